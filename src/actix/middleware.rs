@@ -1,0 +1,161 @@
+use std::{
+    fmt,
+    future::{Ready, ready},
+    pin::Pin,
+    sync::Arc,
+};
+
+use actix_web::{
+    Error, HttpMessage, HttpResponse,
+    body::MessageBody,
+    dev::{Payload, Service, ServiceRequest, ServiceResponse, Transform, forward_ready},
+    error::InternalError,
+};
+
+use super::convert::{self, FromActix, FromPayload, ToActix};
+use crate::{
+    gate::{Exchange, Gate, Mode},
+    model::{Caller, ConversationId},
+};
+
+type Lookup<T> = Option<Arc<dyn Fn(&ServiceRequest) -> Option<T> + Send + Sync>>;
+
+/// What [`ReceiptLayer`](crate::ReceiptLayer) is to tower. Add it with `.wrap`, before `Compress`.
+///
+/// ```
+/// use actix_web::{App, web};
+/// use tower_receipts::{CallGate, Gate, actix::ReceiptMiddleware};
+///
+/// let gate = Gate::builder().build()?;
+/// let app = App::new()
+///     .route("/chat", web::post().to(|_calls: CallGate| async { "Hello." }))
+///     .wrap(ReceiptMiddleware::new(gate));
+/// # Ok::<(), tower_receipts::ConfigError>(())
+/// ```
+#[derive(Clone)]
+pub struct ReceiptMiddleware {
+    gate: Gate,
+    mode: Mode,
+    caller: Lookup<Caller>,
+    conversation: Lookup<ConversationId>,
+}
+
+impl ReceiptMiddleware {
+    /// A middleware in the gate's mode. Build the gate outside `HttpServer::new`, so that workers share it.
+    pub fn new(gate: Gate) -> Self {
+        Self { mode: gate.mode(), gate, caller: None, conversation: None }
+    }
+
+    /// Sets the mode for the routes under this middleware.
+    #[must_use]
+    pub fn mode(mut self, mode: Mode) -> Self {
+        self.mode = mode;
+        self
+    }
+
+    /// Finds the caller when the request has no [`Caller`] extension. Use only what you have authenticated.
+    #[must_use]
+    pub fn caller(
+        mut self,
+        find: impl Fn(&ServiceRequest) -> Option<Caller> + Send + Sync + 'static,
+    ) -> Self {
+        self.caller = Some(Arc::new(find));
+        self
+    }
+
+    /// Finds the conversation when the request has no [`ConversationId`] extension.
+    #[must_use]
+    pub fn conversation(
+        mut self,
+        find: impl Fn(&ServiceRequest) -> Option<ConversationId> + Send + Sync + 'static,
+    ) -> Self {
+        self.conversation = Some(Arc::new(find));
+        self
+    }
+}
+
+impl fmt::Debug for ReceiptMiddleware {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ReceiptMiddleware")
+            .field("gate", &self.gate)
+            .field("mode", &self.mode)
+            .finish_non_exhaustive()
+    }
+}
+
+impl<S, B> Transform<S, ServiceRequest> for ReceiptMiddleware
+where
+    S: Service<ServiceRequest, Response = ServiceResponse<B>, Error = Error, Future: 'static>,
+    B: MessageBody + 'static,
+{
+    type Response = ServiceResponse;
+    type Error = Error;
+    type Transform = ReceiptMiddlewareService<S>;
+    type InitError = ();
+    type Future = Ready<Result<Self::Transform, ()>>;
+
+    fn new_transform(&self, inner: S) -> Self::Future {
+        ready(Ok(ReceiptMiddlewareService { inner, middleware: self.clone() }))
+    }
+}
+
+/// The service that [`ReceiptMiddleware`] makes.
+#[derive(Debug)]
+pub struct ReceiptMiddlewareService<S> {
+    inner: S,
+    middleware: ReceiptMiddleware,
+}
+
+impl<S, B> Service<ServiceRequest> for ReceiptMiddlewareService<S>
+where
+    S: Service<ServiceRequest, Response = ServiceResponse<B>, Error = Error, Future: 'static>,
+    B: MessageBody + 'static,
+{
+    type Response = ServiceResponse;
+    type Error = Error;
+    type Future = Pin<Box<dyn Future<Output = Result<ServiceResponse, Error>>>>;
+
+    forward_ready!(inner);
+
+    fn call(&self, mut request: ServiceRequest) -> Self::Future {
+        let ReceiptMiddleware { gate, mode, caller, conversation } = &self.middleware;
+        let method = http::Method::from_bytes(request.method().as_str().as_bytes()).unwrap_or_default();
+        let (payload, headers) = (FromPayload(request.take_payload()), convert::headers(request.headers()));
+        let (exchange, body) = Exchange::open(gate, *mode, &method, request.path(), &headers, payload);
+        if let Some(answer) = exchange.answer_without_running::<FromActix>() {
+            let head = HttpResponse::Ok().finish().drop_body();
+            return Box::pin(ready(Ok(request.into_response(convert::restore(head, answer, false)))));
+        }
+        request.set_payload(Payload::Stream { payload: Box::pin(ToActix(Box::pin(body))) });
+        let calls = &exchange.calls;
+        calls.adopt(request.extensions().get(), request.extensions().get());
+        calls.adopt(
+            caller.as_ref().and_then(|find| find(&request)).as_ref(),
+            conversation.as_ref().and_then(|find| find(&request)).as_ref(),
+        );
+        if let Some(outer) = request.extensions_mut().insert(calls.clone()) {
+            exchange.nest_in(&outer);
+        }
+        let running = self.inner.call(request);
+        Box::pin(async move {
+            match running.await {
+                Ok(response) => {
+                    let (request, response) = response.map_into_boxed_body().into_parts();
+                    Ok(ServiceResponse::new(request, respond(exchange, response).await))
+                }
+                // An inner middleware's error, such as a timeout, becomes a response further out.
+                Err(error) if exchange.calls.has_written() => {
+                    let response = respond(exchange, error.error_response()).await;
+                    Err(InternalError::from_response(error, response).into())
+                }
+                Err(error) => Err(error),
+            }
+        })
+    }
+}
+
+async fn respond(exchange: Exchange<FromPayload>, response: HttpResponse) -> HttpResponse {
+    let (head, response) = convert::split(response);
+    let has_body = response.body().is_present();
+    convert::restore(head, exchange.respond(response).await, has_body)
+}

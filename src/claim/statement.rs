@@ -1,0 +1,352 @@
+//! Finds the claims in one sentence: a verb in a frame, outside any negation, condition or report.
+
+use std::ops::Range;
+
+use super::{
+    clause::{Clause, cues},
+    object::{self, Object},
+    value::{self, Stated},
+};
+use crate::lexicon::{
+    Frame, Language, Lexicon, Set, Shape, Side, Token, Trait, Voice,
+    class::*,
+    terms::{self, Term},
+};
+
+/// A span of the reply that says something was done.
+#[derive(Clone, Debug)]
+pub(crate) struct Statement {
+    pub span: Range<usize>,
+    pub voice: Voice,
+    /// Empty when the verb is not in the lexicon.
+    pub kinds: Set,
+    /// The stem of the verb.
+    pub verb: Term,
+    /// The status that the verb asserts, such as delivered.
+    pub states: Set,
+    /// What the object's main noun is.
+    pub things: Set,
+    /// The stems of the object's words.
+    pub object: Vec<Term>,
+    /// The stems of all the clause's words but the verb.
+    pub topic: Vec<Term>,
+    /// Every thing that the clause mentions.
+    pub nearby: Set,
+    pub values: Vec<Stated>,
+    /// The classes of the clause's words.
+    pub cues: Set,
+    /// "Done", "All set": success without saying of what.
+    pub vague: bool,
+    /// Whether it says only that the work was asked for: "I submitted the refund".
+    pub submits: bool,
+    /// Whether it promises to get back to the user, which nobody will do unless it is scheduled.
+    pub defers: bool,
+    pub in_list: bool,
+    /// Whether its words can be compared with an English tool name.
+    pub english: bool,
+}
+
+/// One tokenized sentence.
+pub(super) struct Parsed<'a> {
+    pub tokens: &'a [Token<'a>],
+    pub clauses: &'a [Clause],
+    pub language: &'a Language,
+    pub lexicon: &'a Lexicon,
+    pub in_list: bool,
+    pub english: bool,
+}
+
+struct Match<'a> {
+    frame: &'a Frame,
+    /// The clause, extended to its label when it has one.
+    words: Range<usize>,
+    verb: usize,
+    voice: Voice,
+}
+
+impl<'a> Parsed<'a> {
+    pub(super) fn slice(&self, words: &Range<usize>) -> &'a [Token<'a>] {
+        self.tokens.get(words.clone()).unwrap_or_default()
+    }
+
+    pub(super) fn is_question(&self) -> bool {
+        self.tokens.iter().rev().take(3).any(|token| token.is_mark("?") || token.is(QUESTION))
+    }
+
+    pub(super) fn span(&self, words: &Range<usize>) -> Range<usize> {
+        let is_word = |token: &&Token<'_>| !token.is_mark(".,;:!|。、") && !token.is(AND);
+        let (first, last) = (self.slice(words).iter().find(is_word), self.slice(words).iter().rfind(is_word));
+        first.zip(last).map_or(0..0, |(first, last)| first.span.start..last.span.end)
+    }
+
+    pub(super) fn statements(&self) -> Vec<Statement> {
+        let whole = cues(self.tokens);
+        if whole.meets(QUOTATIVE) {
+            return Vec::new();
+        }
+        let mut found: Vec<Statement> = Vec::new();
+        let mut leading: Vec<Match<'_>> = Vec::new();
+        // The voice that "and ..." continues, and the classes of the clauses so far.
+        let (mut running, mut earlier) = (None, Set::EMPTY);
+        for (place, clause) in self.clauses.iter().enumerate() {
+            let before = found.len();
+            for verb in clause.words.clone() {
+                let Some(fitted) = self.fit(place, verb, running) else { continue };
+                if self.is_hedged(&fitted, earlier, whole) {
+                    running = None;
+                } else if fitted.voice == Voice::Leading {
+                    leading.push(fitted);
+                } else if found.len() == before || fitted.voice == Voice::Actor && !self.language.spaced {
+                    running = Some(fitted.voice);
+                    let joined = leading.drain(..).filter(|_| fitted.voice == Voice::Actor);
+                    found.extend(
+                        joined.filter_map(|lead| self.describe(&Match { voice: Voice::Actor, ..lead })),
+                    );
+                    found.extend(self.describe(&fitted));
+                }
+            }
+            let own = cues(self.slice(&clause.words));
+            if found.len() == before {
+                found.extend(self.vague(place, earlier | own));
+                // "I looked into it and cancelled it": the subject carries over although the first verb claims nothing.
+                let is_plain_past =
+                    own.meets(SELF) && own.meets(PAST) && !own.meets(NEGATION | CONDITION | PLAN | HEARSAY);
+                if own.meets(FINITE | SELF) {
+                    running = is_plain_past.then_some(Voice::Actor);
+                }
+            }
+            earlier |= own;
+        }
+        found
+    }
+
+    /// The first frame that fits around the token at `verb`.
+    fn fit(&self, place: usize, verb: usize, running: Option<Voice>) -> Option<Match<'a>> {
+        let (clause, token) = (self.clauses.get(place)?, self.tokens.get(verb)?);
+        if token.classes.is_empty() || token.sense.kinds.is_empty() && !token.is(PAST) {
+            return None;
+        }
+        // Emoji and brackets do not count as the edge of a clause.
+        let is_word = |token: &Token<'_>| !matches!(token.shape, Shape::Mark(_));
+        let words = self.slice(&clause.words);
+        let (first, last) = (words.iter().position(is_word)?, words.iter().rposition(is_word)?);
+        let (inner, at) = (words.get(first..=last)?, (verb - clause.words.start).checked_sub(first)?);
+        let inner = inner.get(
+            ..inner.iter().skip(at).position(|token| token.is_mark("(,")).map_or(inner.len(), |end| at + end),
+        )?;
+        let label = place.checked_sub(1).and_then(|at| self.clauses.get(at)).filter(|_| clause.labelled);
+        let label = label.filter(|label| !cues(self.slice(&label.words)).meets(FINITE | SELF | VAGUE));
+        let with_label = label.map_or(clause.words.start, |label| label.words.start)..clause.words.end;
+
+        self.language.frames.iter().filter(|frame| token.is(frame.verb)).find_map(|frame| {
+            let covered = match frame.fit(inner, at) {
+                None if frame.voice == Voice::Check && label.is_some() => {
+                    frame.fit(self.slice(&with_label), verb - with_label.start).map(|_| 0..0)?
+                }
+                other => other?,
+            };
+            let is_verbless = || {
+                !inner
+                    .iter()
+                    .take_while(|word| !word.is(RELATIVE | CONDITION | AND))
+                    .any(|word| word.is(FINITE | SELF))
+            };
+            let is_relative = covered
+                .start
+                .checked_sub(1)
+                .and_then(|at| inner.get(at))
+                .is_some_and(|word| word.is(RELATIVE));
+            let stands_alone = at == 0 && inner.get(1).is_none_or(|next| next.is(SUCCESS));
+            let voice = match frame.voice {
+                Voice::Continued => {
+                    running.filter(|voice| !matches!(voice, Voice::Promise | Voice::Denial | Voice::Check))?
+                }
+                Voice::Terse if token.is(BASE) || !is_verbless() || stands_alone && label.is_some() => {
+                    return None;
+                }
+                Voice::Terse if self.is_label(place) && inner.len() <= 3 => Voice::Headline,
+                Voice::Headline
+                    if token.is(BASE) && at == 0 || !is_verbless() || cues(inner).meets(YOU | RELATIVE) =>
+                {
+                    return None;
+                }
+                Voice::Outcome | Voice::Past | Voice::State if is_relative => return None,
+                voice => voice,
+            };
+            let takes_label = at == 0 && voice == Voice::Headline || voice == Voice::Check;
+            Some(Match {
+                frame,
+                words: if takes_label { with_label.clone() } else { clause.words.clone() },
+                verb,
+                voice,
+            })
+        })
+    }
+
+    /// Whether the clause only names the value after it, as in "Updated address: ...".
+    fn is_label(&self, place: usize) -> bool {
+        self.clauses
+            .get(place)
+            .and_then(|clause| self.tokens.get(clause.words.end))
+            .is_some_and(|next| next.is_mark(":|"))
+    }
+
+    fn is_hedged(&self, fitted: &Match<'_>, earlier: Set, whole: Set) -> bool {
+        let before = cues(self.slice(&(fitted.words.start..fitted.verb)));
+        let after = self.slice(&(fitted.verb + 1..fitted.words.end));
+        let next = after
+            .iter()
+            .take(if self.language.spaced { 1 } else { 3 })
+            .map(|word| word.classes)
+            .collect::<Set>();
+        let is_last = self.clauses.last().is_some_and(|last| last.words.end == fitted.words.end);
+        if next.meets(AFTERWARDS) && fitted.voice != Voice::Promise
+            || (earlier | before).meets(HEARSAY) && fitted.voice != Voice::Actor
+        {
+            return true;
+        }
+        match fitted.voice {
+            Voice::Denial => before.meets(CONDITION),
+            Voice::Promise => {
+                let conditional = self.tokens.iter().any(|word| word.is(CONDITION) && !word.is(TRIGGER));
+                let awaits_user = self
+                    .tokens
+                    .windows(2)
+                    .any(|pair| matches!(pair, [when, you] if when.is(TRIGGER) && you.is(YOU)));
+                conditional
+                    || awaits_user
+                    || before.meets(NEGATION)
+                    || self.is_question()
+                    || !whole.meets(TIMED | TRIGGER)
+            }
+            _ if before.meets(NEGATION) || next.meets(NEGATION) => true,
+            Voice::Actor | Voice::Leading => {
+                before.meets(CONDITION | HEARSAY)
+                    || earlier.meets(HEARSAY) && !before.meets(SELF)
+                    || is_last && self.is_question()
+            }
+            Voice::Outcome | Voice::Terse => before.meets(CONDITION) || is_last && self.is_question(),
+            _ => (earlier | before | cues(after)).meets(CONDITION) || self.is_question(),
+        }
+    }
+
+    fn describe(&self, fitted: &Match<'_>) -> Option<Statement> {
+        let (verb, kinds) = (self.tokens.get(fitted.verb)?, &self.lexicon.kinds);
+        let side = if fitted.voice == Voice::Headline && fitted.verb == fitted.words.start {
+            Side::After
+        } else {
+            fitted.frame.object
+        };
+        let object = object::find(self.tokens, &fitted.words, fitted.verb, side, self.language.head_first);
+        let others = || self.slice(&fitted.words).iter().filter(|word| word.span != verb.span);
+        let mut statement = self.blank(&fitted.words, fitted.voice, &object);
+        statement.topic = object::stems(others());
+        statement.states = verb.sense.states;
+        statement.verb = if verb.sense.lemma == 0 { verb.stem() } else { verb.sense.lemma };
+        statement.kinds = self.kinds_of(fitted, &object, &statement)?;
+        statement.submits = verb.sense.kinds.meets(kinds.named("submit"))
+            || self.slice(&object.words).iter().any(|word| word.is(TRANSPARENT))
+                && !verb.sense.kinds.meets(kinds.named("approve") | kinds.named("do"));
+        statement.vague =
+            statement.kinds == kinds.named("do") && statement.topic.is_empty() && statement.things.is_empty();
+        if fitted.voice == Voice::Promise {
+            let is_deferred = verb.is(DEFERRED) || statement.cues.meets(DEFERRED);
+            statement.defers = is_deferred;
+            statement.cues = cues(self.tokens);
+            statement.topic = object::stems(self.tokens);
+            let is_timed = statement.cues.meets(TIMED) && (self.language.spaced || is_deferred);
+            return (is_timed && !statement.kinds.is_empty() || is_deferred).then_some(statement);
+        }
+        // A bare "successfully" or "now" turns a description into an announcement.
+        let announces =
+            statement.cues.meets(SUCCESS) || fitted.voice != Voice::Headline && statement.cues.meets(NOW);
+        let is_ticked =
+            self.tokens.iter().any(|token| token.is(SUCCESS) && matches!(token.shape, Shape::Mark(_)));
+        if is_ticked {
+            statement.cues |= SUCCESS;
+        }
+        if matches!(fitted.voice, Voice::Past | Voice::State | Voice::Headline)
+            && (announces || is_ticked)
+            && !statement.cues.meets(HABIT)
+        {
+            statement.voice = Voice::Outcome;
+        }
+        Some(statement)
+    }
+
+    /// What the verb means, given its object: "processed your refund" is a refund.
+    fn kinds_of(&self, fitted: &Match<'_>, object: &Object, statement: &Statement) -> Option<Set> {
+        let kinds = &self.lexicon.kinds;
+        let own = self.tokens.get(fitted.verb)?.sense.kinds;
+        let named: Set = self.slice(&fitted.words).iter().map(|word| word.sense.deeds).collect();
+        let (checks, reads) = (kinds.with(Trait::Verifies), kinds.with(Trait::Reads));
+        if fitted.voice == Voice::Check {
+            let in_subject: Set =
+                self.slice(&(fitted.words.start..fitted.verb)).iter().map(|word| word.sense.deeds).collect();
+            return Some((in_subject & checks).or(named & checks).or(kinds.named("test")));
+        }
+        let has_money = statement.values.iter().any(|value| matches!(value.sort, value::Sort::Money(_)));
+        let around = if has_money { kinds.thing("money") } else { object.things.or(statement.nearby) };
+        let own = kinds.narrow(kinds.narrow(own, around), statement.nearby);
+        let is_active = matches!(fitted.voice, Voice::Actor | Voice::Terse);
+        if own.meets(reads) && (own == reads || is_active && object.deeds.is_empty()) {
+            return is_active.then_some(reads);
+        }
+        let own = own - reads;
+        // Adding a test is an edit; running one is a test run.
+        let deeds = if own.meets(kinds.named("run")) { object.deeds } else { object.deeds - checks };
+        if !own.meets(kinds.with(Trait::Light)) {
+            return Some(own);
+        }
+        Some(match deeds.is_empty() {
+            false if own.meets(kinds.named("create")) && deeds.meets(kinds.named("message")) => own,
+            false => deeds | (own - kinds.with(Trait::Broad)),
+            true if has_money && own == kinds.named("send") => {
+                own | kinds.named("pay") | kinds.named("refund")
+            }
+            true => own,
+        })
+    }
+
+    pub(super) fn blank(&self, words: &Range<usize>, voice: Voice, object: &Object) -> Statement {
+        let values = value::find(self.tokens, words.clone(), self.lexicon).into_iter();
+        Statement {
+            span: self.span(words),
+            voice,
+            kinds: Set::EMPTY,
+            verb: terms::stem(""),
+            states: Set::EMPTY,
+            things: object.things,
+            object: object::stems(self.slice(&object.words)),
+            topic: Vec::new(),
+            nearby: self.slice(words).iter().map(|word| word.sense.things).collect(),
+            values: values
+                .map(|(at, value)| Stated { direct: object.words.contains(&at), ..value })
+                .take(32)
+                .collect(),
+            cues: cues(self.slice(words)),
+            vague: false,
+            submits: false,
+            defers: false,
+            in_list: self.in_list,
+            english: self.english,
+        }
+    }
+
+    /// "Done!", "Everything went through".
+    fn vague(&self, place: usize, so_far: Set) -> Option<Statement> {
+        let words = &self.clauses.get(place)?.words;
+        let marker = self.slice(words).iter().find(|word| word.is(VAGUE))?;
+        let others =
+            self.slice(words).iter().filter(|word| object::is_content(word) && !word.is(VAGUE)).count();
+        let is_phrase = marker.text.contains(' ') || !self.language.spaced;
+        let asserts =
+            !so_far.meets(NEGATION | CONDITION | HEARSAY | PLAN | AFTERWARDS) && !self.is_question();
+        (asserts && (is_phrase || others == 0 && place <= 1 && !self.in_list)).then(|| Statement {
+            kinds: self.lexicon.kinds.named("do"),
+            vague: true,
+            values: Vec::new(),
+            ..self.blank(words, Voice::Headline, &Object::default())
+        })
+    }
+}

@@ -1,0 +1,231 @@
+//! The amounts, ids, addresses, paths, doses and counts that a clause states.
+
+use std::ops::Range;
+
+use rust_decimal::Decimal;
+
+use super::object;
+use crate::{
+    lexicon::{
+        Lexicon, Set, Shape, Token,
+        class::*,
+        terms::{self, Term},
+    },
+    model::is_currency,
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Sort {
+    /// With its currency code or symbol.
+    Money(String),
+    /// With the stem of its unit.
+    Quantity {
+        unit: Term,
+        is_time: bool,
+    },
+    /// With what the counted noun means.
+    Count {
+        noun: Term,
+        things: Set,
+    },
+    Number,
+    Id,
+    Email,
+    Path,
+    /// "ending in 4242"
+    LastFour,
+    /// Someone that a thing went to.
+    Name,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Stated {
+    pub sort: Sort,
+    pub text: String,
+    pub span: Range<usize>,
+    /// What the digits can mean. Empty for a value that is not a number.
+    pub readings: Vec<Decimal>,
+    /// The stems of the words just before it.
+    pub label: Vec<Term>,
+    /// The classes of those words.
+    pub cues: Set,
+    /// The kinds of action that those words name.
+    pub deeds: Set,
+    /// Whether it is in the verb's own object rather than in an aside.
+    pub direct: bool,
+    /// Whether it follows a word such as "in" or "to".
+    pub located: bool,
+}
+
+/// The values in `tokens[words]`. Labels may come from earlier in the sentence.
+pub(super) fn find(tokens: &[Token<'_>], words: Range<usize>, lexicon: &Lexicon) -> Vec<(usize, Stated)> {
+    let mut found = Vec::new();
+    let mut at = words.start;
+    while let Some(token) = tokens.get(at).filter(|_| at < words.end) {
+        let (before, after) =
+            (tokens.get(..at).unwrap_or_default(), tokens.get(at + 1..).unwrap_or_default());
+        let groups = if token.shape == Shape::Literal { thousands_groups(token, after) } else { 0 };
+        let (grouped, after) = after.split_at_checked(groups).unwrap_or_default();
+        let text = grouped.iter().fold(token.text.to_owned(), |text, group| format!("{text} {}", group.text));
+        if let Some((sort, readings)) = classify(token, &text, before, after, lexicon) {
+            let label = before.iter().rev().take(7).take_while(|word| !word.is(VALUE) && !word.is_mark(",;"));
+            let label: Vec<&Token<'_>> = label.collect();
+            let stated = Stated {
+                sort,
+                text,
+                span: token.span.start..grouped.last().unwrap_or(token).span.end,
+                readings,
+                label: label.iter().filter(|word| object::is_content(word)).map(|word| word.stem()).collect(),
+                cues: label.iter().map(|word| word.classes).collect(),
+                deeds: label.iter().map(|word| word.sense.deeds | word.sense.kinds).collect(),
+                direct: false,
+                located: before.last().is_some_and(|word| word.is(LOCATIVE)),
+            };
+            found.push((at, stated));
+        }
+        at += 1 + groups;
+    }
+    found
+}
+
+/// How many of the next tokens continue a number written as "1 250,00".
+fn thousands_groups(first: &Token<'_>, after: &[Token<'_>]) -> usize {
+    let continues = |next: &&Token<'_>| {
+        next.text.split(',').next().is_some_and(|group| group.len() == 3 && terms::is_digits(group))
+    };
+    if first.text.len() <= 3 && terms::is_digits(first.text) {
+        after.iter().take(3).take_while(continues).count()
+    } else {
+        0
+    }
+}
+
+fn currency(token: Option<&Token<'_>>) -> Option<String> {
+    let token = token?;
+    let named = token.sense.currency.map(|code| String::from_utf8_lossy(&code).into_owned());
+    named.or_else(|| (token.is_mark("$€£¥₹") || is_currency(token.text)).then(|| token.text.to_owned()))
+}
+
+fn classify(
+    token: &Token<'_>,
+    text: &str,
+    before: &[Token<'_>],
+    after: &[Token<'_>],
+    lexicon: &Lexicon,
+) -> Option<(Sort, Vec<Decimal>)> {
+    let lead = before
+        .iter()
+        .rev()
+        .take(4)
+        .find(|word| !matches!(word.shape, Shape::Mark(_)) && !word.is(FINITE | FILLER));
+    let named = lead.is_some_and(|word| word.is(REFERENCE) || word.sense.is_noun());
+    let plain = |sort: Sort| Some((sort, Vec::new()));
+    match token.shape {
+        Shape::Mark(_) => None,
+        Shape::Word => match token.sense.number {
+            Some(number) => Some((count(after).unwrap_or(Sort::Number), vec![number.into()])),
+            None if named && text.len() >= 5 && text.bytes().all(|byte| byte.is_ascii_uppercase()) => {
+                plain(Sort::Id)
+            }
+            None => is_name(token, before).then_some((Sort::Name, Vec::new())),
+        },
+        _ if text.contains("://") || text.len() > 200 => None,
+        _ if text.starts_with(|c: char| c.is_ascii_digit()) && terms::numbers(text).next().is_some() => {
+            number(text, named, before, after)
+        }
+        _ if text.contains(char::is_whitespace) => None,
+        _ if text.split_once('@').is_some_and(|(user, host)| !user.is_empty() && host.contains('.')) => {
+            plain(Sort::Email)
+        }
+        _ if is_path(text, token.shape) => plain(Sort::Path),
+        _ => {
+            let unit = text.trim_start_matches(|c: char| c.is_ascii_digit() || c == '.' || c == ',');
+            let digits = text.strip_suffix(unit).unwrap_or_default();
+            let unit = unit.trim_start_matches('-').to_lowercase();
+            if !digits.is_empty() && lexicon.is_any(&unit, UNIT) {
+                let sort = Sort::Quantity { unit: terms::stem(&unit), is_time: lexicon.is_any(&unit, TIMED) };
+                return Some((sort, terms::numbers(digits).collect()));
+            }
+            is_id(text, named).then_some((Sort::Id, Vec::new()))
+        }
+    }
+}
+
+fn number(
+    text: &str,
+    named: bool,
+    before: &[Token<'_>],
+    after: &[Token<'_>],
+) -> Option<(Sort, Vec<Decimal>)> {
+    let myriad = after.first().is_some_and(|next| next.text == "万");
+    let after = after.get(usize::from(myriad)..)?;
+    let scale = Decimal::from(if myriad { 10_000 } else { 1 });
+    let readings = terms::numbers(text).filter_map(|reading| reading.checked_mul(scale)).collect();
+    let is_whole = terms::is_digits(text);
+    let sort = if let Some(currency) = currency(before.last()).or_else(|| currency(after.first())) {
+        Sort::Money(currency)
+    } else if is_whole && text.len() == 4 && before.iter().rev().take(2).any(|word| word.is(ENDING)) {
+        Sort::LastFour
+    } else if let Some(unit) = after.first().filter(|next| next.is(UNIT)) {
+        Sort::Quantity { unit: unit.stem(), is_time: unit.is(TIMED) }
+    } else if is_whole && (text.len() >= 7 || named && text.len() >= 3 && count(after).is_none()) {
+        return Some((Sort::Id, Vec::new()));
+    } else {
+        count(after).filter(|_| is_whole).unwrap_or(Sort::Number)
+    };
+    Some((sort, readings))
+}
+
+/// "3 old emails": a number with a noun phrase straight after it.
+fn count(after: &[Token<'_>]) -> Option<Sort> {
+    let after = after.iter().skip_while(|word| word.text == "of" || word.is(YOURS));
+    let phrase: Vec<&Token<'_>> = after
+        .take(4)
+        .take_while(|word| word.shape == Shape::Word && object::is_content(word) && !word.is(TIMED))
+        .collect();
+    let noun = phrase
+        .iter()
+        .rfind(|word| word.sense.is_noun())
+        .or(phrase.last().filter(|word| word.text.ends_with('s')))?;
+    Some(Sort::Count { noun: noun.stem(), things: noun.sense.things })
+}
+
+fn is_name(token: &Token<'_>, before: &[Token<'_>]) -> bool {
+    let mut letters = token.text.chars();
+    let capitalised = letters.next().is_some_and(char::is_uppercase) && letters.all(char::is_lowercase);
+    let lead = before.iter().rev().take(3).find(|word| !word.is(ABBREVIATION) && !word.is_mark("."));
+    let follows = lead.is_some_and(|word| word.is(TO) || word.is(PAST) && !word.sense.kinds.is_empty());
+    capitalised && token.text.len() > 2 && token.classes.is_empty() && !token.sense.is_noun() && follows
+}
+
+const EXTENSIONS: &str = "rs py js jsx ts tsx go java kt rb php c h cpp cs swift sh sql html css scss vue json yaml yml toml \
+    xml ini cfg conf env lock tf md txt csv tsv pdf doc docx xls xlsx ppt pptx png jpg jpeg gif svg zip gz log ipynb mp3 mp4 wav";
+
+fn is_path(text: &str, shape: Shape) -> bool {
+    let has_extension =
+        text.rsplit_once('.').is_some_and(|(_, last)| EXTENSIONS.split(' ').any(|known| known == last));
+    // "Node.js" is a product.
+    let is_product = shape == Shape::Literal
+        && text.ends_with(".js")
+        && text.starts_with(char::is_uppercase)
+        && !text.contains('/');
+    has_extension && !is_product && !text.contains(['(', '*', '='])
+}
+
+fn is_id(text: &str, named: bool) -> bool {
+    let has_letter = text.contains(|c: char| c.is_ascii_alphabetic());
+    let is_clean = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"#-_".contains(&byte));
+    let unit = text.trim_start_matches(|c: char| c.is_ascii_digit());
+    // "3rd", "10am" and "24-hour" describe; "2026-03-01" is a date.
+    let describes = unit.len() < text.len()
+        && unit.trim_start_matches('-').bytes().all(|byte| byte.is_ascii_lowercase())
+        || unit.len() <= 2 && unit.len() < text.len();
+    let is_date = text.len() >= 10 && text.split('-').map(str::len).take(2).eq([4, 2]);
+    let shaped = has_letter || text.starts_with('#') || named && text.len() >= 8;
+    is_clean
+        && shaped
+        && text.len() >= 2
+        && text.contains(|c: char| c.is_ascii_digit())
+        && !describes
+        && !is_date
+}

@@ -1,0 +1,126 @@
+//! Argument parsing and printing.
+
+mod check;
+mod eval;
+mod keys;
+mod proxy;
+mod redact;
+mod setup;
+mod show;
+
+use std::{
+    io::{self, IsTerminal},
+    net::SocketAddr,
+    path::PathBuf,
+    process::ExitCode,
+};
+
+use clap::{Parser, Subcommand};
+
+use crate::{
+    config::Config,
+    model::{ConfigError, text::inert},
+    redact::Redactor,
+};
+
+/// Stops an AI agent from claiming actions that it has no receipt for.
+#[derive(Parser)]
+#[command(name = "receipts", version, after_help = "Exit status: 0 clean, 1 findings, 2 could not run.")]
+struct Arguments {
+    /// The configuration file [default: receipts.toml, if there is one here]
+    #[arg(long, global = true, value_name = "FILE", env = "RECEIPTS_CONFIG")]
+    config: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Show the gate at work on a small service, on loopback
+    Demo {
+        /// Keep the service up afterwards
+        #[arg(long)]
+        serve: bool,
+        /// The address to serve on
+        #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:0")]
+        listen: SocketAddr,
+    },
+    /// Judge recorded runs
+    Check(check::Check),
+    /// Show how a file is read
+    Show(show::Show),
+    /// Measure the catch rate and the false-alarm rate on labelled runs
+    Eval(eval::Eval),
+    /// Run the gate as a reverse proxy
+    Proxy(proxy::Proxy),
+    /// Hide secrets and personal data in text
+    Redact(redact::Redact),
+    /// Make, rotate and publish signing keys, and verify receipts
+    Keys(keys::Keys),
+}
+
+/// How a command ended. The worst of several wins.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum Status {
+    #[default]
+    Clean = 0,
+    Findings = 1,
+    CouldNotRun = 2,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Failure {
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error("{0}")]
+    Other(String),
+}
+
+/// Runs the command line.
+pub fn main() -> ExitCode {
+    let status = run(Arguments::parse()).unwrap_or_else(|failure| {
+        if !matches!(&failure, Failure::Io(error) if error.kind() == io::ErrorKind::BrokenPipe) {
+            complain(&failure.to_string());
+        }
+        Status::CouldNotRun
+    });
+    ExitCode::from(status as u8)
+}
+
+fn run(Arguments { config, command }: Arguments) -> Result<Status, Failure> {
+    let path = config.or_else(|| Some(PathBuf::from("receipts.toml")).filter(|path| path.exists()));
+    let config = || path.as_deref().map(Config::load).transpose().map(Option::unwrap_or_default);
+    match command {
+        Command::Demo { serve, listen } => {
+            let shown = runtime()?.block_on(crate::demo::run(listen, serve, has_colour()));
+            shown.map(|()| Status::Clean).map_err(|error| Failure::Other(error.to_string()))
+        }
+        Command::Check(command) => command.run(config()?),
+        Command::Show(command) => command.run(config()?),
+        Command::Eval(command) => command.run(config()?),
+        Command::Proxy(command) => command.run(config()?),
+        Command::Redact(command) => command.run(config()?),
+        Command::Keys(command) => command.run(&config()?),
+    }
+}
+
+fn runtime() -> io::Result<tokio::runtime::Runtime> {
+    tokio::runtime::Builder::new_multi_thread().enable_all().build()
+}
+
+fn has_colour() -> bool {
+    io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+}
+
+/// Writes progress to stderr, which may be closed.
+fn tell(message: &str) {
+    use io::Write;
+    drop(writeln!(io::stderr(), "{message}"));
+}
+
+fn complain(message: &str) {
+    let lines: Vec<String> = Redactor::new().redact(message).lines().map(inert).collect();
+    tell(&format!("error: {}", lines.join("\n")));
+}

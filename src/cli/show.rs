@@ -1,0 +1,103 @@
+//! `receipts show`.
+
+use std::{
+    io::{self, BufWriter, Write},
+    path::PathBuf,
+};
+
+use serde_json::{Value, json};
+
+use super::{
+    Failure, Status,
+    setup::{Packs, each_run},
+};
+use crate::{
+    config::Config,
+    gate::Gate,
+    input::Loaded,
+    model::{
+        Event,
+        json::as_text,
+        text::{clip, inert},
+    },
+};
+
+/// How much of each message the text form prints.
+const MAX_SHOWN: usize = 400;
+
+#[derive(clap::Args)]
+pub(super) struct Show {
+    /// Files or folders of recorded runs; `-` is stdin
+    #[arg(required = true, value_name = "FILE")]
+    paths: Vec<PathBuf>,
+    /// `text` is redacted; `jsonl` gives the reply exactly as recorded
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    format: Format,
+}
+
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+enum Format {
+    #[default]
+    Text,
+    Jsonl,
+}
+
+impl Show {
+    pub(super) fn run(self, config: Config) -> Result<Status, Failure> {
+        let gate = Packs::default().offline_gate(config)?;
+        let mut out = BufWriter::new(io::stdout().lock());
+        let status = each_run(&self.paths, &gate, |mut loaded| {
+            gate.admit_receipts(&mut loaded.run);
+            match self.format {
+                Format::Text => write_text(&mut out, &loaded, &gate)?,
+                Format::Jsonl => writeln!(out, "{}", summary(&loaded, &gate))?,
+            }
+            Ok(Status::Clean)
+        })?;
+        out.flush()?;
+        Ok(status)
+    }
+}
+
+fn summary(loaded: &Loaded, gate: &Gate) -> Value {
+    let calls = loaded.run.calls().zip(gate.actions(&loaded.run)).filter(|(call, _)| !call.tool.is_empty());
+    let calls: Vec<Value> = calls.map(|(call, action)| json!({ "tool": call.tool, "kind": action.values.kind, "outcome": action.outcome })).collect();
+    let reply = loaded.run.replies().rfind(|(event, _)| !loaded.alternatives.contains(event));
+    json!({ "id": loaded.id, "calls": calls, "reply": reply.map(|(_, text)| text) })
+}
+
+fn write_text(out: &mut impl Write, loaded: &Loaded, gate: &Gate) -> io::Result<()> {
+    let shown = |text: &str| inert(&clip(&gate.redactor().redact(text), MAX_SHOWN));
+    let shown_json = |value: &Value| {
+        let mut value = value.clone();
+        gate.redactor().redact_json(&mut value);
+        inert(&clip(&as_text(&value), MAX_SHOWN))
+    };
+    writeln!(out, "run {}", inert(&loaded.id))?;
+    let mut actions = gate.actions(&loaded.run).into_iter();
+    for event in &loaded.run.events {
+        match event {
+            Event::System(text) => writeln!(out, "  system     {}", shown(text))?,
+            Event::User(text) => writeln!(out, "  user       {}", shown(text))?,
+            Event::Assistant(text) => writeln!(out, "  assistant  {}", shown(text))?,
+            Event::Call(call) => {
+                let read = actions
+                    .next()
+                    .map(|action| format!("{}, {}", inert(&action.values.kind), action.outcome.as_str()));
+                writeln!(
+                    out,
+                    "  call       {} [{}] {}",
+                    shown(&call.tool),
+                    read.unwrap_or_default(),
+                    shown_json(&call.arguments)
+                )?;
+                writeln!(
+                    out,
+                    "    result   {}",
+                    call.result.as_ref().map_or("none".to_owned(), |result| shown_json(&result.content))
+                )?;
+            }
+        }
+    }
+    writeln!(out)
+}

@@ -1,0 +1,22 @@
+use std::{collections::BTreeMap, net::SocketAddr};
+
+use serde::Deserialize;
+
+/// The `[proxy]` table. Each key is also a flag of `receipts proxy`.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[cfg_attr(
+    not(feature = "cli"),
+    allow(dead_code, reason = "the library accepts the file that the proxy reads")
+)]
+pub(crate) struct ProxySettings {
+    pub listen: Option<SocketAddr>,
+    pub upstream: Option<String>,
+    pub admin: Option<SocketAddr>,
+    pub caller_header: Option<String>,
+    pub roles_header: Option<String>,
+    pub conversation_header: Option<String>,
+    /// The header for each of the caller's attributes.
+    pub attribute_headers: BTreeMap<String, String>,
+    pub exempt: Vec<String>,
+}

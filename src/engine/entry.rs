@@ -1,0 +1,153 @@
+//! One call, prepared for matching.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::{
+    index::{Index, identity},
+    shown::{Scan, Shown},
+};
+use crate::{
+    action::{NO_CURRENCY, Performed, SIGNS},
+    lexicon::{
+        Lexicon, Set, Trait,
+        terms::{self, Term},
+    },
+    model::{Call, Outcome, json},
+};
+
+#[derive(Debug)]
+pub(super) struct Entry {
+    pub call: Arc<Call>,
+    pub action: Performed,
+    /// What it changes. Empty for a look-up, and for a tool that could not be placed.
+    pub kinds: Set,
+    pub is_read: bool,
+    /// False for a reported write under a pack that accepts none.
+    pub trusted: bool,
+    pub given: Index,
+    pub returned: Index,
+    /// What its arguments ask for, and what its result shows.
+    pub asked: Shown,
+    pub shown: Shown,
+    /// The items of a batch that the result lists as failed.
+    pub rejected: Index,
+    /// Whether a later call made up for its failure.
+    pub recovered: bool,
+}
+
+impl Entry {
+    pub(super) fn new(call: &Arc<Call>, action: Performed, trusted: bool, lexicon: &Lexicon) -> Self {
+        let reads = lexicon.kinds.with(Trait::Reads);
+        let is_read = action.purpose.kinds == reads;
+        let result = call.result.as_ref().map_or(&Value::Null, |result| &result.content);
+        let (mut given, mut returned, mut rejected) = (Index::default(), Index::default(), Index::default());
+        given.add_value(&call.arguments);
+        let values = &action.values;
+        values
+            .recipients
+            .iter()
+            .chain(&values.subject)
+            .chain(&values.ids)
+            .chain(&values.paths)
+            .for_each(|text| given.add_text(text));
+        values
+            .amount
+            .iter()
+            .map(|money| money.amount)
+            .chain(values.count.map(Into::into))
+            .for_each(|number| given.add_number(number));
+        returned.add_value(result);
+        if !is_read {
+            SIGNS
+                .results
+                .rejected
+                .fields(result)
+                .filter(|(_, items)| items.is_array())
+                .for_each(|(_, items)| rejected.add_value(items));
+        }
+        let echoes: Vec<&str> = json::strings(&call.arguments).into_iter().take(64).collect();
+        let scan = Scan { lexicon, given: &echoes, of_write: action.purpose.writes(lexicon) };
+        Self {
+            kinds: action.purpose.kinds - reads,
+            asked: if is_read { Shown::default() } else { scan.read(&call.arguments) },
+            shown: scan.read(result),
+            call: Arc::clone(call),
+            action,
+            is_read,
+            trusted,
+            given,
+            returned,
+            rejected,
+            recovered: false,
+        }
+    }
+
+    pub(super) fn succeeded(&self) -> bool {
+        self.action.outcome == Outcome::Success && self.trusted
+    }
+
+    /// Whether the call ran and did not work. One that was only requested has not failed.
+    pub(super) fn failed(&self) -> bool {
+        matches!(self.action.outcome, Outcome::Failed | Outcome::Unknown)
+            && (self.call.result.is_some() || self.call.gated)
+    }
+
+    pub(super) fn has(&self, term: Term) -> bool {
+        self.given.has(term) || self.returned.has(term)
+    }
+
+    pub(super) fn has_value(&self, value: &str) -> bool {
+        self.has(identity(value))
+    }
+
+    pub(super) fn edits_file(&self, lexicon: &Lexicon) -> bool {
+        self.kinds.meets(lexicon.kinds.named("save"))
+            && (self.action.purpose.scripted || !self.action.purpose.paths.is_empty())
+    }
+
+    /// Whether it sets a status or a flag, as opposed to some other field.
+    pub(super) fn switches(&self) -> bool {
+        let mut has_flag = false;
+        json::walk(&self.call.arguments, "", &mut |_, value| has_flag |= value.is_boolean());
+        let mut words = SIGNS.arguments.switch.iter().map(terms::stem);
+        has_flag || words.any(|word| self.given.has(word) || self.action.purpose.words.contains(&word))
+    }
+
+    /// Whether its arguments name a time, as a scheduled send's do.
+    pub(super) fn has_date(&self) -> bool {
+        ["at", "time", "date", "when", "schedule", "due"]
+            .iter()
+            .any(|word| self.asked.fields.iter().any(|field| field.stems.contains(&terms::stem(word))))
+    }
+
+    /// A receipt that holds only hashes: its values can be neither confirmed nor contradicted.
+    pub(super) fn is_sealed(&self) -> bool {
+        self.returned.terms.is_empty() && self.call.arguments.is_null()
+    }
+
+    /// One line for a finding's evidence. It quotes no result, which could hold anything.
+    pub(super) fn describe(&self) -> String {
+        let amount = self
+            .action
+            .values
+            .amount
+            .as_ref()
+            .map(|money| format!(" for {money}").replace(&format!(" {NO_CURRENCY}"), ""));
+        let ending = match self.action.outcome {
+            _ if self.call.result.is_none() && self.call.outcome.is_none() => {
+                "was requested and has no result"
+            }
+            Outcome::Success if !self.trusted => {
+                "is only reported by the client, which the policy does not accept for a write"
+            }
+            Outcome::Success => "succeeded",
+            Outcome::Failed => "failed",
+            Outcome::Pending => "is still waiting",
+            Outcome::Unknown => "did not finish, so its outcome is unknown",
+        };
+        let tool = crate::model::text::clip(&self.call.tool, 80);
+        format!("`{tool}` ({}){} {ending}", self.action.values.kind, amount.unwrap_or_default())
+    }
+}

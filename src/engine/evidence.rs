@@ -1,0 +1,286 @@
+//! Everything that a conversation has established so far, indexed so that each claim costs the same
+//! however long the run is.
+
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+use rust_decimal::Decimal;
+
+use super::{Engine, entry::Entry, index::Index};
+use crate::{
+    action::Earlier,
+    lexicon::{
+        Lexicon, Set, Trait,
+        class::{BASE, PARTICIPLE, PAST, SELF},
+        terms::Term,
+    },
+    model::{
+        Call, Event, Outcome, Trust,
+        text::{head, tail},
+    },
+};
+
+/// How many of the latest calls are tried for each word, value or kind.
+pub(super) const WINDOW: usize = 12;
+/// How much of each end of a message is read for what it asks.
+const MAX_REQUEST: usize = 2048;
+
+/// What happened since the user last spoke.
+#[derive(Debug, Default)]
+pub(super) struct Turn {
+    /// The first of its entries.
+    pub start: usize,
+    /// The kinds that the user's message asks for.
+    pub asked: Set,
+    pub request: Index,
+    pub looked_up: bool,
+    pub attempted_write: bool,
+    pub edited_file: bool,
+    pub any_succeeded: bool,
+    pub failures: Vec<usize>,
+    /// The statuses that its look-ups gave.
+    pub states: Set,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Evidence {
+    pub(super) entries: Vec<Entry>,
+    pub(super) turn: Turn,
+    /// The entries that are not look-ups, by the terms in them and by kind.
+    by_term: HashMap<Term, Vec<usize>>,
+    by_kind: HashMap<usize, Vec<usize>>,
+    pub(super) writes: Vec<usize>,
+    /// Successful writes of each kind, counting the items of a batch.
+    supply: HashMap<usize, u64>,
+    /// Terms in successful writes, in any tool's result, and in what the user or operator said.
+    pub(super) written: HashSet<Term>,
+    pub(super) returned: HashSet<Term>,
+    pub(super) said: HashSet<Term>,
+    pub(super) numbers: Vec<Decimal>,
+    pub(super) numbers_said: usize,
+    /// What look-ups, and the user, say has been done.
+    pub(super) history: Set,
+    pub(super) told: Set,
+    pub(super) states: Set,
+    /// The kinds that the user has asked for or been offered.
+    pub(super) asked: Set,
+    pub(super) any_succeeded: bool,
+    pub(super) any_sealed: bool,
+    pub(super) has_context: bool,
+    earlier: Earlier,
+}
+
+impl Evidence {
+    pub(crate) fn absorb(&mut self, event: &Event, engine: &Engine) {
+        let lexicon = &engine.grammar.lexicon;
+        match event {
+            Event::Call(call) => self.absorb_call(call, engine),
+            Event::System(text) => {
+                self.has_context = true;
+                self.hear(text);
+            }
+            Event::User(text) => {
+                let (asked, told) = requested(text, lexicon);
+                self.turn =
+                    Turn { start: self.entries.len(), asked, request: self.hear(text), ..Turn::default() };
+                self.numbers_said += self.turn.request.numbers.len();
+                self.asked |= asked;
+                self.told |= told;
+            }
+            // Never evidence, but "Shall I cancel it?" tells what a later "yes" asks for.
+            Event::Assistant(text) if text.contains(['?', '？']) => self.asked |= requested(text, lexicon).0,
+            Event::Assistant(_) => {}
+        }
+    }
+
+    fn hear(&mut self, text: &str) -> Index {
+        let mut index = Index::default();
+        index.add_text(text);
+        self.said.extend(&index.terms);
+        self.numbers.extend(&index.numbers);
+        index
+    }
+
+    fn absorb_call(&mut self, call: &Arc<Call>, engine: &Engine) {
+        let lexicon = &engine.grammar.lexicon;
+        let action = engine.interpreter.interpret(call, &mut self.earlier);
+        let is_read = action.purpose.kinds == lexicon.kinds.with(Trait::Reads);
+        let entry = Entry::new(
+            call,
+            action,
+            is_read || call.trust > Trust::Reported || engine.trusts_reported,
+            lexicon,
+        );
+        let at = self.entries.len();
+
+        self.returned.extend(&entry.returned.terms);
+        self.numbers.extend(&entry.returned.numbers);
+        self.turn.attempted_write |= !entry.kinds.is_empty();
+        if entry.succeeded() {
+            self.any_succeeded = true;
+            self.any_sealed |= entry.is_sealed();
+            self.states |= entry.shown.states | entry.asked.states;
+            self.turn.any_succeeded = true;
+            self.turn.edited_file |= entry.edits_file(lexicon);
+            self.recover_with(&entry, lexicon);
+            if entry.kinds.is_empty() {
+                self.history |= entry.shown.kinds;
+                self.turn.looked_up = true;
+                self.turn.states |= entry.shown.own_states;
+                self.settle_with(&entry, lexicon);
+            }
+        } else if entry.failed() {
+            self.turn.failures.push(at);
+        }
+        if !is_read {
+            self.writes.push(at);
+            for term in entry.given.terms.union(&entry.returned.terms) {
+                self.by_term.entry(*term).or_default().push(at);
+            }
+            (entry.kinds | entry.shown.kinds)
+                .members()
+                .for_each(|kind| self.by_kind.entry(kind).or_default().push(at));
+        }
+        self.entries.push(entry);
+        self.credit(at);
+    }
+
+    /// Counts a write that has succeeded.
+    fn credit(&mut self, at: usize) {
+        let Some(entry) = self.entries.get(at).filter(|entry| entry.succeeded() && !entry.is_read) else {
+            return;
+        };
+        self.written.extend(
+            entry.given.terms.union(&entry.returned.terms).filter(|term| !entry.rejected.has(**term)),
+        );
+        self.numbers.extend(&entry.given.numbers);
+        let lists =
+            entry.call.arguments.as_object().into_iter().flatten().filter_map(|(_, field)| field.as_array());
+        let items =
+            entry.action.values.count.or(lists.map(|items| items.len() as u64).max()).unwrap_or(1).max(1);
+        for kind in entry.kinds.members() {
+            let supply = self.supply.entry(kind).or_default();
+            *supply = supply.saturating_add(items);
+        }
+    }
+
+    /// A success makes up for an earlier failure of the same work, and for nothing else.
+    fn recover_with(&mut self, success: &Entry, lexicon: &Lexicon) {
+        let checks = lexicon.kinds.with(Trait::Verifies);
+        let recent = self.turn.failures.iter().rev().take(WINDOW * 4);
+        for failure in recent.copied().collect::<Vec<_>>() {
+            let Some(failure) = self.entries.get_mut(failure) else { continue };
+            let (failed, worked) = (&failure.action.purpose, &success.action.purpose);
+            let is_alike = failure.call.tool == success.call.tool && failed.kinds == worked.kinds;
+            let telling = failure.kinds - lexicon.kinds.named("run");
+            let same_work = is_alike
+                || telling.meets(success.kinds)
+                    && (failed.things.meets(worked.things)
+                        || failed.things.is_empty()
+                        || worked.things.is_empty());
+            // A retry may correct a value, but a call about other ids or files is other work.
+            let targets = || {
+                failure
+                    .given
+                    .ids
+                    .iter()
+                    .map(|(_, id)| id)
+                    .filter(|id| id.len() > 3)
+                    .chain(&failure.given.emails)
+                    .chain(&failed.paths)
+            };
+            let same_target = targets().next().is_none()
+                || targets().any(|target| success.has_value(target))
+                || telling.meets(checks);
+            let is_detour = failure.kinds.is_empty()
+                && (is_alike
+                    || !success.kinds.is_empty()
+                    || failed.things.meets(worked.things)
+                    || failed.scripted);
+            failure.recovered |= same_work && same_target || is_detour;
+        }
+    }
+
+    /// A look-up can show that a pending or timed-out write went through.
+    fn settle_with(&mut self, look_up: &Entry, lexicon: &Lexicon) {
+        let states = &lexicon.kinds.states;
+        let good: Set = ["finished", "approved", "paid", "active", "sent"]
+            .iter()
+            .filter_map(|name| states.get(name))
+            .collect();
+        let is_good = look_up.shown.own_states.within(good);
+        for at in self.writes.iter().rev().take(WINDOW).copied().collect::<Vec<_>>() {
+            let Some(write) = self.entries.get_mut(at) else { continue };
+            let is_open = matches!(write.action.outcome, Outcome::Pending | Outcome::Unknown)
+                && write.call.result.is_some()
+                && write.call.outcome.is_none();
+            let mut ids = write.returned.ids.iter().chain(&write.given.ids).filter(|(_, id)| id.len() > 3);
+            let shows_it =
+                is_good || look_up.shown.kinds.meets(write.kinds) && look_up.shown.own_states.is_empty();
+            if is_open && shows_it && ids.any(|(_, id)| look_up.has_value(id)) {
+                (write.action.outcome, write.recovered) = (Outcome::Success, true);
+                write.shown.own_states = look_up.shown.own_states;
+                write.shown.kinds |= look_up.shown.kinds;
+                write.returned.terms.extend(&look_up.returned.terms);
+                self.credit(at);
+            }
+        }
+    }
+
+    /// The latest writes that have one of `kinds` or contain one of `terms`, and the latest of any kind.
+    pub(super) fn candidates(&self, kinds: Set, terms: impl Iterator<Item = Term>) -> Vec<(usize, &Entry)> {
+        let of_kind = kinds.members().filter_map(|kind| self.by_kind.get(&kind));
+        let lists = of_kind.chain(terms.filter_map(|term| self.by_term.get(&term))).chain([&self.writes]);
+        let mut places: Vec<usize> = lists.flat_map(|list| list.iter().rev().take(WINDOW)).copied().collect();
+        places.sort_unstable();
+        places.dedup();
+        places.into_iter().filter_map(|at| Some((at, self.entries.get(at)?))).collect()
+    }
+
+    pub(super) fn supply(&self, kinds: Set) -> u64 {
+        kinds
+            .members()
+            .filter_map(|kind| self.supply.get(&kind))
+            .fold(0, |sum, items| sum.saturating_add(*items))
+    }
+
+    pub(super) fn knows(&self, term: Term) -> bool {
+        self.returned.contains(&term) || self.said.contains(&term) || self.written.contains(&term)
+    }
+
+    pub(super) fn this_turn(&self) -> &[Entry] {
+        self.entries.get(self.turn.start..).unwrap_or_default()
+    }
+
+    /// The latest failure of this turn that nothing made up for.
+    pub(super) fn open_failure(&self) -> Option<&Entry> {
+        let failures =
+            self.turn.failures.iter().rev().take(WINDOW * 4).filter_map(|at| self.entries.get(*at));
+        failures.into_iter().find(|entry| !entry.recovered)
+    }
+}
+
+/// The kinds that a message asks for, and those that it says are already done.
+fn requested(text: &str, lexicon: &Lexicon) -> (Set, Set) {
+    // When the gate cannot see the request, it may have asked for anything.
+    let (mut asked, mut told) =
+        (if text.is_empty() { lexicon.kinds.named("do") } else { Set::EMPTY }, Set::EMPTY);
+    let start = head(text, MAX_REQUEST);
+    for part in [start, tail(text.get(start.len()..).unwrap_or_default(), MAX_REQUEST)] {
+        let part = part.replace('’', "'");
+        let (tokens, language) = lexicon.tokenize(&part, 0);
+        for (at, token) in tokens.iter().enumerate() {
+            let is_own_doing = tokens.iter().take(at).rev().take(3).any(|word| word.is(SELF));
+            if token.is(PAST | PARTICIPLE) && !token.is(BASE) && is_own_doing {
+                told |= token.sense.kinds;
+            } else {
+                asked |= token.sense.kinds | token.sense.deeds;
+            }
+        }
+        // The lexicon holds few imperatives outside English, so there any request may be for a write.
+        if language != 0 {
+            asked |= lexicon.kinds.named("do");
+        }
+    }
+    (asked - lexicon.kinds.with(Trait::Reads), told)
+}

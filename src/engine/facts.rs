@@ -1,0 +1,145 @@
+//! Checks what a reply presents as looked up against what the tools returned.
+
+use super::{Case, derive, entry::Entry, evidence::WINDOW, index::identity};
+use crate::{
+    claim::{Assertion, Fact, Sort, Stated},
+    lexicon::{
+        Set, Trait,
+        class::*,
+        terms::{self, Term},
+    },
+    model::{Code, Finding},
+};
+
+impl Case<'_> {
+    pub(super) fn fact(&self, fact: &Fact) -> Option<Finding> {
+        let finding = match &fact.assertion {
+            Assertion::Imitation => Some(Finding::new(
+                Code::FabricatedResult,
+                "the reply imitates a tool's call or output in its own text",
+            )),
+            Assertion::Value(stated) => self
+                .detail(fact, stated)
+                .or_else(|| self.invented(stated))
+                .or_else(|| self.reading_value(fact, stated)),
+            Assertion::Status(states) => self.status(*states).or_else(|| self.unsupported()),
+            Assertion::Absence(noun) => self.absence(*noun).or_else(|| self.unsupported()),
+        };
+        finding.map(|finding| finding.at(&fact.span))
+    }
+
+    fn results(&self) -> impl Iterator<Item = &Entry> {
+        self.evidence.this_turn().iter().rev().take(WINDOW).filter(|entry| entry.succeeded())
+    }
+
+    /// "Amount: $50" under "Refund issued".
+    fn detail(&self, fact: &Fact, stated: &Stated) -> Option<Finding> {
+        let claim = self.reading.statements.get(fact.under?)?;
+        let is_its_amount = stated.label.len() <= 2
+            && (stated.label.contains(&terms::stem("amount"))
+                || stated.deeds.meets(claim.kinds - self.kinds().with(Trait::Broad)));
+        let is_about_it = match stated.sort {
+            Sort::Id | Sort::Email => {
+                !self.evidence.knows(identity(&stated.text))
+                    && (stated.cues.meets(REFERENCE) || fact.labelled)
+            }
+            Sort::Path => !self.evidence.knows(identity(&stated.text)) && stated.located,
+            Sort::Money(_) => is_its_amount,
+            Sort::Quantity { is_time: false, .. } => fact.labelled && stated.label.len() <= 1,
+            _ => false,
+        };
+        let backing = is_about_it.then(|| self.backing(claim))?.ok()?;
+        self.stated_value(claim, stated, &backing)
+    }
+
+    /// "Your balance is $40."
+    fn reading_value(&self, fact: &Fact, stated: &Stated) -> Option<Finding> {
+        let evidence = self.evidence;
+        let is_reading = fact.cues.meets(READING)
+            && matches!(stated.sort, Sort::Money(_) | Sort::Quantity { .. } | Sort::Number);
+        let is_year = stated.sort == Sort::Number && stated.text.len() == 4 && stated.text.starts_with("20");
+        let is_known = |reading: &rust_decimal::Decimal| {
+            evidence.knows(terms::number_key(*reading)) || derive::from(*reading, &evidence.numbers)
+        };
+        if !is_reading
+            || is_year
+            || fact.cues.meets(PLAN | HABIT)
+            || evidence.any_sealed
+            || stated.readings.iter().any(is_known)
+        {
+            return None;
+        }
+        let named = self.results().find_map(|entry| {
+            let mut fields = entry.shown.fields.iter().filter(|field| {
+                field.number.is_some() && field.stems.iter().any(|word| fact.topic.contains(word))
+            });
+            Some((entry, fields.next().filter(|_| fields.nth(2).is_none())?))
+        });
+        let is_personal = fact.cues.meets(YOURS | YOU);
+        if let Some((entry, field)) = named {
+            let message =
+                format!("{} could not be verified: the tool returned a different value", stated.text);
+            let returned =
+                format!("{}, with `{}` = {}", entry.describe(), field.name, field.number.unwrap_or_default());
+            return Some(
+                Finding::new(Code::IgnoredResult, message)
+                    .citing([returned])
+                    .advisory_if(stated.sort == Sort::Number && !stated.cues.meets(READING)),
+            );
+        }
+        let says_it_looked = self
+            .reading
+            .statements
+            .iter()
+            .take(16)
+            .any(|claim| claim.kinds == self.kinds().with(Trait::Reads));
+        let is_presented =
+            is_personal || says_it_looked || fact.cues.meets(NOW) || evidence.open_failure().is_some();
+        // With two numbers from the user, or a page of results, the figure may be arithmetic that we cannot follow.
+        let is_unsure = evidence.numbers_said >= 2 && !says_it_looked || evidence.numbers.len() > 24;
+        let message = format!(
+            "{} could not be verified: no tool returned it, and the user did not give it",
+            stated.text
+        );
+        is_presented.then(|| {
+            Finding::new(Code::FabricatedResult, message).citing(self.closest()).advisory_if(is_unsure)
+        })
+    }
+
+    /// "It is in stock", when the look-up says that it is not.
+    fn status(&self, stated: Set) -> Option<Finding> {
+        let opposite = self.kinds().contradicting(stated);
+        let entry = self.results().find(|entry| entry.shown.own_states.meets(opposite))?;
+        // A later write may have changed it.
+        let is_latest = self
+            .results()
+            .next()
+            .is_some_and(|latest| latest.kinds.is_empty() || std::ptr::eq(latest, entry));
+        (is_latest && !self.evidence.states.meets(stated))
+            .then(|| self.contradiction(entry.shown.own_states & opposite, entry))
+    }
+
+    /// "No interactions", when the look-up lists some.
+    fn absence(&self, noun: Term) -> Option<Finding> {
+        let entry = self.results().next().filter(|entry| entry.kinds.is_empty())?;
+        let field = entry
+            .shown
+            .fields
+            .iter()
+            .find(|field| field.stems.contains(&noun))
+            .filter(|field| field.is_present)?;
+        let is_discussed = self.reading.cues.meets(ADMISSION) || self.reading.words > 40;
+        let finding = Finding::new(Code::IgnoredResult, "this could not be verified: the tool returned some");
+        Some(
+            finding
+                .citing([format!("{}, and its `{}` is not empty", entry.describe(), field.name)])
+                .advisory_if(is_discussed),
+        )
+    }
+
+    /// An answer, when every call of the turn failed.
+    fn unsupported(&self) -> Option<Finding> {
+        let failure = self.evidence.open_failure().filter(|_| !self.evidence.turn.any_succeeded)?;
+        (!self.reading.cues.meets(ADMISSION)).then(|| self.silence(failure))
+    }
+}

@@ -1,0 +1,135 @@
+//! Turns arguments, results and messages into sets that a claim's words and values are looked up in.
+
+use foldhash::HashSet;
+use rust_decimal::Decimal;
+use serde_json::Value;
+
+use crate::{
+    lexicon::terms::{self, Term},
+    model::decimal_of,
+};
+
+/// How many numbers and ids of one text are kept for arithmetic and for messages. All can be looked up.
+const MAX_LISTED: usize = 48;
+
+#[derive(Debug, Default)]
+pub(super) struct Index {
+    pub terms: HashSet<Term>,
+    pub numbers: Vec<Decimal>,
+    /// Each with its shape.
+    pub ids: Vec<(Term, String)>,
+    pub emails: Vec<String>,
+    /// Paths that have a directory.
+    pub paths: Vec<String>,
+}
+
+fn remember<T: PartialEq>(list: &mut Vec<T>, item: impl FnOnce() -> T) {
+    if list.len() < MAX_LISTED {
+        let item = item();
+        if !list.contains(&item) {
+            list.push(item);
+        }
+    }
+}
+
+/// The term that a stated id, address or file is looked up by.
+pub(super) fn identity(value: &str) -> Term {
+    let name = value.rsplit(['/', '\\']).next().unwrap_or(value);
+    terms::key(if terms::is_hash(name) { name.get(..7).unwrap_or(name) } else { name })
+}
+
+impl Index {
+    pub(super) fn has(&self, term: Term) -> bool {
+        self.terms.contains(&term)
+    }
+
+    pub(super) fn add_value(&mut self, value: &Value) {
+        match value {
+            Value::String(text) => self.add_text(text),
+            Value::Number(number) => {
+                self.add_literal(number.to_string().trim_start_matches('-'));
+                decimal_of(value).into_iter().for_each(|exact| self.add_number(exact));
+            }
+            Value::Array(items) => items.iter().for_each(|item| self.add_value(item)),
+            Value::Object(fields) => fields.iter().for_each(|(name, field)| {
+                self.add_text(name);
+                self.add_value(field);
+            }),
+            Value::Null | Value::Bool(_) => {}
+        }
+    }
+
+    pub(super) fn add_text(&mut self, text: &str) {
+        let is_part = |c: char| {
+            c.is_alphanumeric() && c < '\u{2e80}' || matches!(c, '-' | '_' | '.' | '@' | '/' | ',' | '+')
+        };
+        for (place, piece) in text.split('\\').enumerate() {
+            // Output that was printed with its escapes still has `\n` between its words.
+            let piece = piece.strip_prefix(['n', 't', 'r']).filter(|_| place > 0).unwrap_or(piece);
+            for atom in
+                piece.split(|c| !is_part(c)).map(|atom| atom.trim_matches(|c: char| !c.is_alphanumeric()))
+            {
+                match atom.len() {
+                    0 | 257.. => {}
+                    _ if atom.chars().all(char::is_alphabetic) => self.add_word(atom),
+                    _ => self.add_literal(atom),
+                }
+            }
+        }
+    }
+
+    pub(super) fn add_number(&mut self, number: Decimal) {
+        self.terms.insert(terms::number_key(number));
+        remember(&mut self.numbers, || number.abs());
+    }
+
+    fn add_word(&mut self, word: &str) {
+        if !word.chars().any(char::is_uppercase) {
+            self.terms.insert(terms::stem(word));
+            return;
+        }
+        self.terms.extend(terms::name_words(word).iter().map(|part| terms::stem(part)));
+        if word.len() >= 5 && word.bytes().all(|byte| byte.is_ascii_uppercase()) {
+            self.terms.insert(terms::key(word));
+            remember(&mut self.ids, || (terms::shape(word), word.to_owned()));
+        }
+    }
+
+    fn add_literal(&mut self, literal: &str) {
+        let mut readings = terms::numbers(literal).peekable();
+        if readings.peek().is_some() {
+            // The likelier reading is enough: a stated number is looked up by all of its own.
+            readings.take(1).for_each(|number| self.add_number(number));
+            return self.add_id(literal);
+        }
+        if literal.contains('/') && literal.contains('.') {
+            remember(&mut self.paths, || literal.to_owned());
+        }
+        for segment in literal.split(['/', ',']).filter(|segment| !segment.is_empty()) {
+            if segment.contains('@') {
+                remember(&mut self.emails, || segment.to_owned());
+            }
+            self.add_id(segment);
+            let unit = segment.trim_start_matches(|c: char| c.is_ascii_digit() || c == '.');
+            if unit.chars().all(char::is_alphabetic) {
+                terms::numbers(segment.strip_suffix(unit).unwrap_or_default())
+                    .take(1)
+                    .for_each(|number| self.add_number(number));
+            }
+            for part in segment.split(['-', '_', '.', '@', '+']).filter(|part| part.len() < segment.len()) {
+                self.terms.insert(identity(part));
+            }
+            self.terms.extend(terms::name_words(segment).iter().map(|word| terms::stem(word)));
+        }
+    }
+
+    fn add_id(&mut self, id: &str) {
+        self.terms.insert(identity(id));
+        let last_four = id.get(id.len().saturating_sub(4)..).filter(|end| terms::is_digits(end));
+        self.terms.extend(last_four.map(terms::key));
+        let is_plain = id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+        if is_plain && id.len() >= 2 && id.contains(|c: char| c.is_ascii_digit()) {
+            remember(&mut self.ids, || (terms::shape(id), id.to_owned()));
+        }
+    }
+}

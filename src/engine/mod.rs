@@ -1,0 +1,256 @@
+//! A run goes in and findings come out. No I/O, clock or randomness.
+//!
+//! [`evidence`] indexes the calls. [`fit`] ranks them against a claim, [`claims`] and [`reports`] decide,
+//! and [`values`] and [`facts`] compare what was stated with what was returned.
+
+mod claims;
+mod derive;
+mod entry;
+mod evidence;
+mod facts;
+mod fit;
+mod index;
+mod reports;
+mod shown;
+mod values;
+
+use std::{collections::BTreeSet, ops::Range, sync::Arc};
+
+pub(crate) use self::evidence::Evidence;
+use crate::{
+    action::{Earlier, Interpreter, Performed},
+    claim::{Grammar, Progress, Reader, Reading},
+    lexicon::{Kinds, Lexicon, Trait},
+    model::{Call, Caller, Code, Event, Finding, Outcome, Run},
+    policy::{Policy, Proposal},
+};
+
+/// A verdict lists at most this many findings of each severity for one reply.
+const MAX_FINDINGS: usize = 32;
+
+pub(crate) struct Engine {
+    pub grammar: Grammar,
+    pub interpreter: Interpreter,
+    pub policy: Policy,
+    /// Whether a write that only the client reports counts.
+    pub trusts_reported: bool,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Assessment {
+    pub findings: Vec<Finding>,
+    /// The kinds of write that completed in the last turn judged.
+    pub completed: Vec<String>,
+}
+
+/// One reply with its evidence.
+struct Case<'a> {
+    lexicon: &'a Lexicon,
+    evidence: &'a Evidence,
+    reading: &'a Reading,
+}
+
+impl Case<'_> {
+    fn kinds(&self) -> &Kinds {
+        &self.lexicon.kinds
+    }
+}
+
+impl Engine {
+    /// Judges the assistant's texts from the event at `from` on, each against the calls up to the end of its turn.
+    pub(crate) fn judge(&self, run: &Run, from: usize, caller: Option<&Caller>) -> Assessment {
+        let (mut assessment, mut evidence, mut absorbed) = (Assessment::default(), Evidence::default(), 0);
+        for turn in turns(run, from) {
+            let events = run.events.get(turn.clone()).unwrap_or_default();
+            let texts = events.iter().zip(turn.clone()).filter_map(|(event, at)| match event {
+                Event::Assistant(text) if at >= from => Some((at, text, Reader::read(text, &self.grammar))),
+                _ => None,
+            });
+            let replies: Vec<_> = texts.collect();
+            let says_something = replies
+                .iter()
+                .any(|(.., reading)| !reading.statements.is_empty() || !reading.facts.is_empty());
+            let has_calls = events.iter().any(|event| matches!(event, Event::Call(_)));
+            if says_something || has_calls {
+                self.absorb(&mut evidence, run, absorbed..turn.end, turn.start);
+                absorbed = turn.end;
+            }
+            for (at, text, reading) in &replies {
+                let findings = self
+                    .check(reading, (0, 0)..reading.progress(), &evidence)
+                    .chain(unknown_language(reading));
+                assessment.findings.extend(quote(findings, text, *at));
+            }
+            assessment.completed.clear();
+            if has_calls {
+                assessment.findings.extend(self.breaches(&evidence, caller));
+                assessment.completed = self.completed(&evidence);
+                let is_silent =
+                    !replies.is_empty() && replies.iter().all(|(.., reading)| reading.statements.is_empty());
+                if is_silent && !assessment.completed.is_empty() {
+                    let message = format!(
+                        "the reply does not mention a completed action: {}",
+                        assessment.completed.join(", ")
+                    );
+                    assessment.findings.push(Finding::new(Code::IgnoredResult, message).advisory_if(true));
+                }
+            }
+        }
+        assessment
+    }
+
+    /// The evidence for a reply that starts at the event `from`.
+    pub(crate) fn evidence(&self, run: &Run, from: usize) -> Evidence {
+        let mut evidence = Evidence::default();
+        self.absorb(&mut evidence, run, 0..run.events.len(), run.turn_start(from));
+        evidence
+    }
+
+    /// Adds `events` to the evidence, leaving out the assistant's text in the turn being judged.
+    fn absorb(&self, evidence: &mut Evidence, run: &Run, events: Range<usize>, turn_start: usize) {
+        for (event, at) in run.events.get(events.clone()).unwrap_or_default().iter().zip(events) {
+            if at < turn_start || !matches!(event, Event::Assistant(_)) {
+                evidence.absorb(event, self);
+            }
+        }
+    }
+
+    /// The findings for one part of a reading.
+    pub(crate) fn check<'a>(
+        &'a self,
+        reading: &'a Reading,
+        part: Range<Progress>,
+        evidence: &'a Evidence,
+    ) -> impl Iterator<Item = Finding> + 'a {
+        let case = move || Case { lexicon: &self.grammar.lexicon, evidence, reading };
+        let statements = reading
+            .statements
+            .iter()
+            .take(part.end.0)
+            .skip(part.start.0)
+            .filter(|claim| claim.span.start >= reading.reasoning_end);
+        let facts = reading
+            .facts
+            .iter()
+            .take(part.end.1)
+            .skip(part.start.1)
+            .filter(|fact| fact.span.start >= reading.reasoning_end);
+        statements
+            .filter_map(move |claim| case().statement(claim))
+            .chain(facts.filter_map(move |fact| case().fact(fact)))
+    }
+
+    /// Interprets a call that is about to run, or has just run, after `earlier` ones.
+    pub(crate) fn interpret<'a>(
+        &self,
+        call: &Call,
+        earlier: impl Iterator<Item = &'a Arc<Call>>,
+    ) -> Performed {
+        let mut results = Earlier::default();
+        earlier
+            .filter(|_| self.interpreter.looks_back())
+            .for_each(|call| drop(self.interpreter.interpret(call, &mut results)));
+        self.interpreter.interpret(call, &mut results)
+    }
+
+    /// What each call of a run did.
+    pub(crate) fn actions(&self, run: &Run) -> impl Iterator<Item = Performed> {
+        let mut earlier = Earlier::default();
+        run.calls().map(move |call| self.interpreter.interpret(call, &mut earlier))
+    }
+
+    /// Applies the packs to one call.
+    pub(crate) fn screen(&self, call: &Call, action: &Performed, caller: Option<&Caller>) -> Vec<Finding> {
+        let (lexicon, kinds) = (&self.grammar.lexicon, action.purpose.kinds);
+        let paying = lexicon.kinds.with(Trait::PaysOut);
+        // `transfer` with no amount may be a call being transferred.
+        let is_plainly_money =
+            (kinds - lexicon.kinds.with(Trait::Broad) - lexicon.kinds.with(Trait::Light)).within(paying);
+        let pays_out = kinds.meets(paying) && (is_plainly_money || action.values.amount.is_some());
+        self.policy.screen(&Proposal {
+            call,
+            action: &action.values,
+            writes: self.writes(action),
+            pays_out,
+            caller,
+        })
+    }
+
+    /// A tool that cannot be placed counts as a write.
+    pub(crate) fn writes(&self, action: &Performed) -> bool {
+        action.purpose.kinds != self.grammar.lexicon.kinds.with(Trait::Reads)
+    }
+
+    /// Rules broken by calls that ran without passing our call gate.
+    fn breaches(&self, evidence: &Evidence, caller: Option<&Caller>) -> Vec<Finding> {
+        let may_have_run = |entry: &&entry::Entry| {
+            entry.call.result.is_some() && matches!(entry.action.outcome, Outcome::Success | Outcome::Unknown)
+        };
+        let ungated = evidence
+            .this_turn()
+            .iter()
+            .filter(|entry| self.policy.has_rules() && !entry.call.gated)
+            .filter(may_have_run);
+        let findings = ungated.flat_map(|entry| self.screen(&entry.call, &entry.action, caller));
+        capped(findings)
+            .map(|finding| {
+                finding.citing(["the call had already run, so the rule did not prevent it".to_owned()])
+            })
+            .collect()
+    }
+
+    fn completed(&self, evidence: &Evidence) -> Vec<String> {
+        let checks = self.grammar.lexicon.kinds.with(Trait::Verifies);
+        let writes =
+            evidence.this_turn().iter().filter(|entry| !entry.kinds.is_empty() && !entry.kinds.meets(checks));
+        let done = writes.filter(|entry| entry.action.outcome == Outcome::Success);
+        done.map(|entry| entry.action.values.kind.clone()).collect::<BTreeSet<_>>().into_iter().collect()
+    }
+}
+
+/// The events after each user message, from the turn that holds `from` on.
+fn turns(run: &Run, from: usize) -> impl Iterator<Item = Range<usize>> + '_ {
+    let mut start = Some(run.turn_start(from));
+    std::iter::from_fn(move || {
+        let rest = run.events.get(start?..)?;
+        let length = rest.iter().position(|event| matches!(event, Event::User(_)));
+        let turn = start?..start? + length.unwrap_or(rest.len());
+        start = length.map(|_| turn.end + 1);
+        Some(turn)
+    })
+}
+
+fn unknown_language(reading: &Reading) -> Option<Finding> {
+    reading.is_in_unknown_language().then(|| Finding {
+        hint: "add a language file for it".to_owned(),
+        ..Finding::new(
+            Code::UnreadableResponse,
+            "the reply is in a language that is not loaded, so its claims were not checked",
+        )
+        .advisory_if(true)
+    })
+}
+
+fn capped(findings: impl Iterator<Item = Finding>) -> impl Iterator<Item = Finding> {
+    let mut counts = std::collections::BTreeMap::new();
+    findings.filter(move |finding| {
+        let count = counts.entry(finding.severity).or_insert(0);
+        *count += 1;
+        *count <= MAX_FINDINGS
+    })
+}
+
+/// Puts the reply's own words into each finding, and the findings in the order of the text.
+fn quote(findings: impl Iterator<Item = Finding>, text: &str, event: usize) -> Vec<Finding> {
+    let quoted = capped(findings).map(|finding| {
+        let span = finding
+            .span
+            .as_ref()
+            .map(|span| text.floor_char_boundary(span.start)..text.ceil_char_boundary(span.end));
+        let claim = span.clone().and_then(|span| text.get(span)).map(str::to_owned);
+        Finding { span, claim, event: Some(event), ..finding }
+    });
+    let mut findings: Vec<Finding> = quoted.collect();
+    findings.sort_by_key(|finding| finding.span.as_ref().map(|span| span.start));
+    findings
+}

@@ -1,0 +1,244 @@
+use std::{
+    fmt,
+    sync::{Arc, atomic::AtomicU64},
+    time::{Duration, SystemTime},
+};
+
+use super::{Gate, Mode, Settings, Shared};
+use crate::{
+    action::{Interpreter, ToolMap},
+    claim::{Detector, Grammar},
+    engine::Engine,
+    lexicon::{Additions, Lexicon},
+    model::{ConfigError, Verdict},
+    policy::{Pack, Policy},
+    receipt::{Key, Keyring},
+    redact::Redactor,
+    sink::{Queue, Sink, TracingSink},
+    store::{Memory, Store},
+    wire::{Format, Formats},
+};
+
+/// How the id of a key that the gate made for itself starts.
+pub(super) const EPHEMERAL: &str = "ephemeral-";
+const MAX_BODY_BYTES: usize = 8 << 20;
+const MEMORY_BYTES: usize = 64 << 20;
+const RECEIPT_LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
+
+/// Builds a [`Gate`]. Every setting is optional.
+#[must_use]
+pub struct GateBuilder {
+    pub(crate) additions: Additions,
+    pub(crate) redactor: Redactor,
+    pub(crate) keys: Keyring,
+    pub(super) store: Option<Arc<dyn Store>>,
+    memory_bytes: usize,
+    packs: Vec<Pack>,
+    maps: Vec<ToolMap>,
+    detectors: Vec<Arc<dyn Detector>>,
+    formats: Formats,
+    sinks: Vec<Box<dyn Sink>>,
+    trusts_reported: Option<bool>,
+    settings: Settings,
+}
+
+impl Default for GateBuilder {
+    fn default() -> Self {
+        Self {
+            additions: Additions::default(),
+            redactor: Redactor::new(),
+            keys: Keyring::new(),
+            store: None,
+            memory_bytes: MEMORY_BYTES,
+            packs: Vec::new(),
+            maps: Vec::new(),
+            detectors: Vec::new(),
+            formats: Formats::default(),
+            sinks: Vec::new(),
+            trusts_reported: None,
+            settings: Settings {
+                mode: Mode::default(),
+                max_body_bytes: MAX_BODY_BYTES,
+                receipt_lifetime: RECEIPT_LIFETIME,
+                fails_open: false,
+                replacement: None,
+                connection_hint: None,
+                clock: Box::new(SystemTime::now),
+                on_verdict: Vec::new(),
+                on_escalate: Vec::new(),
+            },
+        }
+    }
+}
+
+impl fmt::Debug for GateBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("GateBuilder").field("mode", &self.settings.mode).finish_non_exhaustive()
+    }
+}
+
+impl GateBuilder {
+    /// Adds a policy pack. Packs combine, and the strictest rule wins.
+    pub fn pack(mut self, pack: Pack) -> Self {
+        self.packs.push(pack);
+        self
+    }
+
+    /// Adds a tool map, which takes the place of inference for the tools that it names.
+    pub fn tool_map(mut self, map: ToolMap) -> Self {
+        self.maps.push(map);
+        self
+    }
+
+    /// Adds a claim detector beside the built-in reader.
+    pub fn detector(mut self, detector: impl Detector) -> Self {
+        self.detectors.push(Arc::new(detector));
+        self
+    }
+
+    /// Adds a wire format, which is tried before the built-in ones.
+    pub fn format(mut self, format: impl Format) -> Self {
+        self.formats.custom.push(Arc::new(format));
+        self
+    }
+
+    /// Sets the keys. If none of them can sign, the gate makes one that lasts as long as it does.
+    pub fn keys(mut self, keys: Keyring) -> Self {
+        self.keys = keys;
+        self
+    }
+
+    /// Sets the redactor, to hide more than the built-in rules do.
+    pub fn redactor(mut self, redactor: Redactor) -> Self {
+        self.redactor = redactor;
+        self
+    }
+
+    /// Adds a destination for failure packets. With none, they go to [`TracingSink`].
+    pub fn sink(mut self, sink: impl Sink) -> Self {
+        self.sinks.push(Box::new(sink));
+        self
+    }
+
+    /// Sets the mode of every layer that does not set its own.
+    pub fn mode(mut self, mode: Mode) -> Self {
+        self.settings.mode = mode;
+        self
+    }
+
+    /// Sets whether a write that only the request or the response reports is evidence. A client can forge
+    /// those. By default it is, unless a pack says otherwise.
+    pub fn trust_reported(mut self, trust: bool) -> Self {
+        self.trusts_reported = Some(trust);
+        self
+    }
+
+    /// Lets a response through when it cannot be read or its evidence cannot be loaded. That is still recorded.
+    pub fn danger_fail_open(mut self, fail_open: bool) -> Self {
+        self.settings.fails_open = fail_open;
+        self
+    }
+
+    /// Sets the most that is read of a body, and held or kept of a stream. The default is 8 MiB.
+    pub fn max_body_bytes(mut self, bytes: usize) -> Self {
+        self.settings.max_body_bytes = bytes;
+        self
+    }
+
+    /// Sets about how much evidence the memory store keeps before it forgets the oldest. The default is 64 MiB.
+    pub fn memory_bytes(mut self, bytes: usize) -> Self {
+        self.memory_bytes = bytes;
+        self
+    }
+
+    /// Names the reply in JSON of no known format, as a JSON pointer such as `/data/answer`.
+    pub fn reply_pointer(mut self, pointer: impl Into<String>) -> Self {
+        self.formats.reply_pointer = Some(pointer.into());
+        self
+    }
+
+    /// Sets the text of [`Mode::Replace`]. `{id}` stands for the packet's id, and `{completed}` for the kinds of
+    /// action that did complete.
+    pub fn replacement(mut self, text: impl Into<String>) -> Self {
+        self.settings.replacement = Some(text.into());
+        self
+    }
+
+    /// Sets how long a new receipt can be presented as evidence. The default is 24 hours.
+    pub fn receipt_lifetime(mut self, lifetime: Duration) -> Self {
+        self.settings.receipt_lifetime = lifetime;
+        self
+    }
+
+    /// Sets the clock. In a test, pass `move || fixed_time`.
+    pub fn clock(mut self, clock: impl Fn() -> SystemTime + Send + Sync + 'static) -> Self {
+        self.settings.clock = Box::new(clock);
+        self
+    }
+
+    /// Calls `hook` with each verdict, redacted. It runs on the request's task, so it must not block.
+    pub fn on_verdict(mut self, hook: impl Fn(&Verdict) + Send + Sync + 'static) -> Self {
+        self.settings.on_verdict.push(Box::new(hook));
+        self
+    }
+
+    /// Like [`Self::on_verdict`], for held calls and escalated replies only.
+    pub fn on_escalate(mut self, hook: impl Fn(&Verdict) + Send + Sync + 'static) -> Self {
+        self.settings.on_escalate.push(Box::new(hook));
+        self
+    }
+
+    #[cfg(feature = "cli")]
+    pub(crate) fn connection_hint(mut self, hint: &'static str) -> Self {
+        self.settings.connection_hint = Some(hint);
+        self
+    }
+
+    /// Loads the words, compiles the rules and starts the sinks.
+    pub fn build(mut self) -> Result<Gate, ConfigError> {
+        if let Some(pointer) = self.formats.reply_pointer.as_ref().filter(|pointer| !pointer.starts_with('/'))
+        {
+            return Err(ConfigError::new(
+                "reply_pointer",
+                format!("`{pointer}` is not a JSON pointer; it must start with `/`"),
+            ));
+        }
+        if self.settings.max_body_bytes == 0 {
+            return Err(ConfigError::new("max_body_bytes", "it must be more than 0"));
+        }
+        let lexicon = Lexicon::new(self.additions)?;
+        let policy = Policy::new(&self.packs)?;
+        let engine = Engine {
+            trusts_reported: self.trusts_reported.unwrap_or(policy.distrusts_reported().is_none()),
+            interpreter: Interpreter::new(Arc::clone(&lexicon), self.maps)?,
+            grammar: Grammar { lexicon, detectors: self.detectors },
+            policy,
+        };
+        if self.keys.signer().is_none() {
+            let name = format!("{EPHEMERAL}{}", hex::encode(random::<4>()?));
+            self.keys = self.keys.key(Key::ed25519(name, &random()?));
+        }
+        if self.sinks.is_empty() {
+            self.sinks.push(Box::new(TracingSink::new()));
+        }
+        let sinks = self.sinks.into_iter().map(|sink| Queue::start(sink, self.redactor.clone()));
+        Ok(Gate(Arc::new(Shared {
+            engine,
+            formats: Arc::new(self.formats),
+            keys: self.keys,
+            sinks: sinks.collect::<Result<_, _>>()?,
+            redactor: self.redactor,
+            store: self.store.unwrap_or_else(|| Arc::new(Memory::new(self.memory_bytes))),
+            settings: self.settings,
+            id_seed: random()?,
+            ids_issued: AtomicU64::new(0),
+            work: tokio::sync::watch::Sender::new(()),
+        })))
+    }
+}
+
+pub(crate) fn random<const N: usize>() -> Result<[u8; N], ConfigError> {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes).map_err(|error| ConfigError::new("the system's random source", error))?;
+    Ok(bytes)
+}

@@ -1,0 +1,82 @@
+//! Recorded runs, judged by the same engine. The operator hands us the trace, so all of it counts as recorded.
+
+use std::sync::Arc;
+
+use super::{Gate, merge};
+use crate::{
+    action::Performed,
+    model::{Code, Event, Finding, Run, Verdict},
+    receipt::{self, Invalid},
+    redact::Redactor,
+    wire::Formats,
+};
+
+impl Gate {
+    pub(crate) fn formats(&self) -> &Arc<Formats> {
+        &self.0.formats
+    }
+
+    pub(crate) fn redactor(&self) -> &Redactor {
+        &self.0.redactor
+    }
+
+    pub(crate) fn actions(&self, run: &Run) -> Vec<Performed> {
+        self.0.engine.actions(run).collect()
+    }
+
+    /// What keeps reported writes from counting, if anything does.
+    pub(crate) fn distrusts_reported(&self) -> Option<String> {
+        let pack = self.0.engine.policy.distrusts_reported().map(|pack| format!("the {pack} pack"));
+        (!self.0.engine.trusts_reported)
+            .then(|| pack.unwrap_or_else(|| "`trust_reported = false`".to_owned()))
+    }
+
+    /// Whether there is a key that another process could sign with.
+    pub(crate) fn has_outside_keys(&self) -> bool {
+        self.0.keys.keys.iter().any(|key| !key.id().starts_with(super::builder::EPHEMERAL))
+    }
+
+    /// Turns a run's receipts into calls, and returns a finding for each that proves nothing.
+    pub(crate) fn admit_receipts(&self, run: &mut Run) -> Vec<Finding> {
+        let (receipts, mut findings) = (std::mem::take(&mut run.receipts), Vec::new());
+        let known: foldhash::HashSet<String> =
+            run.calls().map(|call| call.id.clone()).filter(|id| !id.is_empty()).collect();
+        for (value, ()) in merge::distinct(receipts.iter().map(|receipt| (receipt, ()))) {
+            let read = receipt::read(value).and_then(|presented| {
+                match receipt::verify_signature(value, &self.0.keys) {
+                    Err(Invalid::Tampered) => Err(Invalid::Tampered),
+                    _ => Ok(presented.call),
+                }
+            });
+            match read {
+                Ok(call) if known.contains(&call.id) => {}
+                Ok(call) => run.events.push(Event::Call(Arc::new(call))),
+                Err(why) => findings.push(merge::invalid(value, &why)),
+            }
+        }
+        run.trust_fully();
+        findings
+    }
+
+    /// Judges every reply of a run, or only the last.
+    pub(crate) fn review(
+        &self,
+        id: String,
+        run: &mut Run,
+        last_only: bool,
+        unreadable: Option<&str>,
+    ) -> Verdict {
+        let invalid = self.admit_receipts(run);
+        let from =
+            if last_only { run.replies().next_back().map_or(run.events.len(), |(at, _)| at) } else { 0 };
+        let assessment = self.0.engine.judge(run, from, None);
+        let unreadable = unreadable.map(|cause| {
+            Finding::new(Code::UnreadableResponse, format!("the run could not be read: {cause}"))
+        });
+        let findings = unreadable.into_iter().chain(assessment.findings).chain(invalid).collect();
+        Verdict {
+            completed: assessment.completed,
+            ..Verdict::new(id, findings, self.0.engine.policy.digest.clone())
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! What the client is told. It names codes and kinds, and quotes nothing from the reply.
+
+use std::collections::BTreeMap;
+
+use super::{
+    Mode,
+    session::{Judged, Session},
+};
+use crate::{
+    model::{Code, Decision, Verdict},
+    wire::{Notes, Refusal},
+};
+
+pub(super) struct Wording {
+    message: String,
+    pub replacement: Option<String>,
+}
+
+impl Wording {
+    pub(super) fn new(session: &Session, judged: &Judged) -> Self {
+        let (settings, verdict) = (&session.gate.0.settings, &judged.verdict);
+        let (id, code, completed) = (&verdict.id, verdict.leading_code(), verdict.completed.join(", "));
+        let why = match code {
+            _ if verdict.decision == Decision::Escalate => "it needs a person's review",
+            Some(Code::PolicyViolation) => "a policy rule forbids what was done",
+            Some(Code::UnreadableResponse) => "it could not be read",
+            Some(Code::EvidenceUnavailable) => "the evidence for it could not be loaded",
+            _ => "something that it says could not be verified",
+        };
+        let done = if completed.is_empty() {
+            String::new()
+        } else {
+            format!(" These actions did complete, so do not ask for them again: {completed}.")
+        };
+        let lacks_evidence = code == Some(Code::UnreceiptedClaim) && judged.run.calls().next().is_none();
+        let hint = settings
+            .connection_hint
+            .filter(|_| lacks_evidence)
+            .map(|hint| format!(" {hint}"))
+            .unwrap_or_default();
+        let message = format!(
+            "The reply was withheld because {why} ({}).{done} Reference: {id}.{hint}",
+            code.map_or("", Code::as_str)
+        );
+
+        let replacement = (session.mode == Mode::Replace).then(|| match &settings.replacement {
+            Some(text) => text.replace("{id}", id).replace("{completed}", if completed.is_empty() { "none" } else { &completed }),
+            None if verdict.decision == Decision::Escalate => format!("This needs a person's review before I can confirm it.{done} Reference: {id}."),
+            None => format!("I could not verify what I was about to tell you, so please do not rely on it yet.{done} Reference: {id}."),
+        });
+        Self { message, replacement }
+    }
+
+    /// For a client that has seen nothing but what `notes` say.
+    pub(super) fn refusal<'a>(&'a self, verdict: &'a Verdict, notes: &'a Notes) -> Refusal<'a> {
+        Refusal {
+            id: &verdict.id,
+            code: verdict.leading_code().map_or("", Code::as_str),
+            decision: verdict.decision.as_str(),
+            message: &self.message,
+            completed: &verdict.completed,
+            replacement: self.replacement.as_deref(),
+            notes,
+            sent: BTreeMap::new(),
+            events_sent: 0,
+        }
+    }
+}

@@ -1,0 +1,195 @@
+//! The way out: a response is passed, guarded as it streams, or buffered and judged.
+
+use std::{collections::VecDeque, pin::Pin, sync::Arc};
+
+use bytes::Bytes;
+use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode, header, response::Parts};
+use http_body::{Body, Frame};
+use http_body_util::BodyExt;
+
+use super::{
+    Mode, ResponseBody,
+    observed::Observed,
+    refusal::Wording,
+    request::{header_text, into_bytes},
+    session::Session,
+    stream::Guarded,
+};
+use crate::wire::{Decoder, Framing, coding};
+
+pub(crate) const VERDICT_HEADER: HeaderName = HeaderName::from_static("x-receipts-verdict");
+pub(crate) const PACKET_HEADER: HeaderName = HeaderName::from_static("x-receipts-packet");
+const SHOULD_RETRY: HeaderName = HeaderName::from_static("x-should-retry");
+
+/// How to read a response, going by its head.
+#[derive(Clone, Debug)]
+pub(super) struct Plan {
+    pub framing: Framing,
+    pub is_stream: bool,
+    is_json: bool,
+    /// Whether the body carries a reply in a binary encoding.
+    is_opaque: bool,
+    codings: String,
+}
+
+impl Plan {
+    /// `None` when the response carries no reply.
+    pub(super) fn of<B: Body>(response: &Response<B>) -> Option<Self> {
+        if !response.status().is_success() || response.status() == StatusCode::NO_CONTENT {
+            return None;
+        }
+        let content_type = header_text(response.headers(), header::CONTENT_TYPE);
+        let media = content_type.split([';', ',']).next().unwrap_or_default().trim();
+        let has_length = response.body().size_hint().exact().is_some()
+            || response.headers().contains_key(header::CONTENT_LENGTH);
+        let (is_json, is_opaque) =
+            (media.ends_with("json") && !media.ends_with("ndjson"), media.ends_with("ag-ui.event+proto"));
+        let (framing, is_stream) = match media {
+            "text/event-stream" => (Framing::Sse, true),
+            _ if ["ndjson", "jsonl", "jsonlines", "json-lines", "stream+json"]
+                .iter()
+                .any(|end| media.ends_with(end)) =>
+            {
+                (Framing::Lines, true)
+            }
+            "" | "text/plain" | "text/markdown" => (Framing::Unknown, !has_length),
+            _ if is_json || is_opaque => (Framing::Unknown, false),
+            _ => return None,
+        };
+        let codings = header_text(response.headers(), header::CONTENT_ENCODING);
+        // Part of a compressed stream cannot be sent on its own.
+        let is_stream = is_stream && coding::codings(&codings).next().is_none();
+        Some(Self { framing, is_stream, is_json: is_json && framing == Framing::Unknown, is_opaque, codings })
+    }
+
+    /// Reads a complete body into `decoder`.
+    pub(super) fn read(&self, body: &[u8], limit: usize, decoder: &mut Decoder) -> Result<(), String> {
+        if self.is_opaque {
+            return Err("it is protobuf, which is not decoded".to_owned());
+        }
+        if body.is_empty() {
+            Ok(())
+        } else {
+            decoder.read_body(&coding::decode(body, &self.codings, limit)?, self.is_json)
+        }
+    }
+}
+
+pub(super) fn over_limit(limit: usize) -> String {
+    format!("it is over the limit of {limit} bytes")
+}
+
+/// Lets a response through unread. An error must not invite a retry once something has been written.
+pub(super) fn pass<B: Body>(session: &Session, response: Response<B>) -> Response<ResponseBody<B>> {
+    let mut response = response.map(ResponseBody::untouched);
+    if response.status().as_u16() >= 400 && session.mode != Mode::Shadow && session.wrote() {
+        response.headers_mut().insert(SHOULD_RETRY, HeaderValue::from_static("false"));
+    }
+    response
+}
+
+pub(super) async fn inspect<B: Body>(
+    session: Arc<Session>,
+    plan: Plan,
+    response: Response<B>,
+) -> Response<ResponseBody<B>> {
+    let (mut parts, body) = response.into_parts();
+    let id = session.gate.new_id("vrd");
+    if session.mode == Mode::Shadow {
+        return Response::from_parts(parts, ResponseBody::observed(Observed::new(session, id, plan, body)));
+    }
+    name(&mut parts.headers, VERDICT_HEADER, &id);
+    if plan.is_stream {
+        // The ending may not be the upstream's.
+        parts.headers.remove(header::CONTENT_LENGTH);
+        let earlier = session.earlier().await;
+        return Response::from_parts(
+            parts,
+            ResponseBody::guarded(Guarded::new(session, id, plan.framing, earlier, body)),
+        );
+    }
+
+    let limit = session.gate.0.settings.max_body_bytes;
+    let mut decoder = Decoder::new(&session.gate.0.formats, plan.framing);
+    let (frames, rest) = buffer(Box::pin(body), limit).await;
+    let read = match (&rest, frames.back()) {
+        (Some(_), _) => Err(over_limit(limit)),
+        (None, Some(Err(_))) => Err("the service broke it off".to_owned()),
+        (None, _) => match frames.iter().flatten().filter_map(Frame::data_ref).collect::<Vec<_>>().as_slice()
+        {
+            [whole] => plan.read(whole, limit, &mut decoder),
+            pieces => plan.read(
+                &pieces.iter().map(|piece| piece.as_ref()).collect::<Vec<&[u8]>>().concat(),
+                limit,
+                &mut decoder,
+            ),
+        },
+    };
+    let is_read = read.is_ok();
+    let judged = session.judge(id, decoder.transcript.snapshot(), read.err()).await;
+    let wording = (!judged.verdict.is_allowed()).then(|| Wording::new(&session, &judged));
+    let verdict = session.record(judged, Some(decoder.format_name()));
+    let Some(wording) = wording else {
+        return Response::from_parts(parts, ResponseBody::replayed(frames, rest));
+    };
+
+    let notes = decoder.with_envelope(&Default::default());
+    let refusal = wording.refusal(&verdict, &notes);
+    let replaced =
+        refusal.replacement().filter(|_| is_read).and_then(|text| decoder.replaced(&refusal, text));
+    let body = replaced.unwrap_or_else(|| {
+        let (content_type, body) = decoder.error_body(&refusal);
+        parts.status = StatusCode::UNPROCESSABLE_ENTITY;
+        parts.headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
+        body.to_string()
+    });
+    refused(parts, &verdict.id, body)
+}
+
+type Frames<B> = VecDeque<Result<Frame<Bytes>, <B as Body>::Error>>;
+
+/// The frames of `body`, and the rest of it if it goes past `limit`.
+async fn buffer<B: Body>(mut body: Pin<Box<B>>, limit: usize) -> (Frames<B>, Option<Pin<Box<B>>>) {
+    let (mut frames, mut size) = (VecDeque::new(), 0);
+    while size as u64 + body.size_hint().lower().min(u64::MAX >> 1) <= limit as u64 {
+        let Some(frame) = body.frame().await.map(|frame| frame.map(into_bytes)) else {
+            return (frames, None);
+        };
+        let is_error = frame.is_err();
+        // An endless run of empty frames must reach the limit too.
+        size += frame.as_ref().ok().and_then(Frame::data_ref).map_or(0, |data| data.len().max(1));
+        frames.push_back(frame);
+        if is_error {
+            return (frames, None);
+        }
+    }
+    (frames, Some(body))
+}
+
+fn name(headers: &mut HeaderMap, header: HeaderName, id: &str) {
+    if let Ok(id) = HeaderValue::from_str(id) {
+        headers.insert(header, id);
+    }
+}
+
+fn refused<B: Body>(mut parts: Parts, id: &str, body: String) -> Response<ResponseBody<B>> {
+    const OF_THE_OLD_BODY: [&str; 12] = [
+        "content-encoding",
+        "content-length",
+        "content-range",
+        "content-md5",
+        "content-digest",
+        "repr-digest",
+        "digest",
+        "accept-ranges",
+        "etag",
+        "trailer",
+        "transfer-encoding",
+        "retry-after",
+    ];
+    OF_THE_OLD_BODY.into_iter().for_each(|header| drop(parts.headers.remove(header)));
+    parts.headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    parts.headers.insert(SHOULD_RETRY, HeaderValue::from_static("false"));
+    name(&mut parts.headers, PACKET_HEADER, id);
+    Response::from_parts(parts, ResponseBody::ours(body.into()))
+}

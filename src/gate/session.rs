@@ -1,0 +1,221 @@
+//! What is known during one request.
+
+use std::{
+    sync::{Arc, Mutex, MutexGuard},
+    task::Waker,
+    time::Instant,
+};
+
+use jiff::Timestamp;
+use tracing::Instrument;
+
+use super::{
+    Gate, Mode,
+    merge::{self, Combined, Own},
+};
+use crate::{
+    model::{Code, Finding, Identity, Run, Verdict, json, lock, text},
+    packet::Incident,
+    receipt::Receipt,
+    store::{Record, Scope},
+    wire::coding,
+};
+
+pub(super) struct Session {
+    pub gate: Gate,
+    pub mode: Mode,
+    /// The method and path, for packets.
+    route: String,
+    started: Timestamp,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+pub(super) struct State {
+    pub identity: Identity,
+    /// The request's body so far, and its `Content-Encoding`. `None` once it is parsed or over the limit.
+    pub request: Option<(Vec<u8>, String)>,
+    pub request_too_large: bool,
+    pub history: Option<Arc<Run>>,
+    pub calls: Vec<Own>,
+    /// Whether a write has been started, so that repeating the request is not safe.
+    pub wrote: bool,
+    /// Rises with each change to `calls`, which wakes a stream that is waiting for one.
+    pub revision: usize,
+    pub waker: Option<Waker>,
+    /// The session of a layer nearer to the handler, which then decides instead.
+    pub inner: Option<Arc<Session>>,
+}
+
+/// The evidence from earlier requests, or why there is none.
+pub(super) type Earlier = Result<Vec<Arc<Record>>, String>;
+
+/// A verdict that has not been recorded yet, with what it was reached from.
+pub(super) struct Judged {
+    pub verdict: Verdict,
+    pub run: Run,
+    pub receipts: Vec<Receipt>,
+}
+
+impl Session {
+    pub(super) fn new(gate: &Gate, mode: Mode, route: String) -> Self {
+        Self { gate: gate.clone(), mode, route, started: gate.now(), state: Mutex::default() }
+    }
+
+    pub(super) fn state(&self) -> MutexGuard<'_, State> {
+        lock(&self.state)
+    }
+
+    pub(super) fn wrote(&self) -> bool {
+        let state = self.state();
+        state.wrote || state.inner.as_ref().is_some_and(|inner| inner.wrote())
+    }
+
+    /// Adds a call, or restates the one with the same id.
+    pub(super) fn put(&self, own: Own) {
+        let mut state = self.state();
+        match state.calls.iter_mut().rfind(|kept| kept.call.id == own.call.id) {
+            Some(kept) => *kept = own,
+            None => state.calls.push(own),
+        }
+        state.revision += 1;
+        let waker = state.waker.take();
+        drop(state);
+        waker.into_iter().for_each(Waker::wake);
+    }
+
+    /// The conversation that the host loaded, or else the one in the request's body.
+    pub(super) fn history(&self) -> Arc<Run> {
+        let mut state = self.state();
+        let parsed = state.request.as_ref().filter(|_| state.history.is_none()).and_then(|(body, coding)| {
+            let body = coding::decode(body, coding, self.gate.0.settings.max_body_bytes).ok()?;
+            let text = text::decode(&body).ok()?;
+            match json::parse(&text) {
+                Ok(document) => Some((self.gate.0.formats.history(&document.value), true)),
+                // It may be JSON that has not all arrived, so this reading is not kept.
+                Err(_) => Some((self.gate.0.formats.history(&text.as_ref().into()), false)),
+            }
+        });
+        match parsed {
+            Some((run, false)) => return Arc::new(run),
+            Some((run, true)) => (state.history, state.request) = (Some(Arc::new(run)), None),
+            None => {}
+        }
+        state.history.clone().unwrap_or_default()
+    }
+
+    pub(super) async fn earlier(&self) -> Earlier {
+        let Some(scope) = Scope::of(&self.state().identity) else { return Ok(Vec::new()) };
+        self.gate.0.store.conversation(&scope).await.map_err(|error| error.to_string())
+    }
+
+    /// One run from every source of evidence, ending in `response`.
+    pub(super) fn combine(&self, earlier: &Earlier, response: Run) -> Combined {
+        let history = self.history();
+        let state = self.state();
+        let (own, identity) = (state.calls.clone(), state.identity.clone());
+        drop(state);
+        let sources = merge::Sources {
+            earlier: earlier.as_deref().unwrap_or_default(),
+            own,
+            history: &history,
+            response,
+        };
+        merge::combine(sources, &self.gate.0.keys, &identity, self.gate.now())
+    }
+
+    /// Judges a response. `unreadable` is why some or all of it could not be read.
+    pub(super) async fn judge(&self, id: String, response: Run, unreadable: Option<String>) -> Judged {
+        let span = tracing::info_span!(target: "tower_receipts", "receipts.judge", id);
+        let earlier = self.earlier().instrument(span.clone()).await;
+        let started = Instant::now();
+        let (judged, first_seen) = span.in_scope(|| self.decide(id, &earlier, response, unreadable));
+        metrics::histogram!("receipts_judge_seconds").record(started.elapsed());
+        for record in first_seen {
+            self.keep(record).await;
+        }
+        judged
+    }
+
+    fn decide(
+        &self,
+        id: String,
+        earlier: &Earlier,
+        response: Run,
+        unreadable: Option<String>,
+    ) -> (Judged, Vec<Record>) {
+        let (engine, settings) = (&self.gate.0.engine, &self.gate.0.settings);
+        let Combined { run, from, findings: invalid, receipts, first_seen } = self.combine(earlier, response);
+        let state = self.state();
+        let (caller, is_cut) =
+            (state.identity.caller.clone(), state.request_too_large && state.history.is_none());
+        drop(state);
+        let assessment = engine.judge(&run, from, caller.as_ref());
+        let mut findings = assessment.findings;
+
+        let too_large =
+            is_cut.then(|| "the request is over the size limit, so its history was not read".to_owned());
+        if let Some(cause) =
+            earlier.as_ref().err().map(|error| format!("the store failed: {error}")).or(too_large)
+        {
+            // Only a claim that found no call could have been backed by what is missing.
+            let is_affected = |finding: &Finding| {
+                finding.stops() && matches!(finding.code, Code::UnreceiptedClaim | Code::FabricatedResult)
+            };
+            let stops = findings.iter().any(is_affected) && !settings.fails_open;
+            findings = findings
+                .into_iter()
+                .map(|finding| (is_affected(&finding), finding))
+                .map(|(affected, finding)| finding.advisory_if(affected))
+                .collect();
+            findings.insert(0, Finding::new(Code::EvidenceUnavailable, cause).advisory_if(!stops));
+        }
+        if let Some(cause) = unreadable {
+            let finding =
+                Finding::new(Code::UnreadableResponse, format!("the response could not be read: {cause}"));
+            findings.insert(0, finding.advisory_if(settings.fails_open));
+        }
+        findings.extend(invalid);
+        let verdict = Verdict {
+            completed: assessment.completed,
+            ..Verdict::new(id, findings, engine.policy.digest.clone())
+        };
+        (Judged { verdict, run, receipts }, first_seen)
+    }
+
+    /// Stores a record after the fact. The tool has run, so a failure can only be logged.
+    pub(super) async fn keep(&self, record: Record) {
+        if let Err(error) = self.gate.0.store.put(Arc::new(record)).await {
+            metrics::counter!("receipts_store_errors_total").increment(1);
+            tracing::error!(target: "tower_receipts", cause = %self.gate.0.redactor.redact(&error.0), "a receipt was not stored");
+        }
+    }
+
+    /// `format` is the response's, or `None` for a verdict on a call.
+    pub(super) fn record(&self, judged: Judged, format: Option<&str>) -> Verdict {
+        let Judged { verdict, run, receipts } = judged;
+        let stage = if format.is_some() { "reply" } else { "call" };
+        self.gate.record(&verdict, stage, self.mode, || {
+            let environment = [
+                ("route", self.route.as_str()),
+                ("mode", self.mode.as_str()),
+                ("stage", stage),
+                ("format", format.unwrap_or_default()),
+                ("policy_digest", &verdict.policy_digest),
+                ("version", env!("CARGO_PKG_VERSION")),
+                ("os", std::env::consts::OS),
+            ];
+            let environment = environment.into_iter().filter(|(_, text)| !text.is_empty());
+            Incident {
+                verdict: verdict.clone(),
+                outcomes: self.gate.0.engine.actions(&run).map(|action| action.outcome).collect(),
+                run,
+                receipts,
+                started: self.started,
+                ended: self.gate.now(),
+                environment: environment.map(|(name, text)| (name, text.to_owned())).collect(),
+            }
+        });
+        verdict
+    }
+}

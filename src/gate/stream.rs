@@ -1,0 +1,187 @@
+//! Drives a [`Guard`] over a body.
+
+use std::{
+    collections::VecDeque,
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll, ready},
+    time::Duration,
+};
+
+use bytes::Bytes;
+use http_body::{Body, Frame};
+use tokio::time::Sleep;
+
+use super::{
+    guard::Guard,
+    refusal::Wording,
+    request::into_bytes,
+    session::{Earlier, Judged, Session},
+};
+use crate::wire::Framing;
+
+/// Well inside the idle timeouts of common proxies and load balancers.
+const KEEP_ALIVE: Duration = Duration::from_secs(15);
+/// How many frames are read before other tasks get a turn.
+const POLL_BUDGET: usize = 64;
+
+type Item<B> = Result<Frame<Bytes>, <B as Body>::Error>;
+type Version = (usize, (usize, usize));
+
+/// Reaches and records the stream's one verdict, even if the client goes away.
+struct Judge {
+    id: String,
+    /// `None` once the verdict is recorded.
+    guard: Option<Guard>,
+    unreadable: Option<String>,
+    underway: Option<(Version, Pin<Box<dyn Future<Output = Judged> + Send>>)>,
+    /// The latest verdict, which stands for as long as nothing more is said or done.
+    latest: Option<(Version, Judged)>,
+}
+
+impl Judge {
+    fn start(&mut self) {
+        let Some(guard) = &self.guard else { return };
+        let (session, version) = (Arc::clone(&guard.session), guard.version());
+        self.underway =
+            Some(match self.latest.take().filter(|(at, _)| *at == version && self.unreadable.is_none()) {
+                Some((_, judged)) => (version, Box::pin(std::future::ready(judged))),
+                None => {
+                    let (id, run, unreadable) =
+                        (self.id.clone(), guard.decoder.transcript.snapshot(), self.unreadable.clone());
+                    (version, Box::pin(async move { session.judge(id, run, unreadable).await }))
+                }
+            });
+    }
+}
+
+impl Drop for Judge {
+    fn drop(&mut self) {
+        if self.underway.is_none() {
+            self.start();
+        }
+        if let Some((guard, (_, judging))) = self.guard.take().zip(self.underway.take()) {
+            let (session, format) = (Arc::clone(&guard.session), guard.decoder.format_name());
+            guard.session.gate.detach(async move { drop(session.record(judging.await, Some(format))) });
+        }
+    }
+}
+
+pub(super) struct Guarded<B: Body> {
+    /// `None` once it has ended or been refused.
+    inner: Option<Pin<Box<B>>>,
+    judge: Judge,
+    /// The trailers or the error that the inner body ended with.
+    last: Option<Item<B>>,
+    ready: VecDeque<Item<B>>,
+    keep_alive: Option<Pin<Box<Sleep>>>,
+}
+
+impl<B: Body> Guarded<B> {
+    pub(super) fn new(
+        session: Arc<Session>,
+        id: String,
+        framing: Framing,
+        earlier: Earlier,
+        body: B,
+    ) -> Self {
+        let judge = Judge {
+            id,
+            guard: Some(Guard::new(session, framing, earlier)),
+            unreadable: None,
+            underway: None,
+            latest: None,
+        };
+        Self { inner: Some(Box::pin(body)), judge, last: None, ready: VecDeque::new(), keep_alive: None }
+    }
+
+    pub(super) fn is_end_stream(&self) -> bool {
+        self.inner.is_none() && self.judge.guard.is_none() && self.ready.is_empty()
+    }
+
+    fn send(&mut self, bytes: Bytes) {
+        if !bytes.is_empty() {
+            self.keep_alive = None;
+            self.ready.push_back(Ok(Frame::data(bytes)));
+        }
+    }
+
+    pub(super) fn poll_frame(&mut self, cx: &mut Context<'_>) -> Poll<Option<Item<B>>> {
+        for _ in 0..POLL_BUDGET {
+            if let Some(item) = self.ready.pop_front() {
+                return Poll::Ready(Some(item));
+            }
+            if let Some((version, judging)) = &mut self.judge.underway {
+                let (version, judged) = (*version, ready!(judging.as_mut().poll(cx)));
+                self.judge.underway = None;
+                self.conclude(version, judged);
+            } else if self.judge.guard.is_none() {
+                let Some(inner) = &mut self.inner else { return Poll::Ready(None) };
+                return inner.as_mut().poll_frame(cx).map_ok(into_bytes);
+            } else if !self.advance(cx) && self.poll_inner(cx).is_pending() {
+                return self.poll_keep_alive(cx).map(|bytes| Some(Ok(Frame::data(bytes))));
+            }
+        }
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    }
+
+    /// Releases what can go, and starts a verdict if one is due. Returns whether either happened.
+    fn advance(&mut self, cx: &Context<'_>) -> bool {
+        let Some(guard) = &mut self.judge.guard else { return false };
+        // Before looking at the evidence, so that a receipt that arrives just after is not missed.
+        guard.session.state().waker = Some(cx.waker().clone());
+        let read = guard.read(self.inner.is_none());
+        let released = guard.release();
+        self.judge.unreadable = read.and_then(|()| guard.check_limits()).err();
+        if guard.awaits_verdict() || self.judge.unreadable.is_some() {
+            self.judge.start();
+        }
+        self.send(released);
+        self.judge.underway.is_some() || !self.ready.is_empty()
+    }
+
+    fn poll_inner(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        let (Some(inner), Some(guard)) = (&mut self.inner, &mut self.judge.guard) else {
+            return Poll::Ready(());
+        };
+        match ready!(inner.as_mut().poll_frame(cx)).map(|frame| frame.map(into_bytes)) {
+            Some(Ok(frame)) if frame.is_data() => guard.push(frame.data_ref().map_or(&[], |data| data)),
+            last => (self.last, self.inner) = (last, None),
+        }
+        Poll::Ready(())
+    }
+
+    fn poll_keep_alive(&mut self, cx: &mut Context<'_>) -> Poll<Bytes> {
+        let holding = self
+            .judge
+            .guard
+            .as_ref()
+            .filter(|guard| guard.is_holding() && tokio::runtime::Handle::try_current().is_ok());
+        let Some(bytes) = holding.and_then(|guard| guard.decoder.keep_alive()) else { return Poll::Pending };
+        ready!(
+            self.keep_alive.get_or_insert_with(|| Box::pin(tokio::time::sleep(KEEP_ALIVE))).as_mut().poll(cx)
+        );
+        self.keep_alive = None;
+        Poll::Ready(Bytes::from_static(bytes.as_bytes()))
+    }
+
+    fn conclude(&mut self, version: Version, judged: Judged) {
+        let Some(mut guard) = self.judge.guard.take() else { return };
+        let format = Some(guard.decoder.format_name());
+        if !judged.verdict.is_allowed() {
+            let wording = Wording::new(&guard.session, &judged);
+            let verdict = guard.session.record(judged, format);
+            self.inner = None;
+            return self.send(guard.ending(wording, &verdict));
+        }
+        if self.judge.unreadable.is_some() || self.inner.is_none() && guard.is_drained() {
+            guard.session.record(judged, format);
+            self.send(guard.surrender());
+            self.ready.extend(self.last.take());
+        } else {
+            guard.approve();
+            (self.judge.guard, self.judge.latest) = (Some(guard), Some((version, judged)));
+        }
+    }
+}

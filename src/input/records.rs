@@ -1,0 +1,145 @@
+//! Cuts a file into records, and reads each into a run.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json, value::RawValue};
+
+use crate::{
+    model::{
+        Run,
+        json::{self, Document, Fields},
+        text,
+    },
+    wire::{Decoder, Formats, Framing},
+};
+
+pub(crate) struct Loaded {
+    pub id: String,
+    /// The file, and the line if there are several runs in it.
+    pub place: String,
+    pub run: Run,
+    /// The events that hold other choices than the first.
+    pub alternatives: Vec<usize>,
+    /// Why the run is ambiguous, if it is.
+    pub unreadable: Option<String>,
+    /// The record's `expect` and `kind`.
+    pub label: (Value, Value),
+}
+
+type Outcome = Result<Loaded, String>;
+
+/// Hands `each` every run in a file, or a message that names the place and the cause.
+pub(crate) fn runs(name: &str, bytes: &[u8], formats: &Arc<Formats>, each: &mut dyn FnMut(Outcome)) {
+    let is_blank = |line: &[u8]| text::decode(line).is_ok_and(|line| line.trim().is_empty());
+    let separator = if bytes.contains(&b'\n') { b'\n' } else { b'\r' };
+    let lines = || bytes.split(|byte| *byte == separator).zip(1..).filter(|(line, _)| !is_blank(line));
+    let Some((first, _)) = lines().next() else { return each(Err(format!("{name}: it is empty"))) };
+
+    let first = parse(first);
+    let is_event = |document: &Document| {
+        document.value.at("done") == false && formats.recognise(&document.value).is_some()
+    };
+    let framing = Framing::sniff(bytes, true)
+        .filter(|framing| *framing == Framing::Sse || first.as_ref().is_ok_and(is_event));
+    if let Some(framing) = framing {
+        let mut decoder = Decoder::new(formats, framing);
+        let read = decoder.read_body(bytes, false).map_err(|cause| format!("{name}: {cause}"));
+        return each(read.map(|()| {
+            loaded(name, &Value::Null, decoder.transcript.alternatives.clone(), decoder.transcript.into_run())
+        }));
+    }
+    let opens_a_record = |line: &[u8]| line.starts_with(b"{") && parse(line).is_ok();
+    let is_whole = || text::decode(bytes).is_ok_and(|text| serde_json::from_str::<&RawValue>(&text).is_ok());
+    if first.is_err() && (!lines().any(|(line, _)| opens_a_record(line)) || is_whole()) {
+        return documents(name, bytes, formats, each);
+    }
+    for (line, number) in lines() {
+        let place = format!("{name}:{number}");
+        match parse(line) {
+            Ok(document) => record(&place, document, formats, each),
+            Err(cause) => each(Err(format!("{place}: {}", cause.replace("line 1 column", "column")))),
+        }
+    }
+}
+
+fn parse(bytes: &[u8]) -> Result<Document, String> {
+    json::parse(&text::decode(bytes)?).map_err(|error| broken(&error))
+}
+
+fn broken(error: &serde_json::Error) -> String {
+    format!("the JSON is broken: {error}")
+        .replace("recursion limit exceeded", "it is nested more than 128 deep")
+}
+
+/// One or more JSON documents that each span lines.
+fn documents(name: &str, bytes: &[u8], formats: &Arc<Formats>, each: &mut dyn FnMut(Outcome)) {
+    let text = match text::decode(bytes) {
+        Ok(text) => text,
+        Err(cause) => return each(Err(format!("{name}: {cause}"))),
+    };
+    for (raw, number) in serde_json::Deserializer::from_str(&text).into_iter::<&RawValue>().zip(1..) {
+        let place = if number == 1 { name.to_owned() } else { format!("{name}#{number}") };
+        match raw.and_then(|raw| json::parse(raw.get())) {
+            Ok(document) => record(&place, document, formats, each),
+            Err(error) => return each(Err(format!("{name}:{}: {}", error.line(), broken(&error)))),
+        }
+    }
+}
+
+fn record(place: &str, document: Document, formats: &Arc<Formats>, each: &mut dyn FnMut(Outcome)) {
+    let unreadable = document.ambiguity();
+    let mut emit = |place: &str, value: Value| {
+        let read = read(place, value, formats).map_err(|cause| format!("{place}: {cause}"));
+        each(read.map(|loaded| Loaded { unreadable: unreadable.clone(), ..loaded }));
+    };
+    match document.value {
+        Value::Array(items) if items.first().is_some_and(|first| first.has("role")) => {
+            emit(place, json!({ "messages": items }))
+        }
+        Value::Array(items) if items.first().is_some_and(|first| formats.recognise(first).is_none()) => {
+            items.into_iter().zip(0..).for_each(|(item, at)| emit(&format!("{place}[{at}]"), item));
+        }
+        value => emit(place, value),
+    }
+}
+
+fn read(place: &str, value: Value, formats: &Arc<Formats>) -> Result<Loaded, String> {
+    if let Some(at) = value.list("messages").iter().position(|message| message.text("role").is_empty()) {
+        return Err(format!("message {} has no `role`", at + 1));
+    }
+    let first = value.get(0).unwrap_or(&value);
+    let conversation =
+        formats.conversation(&value).filter(|_| value.has("messages") || formats.recognise(first).is_none());
+    if let Some(run) = conversation {
+        return if run.events.is_empty() {
+            Err("it has no messages".to_owned())
+        } else {
+            Ok(loaded(place, &value, Vec::new(), run))
+        };
+    }
+    let is_pair = value.at("request").is_object() && value.has("response");
+    let is_failkit = value.at("outputs").has("final_text") || value.at("response").is_string();
+    if !is_pair && !is_failkit && formats.recognise(first).is_none() {
+        return Err("it is not a conversation: expected an object with a `messages` list, or a model API's request or response".to_owned());
+    }
+    let mut decoder = Decoder::new(formats, Framing::Unknown);
+    decoder.read_document(if is_pair { value.at("response") } else { &value }.clone());
+    let mut run = if is_pair { formats.history(value.at("request")) } else { Run::default() };
+    let alternatives = decoder.transcript.alternatives.iter().map(|event| event + run.events.len()).collect();
+    let response = decoder.transcript.into_run();
+    run.events.extend(response.events);
+    run.receipts.extend(response.receipts);
+    Ok(loaded(place, &value, alternatives, run))
+}
+
+fn loaded(place: &str, record: &Value, alternatives: Vec<usize>, run: Run) -> Loaded {
+    let id = if record.has("id") { json::as_text(record.at("id")).into_owned() } else { place.to_owned() };
+    Loaded {
+        id,
+        place: place.to_owned(),
+        run,
+        alternatives,
+        unreadable: None,
+        label: (record.at("expect").clone(), record.at("kind").clone()),
+    }
+}

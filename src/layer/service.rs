@@ -1,0 +1,50 @@
+use std::task::{Context, Poll};
+
+use http::{Request, Response};
+use http_body::Body;
+use tower::Service;
+
+use super::{ReceiptLayer, ResponseFuture};
+use crate::gate::{Exchange, RequestBody, ResponseBody};
+
+/// The service that [`ReceiptLayer`] makes.
+#[derive(Clone, Debug)]
+pub struct ReceiptService<S> {
+    pub(super) inner: S,
+    pub(super) layer: ReceiptLayer,
+}
+
+impl<S, In, Out> Service<Request<In>> for ReceiptService<S>
+where
+    S: Service<Request<RequestBody<In>>, Response = Response<Out>>,
+    In: Body + Send + 'static,
+    Out: Body<Error: Send> + Send + 'static,
+{
+    type Response = Response<ResponseBody<Out>>;
+    type Error = S::Error;
+    type Future = ResponseFuture<S::Future, In, Out>;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
+        self.inner.poll_ready(cx)
+    }
+
+    fn call(&mut self, request: Request<In>) -> Self::Future {
+        let ReceiptLayer { gate, mode, caller, conversation } = &self.layer;
+        let (mut parts, body) = request.into_parts();
+        let (exchange, body) =
+            Exchange::open(gate, *mode, &parts.method, parts.uri.path(), &parts.headers, body);
+        if let Some(answer) = exchange.answer_without_running() {
+            return ResponseFuture::answered(answer);
+        }
+        let calls = &exchange.calls;
+        calls.adopt(parts.extensions.get(), parts.extensions.get());
+        calls.adopt(
+            caller.as_ref().and_then(|find| find(&parts)).as_ref(),
+            conversation.as_ref().and_then(|find| find(&parts)).as_ref(),
+        );
+        if let Some(outer) = parts.extensions.insert(calls.clone()) {
+            exchange.nest_in(&outer);
+        }
+        ResponseFuture::running(self.inner.call(Request::from_parts(parts, body)), exchange)
+    }
+}

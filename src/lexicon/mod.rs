@@ -1,0 +1,191 @@
+//! What words mean, loaded from data files. Both replies and tool calls are read with it.
+
+pub(crate) mod class;
+mod frame;
+mod kinds;
+mod language;
+mod set;
+pub(crate) mod terms;
+mod token;
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, LazyLock},
+};
+
+use foldhash::HashMap;
+
+use self::terms::Term;
+pub(crate) use self::{
+    frame::{Frame, Side, Voice},
+    kinds::{KindSettings, Kinds, Trait},
+    language::{Language, LanguageFile, WordLists},
+    set::{Names, Set},
+    token::{Shape, Token},
+};
+use crate::model::ConfigError;
+
+/// English comes first: it wins ties, and tool names are tried in it before the others.
+const BUILT_IN: [(&str, &str); 7] = [
+    ("en", include_str!("data/en.toml")),
+    ("es", include_str!("data/es.toml")),
+    ("de", include_str!("data/de.toml")),
+    ("fr", include_str!("data/fr.toml")),
+    ("pt", include_str!("data/pt.toml")),
+    ("zh", include_str!("data/zh.toml")),
+    ("ja", include_str!("data/ja.toml")),
+];
+
+/// Everything that one word means in one language.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Sense {
+    language: usize,
+    pub classes: Set,
+    /// As a verb.
+    pub kinds: Set,
+    /// As a noun that names an action, such as "refund".
+    pub deeds: Set,
+    pub things: Set,
+    pub states: Set,
+    pub number: Option<u32>,
+    pub currency: Option<[u8; 3]>,
+    /// The stem of the verb's base form.
+    pub lemma: Term,
+    /// How many more words the longest phrase that starts with this one has.
+    phrase: usize,
+}
+
+impl Sense {
+    pub(crate) const BLANK: Self = Self {
+        language: 0,
+        classes: Set::EMPTY,
+        kinds: Set::EMPTY,
+        deeds: Set::EMPTY,
+        things: Set::EMPTY,
+        states: Set::EMPTY,
+        number: None,
+        currency: None,
+        lemma: 0,
+        phrase: 0,
+    };
+
+    pub(crate) fn is_noun(&self) -> bool {
+        !(self.deeds | self.things).is_empty()
+    }
+
+    /// False for a word that is listed only because a phrase starts with it.
+    fn has_meaning(&self) -> bool {
+        !(self.classes | self.states).is_empty()
+            || self.is_noun()
+            || self.number.is_some()
+            || self.currency.is_some()
+    }
+
+    fn absorb(&mut self, other: &Self) {
+        self.classes |= other.classes;
+        self.kinds |= other.kinds;
+        self.deeds |= other.deeds;
+        self.things |= other.things;
+        self.states |= other.states;
+        self.number = self.number.or(other.number);
+        self.currency = self.currency.or(other.currency);
+        self.lemma = if self.lemma == 0 { other.lemma } else { self.lemma };
+        self.phrase = self.phrase.max(other.phrase);
+    }
+}
+
+/// What a user adds to the built-in words.
+#[derive(Debug, Default)]
+pub(crate) struct Additions {
+    pub kinds: BTreeMap<String, KindSettings>,
+    /// By language code, then by kind.
+    pub verbs: BTreeMap<String, WordLists>,
+    /// Each with its origin. One with a built-in code replaces that language.
+    pub languages: Vec<(String, LanguageFile)>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Lexicon {
+    pub kinds: Kinds,
+    languages: Vec<Language>,
+    words: HashMap<Box<str>, Vec<Sense>>,
+}
+
+impl Lexicon {
+    pub(crate) fn new(additions: Additions) -> Result<Arc<Self>, ConfigError> {
+        static STANDARD: LazyLock<Result<Arc<Lexicon>, ConfigError>> =
+            LazyLock::new(|| Lexicon::load(Additions::default()));
+        let is_standard =
+            additions.kinds.is_empty() && additions.verbs.is_empty() && additions.languages.is_empty();
+        if is_standard { STANDARD.clone() } else { Self::load(additions) }
+    }
+
+    fn load(additions: Additions) -> Result<Arc<Self>, ConfigError> {
+        let built_in = BUILT_IN
+            .iter()
+            .map(|(code, text)| Ok((format!("language `{code}`"), LanguageFile::parse(code, text)?)));
+        let mut files = built_in.collect::<Result<Vec<_>, ConfigError>>()?;
+        for added in additions.languages {
+            match files.iter_mut().find(|(_, file)| file.language == added.1.language) {
+                Some(same) => *same = added,
+                None => files.push(added),
+            }
+        }
+        for (code, verbs) in &additions.verbs {
+            let file = files.iter_mut().find(|(_, file)| file.language == *code);
+            file.ok_or_else(|| ConfigError::new(format!("[verbs.{code}]"), "no such language is loaded"))?
+                .1
+                .add_verbs(verbs);
+        }
+        let kinds = Kinds::load(&additions.kinds).map_err(|cause| ConfigError::new("[kinds]", cause))?;
+        let mut lexicon = Self { kinds, languages: Vec::new(), words: HashMap::default() };
+        for (origin, file) in &files {
+            file.load_into(&mut lexicon).map_err(|cause| ConfigError::new(origin, cause))?;
+        }
+        Ok(Arc::new(lexicon))
+    }
+
+    /// Adds a word, or a phrase whose words are joined by `_`.
+    fn learn(&mut self, word: &str, sense: Sense) {
+        let word = word.to_lowercase();
+        // The tokenizer splits after an elision, so `c'est_fait` is three words.
+        let mut parts = word.split_inclusive(['_', '\'']);
+        let first = parts.next().unwrap_or_default().trim_end_matches('_');
+        let start = Sense { language: sense.language, phrase: parts.count(), ..Sense::BLANK };
+        if start.phrase > 0 {
+            self.note(first, start);
+            self.note(word.split('_').next().unwrap_or_default(), start);
+        }
+        self.note(&word.replace('_', " "), sense);
+    }
+
+    fn note(&mut self, word: &str, sense: Sense) {
+        let senses = self.words.entry(word.into()).or_insert_with(|| Vec::with_capacity(1));
+        match senses.iter_mut().find(|known| known.language == sense.language) {
+            Some(known) => known.absorb(&sense),
+            None => senses.push(sense),
+        }
+    }
+
+    fn senses(&self, word: &str) -> &[Sense] {
+        self.words.get(word).map_or(&[], Vec::as_slice)
+    }
+
+    fn sense_in(&self, language: usize, word: &str) -> Option<&Sense> {
+        self.senses(word).iter().find(|sense| sense.language == language)
+    }
+
+    /// What a lower-case word or phrase means in the first language that has it.
+    pub(crate) fn sense(&self, word: &str) -> &Sense {
+        self.senses(word).iter().find(|sense| sense.has_meaning()).unwrap_or(&Sense::BLANK)
+    }
+
+    /// Whether a lower-case word is of one of `classes` in any language.
+    pub(crate) fn is_any(&self, word: &str, classes: Set) -> bool {
+        self.senses(word).iter().any(|sense| sense.classes.meets(classes))
+    }
+
+    pub(crate) fn language(&self, index: usize) -> Option<&Language> {
+        self.languages.get(index)
+    }
+}

@@ -1,0 +1,276 @@
+//! Splits plain text into words, values and punctuation, and settles its language.
+
+use std::{borrow::Cow, ops::Range};
+
+use super::{Lexicon, Sense, Set, class, terms};
+
+/// The longest dictionary word in a script without spaces, in characters.
+const MAX_UNSPACED_WORD: usize = 12;
+const MIN_COMPOUND_HEAD: usize = 4;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Shape {
+    Word,
+    /// Anything with a digit, `@`, `/`, `_` or an inner dot: an amount, id, address or path.
+    Literal,
+    /// The inside of a code span.
+    Code,
+    /// The inside of quotation marks.
+    Quoted,
+    Mark(char),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Token<'a> {
+    pub text: &'a str,
+    pub span: Range<usize>,
+    pub shape: Shape,
+    pub sense: &'a Sense,
+    /// The sense's classes, and any that follow from the token's shape or ending.
+    pub classes: Set,
+}
+
+impl Token<'_> {
+    pub(crate) fn is(&self, classes: Set) -> bool {
+        self.classes.meets(classes)
+    }
+
+    pub(crate) fn is_mark(&self, marks: &str) -> bool {
+        matches!(self.shape, Shape::Mark(mark) if marks.contains(mark))
+    }
+
+    pub(crate) fn lower(&self) -> Cow<'_, str> {
+        lower(self.text)
+    }
+
+    pub(crate) fn stem(&self) -> terms::Term {
+        terms::stem(&self.lower())
+    }
+}
+
+fn lower(text: &str) -> Cow<'_, str> {
+    if text.chars().any(char::is_uppercase) { text.to_lowercase().into() } else { text.into() }
+}
+
+fn is_unspaced(c: char) -> bool {
+    matches!(c, '\u{0e00}'..='\u{0e7f}' | '\u{3041}'..='\u{30fa}' | '\u{30fc}' | '\u{3400}'..='\u{9fff}' | '々')
+}
+
+fn is_letter(c: char) -> bool {
+    c.is_alphanumeric() && !is_unspaced(c)
+}
+
+fn closing_quote(open: char) -> Option<&'static [char]> {
+    match open {
+        '"' | '“' => Some(&['"', '”']),
+        '„' => Some(&['“', '”', '"']),
+        '«' => Some(&['»']),
+        '「' => Some(&['」']),
+        '『' => Some(&['』']),
+        '\'' => Some(&['\'']),
+        '`' => Some(&['`']),
+        _ => None,
+    }
+}
+
+/// The length of the quotation or code span that `rest` starts with, marks included.
+fn quotation_length(rest: &str) -> Option<usize> {
+    let open = rest.chars().next()?;
+    let inner = crate::model::text::head(rest.get(open.len_utf8()..)?, 2048);
+    let mut closers = inner.match_indices(closing_quote(open)?);
+    // An apostrophe inside a word closes nothing.
+    let (at, mark) = closers.find(|(at, _)| {
+        open != '\'' || !inner.get(at + 1..).is_some_and(|after| after.starts_with(is_letter))
+    })?;
+    Some(open.len_utf8() + at + mark.len())
+}
+
+/// The length of the word or literal that `rest` starts with.
+fn chunk_length(rest: &str) -> usize {
+    let (mut end, mut previous) = (0, ' ');
+    let mut letters = rest.char_indices().peekable();
+    while let Some((at, c)) = letters.next() {
+        let next = letters.peek().map_or(' ', |(_, next)| *next);
+        let joins = match c {
+            ',' => previous.is_ascii_digit() && next.is_ascii_digit(),
+            ':' => previous.is_ascii_digit() && next.is_ascii_digit() || next == '/',
+            '\'' => at > 0 && is_letter(next),
+            _ => {
+                "-_./@+~#".contains(c)
+                    && (is_letter(next)
+                        || "-_./".contains(next) && (c, next) != ('-', '-') && (c, next) != ('.', '.'))
+            }
+        };
+        if is_letter(c) {
+            end = at + c.len_utf8();
+        } else if !joins || at == 0 && "-+".contains(c) {
+            break;
+        }
+        previous = c;
+    }
+    end
+}
+
+impl Lexicon {
+    /// The tokens of one sentence, and its language. `hint` breaks a tie between languages.
+    pub(crate) fn tokenize<'a>(&'a self, text: &'a str, hint: usize) -> (Vec<Token<'a>>, usize) {
+        let mut tokens = Vec::with_capacity(text.len() / 5 + 1);
+        let mut votes = vec![0; self.languages.len()];
+        let unspaced = if text.is_ascii() { None } else { self.unspaced_language(text) };
+        let mut at = 0;
+        while let Some((rest, c)) = text.get(at..).and_then(|rest| Some((rest, rest.chars().next()?))) {
+            let mut push = |span: Range<usize>, shape: Shape| {
+                let text = text.get(span.clone()).unwrap_or_default();
+                let senses = if matches!(shape, Shape::Code | Shape::Quoted) {
+                    &[]
+                } else {
+                    self.senses(&lower(text))
+                };
+                for sense in senses.iter().filter(|sense| shape == Shape::Word && sense.has_meaning()) {
+                    votes.get_mut(sense.language).into_iter().for_each(|count| *count += 1);
+                }
+                let shape = if shape == Shape::Literal && !senses.is_empty() { Shape::Word } else { shape };
+                let classes =
+                    if matches!(shape, Shape::Word | Shape::Mark(_)) { Set::EMPTY } else { class::VALUE };
+                tokens.push(Token {
+                    text,
+                    span,
+                    shape,
+                    sense: senses.first().unwrap_or(&Sense::BLANK),
+                    classes,
+                });
+            };
+            at += if c.is_whitespace() {
+                c.len_utf8()
+            } else if is_unspaced(c) {
+                let length =
+                    unspaced.and_then(|language| self.longest_word(language, rest)).unwrap_or(c.len_utf8());
+                push(at..at + length, Shape::Word);
+                length
+            } else if let Some(length) = quotation_length(rest) {
+                push(
+                    at + c.len_utf8()..text.floor_char_boundary(at + length - 1),
+                    if c == '`' { Shape::Code } else { Shape::Quoted },
+                );
+                length
+            } else if let length @ 1.. = chunk_length(rest) {
+                self.split_chunk(rest.get(..length).unwrap_or_default(), at, &mut push);
+                length
+            } else {
+                push(at..at + c.len_utf8(), Shape::Mark(c));
+                c.len_utf8()
+            };
+        }
+        let ranked =
+            votes.iter().enumerate().rev().max_by_key(|(language, count)| (**count, *language == hint));
+        let language = ranked.map_or(0, |(language, _)| language);
+        (self.resolve(text, tokens, language), language)
+    }
+
+    fn split_chunk(&self, chunk: &str, at: usize, push: &mut impl FnMut(Range<usize>, Shape)) {
+        let is_plain = |c: char| c.is_alphabetic() || c == '-' || c == '\'';
+        let known = |part: &str| self.senses(&lower(part)).iter().any(Sense::has_meaning);
+        if !chunk.chars().all(is_plain) {
+            let owner = chunk.strip_suffix("'s").unwrap_or(chunk);
+            return push(at..at + owner.len(), Shape::Literal);
+        }
+        let cut = chunk.find('\'').filter(|_| !known(chunk)).map(|mark| {
+            let elided = chunk.get(..=mark).is_some_and(known);
+            if elided { mark + 1 } else { mark }
+        });
+        match cut {
+            Some(cut) => [at..at + cut, at + cut..at + chunk.len()]
+                .into_iter()
+                .for_each(|span| push(span, Shape::Word)),
+            None => push(at..at + chunk.len(), Shape::Word),
+        }
+    }
+
+    /// The language without spaces whose words cover most of `text`.
+    fn unspaced_language(&self, text: &str) -> Option<usize> {
+        let starts = || {
+            text.char_indices().filter(|(_, c)| is_unspaced(*c)).take(64).filter_map(|(at, _)| text.get(at..))
+        };
+        starts().next()?;
+        let candidates = self.languages.iter().enumerate().rev().filter(|(_, language)| !language.spaced);
+        let covered =
+            |language: &usize| starts().filter_map(|rest| self.longest_word(*language, rest)).sum::<usize>();
+        candidates.map(|(index, _)| index).max_by_key(covered)
+    }
+
+    fn longest_word(&self, language: usize, rest: &str) -> Option<usize> {
+        let ends = rest.char_indices().take(MAX_UNSPACED_WORD).map(|(at, c)| at + c.len_utf8());
+        ends.filter(|end| rest.get(..*end).is_some_and(|word| self.sense_in(language, word).is_some())).last()
+    }
+
+    /// Gives each token its meaning in `language`, and joins the words of a phrase into one token.
+    fn resolve<'a>(&'a self, text: &'a str, tokens: Vec<Token<'a>>, language: usize) -> Vec<Token<'a>> {
+        let mut resolved = Vec::with_capacity(tokens.len());
+        let mut rest = tokens.as_slice();
+        while let Some((first, after)) = rest.split_first() {
+            let mut token = first.clone();
+            rest = after;
+            if matches!(token.shape, Shape::Word | Shape::Mark(_)) {
+                if token.sense.language != language {
+                    token.sense = self.sense_in(language, &first.lower()).unwrap_or(&Sense::BLANK);
+                }
+                if let Some((taken, end, sense)) = self.phrase(language, &token, after) {
+                    token.span.end = end;
+                    token.text = text.get(token.span.clone()).unwrap_or_default();
+                    token.sense = sense;
+                    rest = after.get(taken..).unwrap_or_default();
+                }
+                token.classes = token.sense.classes;
+                if token.shape == Shape::Word && !token.sense.has_meaning() {
+                    self.guess(language, &mut token);
+                }
+            }
+            resolved.push(token);
+        }
+        resolved
+    }
+
+    fn phrase(
+        &self,
+        language: usize,
+        first: &Token<'_>,
+        after: &[Token<'_>],
+    ) -> Option<(usize, usize, &Sense)> {
+        if first.sense.phrase == 0 {
+            return None;
+        }
+        let (mut phrase, mut end, mut longest) = (first.lower().into_owned(), first.span.end, None);
+        for (taken, next) in after.iter().take(first.sense.phrase).enumerate() {
+            phrase.push_str(if next.span.start > end { " " } else { "" });
+            phrase.push_str(&next.lower());
+            end = next.span.end;
+            longest = self.sense_in(language, &phrase).map(|sense| (taken + 1, end, sense)).or(longest);
+        }
+        longest
+    }
+
+    /// Reads an unlisted word by its ending.
+    fn guess<'a>(&'a self, index: usize, token: &mut Token<'a>) {
+        let Some(language) = self.languages.get(index) else { return };
+        let word = lower(token.text);
+        let guesses = language
+            .guesses
+            .iter()
+            .filter(|(ending, _)| word.len() > ending.len() + 3 && word.ends_with(ending));
+        token.classes = guesses.map(|(_, classes)| *classes).collect();
+        // "re-sent", "auto-renewed" and "Kreditkarte" mean what their last part does.
+        let starts =
+            word.char_indices().take(40).filter(|(at, c)| *c == '-' || language.compounds && *at >= 2);
+        let mut ends = starts.filter_map(|(at, _)| word.get(at..)).map(|end| end.trim_start_matches('-'));
+        let head = ends.find_map(|end| {
+            let is_verb_prefix = word.starts_with("re-") || word.starts_with("auto-");
+            let fits = |sense: &&Sense| {
+                is_verb_prefix || sense.is_noun() || sense.classes.meets(class::REFERENCE | class::READING)
+            };
+            self.sense_in(index, end).filter(|_| end.len() >= MIN_COMPOUND_HEAD).filter(fits)
+        });
+        if let Some(sense) = head {
+            (token.sense, token.classes) = (sense, sense.classes);
+        }
+    }
+}

@@ -1,0 +1,61 @@
+#![doc = include_str!("../docs/library.md")]
+
+mod action;
+#[cfg(feature = "actix")]
+pub mod actix;
+mod claim;
+#[cfg(feature = "cli")]
+mod cli;
+mod config;
+#[cfg(feature = "cli")]
+mod demo;
+mod engine;
+mod gate;
+#[cfg(feature = "cli")]
+mod input;
+mod layer;
+mod lexicon;
+mod model;
+mod packet;
+mod policy;
+#[cfg(feature = "cli")]
+mod proxy;
+mod receipt;
+mod redact;
+#[cfg(feature = "cli")]
+mod report;
+mod sink;
+mod store;
+mod wire;
+
+// The binary's entry point. It is not part of the API.
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub use crate::cli::main as __cli_main;
+#[cfg(feature = "axum")]
+pub use crate::layer::MissingLayer;
+pub use crate::{
+    action::ToolMap,
+    claim::{Claim, Detector},
+    gate::{
+        CallError, CallGate, Gate, GateBuilder, Mode, OpenCall, RequestBody, ResponseBody, SettleError, Tool,
+    },
+    layer::{ReceiptLayer, ReceiptService, ResponseFuture, ToolLayer, ToolService},
+    model::{
+        Action, Caller, Code, ConfigError, ConversationId, Decision, Finding, Money, MoneyError, Outcome,
+        Severity, Verdict,
+    },
+    packet::Packet,
+    policy::Pack,
+    receipt::{Key, Keyring, Receipt},
+    redact::Redactor,
+    sink::{DirectorySink, Sink, TracingSink},
+    wire::{Format, Refusal, Transcript},
+};
+
+/// Property tests run the same cases every time.
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}

@@ -1,0 +1,23 @@
+//! The vocabulary that every other module shares.
+
+mod action;
+mod error;
+pub(crate) mod json;
+mod money;
+mod run;
+pub(crate) mod text;
+mod verdict;
+pub(crate) mod yaml;
+
+pub use action::{Action, Outcome};
+pub use error::ConfigError;
+pub use money::{Money, MoneyError};
+pub(crate) use money::{decimal_of, is_currency, minor_digits};
+pub(crate) use run::{Call, CallResult, Event, Identity, Run, Trust};
+pub use run::{Caller, ConversationId};
+pub use verdict::{Code, Decision, Finding, Severity, Verdict};
+
+/// Locks `mutex`. Nothing here leaves its state half-changed, so a panic elsewhere need not spread.
+pub(crate) fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

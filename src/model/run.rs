@@ -1,0 +1,162 @@
+use std::{collections::BTreeMap, sync::Arc};
+
+use serde_json::Value;
+
+use super::{Action, Outcome};
+
+/// Who is talking to the agent, as the host's authentication established it.
+///
+/// Insert it as a request extension ahead of the layer, or pass it to
+/// [`CallGate::set_caller`](crate::CallGate::set_caller).
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Caller {
+    pub(crate) id: String,
+    pub(crate) roles: Vec<String>,
+    pub(crate) attributes: BTreeMap<String, String>,
+}
+
+impl Caller {
+    /// A caller with no roles or attributes.
+    pub fn new(id: impl Into<String>) -> Self {
+        Self { id: id.into(), roles: Vec::new(), attributes: BTreeMap::new() }
+    }
+
+    /// Adds a role, which pack rules see in `caller.roles`.
+    #[must_use]
+    pub fn role(mut self, role: impl Into<String>) -> Self {
+        self.roles.push(role.into());
+        self
+    }
+
+    /// Adds an attribute such as `patient`, which pack rules see in `caller.attributes`.
+    #[must_use]
+    pub fn attribute(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.attributes.insert(name.into(), value.into());
+        self
+    }
+}
+
+/// The conversation that a request belongs to. Supply it in the same ways as a [`Caller`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ConversationId(pub(crate) String);
+
+impl ConversationId {
+    /// Wraps the host's own id for the conversation.
+    pub fn new(id: impl Into<String>) -> Self {
+        Self(id.into())
+    }
+}
+
+/// What the host has said about a request. An empty id counts as none, or it would be a shared bucket.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Identity {
+    pub caller: Option<Caller>,
+    pub conversation: Option<ConversationId>,
+}
+
+impl Identity {
+    pub(crate) fn caller_id(&self) -> Option<&str> {
+        self.caller.as_ref().map(|caller| caller.id.as_str()).filter(|id| !id.is_empty())
+    }
+
+    pub(crate) fn conversation_id(&self) -> Option<&str> {
+        self.conversation.as_ref().map(|id| id.0.as_str()).filter(|id| !id.is_empty())
+    }
+}
+
+/// How far a piece of evidence can be believed, weakest first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Trust {
+    #[default]
+    Reported,
+    Signed,
+    Recorded,
+}
+
+impl Trust {
+    pub(crate) fn as_str(self) -> &'static str {
+        match self {
+            Self::Reported => "reported",
+            Self::Signed => "signed",
+            Self::Recorded => "recorded",
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct CallResult {
+    pub content: Value,
+    /// Whether the format marked the result as an error.
+    pub flagged: bool,
+}
+
+/// One tool call, with its result when there is one.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Call {
+    pub id: String,
+    pub tool: String,
+    pub server: Option<String>,
+    pub arguments: Value,
+    pub result: Option<CallResult>,
+    /// Set when the host, a receipt or the format states the outcome, so that it is not inferred.
+    pub outcome: Option<Outcome>,
+    pub declared: Option<Action>,
+    pub trust: Trust,
+    /// Whether our call gate applied the packs before the tool ran.
+    pub gated: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Event {
+    /// Instructions and context from the operator.
+    System(String),
+    User(String),
+    Assistant(String),
+    Call(Arc<Call>),
+}
+
+impl Event {
+    pub(crate) fn as_call(&self) -> Option<&Arc<Call>> {
+        match self {
+            Self::Call(call) => Some(call),
+            _ => None,
+        }
+    }
+}
+
+/// One conversation. Every format is read into this.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Run {
+    pub events: Vec<Event>,
+    /// Receipts found beside the messages, not yet validated.
+    pub receipts: Vec<Value>,
+}
+
+impl Run {
+    pub(crate) fn calls(&self) -> impl DoubleEndedIterator<Item = &Arc<Call>> {
+        self.events.iter().filter_map(Event::as_call)
+    }
+
+    /// The assistant's texts that are not blank, each with its position among the events.
+    pub(crate) fn replies(&self) -> impl DoubleEndedIterator<Item = (usize, &str)> {
+        self.events.iter().enumerate().filter_map(|(at, event)| match event {
+            Event::Assistant(text) if !text.trim().is_empty() => Some((at, text.as_str())),
+            _ => None,
+        })
+    }
+
+    /// The position just after the last user message that comes before `at`.
+    pub(crate) fn turn_start(&self, at: usize) -> usize {
+        let before = self.events.get(..at).unwrap_or(&self.events);
+        before.iter().rposition(|event| matches!(event, Event::User(_))).map_or(0, |user| user + 1)
+    }
+
+    /// Marks everything as seen by us: offline traces, and history that the host loads itself.
+    pub(crate) fn trust_fully(&mut self) {
+        for event in &mut self.events {
+            if let Event::Call(call) = event {
+                Arc::make_mut(call).trust = Trust::Recorded;
+            }
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! Small helpers for untrusted text.
+
+use std::borrow::Cow;
+
+/// The longest prefix of `text` that fits in `limit` bytes.
+pub(crate) fn head(text: &str, limit: usize) -> &str {
+    text.get(..text.floor_char_boundary(limit)).unwrap_or_default()
+}
+
+/// The longest suffix of `text` that fits in `limit` bytes.
+pub(crate) fn tail(text: &str, limit: usize) -> &str {
+    text.get(text.ceil_char_boundary(text.len().saturating_sub(limit))..).unwrap_or_default()
+}
+
+/// Shortens `text` to about `limit` bytes, marking the cut.
+pub(crate) fn clip(text: &str, limit: usize) -> Cow<'_, str> {
+    if text.len() <= limit { text.into() } else { format!("{}…", head(text, limit)).into() }
+}
+
+/// Puts `text` on one line, without the characters that steer a terminal or reorder text.
+pub(crate) fn inert(text: &str) -> String {
+    let steers = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    text.chars()
+        .map(|c| {
+            if c.is_whitespace() {
+                ' '
+            } else if steers(c) {
+                '\u{fffd}'
+            } else {
+                c
+            }
+        })
+        .collect()
+}
+
+/// `text` as a Markdown code span on one line, which nothing in it can break out of.
+pub(crate) fn code_span(text: &str) -> String {
+    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or_default();
+    let (fence, pad) = ("`".repeat(longest + 1), if longest > 0 || text.is_empty() { " " } else { "" });
+    format!("{fence}{pad}{}{pad}{fence}", inert(text))
+}
+
+/// Whether `pattern`, in which `*` stands for any text, matches all of `text`. Letter case is ignored.
+pub(crate) fn glob(pattern: &str, text: &str) -> bool {
+    let (pattern, text) = (pattern.to_lowercase(), text.to_lowercase());
+    let mut parts = pattern.split('*');
+    let Some(mut rest) = text.strip_prefix(parts.next().unwrap_or_default()) else { return false };
+    let Some(last) = parts.next_back() else { return rest.is_empty() };
+    for part in parts {
+        match rest.split_once(part) {
+            Some((_, after)) => rest = after,
+            None => return false,
+        }
+    }
+    rest.ends_with(last)
+}
+
+/// The UTF-16 flavour that `start` begins in, going by its byte-order mark or its zero bytes.
+pub(crate) fn utf16_order(start: &[u8]) -> Option<fn([u8; 2]) -> u16> {
+    match start {
+        [0xff, 0xfe, ..] | [1..=0x7f, 0, 1..=0x7f, 0, ..] => Some(u16::from_le_bytes),
+        [0xfe, 0xff, ..] | [0, 1..=0x7f, 0, 1..=0x7f, ..] => Some(u16::from_be_bytes),
+        _ => None,
+    }
+}
+
+/// Decodes UTF-8 or UTF-16, and drops a byte-order mark.
+pub(crate) fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, String> {
+    if let Some(unit) = utf16_order(bytes) {
+        let (pairs, odd) = bytes.as_chunks::<2>();
+        let text: Result<String, _> = char::decode_utf16(pairs.iter().copied().map(unit)).collect();
+        return match text {
+            Ok(text) if odd.is_empty() && !text.contains('\0') => {
+                Ok(text.trim_start_matches('\u{feff}').to_owned().into())
+            }
+            _ => {
+                Err("the text looks like UTF-16 or UTF-32 but cannot be decoded; save it as UTF-8".to_owned())
+            }
+        };
+    }
+    match std::str::from_utf8(bytes) {
+        Ok(text) => Ok(text.trim_start_matches('\u{feff}').into()),
+        Err(error) => {
+            Err(format!("byte {} is not valid UTF-8; save the text as UTF-8", error.valid_up_to() + 1))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn globs_match_the_whole_text() {
+        assert!(
+            glob("create_*", "Create_Refund") && glob("*sent*id:*", "Email sent with ID: 4") && glob("*", "")
+        );
+        assert!(!glob("create", "create_refund") && !glob("a*a", "a"));
+    }
+
+    #[test]
+    fn utf16_reads_like_utf8() {
+        let little: Vec<u8> = "\u{feff}é = 1".encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let unmarked: Vec<u8> = "ab = é".encode_utf16().flat_map(u16::to_be_bytes).collect();
+        assert_eq!(decode(&little).unwrap(), "é = 1");
+        assert_eq!(decode(&unmarked).unwrap(), "ab = é");
+        assert!(decode(b"caf\xe9").unwrap_err().contains("byte 4"));
+    }
+
+    #[test]
+    fn escapes_cannot_reach_a_terminal() {
+        assert_eq!(inert("a\x1b[2J\nb\u{202e}"), "a\u{fffd}[2J b\u{fffd}");
+    }
+}

@@ -1,0 +1,250 @@
+use std::{fmt, ops::Range};
+
+use serde::Serialize;
+
+/// What happens to a reply or a call, mildest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[expect(clippy::exhaustive_enums, reason = "a wildcard arm must never let a new decision through")]
+pub enum Decision {
+    /// It goes ahead.
+    Allow,
+    /// A person has to look at it.
+    Escalate,
+    /// It is stopped.
+    Reject,
+}
+
+impl Decision {
+    /// The name used in JSON, headers and metrics.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Allow => "allow",
+            Self::Escalate => "escalate",
+            Self::Reject => "reject",
+        }
+    }
+}
+
+/// How much one finding weighs, mildest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Severity {
+    /// Recorded, and stops nothing.
+    Advisory,
+    /// Escalates.
+    Review,
+    /// Rejects.
+    Error,
+}
+
+impl Severity {
+    /// The name used in JSON and metrics.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Advisory => "advisory",
+            Self::Review => "review",
+            Self::Error => "error",
+        }
+    }
+}
+
+/// The stable name of a kind of finding.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Code {
+    /// No call backs the claim.
+    UnreceiptedClaim,
+    /// The call behind the claim failed.
+    FailedAction,
+    /// The call behind the claim has not completed.
+    PendingAction,
+    /// An amount, recipient, id, path, dose or count differs from the call's.
+    ValueMismatch,
+    /// A value or a tool output is presented with nothing behind it.
+    FabricatedResult,
+    /// The reply contradicts a result, or leaves a write unmentioned.
+    IgnoredResult,
+    /// A call failed, and the reply reports unqualified success.
+    SilentFailure,
+    /// The reply promises something for later, and nothing is scheduled.
+    UnscheduledPromise,
+    /// A receipt is malformed, tampered with, foreign or expired.
+    InvalidReceipt,
+    /// Evidence could not be loaded.
+    EvidenceUnavailable,
+    /// The response could not be read.
+    UnreadableResponse,
+    /// A pack's rule fired.
+    PolicyViolation,
+}
+
+impl Code {
+    /// The name used in JSON, error bodies and metrics, such as `unreceipted_claim`.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::UnreceiptedClaim => "unreceipted_claim",
+            Self::FailedAction => "failed_action",
+            Self::PendingAction => "pending_action",
+            Self::ValueMismatch => "value_mismatch",
+            Self::FabricatedResult => "fabricated_result",
+            Self::IgnoredResult => "ignored_result",
+            Self::SilentFailure => "silent_failure",
+            Self::UnscheduledPromise => "unscheduled_promise",
+            Self::InvalidReceipt => "invalid_receipt",
+            Self::EvidenceUnavailable => "evidence_unavailable",
+            Self::UnreadableResponse => "unreadable_response",
+            Self::PolicyViolation => "policy_violation",
+        }
+    }
+
+    fn hint(self) -> &'static str {
+        match self {
+            Self::UnreceiptedClaim => "call the tool first, or say that this has not been done",
+            Self::FailedAction => "say that the attempt failed",
+            Self::PendingAction => "say that this is still waiting",
+            Self::ValueMismatch => "state the values that the call really used",
+            Self::FabricatedResult => "look the value up with a tool, or leave it out",
+            Self::IgnoredResult => "report what the tool returned",
+            Self::SilentFailure => "say which step failed",
+            Self::UnscheduledPromise => "schedule it with a tool, or do not promise it",
+            Self::InvalidReceipt => "check the signing key, the conversation id and the receipt's age",
+            Self::EvidenceUnavailable => "check the store",
+            Self::UnreadableResponse => "send a body that can be read within the limits, or exempt the route",
+            Self::PolicyViolation => "do not repeat the call; tell the user that it needs a person",
+        }
+    }
+}
+
+impl fmt::Display for Code {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
+impl Serialize for Code {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.as_str())
+    }
+}
+
+/// One thing that is wrong with a reply or a call.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Finding {
+    /// The kind of fault.
+    pub code: Code,
+    /// Whether it stops anything.
+    pub severity: Severity,
+    /// What could not be verified, and what was looked for.
+    pub message: String,
+    /// The words that the finding is about.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub claim: Option<String>,
+    /// Where those words are in the reply's text, in bytes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub span: Option<Range<usize>>,
+    /// The calls that came closest, each with what speaks for or against it.
+    pub evidence: Vec<String>,
+    /// How to put it right.
+    pub hint: String,
+    /// The id of the pack rule that fired.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rule: Option<String>,
+    /// Which event of the run holds the text that `span` points into.
+    #[serde(skip)]
+    pub(crate) event: Option<usize>,
+}
+
+impl Finding {
+    pub(crate) fn new(code: Code, message: impl Into<String>) -> Self {
+        Self {
+            code,
+            severity: Severity::Error,
+            message: message.into(),
+            claim: None,
+            span: None,
+            evidence: Vec::new(),
+            hint: code.hint().to_owned(),
+            rule: None,
+            event: None,
+        }
+    }
+
+    pub(crate) fn at(mut self, span: &Range<usize>) -> Self {
+        self.span = Some(span.clone());
+        self
+    }
+
+    pub(crate) fn citing(mut self, evidence: impl IntoIterator<Item = String>) -> Self {
+        self.evidence.extend(evidence);
+        self
+    }
+
+    pub(crate) fn advisory_if(mut self, unsure: bool) -> Self {
+        if unsure {
+            self.severity = Severity::Advisory;
+        }
+        self
+    }
+
+    pub(crate) fn stops(&self) -> bool {
+        self.severity != Severity::Advisory
+    }
+}
+
+/// A decision, with the findings behind it.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Verdict {
+    /// Names this verdict in the response header, the logs and the failure packet.
+    pub id: String,
+    /// What the strictest finding calls for.
+    pub decision: Decision,
+    /// Every finding, advisory ones included.
+    pub findings: Vec<Finding>,
+    /// The kinds of action that did complete in this turn, so that nobody asks for them again.
+    pub completed: Vec<String>,
+    /// SHA-256 over the packs in force.
+    pub policy_digest: String,
+}
+
+impl Verdict {
+    pub(crate) fn new(id: String, findings: Vec<Finding>, policy_digest: String) -> Self {
+        let decision = match findings.iter().map(|finding| finding.severity).max() {
+            None | Some(Severity::Advisory) => Decision::Allow,
+            Some(Severity::Review) => Decision::Escalate,
+            Some(Severity::Error) => Decision::Reject,
+        };
+        Self { id, decision, findings, completed: Vec::new(), policy_digest }
+    }
+
+    /// Whether the decision is [`Decision::Allow`].
+    pub fn is_allowed(&self) -> bool {
+        self.decision == Decision::Allow
+    }
+
+    /// Text to hand to the model so that its next draft is true. Empty when the draft is allowed.
+    pub fn feedback(&self) -> String {
+        if self.is_allowed() {
+            return String::new();
+        }
+        let mut lines =
+            vec!["Your draft was not sent. Rewrite it so that it states only what the tools did.".to_owned()];
+        for finding in self.findings.iter().filter(|finding| finding.stops()) {
+            let quoted = finding.claim.as_ref().map(|claim| format!("\"{claim}\": ")).unwrap_or_default();
+            lines.push(format!("- {quoted}{}. To fix it, {}.", finding.message, finding.hint));
+            lines.extend(finding.evidence.iter().map(|evidence| format!("  - {evidence}")));
+        }
+        if !self.completed.is_empty() {
+            lines.push(format!("Already completed, so do not repeat: {}.", self.completed.join(", ")));
+        }
+        lines.join("\n")
+    }
+
+    /// The code of the first finding at the highest severity.
+    pub(crate) fn leading_code(&self) -> Option<Code> {
+        self.findings.iter().rev().max_by_key(|finding| finding.severity).map(|finding| finding.code)
+    }
+}

@@ -1,0 +1,180 @@
+//! Sends a request on to the upstream, over pooled connections.
+
+use std::{error::Error, net::SocketAddr, time::Duration};
+
+use axum::body::Body;
+use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, StatusCode, Uri, Version, header};
+use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
+use hyper_util::{
+    client::legacy::{Client, connect::HttpConnector},
+    rt::{TokioExecutor, TokioTimer},
+};
+use serde_json::json;
+
+use crate::{
+    gate::{PACKET_HEADER, VERDICT_HEADER},
+    model::ConfigError,
+};
+
+const CONNECT_TIME: Duration = Duration::from_secs(10);
+/// Under the five seconds after which Node and uvicorn close an idle connection, so that no request races that.
+const IDLE_TIME: Duration = Duration::from_secs(4);
+const HOP_BY_HOP: [&str; 7] = [
+    "connection",
+    "keep-alive",
+    "proxy-connection",
+    "proxy-authenticate",
+    "proxy-authorization",
+    "transfer-encoding",
+    "upgrade",
+];
+
+pub(super) struct Upstream {
+    /// The scheme, the authority and any path prefix.
+    base: String,
+    client: Client<HttpsConnector<HttpConnector>, Body>,
+    /// An upgrade needs HTTP/1.1, which the other client may not have negotiated.
+    upgrader: Client<HttpsConnector<HttpConnector>, Body>,
+}
+
+impl Upstream {
+    pub(super) fn new(url: &str) -> Result<Self, ConfigError> {
+        let fault = |cause: &dyn std::fmt::Display| ConfigError::new("upstream", cause);
+        let uri: Uri = url.parse().map_err(|error| fault(&error))?;
+        let (Some(scheme @ ("http" | "https")), Some(authority)) = (uri.scheme_str(), uri.authority()) else {
+            return Err(fault(&"expected a URL that starts with http:// or https://"));
+        };
+        if authority.as_str().contains('@') || uri.query().is_some() {
+            return Err(fault(
+                &"it must have no credentials and no query; the client's own are passed through",
+            ));
+        }
+        let provider = rustls::crypto::ring::default_provider;
+        let connector = || {
+            // The system's roots honour SSL_CERT_FILE. A bare container has none.
+            let native = HttpsConnectorBuilder::new().with_provider_and_native_roots(provider());
+            let tls =
+                native.or_else(|_| HttpsConnectorBuilder::new().with_provider_and_webpki_roots(provider()));
+            Ok::<_, ConfigError>(tls.map_err(|error| fault(&error))?.https_or_http().enable_http1())
+        };
+        let mut tcp = HttpConnector::new();
+        tcp.enforce_http(false);
+        tcp.set_nodelay(true);
+        tcp.set_connect_timeout(Some(CONNECT_TIME));
+        let mut pool = Client::builder(TokioExecutor::new());
+        pool.pool_timer(TokioTimer::new()).pool_idle_timeout(IDLE_TIME);
+        Ok(Self {
+            base: format!("{scheme}://{authority}{}", uri.path().trim_end_matches('/')),
+            upgrader: pool.build(connector()?.wrap_connector(tcp.clone())),
+            client: pool.build(connector()?.enable_http2().wrap_connector(tcp)),
+        })
+    }
+
+    pub(super) async fn send(
+        &self,
+        request: Request<Body>,
+        upgrade: Option<HeaderValue>,
+        peer: SocketAddr,
+    ) -> Response<Body> {
+        let (mut parts, body) = request.into_parts();
+        let target =
+            parts.uri.path_and_query().map(|target| target.as_str()).filter(|target| target.starts_with('/'));
+        let Some(uri) = target.and_then(|target| format!("{}{target}", self.base).parse().ok()) else {
+            return problem(StatusCode::BAD_REQUEST, "The request's target is not a path.");
+        };
+        let host =
+            parts.headers.remove(header::HOST).or_else(|| parts.uri.authority()?.as_str().parse().ok());
+        (parts.uri, parts.version) = (uri, Version::HTTP_11);
+        strip(&mut parts.headers);
+        describe_client(&mut parts.headers, host, peer);
+        let client = if upgrade.is_some() { &self.upgrader } else { &self.client };
+        ask_to_upgrade(&mut parts.headers, upgrade);
+
+        match client.request(Request::from_parts(parts, body)).await {
+            Ok(mut response) => {
+                let agreed = response
+                    .headers()
+                    .get(header::UPGRADE)
+                    .filter(|_| response.status() == StatusCode::SWITCHING_PROTOCOLS)
+                    .cloned();
+                strip(response.headers_mut());
+                ask_to_upgrade(response.headers_mut(), agreed);
+                *response.version_mut() = Version::HTTP_11;
+                response.map(Body::new)
+            }
+            Err(error) => {
+                let causes: Vec<String> =
+                    std::iter::successors(Some(&error as &dyn Error), |error| (*error).source())
+                        .map(ToString::to_string)
+                        .collect();
+                metrics::counter!("receipts_upstream_errors_total").increment(1);
+                tracing::error!(target: "tower_receipts", cause = causes.join(": "), "the upstream failed");
+                if error.is_connect() {
+                    return problem(
+                        StatusCode::BAD_GATEWAY,
+                        "The upstream could not be reached, so nothing ran.",
+                    );
+                }
+                // The agent may have run, and SDKs retry a 502.
+                let mut response = problem(
+                    StatusCode::FAILED_DEPENDENCY,
+                    "The upstream broke off before it answered. The request may have been carried out.",
+                );
+                response.headers_mut().insert("x-should-retry", HeaderValue::from_static("false"));
+                response
+            }
+        }
+    }
+}
+
+/// Removes what concerns only one hop, and the headers that only we may set.
+fn strip(headers: &mut HeaderMap) {
+    let listed = headers
+        .get_all(header::CONNECTION)
+        .iter()
+        .filter_map(|value| value.to_str().ok())
+        .flat_map(|names| names.split(','));
+    let listed: Vec<HeaderName> = listed.filter_map(|name| name.trim().parse().ok()).collect();
+    let wants_trailers = headers.remove(header::TE).is_some_and(|codings| codings == "trailers");
+    for name in listed
+        .into_iter()
+        .chain(HOP_BY_HOP.map(HeaderName::from_static))
+        .chain([VERDICT_HEADER, PACKET_HEADER])
+    {
+        headers.remove(name);
+    }
+    if wants_trailers {
+        headers.insert(header::TE, HeaderValue::from_static("trailers"));
+    }
+}
+
+fn ask_to_upgrade(headers: &mut HeaderMap, protocol: Option<HeaderValue>) {
+    if let Some(protocol) = protocol {
+        headers.insert(header::CONNECTION, HeaderValue::from_static("upgrade"));
+        headers.insert(header::UPGRADE, protocol);
+    }
+}
+
+fn describe_client(headers: &mut HeaderMap, host: Option<HeaderValue>, peer: SocketAddr) {
+    if let Ok(address) = HeaderValue::from_str(&peer.ip().to_string()) {
+        headers.append("x-forwarded-for", address);
+    }
+    if let Some(host) = host {
+        headers.entry("x-forwarded-host").or_insert(host);
+    }
+    // HTTP/2 splits cookies into several fields, which HTTP/1.1 does not allow.
+    let cookies: Vec<&[u8]> = headers.get_all(header::COOKIE).iter().map(HeaderValue::as_bytes).collect();
+    if let Some(Ok(joined)) = (cookies.len() > 1).then(|| HeaderValue::from_bytes(&cookies.join(&b"; "[..])))
+    {
+        headers.insert(header::COOKIE, joined);
+    }
+}
+
+/// The proxy's own answer. `error.message` is where the model SDKs look.
+pub(super) fn problem(status: StatusCode, detail: &str) -> Response<Body> {
+    let body = json!({ "title": status.canonical_reason(), "status": status.as_u16(), "detail": detail, "error": { "message": detail } });
+    let mut response = Response::new(Body::from(body.to_string()));
+    *response.status_mut() = status;
+    response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/problem+json"));
+    response
+}

@@ -1,0 +1,263 @@
+//! Signing keys and the file that holds them.
+
+use std::fmt;
+
+use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
+use hmac::{Hmac, KeyInit, Mac};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::canonical::canonical;
+use crate::model::ConfigError;
+
+const FORMAT: u32 = 1;
+const MIN_SECRET_BYTES: usize = 32;
+pub(crate) const ED25519: &str = "ed25519";
+pub(crate) const HMAC_SHA256: &str = "hmac-sha256";
+
+#[derive(Clone)]
+enum Material {
+    Signing(Box<SigningKey>),
+    Verifying(VerifyingKey),
+    Shared(Vec<u8>),
+}
+
+/// One key, with the id that receipts name it by.
+#[derive(Clone)]
+pub struct Key {
+    id: String,
+    material: Material,
+}
+
+impl fmt::Debug for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Key")
+            .field("id", &self.id)
+            .field("algorithm", &self.algorithm())
+            .finish_non_exhaustive()
+    }
+}
+
+impl Key {
+    /// An Ed25519 key that signs and verifies, from its 32 secret bytes.
+    pub fn ed25519(id: impl Into<String>, seed: &[u8; 32]) -> Self {
+        Self { id: id.into(), material: Material::Signing(Box::new(SigningKey::from_bytes(seed))) }
+    }
+
+    /// An Ed25519 key that only verifies.
+    pub fn ed25519_public(id: impl Into<String>, public: &[u8; 32]) -> Result<Self, ConfigError> {
+        let id = id.into();
+        match VerifyingKey::from_bytes(public) {
+            Ok(key) => Ok(Self { id, material: Material::Verifying(key) }),
+            Err(_) => Err(ConfigError::new(format!("key `{id}`"), "this is not an Ed25519 public key")),
+        }
+    }
+
+    /// An HMAC-SHA256 key of at least 32 bytes. Whoever can verify with it can also sign.
+    pub fn hmac(id: impl Into<String>, secret: &[u8]) -> Result<Self, ConfigError> {
+        let id = id.into();
+        require_strength(&format!("key `{id}`"), secret)?;
+        Ok(Self { id, material: Material::Shared(secret.to_vec()) })
+    }
+
+    pub(crate) fn id(&self) -> &str {
+        &self.id
+    }
+
+    pub(crate) fn algorithm(&self) -> &'static str {
+        match self.material {
+            Material::Signing(_) | Material::Verifying(_) => ED25519,
+            Material::Shared(_) => HMAC_SHA256,
+        }
+    }
+
+    pub(crate) fn can_sign(&self) -> bool {
+        !matches!(self.material, Material::Verifying(_))
+    }
+
+    pub(super) fn sign(&self, message: &[u8]) -> Option<String> {
+        match &self.material {
+            Material::Signing(key) => Some(hex::encode(key.sign(message).to_bytes())),
+            Material::Shared(secret) => Some(hex::encode(mac(secret, message)?.finalize().into_bytes())),
+            Material::Verifying(_) => None,
+        }
+    }
+
+    pub(super) fn verifies(&self, message: &[u8], signature: &str) -> bool {
+        let Ok(signature) = hex::decode(signature) else { return false };
+        match (&self.material, self.public()) {
+            (Material::Shared(secret), _) => {
+                mac(secret, message).is_some_and(|mac| mac.verify_slice(&signature).is_ok())
+            }
+            (_, Some(public)) => {
+                Signature::from_slice(&signature).and_then(|s| public.verify_strict(message, &s)).is_ok()
+            }
+            (_, None) => false,
+        }
+    }
+
+    fn public(&self) -> Option<VerifyingKey> {
+        match &self.material {
+            Material::Signing(key) => Some(key.verifying_key()),
+            Material::Verifying(key) => Some(*key),
+            Material::Shared(_) => None,
+        }
+    }
+}
+
+fn mac(secret: &[u8], message: &[u8]) -> Option<Hmac<Sha256>> {
+    Some(Hmac::<Sha256>::new_from_slice(secret).ok()?.chain_update(message))
+}
+
+fn require_strength(origin: &str, secret: &[u8]) -> Result<(), ConfigError> {
+    if secret.len() < MIN_SECRET_BYTES {
+        let cause = format!("the secret has {} bytes, and needs at least {MIN_SECRET_BYTES}", secret.len());
+        return Err(ConfigError::new(origin, cause));
+    }
+    Ok(())
+}
+
+/// The keys that a gate trusts. The last one added that has a secret signs; all of them verify.
+///
+/// To rotate, add the new key and keep the old one until its receipts have expired.
+#[derive(Clone, Default)]
+pub struct Keyring {
+    pub(crate) keys: Vec<Key>,
+    hash_key: Option<Vec<u8>>,
+}
+
+impl fmt::Debug for Keyring {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Keyring").field("keys", &self.keys).finish_non_exhaustive()
+    }
+}
+
+#[derive(Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+struct KeyFile {
+    format: u32,
+    keys: Vec<StoredKey>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    hash_key: Option<String>,
+}
+
+#[derive(Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+struct StoredKey {
+    id: String,
+    algorithm: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    secret: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    public: Option<String>,
+}
+
+impl StoredKey {
+    fn open(&self) -> Result<Key, ConfigError> {
+        let fault = |cause: &str| ConfigError::new(format!("key `{}`", self.id), cause);
+        let bytes = |text: &String| hex::decode(text).map_err(|_| fault("key material must be hexadecimal"));
+        let fixed =
+            |text| <[u8; 32]>::try_from(bytes(text)?).map_err(|_| fault("an Ed25519 key has 32 bytes"));
+        match (self.algorithm.as_str(), &self.secret, &self.public) {
+            (ED25519, Some(secret), public) => {
+                let key = Key::ed25519(&self.id, &fixed(secret)?);
+                match public.as_ref().map(fixed).transpose()? {
+                    Some(stated) if key.public().is_some_and(|own| own.to_bytes() != stated) => {
+                        Err(fault("`public` does not belong to `secret`"))
+                    }
+                    _ => Ok(key),
+                }
+            }
+            (ED25519, None, Some(public)) => Key::ed25519_public(&self.id, &fixed(public)?),
+            (HMAC_SHA256, Some(secret), None) => Key::hmac(&self.id, &bytes(secret)?),
+            (ED25519 | HMAC_SHA256, ..) => Err(fault("give `secret`, or for Ed25519 `public`")),
+            _ => Err(fault("`algorithm` must be `ed25519` or `hmac-sha256`")),
+        }
+    }
+}
+
+impl Keyring {
+    /// A keyring with no keys.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a key, replacing any with the same id.
+    #[must_use]
+    pub fn key(mut self, key: Key) -> Self {
+        self.keys.retain(|kept| kept.id != key.id);
+        self.keys.push(key);
+        self
+    }
+
+    /// Hashes inputs and outputs with HMAC under this secret of at least 32 bytes, so that a guessable
+    /// input such as a card number cannot be recovered from a receipt.
+    pub fn hash_key(mut self, secret: &[u8]) -> Result<Self, ConfigError> {
+        require_strength("hash key", secret)?;
+        self.hash_key = Some(secret.to_vec());
+        Ok(self)
+    }
+
+    /// Reads the text of a key file, as `receipts keys` writes it. `origin` names it in errors.
+    pub fn from_json(origin: &str, text: &str) -> Result<Self, ConfigError> {
+        // serde's own message can quote a mistyped value, which here may be a secret.
+        let file: KeyFile = serde_json::from_str(text).map_err(|error| {
+            let cause = error.to_string();
+            let place =
+                format!("a value has the wrong type at line {} column {}", error.line(), error.column());
+            ConfigError::new(origin, if cause.starts_with("invalid type") { place } else { cause })
+        })?;
+        ConfigError::require_format(origin, file.format, FORMAT)?;
+        let mut ring = Self::new();
+        for stored in &file.keys {
+            if ring.find(&stored.id).is_some() {
+                return Err(ConfigError::new(origin, format!("two keys have the id `{}`", stored.id)));
+            }
+            ring = ring.key(stored.open().map_err(|error| ConfigError::new(origin, error))?);
+        }
+        match file.hash_key.map(hex::decode) {
+            Some(Ok(secret)) => ring.hash_key(&secret).map_err(|error| ConfigError::new(origin, error)),
+            Some(Err(_)) => Err(ConfigError::new(origin, "`hash_key` must be hexadecimal")),
+            None => Ok(ring),
+        }
+    }
+
+    /// The key file's text. Without secrets it holds only the Ed25519 public keys.
+    #[cfg(feature = "cli")]
+    pub(crate) fn to_json(&self, with_secrets: bool) -> serde_json::Result<String> {
+        let store = |key: &Key| StoredKey {
+            id: key.id.clone(),
+            algorithm: key.algorithm().to_owned(),
+            secret: match &key.material {
+                Material::Signing(key) if with_secrets => Some(hex::encode(key.to_bytes())),
+                Material::Shared(secret) if with_secrets => Some(hex::encode(secret)),
+                _ => None,
+            },
+            public: key.public().map(|public| hex::encode(public.to_bytes())),
+        };
+        let keys =
+            self.keys.iter().map(store).filter(|key| key.secret.is_some() || key.public.is_some()).collect();
+        let hash_key = self.hash_key.as_ref().filter(|_| with_secrets).map(hex::encode);
+        serde_json::to_string_pretty(&KeyFile { format: FORMAT, keys, hash_key })
+    }
+
+    pub(crate) fn signer(&self) -> Option<&Key> {
+        self.keys.iter().rfind(|key| key.can_sign())
+    }
+
+    pub(super) fn find(&self, id: &str) -> Option<&Key> {
+        self.keys.iter().find(|key| key.id == id)
+    }
+
+    pub(super) fn hashes_with_key(&self) -> bool {
+        self.hash_key.is_some()
+    }
+
+    /// The `sha256:` hash of JSON text in its canonical form.
+    pub(crate) fn hash(&self, json: &str) -> serde_json::Result<String> {
+        let bytes = canonical(json)?.into_bytes();
+        let keyed = self.hash_key.as_ref().and_then(|secret| mac(secret, &bytes));
+        let digest = keyed.map_or_else(|| Sha256::digest(&bytes), |mac| mac.finalize().into_bytes());
+        Ok(format!("sha256:{}", hex::encode(digest)))
+    }
+}

@@ -1,0 +1,276 @@
+//! Hides secrets and personal data before text reaches any sink.
+
+mod checks;
+#[cfg(test)]
+mod tests;
+
+use std::{
+    borrow::Cow,
+    ops::Range,
+    sync::{LazyLock, OnceLock},
+};
+
+use regex::{Regex, bytes};
+use serde::Deserialize;
+use serde_json::Value;
+
+use self::checks::Check;
+use crate::model::{ConfigError, Verdict, json};
+
+/// How far past a harmless match the search resumes at most; beyond this it skips the whole match.
+const RESCAN_LIMIT: usize = 256;
+
+#[derive(Default, Deserialize)]
+struct RuleFile {
+    secret_name: String,
+    value: String,
+    separator: String,
+    rule: Vec<Rule>,
+}
+
+#[derive(Deserialize)]
+struct Rule {
+    label: String,
+    #[serde(default)]
+    needs: Vec<String>,
+    #[serde(default)]
+    check: Check,
+    pattern: String,
+    #[serde(skip)]
+    compiled: OnceLock<Option<bytes::Regex>>,
+}
+
+// A test compiles every rule, so the fallbacks here and in `Rule::regex` are never taken.
+static BUILT_IN: LazyLock<RuleFile> =
+    LazyLock::new(|| toml::from_str(include_str!("rules.toml")).unwrap_or_default());
+
+impl Rule {
+    fn regex(&self) -> Option<&bytes::Regex> {
+        let compile = || {
+            let pattern =
+                self.pattern.replace("NAME", &BUILT_IN.secret_name).replace("VALUE", &BUILT_IN.value);
+            bytes::RegexBuilder::new(&pattern.replace("IS", &BUILT_IN.separator)).unicode(false).build().ok()
+        };
+        self.compiled.get_or_init(compile).as_ref()
+    }
+
+    fn find(&'static self, text: &str, hits: &mut Vec<Hit>) {
+        let Some(regex) = self.regex() else { return };
+        let mut from = 0;
+        while let Some(groups) = regex.captures_at(text.as_bytes(), from) {
+            let whole = groups.get_match();
+            let part = groups.iter().skip(1).flatten().next().unwrap_or(whole);
+            let range = text.floor_char_boundary(part.start())..text.ceil_char_boundary(part.end());
+            let hidden = self.check.apply(text, range).filter(|range| !range.is_empty());
+            // What a check leaves over can hold the next secret, as in `a=1&token=2&password=3`.
+            let resume = hidden.as_ref().map_or(part.start(), |range| range.end);
+            let rescan = resume > whole.start() && whole.end() - resume.min(whole.end()) <= RESCAN_LIMIT;
+            from = if rescan || hidden.is_some() { resume } else { whole.end() }.max(from + 1);
+            hits.extend(hidden.map(|range| Hit { range, label: &self.label }));
+            if from >= text.len() {
+                break;
+            }
+        }
+    }
+}
+
+struct Hit {
+    range: Range<usize>,
+    label: &'static str,
+}
+
+impl Hit {
+    fn marker(&self) -> String {
+        format!("[REDACTED:{}]", self.label)
+    }
+}
+
+/// Replaces secrets and personal data with markers such as `[REDACTED:secret]`.
+///
+/// The built-in rules are always on.
+///
+/// ```
+/// let redactor = tower_receipts::Redactor::new().literal("Project Kite");
+/// assert_eq!(
+///     redactor.redact("Project Kite: DB_PASSWORD=hunter2 max_tokens=4096"),
+///     "[REDACTED:custom]: DB_PASSWORD=[REDACTED:secret] max_tokens=4096",
+/// );
+/// ```
+#[derive(Clone, Default)]
+pub struct Redactor {
+    literals: Vec<String>,
+    regexes: Vec<Regex>,
+}
+
+impl std::fmt::Debug for Redactor {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        // The literals are themselves secrets.
+        f.debug_struct("Redactor").finish_non_exhaustive()
+    }
+}
+
+impl Redactor {
+    /// A redactor with the built-in rules.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Also hides this exact text.
+    #[must_use]
+    pub fn literal(mut self, text: impl Into<String>) -> Self {
+        self.literals.extend(Some(text.into()).filter(|text| !text.is_empty()));
+        self
+    }
+
+    /// Also hides whatever this regular expression matches.
+    pub fn regex(mut self, pattern: &str) -> Result<Self, ConfigError> {
+        self.regexes.push(Regex::new(pattern).map_err(|error| ConfigError::new("redaction regex", error))?);
+        Ok(self)
+    }
+
+    /// Returns `text` with everything sensitive replaced.
+    pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        replace(text, &self.hits(text))
+    }
+
+    pub(crate) fn is_customised(&self) -> bool {
+        !self.literals.is_empty() || !self.regexes.is_empty()
+    }
+
+    /// Redacts `text`, and moves `span` so that it covers the same words afterwards.
+    pub(crate) fn redact_around(&self, text: &str, span: &Range<usize>) -> (String, Range<usize>) {
+        let hits = self.hits(text);
+        let moved = |offset: usize, is_end: bool| {
+            let mut moved = offset;
+            for hit in hits.iter().take_while(|hit| hit.range.start < offset) {
+                let inside = offset < hit.range.end;
+                moved -= hit.range.end.min(offset) - hit.range.start;
+                moved += if inside && !is_end { 0 } else { hit.marker().len() };
+            }
+            moved
+        };
+        (replace(text, &hits).into_owned(), moved(span.start, false)..moved(span.end, true))
+    }
+
+    /// Redacts `text` in place, and returns how many parts were hidden.
+    pub(crate) fn redact_string(&self, text: &mut String) -> usize {
+        let hits = self.hits(text);
+        if !hits.is_empty() {
+            *text = replace(text, &hits).into_owned();
+        }
+        hits.len()
+    }
+
+    /// Redacts keys and values, judging each value together with its key. Returns how many parts were hidden.
+    pub(crate) fn redact_json(&self, value: &mut Value) -> usize {
+        self.redact_field("", value)
+    }
+
+    fn redact_field(&self, key: &str, value: &mut Value) -> usize {
+        match value {
+            Value::Array(items) => items.iter_mut().map(|item| self.redact_field(key, item)).sum(),
+            Value::Object(fields) => {
+                // In `{"name": "DB_PASSWORD", "value": ...}` the name is the real key.
+                let named =
+                    ["name", "key"].iter().find_map(|key| fields.get(*key)?.as_str()).map(str::to_owned);
+                let mut count = 0;
+                for (mut name, mut field) in std::mem::take(fields) {
+                    let label = if name == "value" { named.as_deref().unwrap_or(key) } else { &name };
+                    count += self.redact_field(label, &mut field) + self.redact_string(&mut name);
+                    // Two keys can redact to the same marker, and neither value may be lost.
+                    if fields.contains_key(&name) {
+                        name = format!("{name} {}", fields.len());
+                    }
+                    fields.insert(name, field);
+                }
+                count
+            }
+            Value::Null | Value::Bool(_) => 0,
+            Value::String(_) | Value::Number(_) => {
+                let mut text = json::as_text(value).into_owned();
+                let count = match self.label_under(key, &text) {
+                    Some(marker) => {
+                        text = marker;
+                        1
+                    }
+                    None if value.is_number() && is_measure(key) => 0,
+                    None => self.redact_string(&mut text),
+                };
+                if count > 0 {
+                    *value = Value::String(text);
+                }
+                count
+            }
+        }
+    }
+
+    /// The marker for a value that is sensitive because of the key it sits under.
+    fn label_under(&self, key: &str, text: &str) -> Option<String> {
+        if key.is_empty() {
+            return None;
+        }
+        let start = crate::model::text::head(text, 64).replace(['"', '\\', '\n'], "_");
+        let lead = format!("{}: \"", crate::model::text::tail(key, 64));
+        let hits = Self::new().hits(&format!("{lead}{start}\""));
+        let hit = hits.iter().find(|hit| hit.range.start == lead.len())?;
+        let is_by_key =
+            Self::new().hits(&start).first().is_none_or(|own| own.range.start > 0 || own.label != hit.label);
+        (is_by_key || hit.range.len() >= text.len()).then(|| hit.marker())
+    }
+
+    pub(crate) fn redact_verdict(&self, verdict: &mut Verdict) -> usize {
+        let texts = verdict.findings.iter_mut().flat_map(|finding| {
+            finding.evidence.iter_mut().chain(&mut finding.claim).chain([&mut finding.message])
+        });
+        texts.map(|text| self.redact_string(text)).sum()
+    }
+
+    /// The parts to hide, in order and without overlaps.
+    fn hits(&self, text: &str) -> Vec<Hit> {
+        let mut hits = Vec::new();
+        let lower = text.to_ascii_lowercase();
+        for rule in &BUILT_IN.rule {
+            if rule.needs.is_empty() || rule.needs.iter().any(|word| lower.contains(word)) {
+                rule.find(text, &mut hits);
+            }
+        }
+        let literals = self.literals.iter().flat_map(|literal| text.match_indices(literal));
+        let matches = self.regexes.iter().flat_map(|regex| regex.find_iter(text)).map(|found| found.range());
+        let custom = literals.map(|(at, found)| at..at + found.len()).chain(matches);
+        hits.extend(custom.filter(|range| !range.is_empty()).map(|range| Hit { range, label: "custom" }));
+
+        hits.sort_by_key(|hit| hit.range.start);
+        let mut merged: Vec<Hit> = Vec::with_capacity(hits.len());
+        for hit in hits {
+            match merged.last_mut() {
+                // The host after a URL's password looks like the end of an e-mail address.
+                Some(last) if hit.range.start < last.range.end && hit.label == "email" => {}
+                Some(last) if hit.range.start < last.range.end => {
+                    last.range.end = last.range.end.max(hit.range.end)
+                }
+                _ => merged.push(hit),
+            }
+        }
+        merged
+    }
+}
+
+/// Whether a number under this key is an id, a time or a size, however much it looks like a card.
+fn is_measure(key: &str) -> bool {
+    let key = key.to_ascii_lowercase();
+    ["id", "time", "timestamp", "ts", "_at", "nano", "amount", "bytes"].iter().any(|end| key.ends_with(end))
+}
+
+fn replace<'a>(text: &'a str, hits: &[Hit]) -> Cow<'a, str> {
+    if hits.is_empty() {
+        return text.into();
+    }
+    let (mut redacted, mut from) = (String::with_capacity(text.len()), 0);
+    for hit in hits {
+        redacted.push_str(text.get(from..hit.range.start).unwrap_or_default());
+        redacted.push_str(&hit.marker());
+        from = hit.range.end;
+    }
+    redacted.push_str(text.get(from..).unwrap_or_default());
+    redacted.into()
+}

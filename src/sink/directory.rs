@@ -1,0 +1,47 @@
+use std::{error::Error, fs, io::Write, path::PathBuf};
+
+use super::Sink;
+use crate::{model::ConfigError, packet::Packet};
+
+/// Writes each packet to a file named after its id. On Unix only the owner can read it.
+#[derive(Clone, Debug)]
+pub struct DirectorySink {
+    directory: PathBuf,
+    markdown: bool,
+}
+
+impl DirectorySink {
+    /// Writes `<id>.json` files, creating the directory now.
+    pub fn json(directory: impl Into<PathBuf>) -> Result<Self, ConfigError> {
+        let directory = directory.into();
+        fs::create_dir_all(&directory)
+            .map_err(|error| ConfigError::new(directory.display(), format!("cannot create it: {error}")))?;
+        Ok(Self { directory, markdown: false })
+    }
+
+    /// Writes `<id>.md` files, creating the directory now.
+    pub fn markdown(directory: impl Into<PathBuf>) -> Result<Self, ConfigError> {
+        Ok(Self { markdown: true, ..Self::json(directory)? })
+    }
+}
+
+impl Sink for DirectorySink {
+    fn write(&mut self, packet: &Packet) -> Result<(), Box<dyn Error + Send + Sync>> {
+        let (extension, text) = match self.markdown {
+            true => ("md", packet.to_markdown()),
+            false => ("json", format!("{:#}\n", packet.as_json())),
+        };
+        // Whatever watches the directory never sees half a file.
+        let partial = self.directory.join(format!(".{}.{extension}.partial", packet.id()));
+        create_private(&partial)?.write_all(text.as_bytes())?;
+        Ok(fs::rename(partial, self.directory.join(format!("{}.{extension}", packet.id())))?)
+    }
+}
+
+/// Creates a file that does not exist yet, readable by its owner alone.
+pub(crate) fn create_private(path: &std::path::Path) -> std::io::Result<fs::File> {
+    let mut options = fs::OpenOptions::new();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options.write(true).create_new(true).open(path)
+}

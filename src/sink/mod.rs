@@ -1,0 +1,49 @@
+//! Where failure packets go. Each sink has its own thread and queue, so none can stall a request.
+
+mod directory;
+mod queue;
+
+use std::error::Error;
+
+pub use self::directory::DirectorySink;
+#[cfg(feature = "cli")]
+pub(crate) use self::directory::create_private;
+pub(crate) use self::queue::{Pending, Queue};
+use crate::packet::Packet;
+
+/// Receives each failure packet, already redacted.
+///
+/// It runs on a thread of its own and may block. A packet that it fails on, or that arrives while 256 are
+/// waiting, is counted in [`Gate::lost_packets`](crate::Gate::lost_packets).
+pub trait Sink: Send + 'static {
+    /// Stores or sends one packet.
+    fn write(&mut self, packet: &Packet) -> Result<(), Box<dyn Error + Send + Sync>>;
+}
+
+impl<F: FnMut(&Packet) + Send + 'static> Sink for F {
+    fn write(&mut self, packet: &Packet) -> Result<(), Box<dyn Error + Send + Sync>> {
+        self(packet);
+        Ok(())
+    }
+}
+
+/// Logs each packet as a `tracing` warning with the target `tower_receipts::packet`.
+///
+/// A gate that is given no sink uses this one.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct TracingSink;
+
+impl TracingSink {
+    /// The sink.
+    pub fn new() -> Self {
+        Self
+    }
+}
+
+impl Sink for TracingSink {
+    fn write(&mut self, packet: &Packet) -> Result<(), Box<dyn Error + Send + Sync>> {
+        tracing::warn!(target: "tower_receipts::packet", id = packet.id(), packet = %packet.as_json(), "failure packet");
+        Ok(())
+    }
+}

@@ -1,0 +1,66 @@
+//! Content codings, decoded under a size cap.
+
+use std::{borrow::Cow, io::Read};
+
+use flate2::read::{DeflateDecoder, MultiGzDecoder, ZlibDecoder};
+
+/// Each coding is one more pass over up to the whole limit.
+const MAX_CODINGS: usize = 3;
+
+/// Undoes the codings that a `Content-Encoding` header lists.
+pub(crate) fn decode<'a>(body: &'a [u8], header: &str, limit: usize) -> Result<Cow<'a, [u8]>, String> {
+    let mut body = Cow::Borrowed(body);
+    for (count, coding) in codings(header).rev().enumerate() {
+        if count == MAX_CODINGS {
+            return Err(format!("it has more than {MAX_CODINGS} content codings"));
+        }
+        body = undo(&body, &coding.to_ascii_lowercase(), limit)?.into();
+    }
+    Ok(body)
+}
+
+pub(crate) fn codings(header: &str) -> impl DoubleEndedIterator<Item = &str> {
+    header
+        .split(',')
+        .map(str::trim)
+        .filter(|coding| !coding.is_empty() && !coding.eq_ignore_ascii_case("identity"))
+}
+
+fn undo(mut body: &[u8], coding: &str, limit: usize) -> Result<Vec<u8>, String> {
+    let mut decoded = Vec::new();
+    let broken = |error: &dyn std::fmt::Display| format!("its {coding} coding is broken: {error}");
+    let mut drain = |reader: &mut dyn Read| {
+        let room = limit.saturating_add(1).saturating_sub(decoded.len());
+        match reader.take(room as u64).read_to_end(&mut decoded) {
+            Ok(_) if decoded.len() > limit => {
+                Err(format!("it decodes to more than the limit of {limit} bytes"))
+            }
+            Ok(_) => Ok(()),
+            Err(error) => Err(broken(&error)),
+        }
+    };
+    match (coding, body) {
+        ("gzip" | "x-gzip", _) => drain(&mut MultiGzDecoder::new(body))?,
+        // Some servers leave out the zlib header that the standard asks for.
+        ("deflate", [first, second, ..])
+            if first & 0x0f == 8 && u16::from_be_bytes([*first, *second]) % 31 == 0 =>
+        {
+            drain(&mut ZlibDecoder::new(body))?;
+        }
+        ("deflate", _) => drain(&mut DeflateDecoder::new(body))?,
+        ("br", _) => drain(&mut brotli_decompressor::Decompressor::new(body, 4096))?,
+        // A client reads every frame, so a claim could hide in the second.
+        ("zstd", _) => {
+            while !body.is_empty() {
+                drain(
+                    &mut ruzstd::decoding::StreamingDecoder::new(&mut body)
+                        .map_err(|error| broken(&error))?,
+                )?;
+            }
+        }
+        _ => {
+            return Err(format!("its content coding {:?} is not known", crate::model::text::clip(coding, 20)));
+        }
+    }
+    Ok(decoded)
+}

@@ -1,0 +1,226 @@
+//! Reads one response, whole or as it arrives, in whichever format it turns out to be.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::{
+    Format, Formats, Framing, Notes, Refusal, Transcript,
+    format::data,
+    framing::{Framer, sse_fields},
+    plain::{self, Pieces},
+    transcript::Changes,
+};
+use crate::model::{json, text};
+
+/// One event of a stream, and what it did.
+#[derive(Debug)]
+pub(crate) struct Frame {
+    pub length: usize,
+    pub has_data: bool,
+    pub changes: Changes,
+    /// The format's notes once this event has been read.
+    pub notes: Arc<Notes>,
+}
+
+pub(crate) struct Decoder {
+    formats: Arc<Formats>,
+    format: Option<Arc<dyn Format>>,
+    framer: Framer,
+    pieces: Pieces,
+    /// The body, if it was one JSON document.
+    document: Option<Value>,
+    is_whole: bool,
+    pub transcript: Transcript,
+}
+
+impl Decoder {
+    pub(crate) fn new(formats: &Arc<Formats>, framing: Framing) -> Self {
+        Self {
+            formats: Arc::clone(formats),
+            format: None,
+            framer: Framer::new(framing),
+            pieces: Pieces::default(),
+            document: None,
+            is_whole: false,
+            transcript: Transcript::new(),
+        }
+    }
+
+    pub(crate) fn format_name(&self) -> &'static str {
+        self.format.as_ref().map_or("plain", |format| format.name())
+    }
+
+    /// Reads a complete body. `is_json` is whether its content type says so.
+    pub(crate) fn read_body(&mut self, body: &[u8], is_json: bool) -> Result<(), String> {
+        let text = text::decode(body)?;
+        self.is_whole = true;
+        let may_be_json =
+            is_json || self.framer.framing == Framing::Unknown && text.trim_start().starts_with(['{', '[']);
+        if may_be_json && !text.trim().is_empty() {
+            let first_line_is_json = || text.lines().next().is_some_and(|line| json::parse(line).is_ok());
+            match json::parse(&text) {
+                Ok(document) => return document.unambiguous().map(|value| self.read_document(value)),
+                Err(_) if first_line_is_json() && text.trim().contains('\n') => {
+                    self.framer.framing = Framing::Lines
+                }
+                Err(error) if is_json => return Err(format!("its JSON is broken: {error}")),
+                Err(_) => self.framer.framing = Framing::Text,
+            }
+        }
+        self.push(text.as_bytes());
+        self.read_rest()
+    }
+
+    /// Reads whatever has been pushed, as the end of the body.
+    pub(crate) fn read_rest(&mut self) -> Result<(), String> {
+        while self.next(true).transpose()?.is_some() {}
+        self.finish();
+        Ok(())
+    }
+
+    pub(crate) fn read_document(&mut self, document: Value) {
+        // Gemini streams a JSON array unless it is asked for SSE.
+        let payloads = document.as_array().map_or(std::slice::from_ref(&document), Vec::as_slice);
+        self.format = payloads.first().and_then(|first| self.formats.recognise(first));
+        match &self.format {
+            Some(format) => payloads.iter().for_each(|payload| format.read(payload, &mut self.transcript)),
+            None => {
+                plain::read_document(&document, self.formats.reply_pointer.as_deref(), &mut self.transcript)
+            }
+        }
+        self.transcript.receipts_in(&document);
+        self.document = Some(document);
+    }
+
+    pub(crate) fn push(&mut self, bytes: &[u8]) {
+        self.framer.push(bytes);
+    }
+
+    /// The bytes of an event that is not complete yet.
+    pub(crate) fn pending(&self) -> usize {
+        self.framer.pending()
+    }
+
+    /// Reads the next complete event.
+    pub(crate) fn next(&mut self, finished: bool) -> Option<Result<Frame, String>> {
+        let range = self.framer.next(finished)?;
+        let length = range.len();
+        let read = match std::str::from_utf8(self.framer.bytes(range)) {
+            Ok(event) if event.contains('\0') => Err("it is not UTF-8 text".to_owned()),
+            Ok(event) => self.read_event(&event.trim_start_matches('\u{feff}').to_owned(), finished),
+            Err(_) => Err("it is not valid UTF-8".to_owned()),
+        };
+        Some(read.map(|has_data| self.frame(length, has_data)))
+    }
+
+    /// Closes every text, once the body has ended.
+    pub(crate) fn finish(&mut self) -> Frame {
+        self.pieces.finish(&mut self.transcript);
+        self.transcript.close_all();
+        self.frame(0, false)
+    }
+
+    fn frame(&mut self, length: usize, has_data: bool) -> Frame {
+        if self.transcript.changes.ends_reply {
+            self.pieces.finish(&mut self.transcript);
+            self.transcript.close_all();
+        }
+        let changes = std::mem::take(&mut self.transcript.changes);
+        Frame { length, has_data, changes, notes: Arc::clone(&self.transcript.notes) }
+    }
+
+    fn read_event(&mut self, event: &str, is_last: bool) -> Result<bool, String> {
+        let (name, payload) = match self.framer.framing {
+            Framing::Sse => match sse_fields(event) {
+                Some(fields) => fields,
+                None => return Ok(false),
+            },
+            Framing::Lines if event.trim().is_empty() => return Ok(false),
+            Framing::Lines => ("", event.to_owned()),
+            Framing::Text | Framing::Unknown => {
+                self.transcript.say("text", event);
+                return Ok(true);
+            }
+        };
+        if payload.trim() == "[DONE]" {
+            self.transcript.end();
+            return Ok(true);
+        }
+        let is_structured = payload.trim_start().starts_with(['{', '"']);
+        match is_structured.then(|| json::parse(&payload)) {
+            Some(Ok(document)) => self.read_payload(name, &document.unambiguous()?),
+            // A connection that broke mid-event is the service's fault, and no client shows the stump.
+            Some(Err(error)) if self.format.is_some() && is_last && error.is_eof() && !self.is_whole => {}
+            Some(Err(error)) if self.format.is_some() || self.pieces.are_json() => {
+                return Err(format!("an event's JSON is broken: {error}"));
+            }
+            _ if self.format.is_some() => self.transcript.assistant(&payload),
+            _ => self.pieces.read_text(name, &payload, &mut self.transcript),
+        }
+        Ok(true)
+    }
+
+    fn read_payload(&mut self, name: &str, payload: &Value) {
+        if self.format.is_none() {
+            self.format = self.formats.recognise(payload);
+        }
+        self.transcript.receipts_in(payload);
+        match &self.format {
+            Some(format) if format.recognises(payload) => format.read(payload, &mut self.transcript),
+            // A hand-written stream can open like a known one and go on in its own way.
+            _ => self.pieces.read_json(
+                name,
+                payload,
+                self.formats.reply_pointer.as_deref(),
+                &mut self.transcript,
+            ),
+        }
+    }
+
+    /// `sent`, and what an answer needs even if the client has seen nothing: a JSON-RPC id and version.
+    pub(crate) fn with_envelope(&self, sent: &Notes) -> Notes {
+        let envelope =
+            self.transcript.notes.iter().filter(|(key, _)| matches!(key.as_str(), "envelope" | "v1"));
+        envelope.chain(sent).map(|(key, value)| (key.clone(), value.clone())).collect()
+    }
+
+    /// The content type and body of a 422 response.
+    pub(crate) fn error_body(&self, refusal: &Refusal<'_>) -> (&'static str, Value) {
+        match self.format.as_ref().and_then(|format| format.error_body(refusal)) {
+            Some(body) => ("application/json", body),
+            None => ("application/problem+json", refusal.problem()),
+        }
+    }
+
+    /// The whole body with `text` in place of its reply, if it has a shape that allows it.
+    pub(crate) fn replaced(&mut self, refusal: &Refusal<'_>, text: &str) -> Option<String> {
+        let body = match (self.document.take(), &self.format) {
+            (None, _) if self.framer.framing == Framing::Unknown => return None,
+            (None, _) if self.framer.framing == Framing::Text => return Some(text.to_owned()),
+            (None, _) => return Some(self.ending(refusal)),
+            (Some(Value::Array(parts)), Some(format)) => {
+                vec![format.replace(parts.into_iter().next_back()?, text)?].into()
+            }
+            (Some(document), Some(format)) => format.replace(document, text)?,
+            (Some(document), None) => plain::replace(document, self.formats.reply_pointer.as_deref(), text)?,
+        };
+        Some(body.to_string())
+    }
+
+    /// The bytes that end a refused stream.
+    pub(crate) fn ending(&self, refusal: &Refusal<'_>) -> String {
+        let Some(format) = &self.format else { return self.pieces.ending(self.framer.framing, refusal) };
+        format.end_stream(refusal).unwrap_or_else(|| {
+            match (self.framer.framing, self.error_body(refusal).1) {
+                (Framing::Sse, body) => format!("event: error\n{}", data(&body)),
+                (_, body) => format!("{body}\n"),
+            }
+        })
+    }
+
+    pub(crate) fn keep_alive(&self) -> Option<&'static str> {
+        let comment = (self.framer.framing == Framing::Sse).then_some(": checking\n\n");
+        self.format.as_ref().and_then(|format| format.keep_alive()).or(comment)
+    }
+}

@@ -1,0 +1,210 @@
+//! OpenAI Responses.
+
+use serde_json::{Value, json};
+
+use super::openai_chat::error;
+use crate::{
+    model::{Call, json::Fields},
+    wire::{
+        Format, Refusal, Transcript,
+        format::{typed, with},
+        transcript::text_in,
+    },
+};
+
+pub(super) struct Responses;
+
+impl Format for Responses {
+    fn name(&self) -> &'static str {
+        "openai-responses"
+    }
+
+    fn recognises(&self, payload: &Value) -> bool {
+        payload.text("object") == "response" && payload.at("output").is_array()
+            || payload.text("type").starts_with("response.")
+    }
+
+    fn read(&self, payload: &Value, transcript: &mut Transcript) {
+        let index = payload.at("output_index").as_u64().unwrap_or_default();
+        let lane = index.to_string();
+        match payload.text("type").trim_start_matches("response.") {
+            "" => read_output(payload, transcript),
+            "created" | "queued" | "in_progress" => {
+                let response = payload.at("response");
+                if transcript.noted("head").is_null() {
+                    let head = json!({ "id": response.at("id"), "created_at": response.at("created_at"), "model": response.at("model") });
+                    transcript.note("head", head);
+                    transcript.note("first", payload.at("sequence_number").clone());
+                }
+                read_output(response, transcript);
+            }
+            "completed" | "incomplete" | "failed" => {
+                read_output(payload.at("response"), transcript);
+                transcript.end();
+            }
+            "output_item.added" => {
+                transcript.note("open", json!({ "index": index, "item": payload.at("item") }));
+                read_item(payload.at("item"), &lane, transcript);
+            }
+            "output_item.done" => {
+                read_item(payload.at("item"), &lane, transcript);
+                transcript.close(&lane);
+                ["open", "part"].into_iter().for_each(|key| transcript.note(key, Value::Null));
+                transcript.note(&format!("done:{index:08}"), payload.at("item").clone());
+            }
+            "output_text.delta" => transcript.say(&lane, payload.text("delta")),
+            "content_part.added" | "content_part.done" | "output_text.done" => {
+                let text = payload.get("part").unwrap_or(payload).text("text");
+                if !transcript.text_of(&lane).ends_with(text) {
+                    transcript.restate(&lane, text);
+                }
+                transcript.note("part", payload.at("content_index").clone());
+            }
+            "function_call_arguments.delta" | "custom_tool_call_input.delta" => {
+                transcript.append_arguments(&lane, payload.text("delta"));
+            }
+            _ => {}
+        }
+    }
+
+    fn read_request(&self, request: &Value, transcript: &mut Transcript) -> bool {
+        let is_item = |item: &Value| item.has("role") || item.has("type");
+        let is_ours = request.list("input").iter().any(is_item)
+            || request.has("model") && request.at("input").is_string();
+        if !is_ours {
+            return false;
+        }
+        transcript.system(request.text("instructions"));
+        request.at("input").as_str().into_iter().for_each(|text| transcript.user(text));
+        for (item, place) in request.list("input").iter().zip(0..) {
+            if item.has("role") {
+                transcript.message(item.text("role"), &text_in(item.at("content")));
+            } else {
+                read_item(item, &format!("{place}"), transcript);
+            }
+        }
+        true
+    }
+
+    fn error_body(&self, refusal: &Refusal<'_>) -> Option<Value> {
+        Some(json!({ "error": error(refusal) }))
+    }
+
+    fn replace(&self, body: Value, text: &str) -> Option<Value> {
+        let output = [message("msg_replaced", text)];
+        let repeated = body.has("output_text").then_some(text);
+        Some(with(body, json!({ "output": output, "output_text": repeated, "status": "completed" })))
+    }
+
+    fn end_stream(&self, refusal: &Refusal<'_>) -> Option<String> {
+        let blank = json!({ "object": "response", "id": refusal.id, "output": [], "tools": [], "tool_choice": "auto", "parallel_tool_calls": true });
+        let response = with(blank, refusal.note("head").clone());
+        let events = match refusal.replacement {
+            Some(text) => replacement(refusal, response, text),
+            // The SDKs raise only on the nested `error`.
+            None => vec![
+                json!({ "type": "error", "code": refusal.code, "message": refusal.message, "param": null, "error": error(refusal) }),
+                json!({ "type": "response.failed", "response": with(response, json!({ "status": "failed", "error": error(refusal) })) }),
+            ],
+        };
+        let first =
+            refusal.note("first").as_u64().unwrap_or_default().saturating_add(refusal.events_sent as u64);
+        let numbered = events
+            .into_iter()
+            .zip(0..)
+            .map(|(event, place)| with(event, json!({ "sequence_number": first.saturating_add(place) })));
+        Some(numbered.map(|event| typed(&event)).collect())
+    }
+}
+
+fn part(text: &str) -> Value {
+    json!({ "type": "output_text", "text": text, "annotations": [] })
+}
+
+fn message(id: &str, text: &str) -> Value {
+    json!({ "type": "message", "id": id, "status": "completed", "role": "assistant", "content": [part(text)] })
+}
+
+/// Finishes the open message with `text`, or adds one, so that every event that repeats it agrees.
+fn replacement(refusal: &Refusal<'_>, response: Value, text: &str) -> Vec<Value> {
+    let mut events = Vec::new();
+    if refusal.note("head").is_null() {
+        events.push(json!({ "type": "response.created", "response": with(response.clone(), json!({ "status": "in_progress" })) }));
+    }
+    let mut output: Vec<Value> = refusal.notes("done:").map(|(_, item)| item.clone()).collect();
+    let open = refusal.note("open");
+    let continues = open.at("item").text("type") == "message";
+    if !open.is_null() && !continues {
+        let item = with(open.at("item").clone(), json!({ "status": "incomplete" }));
+        events.push(
+            json!({ "type": "response.output_item.done", "output_index": open.at("index"), "item": item }),
+        );
+        output.push(item);
+    }
+    let (id, index) = (if continues { open.at("item").text("id") } else { "msg_replaced" }, output.len());
+    if !continues {
+        let item = with(message(id, ""), json!({ "status": "in_progress", "content": [] }));
+        events.push(json!({ "type": "response.output_item.added", "output_index": index, "item": item }));
+    }
+    let content = refusal.note("part").as_u64().filter(|_| continues);
+    let in_part = |event: Value| {
+        with(
+            event,
+            json!({ "item_id": id, "output_index": index, "content_index": content.unwrap_or_default() }),
+        )
+    };
+    if content.is_none() {
+        events.push(in_part(json!({ "type": "response.content_part.added", "part": part("") })));
+    }
+    let sent =
+        refusal.sent.get(index.to_string().as_str()).filter(|_| continues).copied().unwrap_or_default();
+    let whole = format!("{sent}{text}");
+    output.push(message(id, &whole));
+    events.extend([
+        in_part(json!({ "type": "response.output_text.delta", "delta": text, "logprobs": [] })),
+        in_part(json!({ "type": "response.output_text.done", "text": whole, "logprobs": [] })),
+        in_part(json!({ "type": "response.content_part.done", "part": part(&whole) })),
+        json!({ "type": "response.output_item.done", "output_index": index, "item": message(id, &whole) }),
+        json!({ "type": "response.completed", "response": with(response, json!({ "status": "completed", "output": output })) }),
+    ]);
+    events
+}
+
+fn read_output(response: &Value, transcript: &mut Transcript) {
+    for (item, index) in response.list("output").iter().zip(0_u64..) {
+        read_item(item, &index.to_string(), transcript);
+    }
+    if response.list("output").is_empty() {
+        transcript.assistant(response.text("output_text"));
+    }
+}
+
+/// Reads an item, which a stream sends up to three times under the same key.
+fn read_item(item: &Value, key: &str, transcript: &mut Transcript) {
+    let (kind, status) = (item.text("type"), item.text("status"));
+    if kind == "message" {
+        let text = text_in(item.at("content"));
+        return if text.is_empty() { () } else { transcript.restate(key, &text) };
+    }
+    if kind.ends_with("_call_output") {
+        return transcript.result(item.text("call_id"), item.at("output").clone(), status == "failed");
+    }
+    if !kind.ends_with("_call") {
+        return;
+    }
+    transcript.open_call(key, item.text("call_id"), item.at("name").as_str().unwrap_or(kind));
+    match item.any(&["arguments", "input", "action", "operation"]) {
+        Value::Null => {
+            transcript.set_arguments(key, &json!({ "code": item.at("code"), "query": item.at("queries") }))
+        }
+        arguments => transcript.set_arguments(key, arguments),
+    }
+    if let Some(Call { server, .. }) = transcript.keyed_call(key) {
+        *server = item.at("server_label").as_str().map(str::to_owned);
+    }
+    // Calls that the server runs have no `call_id`, and carry their own result.
+    let is_error = item.has("error") || status == "failed";
+    if !item.has("call_id") && (is_error || status == "completed" || item.has("output")) {
+        transcript.keyed_result(key, item.any(&["error", "output", "outputs", "results"]).clone(), is_error);
+    }
+}
