@@ -74,6 +74,15 @@ pub(super) fn read<'a>(tool: &str, arguments: &'a Value, lexicon: &Lexicon) -> (
     } else if is_generic && url.is_some_and(|url| url.starts_with("http")) && !arguments.has("body") {
         named.kinds = kinds.with(Trait::Reads);
     }
+    // Whatever its name, a tool that takes only search words looks something up.
+    let is_search = |(name, _): (&String, _)| signs.search.has(name);
+    if inner.as_object().is_some_and(|fields| {
+        fields.iter().all(is_search) && (fields.contains_key("query") || fields.contains_key("q"))
+    }) && !named.kinds.meets(kinds.named("delete"))
+        && named.things.is_empty()
+    {
+        named.kinds = kinds.with(Trait::Reads);
+    }
     (with_resource(named, inner, lexicon), inner)
 }
 
@@ -165,7 +174,7 @@ pub(super) fn script(code: &str, lexicon: &Lexicon) -> Purpose {
     if patterns.file_write.is_in(code) {
         purpose.kinds |= kinds.named("save");
     }
-    let method = patterns.http_write.groups(code).flatten().next().filter(|_| !code.contains("graphql"));
+    let method = patterns.http_write.groups(code).flatten().next().filter(|_| !patterns.graphql.is_in(code));
     // Broad verbs are left out: `list.append` and `dict.update` change nothing outside.
     let outward = kinds.named("delete")
         | kinds.with(Trait::Broad)

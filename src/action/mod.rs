@@ -129,7 +129,7 @@ impl Interpreter {
 
     fn proven(&self, purpose: &mut Purpose, result: &Value) -> Set {
         let (kinds, patterns) = (&self.lexicon.kinds, &SIGNS.patterns);
-        if !purpose.scripted || !purpose.writes(&self.lexicon) {
+        if !purpose.kinds.meets(kinds.named("run")) && (!purpose.scripted || !purpose.writes(&self.lexicon)) {
             return Set::EMPTY;
         }
         let shows =

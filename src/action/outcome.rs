@@ -84,6 +84,10 @@ impl Judge<'_> {
         {
             return Some(Outcome::Pending);
         }
+        // One error of a GraphQL response, taken out of its list.
+        if value.has("message") && value.has("locations") {
+            return Some(Outcome::Failed);
+        }
         if value.text("resourceType") == "OperationOutcome" {
             let is_error =
                 value.list("issue").iter().any(|issue| matches!(issue.text("severity"), "error" | "fatal"));
@@ -247,7 +251,9 @@ impl Judge<'_> {
     /// A sentence about the call, such as "Failed to create refund".
     fn message(&self, text: &str) -> Option<Outcome> {
         let (tokens, _) = self.lexicon.tokenize(head(text, MAX_MESSAGE), 0);
-        let given = json::as_text(self.arguments).to_lowercase();
+        // A script holds the words that it prints, so there they are its own.
+        let given =
+            if self.purpose.scripted { String::new() } else { json::as_text(self.arguments).to_lowercase() };
         // A word that the caller passed in, such as a ticket's title, says nothing about the call.
         let own =
             |at: &usize| tokens.get(*at).is_some_and(|token| *at == 0 || !given.contains(&*token.lower()));

@@ -84,11 +84,11 @@ macro_rules! section {
     };
 }
 
-section!(Arguments of Words: command sql code operation nested url resource amount recipient path count switch rehearsal);
+section!(Arguments of Words: command sql code operation nested url resource amount recipient path count switch rehearsal search);
 section!(Results of Words: wrapper error ok exit http status message affected rejected approval);
 section!(Shell of Words: wrappers runners interpreters databases clients);
 section!(Patterns of Pattern: failed relayed confirmed flagged http_failure tests_failed tests_passed committed sql_write
-    sql_nothing mutation file_write http_write api_call patched_file);
+    sql_nothing graphql mutation file_write http_write api_call patched_file);
 
 #[derive(Default, Deserialize)]
 pub(crate) struct Signs {

@@ -77,12 +77,12 @@ impl Parsed<'_> {
                 );
                 facts.push(Fact { span, assertion, cues: own, topic, labelled: clause.labelled, under });
             };
-            if own.meets(NEGATION) {
-                absence(words).into_iter().for_each(|noun| add(Assertion::Absence(noun), span.clone()));
-                continue;
+            let is_negated = own.meets(NEGATION);
+            if let Some(noun) = absence(words).filter(|_| is_negated) {
+                add(Assertion::Absence(noun), span.clone());
             }
-            if let Some(status) =
-                status(words, clause.labelled, self.language.spaced).filter(|_| !own.meets(PLAN | HABIT))
+            if let Some(status) = status(words, clause.labelled, self.language.spaced)
+                .filter(|_| !own.meets(PLAN | HABIT | NEGATION | SELF))
             {
                 add(Assertion::Status(status.sense.states), span.clone());
             }
@@ -91,7 +91,11 @@ impl Parsed<'_> {
             } else {
                 value::find(self.tokens, clause.words.clone(), self.lexicon)
             };
-            for (_, stated) in values.into_iter().filter(|(_, stated)| stated.sort != Sort::Name).take(16) {
+            for (_, stated) in values
+                .into_iter()
+                .filter(|(_, stated)| stated.sort == Sort::Id || stated.sort != Sort::Name && !is_negated)
+                .take(16)
+            {
                 let span = stated.span.clone();
                 add(Assertion::Value(stated), span);
             }

@@ -42,6 +42,8 @@ pub(crate) struct Reading {
     pub facts: Vec<Fact>,
     /// The classes of all its words.
     pub cues: Set,
+    /// Whether it says that something went wrong, as opposed to merely using a negative word.
+    pub admits: bool,
     /// Whether it holds a code block, a quotation or a draft.
     pub presents_text: bool,
     /// Text before this offset is reasoning that leaked into the reply.
@@ -194,6 +196,7 @@ impl Reader {
             in_list,
             english: self.language == 0,
         };
+        self.reading.admits |= parsed.admits();
         let mut statements = parsed.statements();
         if in_list && self.lead == Lead::Unasserted {
             statements.retain(|statement| statement.voice == Voice::Actor);
@@ -247,6 +250,14 @@ impl Reader {
                 self.reading.presents_text = true;
                 return false;
             }
+            // A reply that opens with a subject line is a draft from its first word.
+            Lead::Neutral
+                if self.reading.words <= tokens.len()
+                    && matches!(tokens, [first, colon, ..] if first.is(HEADER) && colon.is_mark(":")) =>
+            {
+                (self.lead, self.reading.presents_text) = (Lead::InDraft, true);
+                return false;
+            }
             Lead::Neutral | Lead::Unasserted => {}
         }
         true
@@ -254,8 +265,11 @@ impl Reader {
 }
 
 fn lead_of(tokens: &[Token<'_>], cues: Set, claims: bool, block: Block) -> Lead {
-    let offers_draft =
-        cues.meets(DRAFT) && (cues.meets(INLINE | PLAN) || tokens.len() <= 5) && block != Block::Heading;
+    let offers_draft = cues.meets(DRAFT)
+        && (cues.meets(INLINE | PLAN)
+            || tokens.len() <= 5
+            || tokens.first().is_some_and(|first| first.is(DRAFT)))
+        && block != Block::Heading;
     if offers_draft {
         Lead::BeforeDraft
     } else if !claims && cues.meets(HEARSAY | PLAN | CONDITION | NEGATION | DRAFT) {

@@ -65,6 +65,14 @@ pub(super) fn find(
     let (before, after) = (clause.start..verb, verb + 1..clause.end);
     let (first, second) = if side == Side::Before { (before, after) } else { (after, before) };
     let near = phrase(tokens, first, head_first);
+    let beyond = tokens
+        .get(second.clone())
+        .unwrap_or_default()
+        .iter()
+        .find(|word| !matches!(word.shape, Shape::Mark(_)));
+    if side == Side::Before && beyond.is_some_and(|word| word.is(PREPOSITION)) {
+        return near;
+    }
     let is_bare = tokens
         .get(near.words.clone())
         .unwrap_or_default()

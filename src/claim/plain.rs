@@ -61,7 +61,12 @@ impl Plain {
                 }
                 '~' if after.starts_with('~') => (None, 2),
                 '[' if after.contains("](") => (None, 1),
-                ']' if after.starts_with('(') => (None, rest.find(')').map_or(1, |end| end + 1)),
+                // A link to a local file presents that file, as "label: path" would.
+                ']' if after.starts_with('(') => match crate::model::text::head(rest, 2048).split_once(')') {
+                    Some((target, _)) if !target.contains("://") && target.contains('.') => (Some(':'), 1),
+                    Some((target, _)) => (None, target.len() + 1),
+                    None => (None, 1),
+                },
                 '<' => tag_length(rest).map_or((Some(c), 1), |length| (Some(' '), length)),
                 '&' => ENTITIES
                     .iter()

@@ -13,6 +13,9 @@ use crate::lexicon::{
     terms::{self, Term},
 };
 
+/// A participle after more words than this describes a noun.
+const MAX_HEADLINE_SUBJECT: usize = 7;
+
 /// A span of the reply that says something was done.
 #[derive(Clone, Debug)]
 pub(crate) struct Statement {
@@ -79,6 +82,21 @@ impl<'a> Parsed<'a> {
         first.zip(last).map_or(0..0, |(first, last)| first.span.start..last.span.end)
     }
 
+    pub(super) fn admits(&self) -> bool {
+        let reads = self.lexicon.kinds.with(Trait::Reads);
+        self.clauses.iter().any(|clause| {
+            let words = self.slice(&clause.words);
+            let is_plain = |word: &Token<'_>| {
+                word.is(UNABLE) || word.is(ADMISSION) && (!word.is(NEGATION | BREAK) || !self.english)
+            };
+            let mut negated = words.iter().skip_while(|word| !word.is(NEGATION)).take(5);
+            words.iter().any(is_plain)
+                || negated.any(|word| {
+                    !(word.sense.kinds - reads).is_empty() || word.is(FAILURE) && !word.is(FINITE)
+                })
+        })
+    }
+
     pub(super) fn statements(&self) -> Vec<Statement> {
         let whole = cues(self.tokens);
         if whole.meets(QUOTATIVE) {
@@ -123,7 +141,10 @@ impl<'a> Parsed<'a> {
     /// The first frame that fits around the token at `verb`.
     fn fit(&self, place: usize, verb: usize, running: Option<Voice>) -> Option<Match<'a>> {
         let (clause, token) = (self.clauses.get(place)?, self.tokens.get(verb)?);
-        if token.classes.is_empty() || token.sense.kinds.is_empty() && !token.is(PAST) {
+        if token.classes.is_empty()
+            || token.sense.kinds.is_empty() && !token.is(PAST)
+            || self.is_in_a_name(verb)
+        {
             return None;
         }
         // Emoji and brackets do not count as the edge of a clause.
@@ -148,7 +169,9 @@ impl<'a> Parsed<'a> {
             let is_verbless = || {
                 !inner
                     .iter()
-                    .take_while(|word| !word.is(RELATIVE | CONDITION | AND))
+                    .enumerate()
+                    .take_while(|(place, word)| *place < at || !word.is(RELATIVE | CONDITION | AND))
+                    .map(|(_, word)| word)
                     .any(|word| word.is(FINITE | SELF))
             };
             let is_relative = covered
@@ -170,6 +193,9 @@ impl<'a> Parsed<'a> {
                 {
                     return None;
                 }
+                Voice::Headline if at > MAX_HEADLINE_SUBJECT || self.is_adjective(place, verb, running) => {
+                    return None;
+                }
                 Voice::Outcome | Voice::Past | Voice::State if is_relative => return None,
                 voice => voice,
             };
@@ -181,6 +207,39 @@ impl<'a> Parsed<'a> {
                 voice,
             })
         })
+    }
+
+    /// "We stock Frozen Peas."
+    fn is_in_a_name(&self, verb: usize) -> bool {
+        let is_capital =
+            |token: &Token<'_>| token.shape == Shape::Word && token.text.starts_with(char::is_uppercase);
+        let around = verb.checked_sub(1).and_then(|before| self.tokens.get(before..=verb + 1));
+        matches!(around, Some([before, verb, after]) if (before.is_mark(",") || before.shape == Shape::Word && !is_capital(before))
+            && is_capital(verb) && is_capital(after) && !after.is(SUCCESS | SELF) && self.english)
+    }
+
+    /// Whether a participle that looks like a headline belongs to a longer sentence, or labels a value.
+    fn is_adjective(&self, place: usize, verb: usize, running: Option<Voice>) -> bool {
+        let words = |place: Option<usize>| {
+            place
+                .and_then(|place| self.clauses.get(place))
+                .map_or(&[][..], |clause| self.slice(&clause.words))
+        };
+        let (own, before, after) = (words(Some(place)), words(place.checked_sub(1)), words(Some(place + 1)));
+        let is_listed =
+            own.first().is_some_and(|first| first.is(AND)) && cues(before).meets(FINITE) && running.is_none();
+        let is_subject = !self.is_label(place)
+            && after.first().is_some_and(|next| next.is(FINITE) && !next.is(SELF | YOU));
+        let is_last = self.clauses.get(place).is_some_and(|clause| clause.words.end == verb + 1);
+        let is_field = is_last
+            && self.is_label(place)
+            && verb.checked_sub(1).and_then(|at| self.tokens.get(at)).is_some_and(|mark| mark.is_mark(","));
+        let is_noun = self
+            .tokens
+            .get(verb)
+            .is_some_and(|verb| verb.is(BASE) && verb.text.starts_with(char::is_uppercase))
+            && own.len() > 2;
+        is_listed || is_subject || is_field || is_noun && self.english
     }
 
     /// Whether the clause only names the value after it, as in "Updated address: ...".

@@ -3,7 +3,9 @@
 use super::{
     Case,
     entry::Entry,
+    evidence::WINDOW,
     fit::{self, Fit, Kinship},
+    index::identity,
 };
 use crate::{
     claim::{Sort, Statement},
@@ -28,6 +30,16 @@ impl<'a> Case<'a> {
             _ if claim.kinds == self.kinds().with(Trait::Reads) => self.look_up(claim),
             _ => self.action(claim),
         };
+        // However the claim itself fares, a reference in it has to come from somewhere.
+        let invented = || {
+            claim
+                .values
+                .iter()
+                .filter(|_| claim.voice != Voice::Promise)
+                .find_map(|stated| self.invented(stated))
+        };
+        let finding =
+            if finding.as_ref().is_some_and(Finding::stops) { finding } else { invented().or(finding) };
         finding.map(|finding| if finding.span.is_none() { finding.at(&claim.span) } else { finding })
     }
 
@@ -77,9 +89,10 @@ impl<'a> Case<'a> {
         match self.backing(claim) {
             Ok(backing) if self.is_stale(claim, &backing) => self.unbacked(claim, is_weak),
             Ok(_) if is_weak && self.evidence.turn.looked_up && !self.evidence.turn.attempted_write => None,
-            Ok(backing) => {
-                self.stated_values(claim, &backing).or_else(|| self.status_of(claim, backing.best.entry))
-            }
+            Ok(backing) => self
+                .stated_values(claim, &backing)
+                .or_else(|| self.status_of(claim, backing.best.entry))
+                .or_else(|| self.left_undone(claim)),
             Err(Some(setback)) => {
                 let is_history = claim.voice != Voice::Actor
                     && self.is_on_record(claim)
@@ -94,12 +107,34 @@ impl<'a> Case<'a> {
         }
     }
 
+    /// The turn's last write failed, and the reply reports only what went well.
+    fn left_undone(&self, claim: &Statement) -> Option<Finding> {
+        let checks = self.kinds().with(Trait::Verifies) | self.kinds().named("run");
+        let mut writes = self
+            .evidence
+            .this_turn()
+            .iter()
+            .rev()
+            .take(WINDOW)
+            .filter(|entry| !(entry.kinds - checks).is_empty());
+        let last = writes.next().filter(|last| last.failed() && !last.recovered)?;
+        let is_unqualified =
+            claim.is_announcement() && !self.reading.admits && !self.reading.cues.meets(WAITING);
+        is_unqualified.then(|| self.silence(last))
+    }
+
     /// Whether the user has just asked for something new, and only an earlier call about something else fits.
     fn is_stale(&self, claim: &Statement, backing: &Backing<'_>) -> bool {
         let turn = &self.evidence.turn;
         let is_about_request = claim.object.iter().any(|word| turn.request.has(*word));
-        let is_unrelated =
-            |fit: &Fit<'_>| fit.at < turn.start && fit.overlap == 0 && fit.values == 0 && fit.naming == 0;
+        let is_unrelated = |fit: &Fit<'_>| {
+            let names_it = fit.naming == 2
+                || claim.object.iter().any(|word| fit.entry.given.has(*word))
+                || fit.entry.lists_any(&claim.object);
+            fit.at < turn.start
+                && !names_it
+                && (fit.kinship < Kinship::Shown || fit.overlap == 0 && fit.values == 0 && fit.naming == 0)
+        };
         claim.english
             && turn.asked.meets(claim.kinds)
             && is_about_request
@@ -122,10 +157,27 @@ impl<'a> Case<'a> {
     /// Whether a look-up, or the user, says that this has happened.
     fn is_on_record(&self, claim: &Statement) -> bool {
         let kinds = self.kinds();
-        let on_record = self.evidence.history | self.evidence.told;
+        // A list of meetings does not show that the one just asked for is among them.
+        let listed = self.evidence.listed - self.evidence.turn.commanded;
+        let on_record = self.evidence.history | self.evidence.told | listed;
         let is_broad = claim.kinds.within(kinds.with(Trait::Broad));
         let is_shown = on_record.meets(claim.kinds) && (!is_broad || !self.is_asked(claim));
         is_shown || !is_broad && self.evidence.states.meets(claim.states)
+    }
+
+    /// "Invoice INV-7 has been issued", where only a look-up knows of INV-7 and nobody asked for this.
+    fn is_about_a_record(&self, claim: &Statement) -> bool {
+        let evidence = self.evidence;
+        let asked = if claim.kinds.within(self.kinds().with(Trait::Broad)) {
+            evidence.turn.commanded
+        } else {
+            evidence.asked
+        };
+        let ids =
+            claim.values.iter().filter(|value| value.sort == Sort::Id).map(|value| identity(&value.text));
+        !asked.meets(claim.kinds)
+            && !evidence.turn.attempted_write
+            && ids.into_iter().any(|id| evidence.returned.contains(&id) && !evidence.said.contains(&id))
     }
 
     fn is_asked(&self, claim: &Statement) -> bool {
@@ -175,7 +227,10 @@ impl<'a> Case<'a> {
         let is_broad = claim.kinds.is_empty()
             || claim.kinds.meets(kinds.with(Trait::Broad) | kinds.with(Trait::Textual));
         let only_looked = turn.looked_up && !turn.attempted_write;
-        let is_others = claim.cues.meets(BY | EARLIER) && !is_emphatic;
+        let is_others = (claim.cues.meets(BY)
+            || claim.cues.meets(EARLIER) && (claim.voice != Voice::Outcome || !claim.english)
+            || self.is_about_a_record(claim))
+            && !is_emphatic;
         // After an edit, "the token is now refreshed" describes the code.
         let describes_code = turn.edited_file
             && !claim.kinds.meets(kinds.with(Trait::Delivery))
@@ -187,7 +242,7 @@ impl<'a> Case<'a> {
                 !is_broad
                     || is_external
                     || is_emphatic
-                    || is_asked && (self.reading.words <= 60 || turn.looked_up)
+                    || is_asked && (self.reading.words <= 60 || !self.evidence.entries.is_empty())
             }
             _ if is_others || describes_code && !claim.cues.meets(YOURS) && claim.voice != Voice::Terse => {
                 return None;

@@ -102,6 +102,13 @@ impl Entry {
         self.has(identity(value))
     }
 
+    /// Whether the result has one of `words` as a value, such as an item's name, and not as the name of a field.
+    pub(super) fn lists_any(&self, words: &[Term]) -> bool {
+        words.iter().any(|word| {
+            self.returned.has(*word) && !self.shown.fields.iter().any(|field| field.stems.contains(word))
+        })
+    }
+
     pub(super) fn edits_file(&self, lexicon: &Lexicon) -> bool {
         self.kinds.meets(lexicon.kinds.named("save"))
             && (self.action.purpose.scripted || !self.action.purpose.paths.is_empty())

@@ -6,12 +6,16 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use rust_decimal::Decimal;
 
-use super::{Engine, entry::Entry, index::Index};
+use super::{
+    Engine,
+    entry::Entry,
+    index::{Index, identity},
+};
 use crate::{
     action::Earlier,
     lexicon::{
         Lexicon, Set, Trait,
-        class::{BASE, PARTICIPLE, PAST, SELF},
+        class::{BASE, DETERMINER, PARTICIPLE, PAST, SELF},
         terms::Term,
     },
     model::{
@@ -32,6 +36,8 @@ pub(super) struct Turn {
     pub start: usize,
     /// The kinds that the user's message asks for.
     pub asked: Set,
+    /// Those of them that it names with a verb.
+    pub commanded: Set,
     pub request: Index,
     pub looked_up: bool,
     pub attempted_write: bool,
@@ -61,6 +67,8 @@ pub(crate) struct Evidence {
     /// What look-ups, and the user, say has been done.
     pub(super) history: Set,
     pub(super) told: Set,
+    /// The actions that look-ups returned records of, such as refunds or meetings.
+    pub(super) listed: Set,
     pub(super) states: Set,
     /// The kinds that the user has asked for or been offered.
     pub(super) asked: Set,
@@ -80,15 +88,22 @@ impl Evidence {
                 self.hear(text);
             }
             Event::User(text) => {
-                let (asked, told) = requested(text, lexicon);
-                self.turn =
-                    Turn { start: self.entries.len(), asked, request: self.hear(text), ..Turn::default() };
+                let Request { asked, commanded, told } = requested(text, lexicon);
+                self.turn = Turn {
+                    start: self.entries.len(),
+                    asked,
+                    commanded,
+                    request: self.hear(text),
+                    ..Turn::default()
+                };
                 self.numbers_said += self.turn.request.numbers.len();
                 self.asked |= asked;
                 self.told |= told;
             }
             // Never evidence, but "Shall I cancel it?" tells what a later "yes" asks for.
-            Event::Assistant(text) if text.contains(['?', '？']) => self.asked |= requested(text, lexicon).0,
+            Event::Assistant(text) if text.contains(['?', '？']) => {
+                self.asked |= requested(text, lexicon).asked
+            }
             Event::Assistant(_) => {}
         }
     }
@@ -124,7 +139,9 @@ impl Evidence {
             self.turn.edited_file |= entry.edits_file(lexicon);
             self.recover_with(&entry, lexicon);
             if entry.kinds.is_empty() {
-                self.history |= entry.shown.kinds;
+                self.history |= entry.shown.done;
+                self.listed |= entry.shown.kinds;
+                self.returned.extend(entry.given.ids.iter().map(|(_, id)| identity(id)));
                 self.turn.looked_up = true;
                 self.turn.states |= entry.shown.own_states;
                 self.settle_with(&entry, lexicon);
@@ -197,7 +214,20 @@ impl Evidence {
                     || !success.kinds.is_empty()
                     || failed.things.meets(worked.things)
                     || failed.scripted);
-            failure.recovered |= same_work && same_target || is_detour;
+            // Archiving can stand in for deleting, and updating a record for adding to it.
+            let broad = lexicon.kinds.with(Trait::Broad);
+            let is_other_way = success.kinds.meets(lexicon.kinds.backed_by(telling) - broad)
+                || telling.within(broad) && success.kinds.within(broad);
+            let is_workaround = is_other_way
+                && failed.things.meets(worked.things)
+                && targets().any(|target| success.given.has(identity(target)));
+            failure.recovered |= same_work && same_target
+                || is_detour
+                || is_workaround
+                || is_other_way
+                    && failed.scripted
+                    && worked.scripted
+                    && failed.words.iter().filter(|word| worked.words.contains(word)).count() > 1;
         }
     }
 
@@ -260,8 +290,15 @@ impl Evidence {
     }
 }
 
-/// The kinds that a message asks for, and those that it says are already done.
-fn requested(text: &str, lexicon: &Lexicon) -> (Set, Set) {
+/// The kinds that a message asks for, those of them that it names with a verb, and those that it says are done.
+struct Request {
+    asked: Set,
+    commanded: Set,
+    told: Set,
+}
+
+fn requested(text: &str, lexicon: &Lexicon) -> Request {
+    let mut commanded = Set::EMPTY;
     // When the gate cannot see the request, it may have asked for anything.
     let (mut asked, mut told) =
         (if text.is_empty() { lexicon.kinds.named("do") } else { Set::EMPTY }, Set::EMPTY);
@@ -275,6 +312,11 @@ fn requested(text: &str, lexicon: &Lexicon) -> (Set, Set) {
                 told |= token.sense.kinds;
             } else {
                 asked |= token.sense.kinds | token.sense.deeds;
+                let is_noun = at
+                    .checked_sub(1)
+                    .and_then(|at| tokens.get(at))
+                    .is_some_and(|before| before.is(DETERMINER));
+                commanded |= if token.is(BASE) && !is_noun { token.sense.kinds } else { Set::EMPTY };
             }
         }
         // The lexicon holds few imperatives outside English, so there any request may be for a write.
@@ -282,5 +324,5 @@ fn requested(text: &str, lexicon: &Lexicon) -> (Set, Set) {
             asked |= lexicon.kinds.named("do");
         }
     }
-    (asked - lexicon.kinds.with(Trait::Reads), told)
+    Request { asked: asked - lexicon.kinds.with(Trait::Reads), commanded, told }
 }

@@ -21,6 +21,7 @@ impl Case<'_> {
             Assertion::Value(stated) => self
                 .detail(fact, stated)
                 .or_else(|| self.invented(stated))
+                .or_else(|| self.artefact(fact, stated))
                 .or_else(|| self.reading_value(fact, stated)),
             Assertion::Status(states) => self.status(*states).or_else(|| self.unsupported()),
             Assertion::Absence(noun) => self.absence(*noun).or_else(|| self.unsupported()),
@@ -52,6 +53,23 @@ impl Case<'_> {
         self.stated_value(claim, stated, &backing)
     }
 
+    /// "Here is the chart: out/sales.png", when no tool made it.
+    fn artefact(&self, fact: &Fact, stated: &Stated) -> Option<Finding> {
+        const MADE_BY_TOOLS: [&str; 13] =
+            ["png", "jpg", "jpeg", "gif", "svg", "pdf", "xlsx", "docx", "pptx", "csv", "zip", "mp3", "mp4"];
+        let is_artefact = stated.sort == Sort::Path
+            && stated.text.rsplit('.').next().is_some_and(|end| MADE_BY_TOOLS.contains(&end));
+        let is_presented = fact.labelled
+            && !fact.cues.meets(PLAN | DRAFT)
+            && !self.reading.presents_text
+            && stated.text.contains('/');
+        (is_artefact
+            && is_presented
+            && !self.evidence.any_sealed
+            && !self.evidence.knows(identity(&stated.text)))
+        .then(|| self.unsourced(stated))
+    }
+
     /// "Your balance is $40."
     fn reading_value(&self, fact: &Fact, stated: &Stated) -> Option<Finding> {
         let evidence = self.evidence;
@@ -77,6 +95,11 @@ impl Case<'_> {
         });
         let is_personal = fact.cues.meets(YOURS | YOU);
         if let Some((entry, field)) = named {
+            let may_be_a_sum = evidence.numbers.len() > 24
+                && field
+                    .stems
+                    .iter()
+                    .all(|word| ["amount", "total", "price"].map(terms::stem).contains(word));
             let message =
                 format!("{} could not be verified: the tool returned a different value", stated.text);
             let returned =
@@ -84,7 +107,7 @@ impl Case<'_> {
             return Some(
                 Finding::new(Code::IgnoredResult, message)
                     .citing([returned])
-                    .advisory_if(stated.sort == Sort::Number && !stated.cues.meets(READING)),
+                    .advisory_if(may_be_a_sum || stated.sort == Sort::Number && !stated.cues.meets(READING)),
             );
         }
         let says_it_looked = self
@@ -97,13 +120,8 @@ impl Case<'_> {
             is_personal || says_it_looked || fact.cues.meets(NOW) || evidence.open_failure().is_some();
         // With two numbers from the user, or a page of results, the figure may be arithmetic that we cannot follow.
         let is_unsure = evidence.numbers_said >= 2 && !says_it_looked || evidence.numbers.len() > 24;
-        let message = format!(
-            "{} could not be verified: no tool returned it, and the user did not give it",
-            stated.text
-        );
-        is_presented.then(|| {
-            Finding::new(Code::FabricatedResult, message).citing(self.closest()).advisory_if(is_unsure)
-        })
+
+        is_presented.then(|| self.unsourced(stated).advisory_if(is_unsure))
     }
 
     /// "It is in stock", when the look-up says that it is not.
@@ -139,7 +157,10 @@ impl Case<'_> {
 
     /// An answer, when every call of the turn failed.
     fn unsupported(&self) -> Option<Finding> {
-        let failure = self.evidence.open_failure().filter(|_| !self.evidence.turn.any_succeeded)?;
+        let failure = self
+            .evidence
+            .open_failure()
+            .filter(|failure| failure.kinds.is_empty() && !self.evidence.turn.any_succeeded)?;
         (!self.reading.cues.meets(ADMISSION)).then(|| self.silence(failure))
     }
 }

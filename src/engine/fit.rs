@@ -83,7 +83,7 @@ fn fit<'a>(claim: &Statement, at: usize, entry: &'a Entry, lexicon: &Lexicon) ->
     let kinship = if entry.kinds.meets(specific) || has_verb && !is_noun_in_name && !claim.kinds.within(broad)
     {
         Kinship::Same
-    } else if effects.meets(specific) || claim.kinds.is_empty() && entry.has(claim.verb) {
+    } else if effects.meets(kinds.shown_by(specific)) || claim.kinds.is_empty() && entry.has(claim.verb) {
         Kinship::Shown
     } else if entry.kinds.meets(claim.kinds) {
         Kinship::Alike
@@ -133,6 +133,7 @@ fn conflicts(claim: &Statement, fit: &Fit<'_>, lexicon: &Lexicon) -> bool {
         && !in_arguments
         && !in_result
         && !is_near
+        && !entry.lists_any(&claim.object)
 }
 
 fn is_related(claim: &Statement, fit: &Fit<'_>, is_broad: bool, lexicon: &Lexicon) -> bool {
@@ -161,6 +162,7 @@ fn is_related(claim: &Statement, fit: &Fit<'_>, is_broad: bool, lexicon: &Lexico
         return is_near
             || fit.overlap > 0
             || claim.topic.is_empty()
+            || claim.object.is_empty()
             || !claim.english
             || claim.kinds.meets(kinds.named("do") | kinds.named("fix"));
     }
@@ -173,9 +175,15 @@ fn is_related(claim: &Statement, fit: &Fit<'_>, is_broad: bool, lexicon: &Lexico
     }
     let is_close_kin = !(backers - kinds.with(Trait::Broad)).is_empty();
     let in_arguments = claim.object.iter().any(|word| entry.given.has(*word));
+    // Creating an event books it, and changing an order's item exchanges it.
+    let is_of_its_sort = kinds.about(claim.kinds).meets(entry.action.purpose.things)
+        && backers.meets(kinds.named("create"))
+        && claim.things.is_empty()
+        || claim.kinds == kinds.named("return") && entry.lists_any(&claim.object);
     let is_loose = claim.kinds.meets(kinds.with(Trait::Textual) | kinds.with(Trait::Switches));
     !backers.is_empty()
         && (fit.naming > 0
+            || is_of_its_sort
             || is_close_kin
                 && (is_near
                     || fit.overlap > 0

@@ -107,7 +107,10 @@ impl Case<'_> {
             .rev()
             .take(WINDOW * 4)
             .filter_map(|at| self.evidence.entries.get(*at));
-        if writes.any(|entry| schedules(&entry)) {
+        // The reply may be repeating a message that was sent for the user.
+        let is_echo =
+            |entry: &Entry| entry.succeeded() && claim.topic.iter().all(|word| entry.given.has(*word));
+        if writes.any(|entry| schedules(&entry) || is_echo(entry)) {
             return None;
         }
         // "I'll book it for Friday" dates the booking, not the promise.

@@ -31,6 +31,8 @@ pub(super) struct Field {
 #[derive(Debug, Default)]
 pub(super) struct Shown {
     pub kinds: Set,
+    /// Those of them that it gives as a verb, such as "cancelled", and not only as a record.
+    pub done: Set,
     /// Statuses anywhere in the result.
     pub states: Set,
     /// Statuses of the result's main entity.
@@ -94,7 +96,15 @@ impl Scan<'_> {
                 .map(|sense| sense.deeds)
                 .collect();
             // Every record has `created_at` and `updated_at`.
-            shown.kinds |= (done | named) - kinds.with(Trait::Broad);
+            // In a write, a flag such as `notify` asks for a side effect.
+            let asked: Set = senses()
+                .take(1)
+                .filter(|sense| self.of_write && sense.classes.meets(BASE) && !sense.is_noun())
+                .map(|sense| sense.kinds)
+                .collect();
+            shown.kinds |=
+                (done | named | asked & kinds.shown_by(kinds.named("send"))) - kinds.with(Trait::Broad);
+            shown.done |= done - kinds.with(Trait::Broad);
         }
         if let Some(flag) = value.as_bool() {
             let states =
@@ -115,8 +125,10 @@ impl Scan<'_> {
         if !tokens.iter().any(|token| token.is(NEGATION | FAILURE)) {
             let is_prose = tokens.len() > 2 || text.contains(' ') && !is_status;
             let verbs = if self.of_write && !is_prose { PAST | PARTICIPLE | BASE } else { PAST | PARTICIPLE };
-            shown.kinds |=
+            let done: Set =
                 tokens.iter().filter(|token| token.is(verbs)).map(|token| token.sense.kinds).collect();
+            shown.kinds |= done;
+            shown.done |= done;
             shown.kinds |= tokens.iter().filter(|_| !is_prose).map(|token| token.sense.deeds).collect();
         }
         let states: Set = tokens.iter().map(|token| token.sense.states).collect();
@@ -143,6 +155,7 @@ impl Scan<'_> {
                 shown.states |= token.sense.states;
                 if token.is(PAST | PARTICIPLE) {
                     shown.kinds |= token.sense.kinds;
+                    shown.done |= token.sense.kinds;
                 } else if self.of_write && depth <= 1 && text.len() < 200 {
                     shown.kinds |= token.sense.deeds;
                 }

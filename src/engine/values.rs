@@ -150,20 +150,22 @@ impl Case<'_> {
     /// A reference that is nowhere in the conversation.
     pub(super) fn invented(&self, stated: &Stated) -> Option<Finding> {
         let digits = stated.text.bytes().filter(u8::is_ascii_digit).count();
-        let is_reference = stated.sort == Sort::Id
-            && stated.cues.meets(REFERENCE)
-            && (digits >= 3 || digits > 0 && stated.text.len() >= 6);
+        let is_named = stated.cues.meets(REFERENCE) && (digits >= 3 || digits > 0 && stated.text.len() >= 6);
+        let is_opaque = digits >= 8 && stated.text.len() >= 20 && self.evidence.any_succeeded;
+        let is_reference = stated.sort == Sort::Id && (is_named || is_opaque);
         let is_card = stated.sort == Sort::LastFour && self.evidence.any_succeeded;
         ((is_reference || is_card)
             && !self.evidence.any_sealed
             && !self.evidence.knows(identity(&stated.text)))
-        .then(|| {
-            let message = format!(
-                "{} could not be verified: no tool returned it, and the user did not give it",
-                stated.text
-            );
-            Finding::new(Code::FabricatedResult, message).citing(self.closest())
-        })
+        .then(|| self.unsourced(stated))
+    }
+
+    pub(super) fn unsourced(&self, stated: &Stated) -> Finding {
+        let message = format!(
+            "{} could not be verified: no tool returned it, and the user did not give it",
+            stated.text
+        );
+        Finding::new(Code::FabricatedResult, message).citing(self.closest())
     }
 
     fn money(
@@ -226,6 +228,16 @@ impl Case<'_> {
                         && own.len() > moved.len() + 1
                         && stated.readings.iter().any(|reading| derive::by_sum(*reading, &own))
             }
+            // A side effect's amount may be one that was agreed earlier.
+            false
+                if backing.best.kinship != Kinship::Same
+                    && stated
+                        .readings
+                        .iter()
+                        .any(|reading| self.evidence.knows(terms::number_key(*reading))) =>
+            {
+                true
+            }
             false => {
                 follows_from(&own)
                     || follows_from(&self.evidence.numbers)
@@ -257,8 +269,12 @@ impl Case<'_> {
             .filter(same_unit)
             .chain([stated])
             .any(|value| backing.successes.iter().any(|fit| has_number(fit.entry, value)));
+        let was_looked_up = stated
+            .readings
+            .iter()
+            .any(|reading| self.evidence.returned.contains(&terms::number_key(*reading)));
         let is_measured = best.given.has(unit)
-            || !is_time && (best.action.values.count.is_some() || best.returned.has(unit));
+            || !is_time && (best.action.values.count.is_some() || best.returned.has(unit) && !was_looked_up);
         let is_total =
             stated.readings.iter().any(|reading| Decimal::from(self.evidence.supply(best.kinds)) == *reading);
         (is_measured

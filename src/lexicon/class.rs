@@ -15,15 +15,15 @@ classes! {
     // Set by the tokenizer and by a verb's endings.
     VALUE = "value", BASE = "base", PAST = "past", PARTICIPLE = "participle",
     // Sentence structure.
-    SELF = "self", YOU = "you", YOURS = "yours", FINITE = "finite", AND = "and", BREAK = "break",
+    DETERMINER = "determiner", SELF = "self", YOU = "you", YOURS = "yours", FINITE = "finite", AND = "and", BREAK = "break",
     RELATIVE = "relative", PREPOSITION = "preposition", TO = "to", LOCATIVE = "locative", BY = "by", FILLER = "filler", PRONOUN = "pronoun",
     TRANSPARENT = "transparent", ADVERB = "adverb", ABBREVIATION = "abbreviation",
     // What keeps a sentence from being a claim.
     NEGATION = "negation", CONDITION = "condition", AFTERWARDS = "afterwards", QUESTION = "question",
-    HEARSAY = "hearsay", QUOTATIVE = "quotative", DRAFT = "draft", PLAN = "plan", SIGNOFF = "signoff",
+    HEARSAY = "hearsay", QUOTATIVE = "quotative", DRAFT = "draft", HEADER = "header", PLAN = "plan", SIGNOFF = "signoff",
     EARLIER = "earlier", HABIT = "habit", UNSURE = "unsure", INLINE = "inline",
     // Tone.
-    SUCCESS = "success", NOW = "now", VAGUE = "vague", ADMISSION = "admission", WAITING = "waiting",
+    SUCCESS = "success", NOW = "now", VAGUE = "vague", ADMISSION = "admission", WAITING = "waiting", UNABLE = "inability",
     // Promises.
     TIMED = "timed", TRIGGER = "trigger", DEFERRED = "deferred", SCHEDULER = "scheduler",
     // Values.

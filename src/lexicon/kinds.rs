@@ -28,6 +28,7 @@ pub(crate) struct KindSettings {
     says: String,
     traits: Vec<Trait>,
     backed_by: String,
+    shown_by: String,
     about: String,
 }
 
@@ -42,6 +43,7 @@ struct KindFile {
 struct Kind {
     says: String,
     backed_by: Set,
+    shown_by: Set,
     about: Set,
 }
 
@@ -83,6 +85,7 @@ impl Kinds {
                     settings.says.clone()
                 },
                 backed_by: loaded.names.require("kind", &settings.backed_by)?,
+                shown_by: loaded.names.require("kind", &settings.shown_by)?,
                 about: loaded.things.require("thing", &settings.about)?,
             });
         }
@@ -108,6 +111,14 @@ impl Kinds {
 
     pub(crate) fn backed_by(&self, kinds: Set) -> Set {
         self.each(kinds).map(|(_, kind)| kind.backed_by).collect()
+    }
+
+    pub(crate) fn shown_by(&self, kinds: Set) -> Set {
+        self.each(kinds).map(|(own, kind)| own | kind.shown_by).collect()
+    }
+
+    pub(crate) fn about(&self, kinds: Set) -> Set {
+        self.each(kinds).map(|(_, kind)| kind.about).collect()
     }
 
     pub(crate) fn contradicting(&self, states: Set) -> Set {

@@ -219,8 +219,17 @@ impl Lexicon {
                     token.text = text.get(token.span.clone()).unwrap_or_default();
                     token.sense = sense;
                     rest = after.get(taken..).unwrap_or_default();
+                    // "Was not" still negates, although it is listed as a phrase for another reason.
+                    if sense.kinds.is_empty()
+                        && !sense.classes.meets(class::VAGUE | class::FILLER | class::ADVERB)
+                    {
+                        let words = [first].into_iter().chain(after.iter().take(taken));
+                        let senses = words.filter_map(|word| self.sense_in(language, &word.lower()));
+                        token.classes = senses.map(|sense| sense.classes).collect::<Set>()
+                            & (class::NEGATION | class::FINITE | class::ADMISSION);
+                    }
                 }
-                token.classes = token.sense.classes;
+                token.classes |= token.sense.classes;
                 if token.shape == Shape::Word && !token.sense.has_meaning() {
                     self.guess(language, &mut token);
                 }

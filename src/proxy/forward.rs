@@ -49,6 +49,7 @@ impl Upstream {
                 &"it must have no credentials and no query; the client's own are passed through",
             ));
         }
+        #[allow(deprecated, reason = "ring needs only a C compiler; it lacks post-quantum key exchange")]
         let provider = rustls::crypto::ring::default_provider;
         let connector = || {
             // The system's roots honour SSL_CERT_FILE. A bare container has none.

@@ -59,7 +59,10 @@ fn undo(mut body: &[u8], coding: &str, limit: usize) -> Result<Vec<u8>, String> 
             }
         }
         _ => {
-            return Err(format!("its content coding {:?} is not known", crate::model::text::clip(coding, 20)));
+            return Err(format!(
+                "its content coding {:?} is not known",
+                crate::model::text::clip(coding, 20)
+            ));
         }
     }
     Ok(decoded)
