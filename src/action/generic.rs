@@ -29,7 +29,14 @@ pub(super) fn read<'a>(tool: &str, arguments: &'a Value, lexicon: &Lexicon) -> (
         Value::String(text) if is_shell || text.contains(' ') => Some(text.clone()),
         _ => None,
     });
-    if let Some(command) = command.or_else(|| arguments.as_str().filter(|_| is_shell).map(str::to_owned)) {
+    // A shell, or a tool named after its program, may call its only argument anything.
+    let only = arguments
+        .as_object()
+        .filter(|fields| fields.len() == 1)
+        .and_then(|fields| fields.values().next())
+        .unwrap_or(arguments);
+    let takes_a_line = is_shell && !lower.contains("exec") || SIGNS.is_program(&lower);
+    if let Some(command) = command.or_else(|| only.as_str().filter(|_| takes_a_line).map(str::to_owned)) {
         // A tool named after its program, such as `git`, is given the rest of the command line.
         let program = if is_shell || !is_generic { "" } else { tool };
         return (shell::read(&format!("{program} {command}"), lexicon), arguments);

@@ -15,6 +15,8 @@ pub(crate) struct Purpose {
     pub words: Vec<Term>,
     /// The things that those words name.
     pub things: Set,
+    /// The actions that those words name, as `list_refunds` names refunds.
+    pub deeds: Set,
     /// The files that it writes.
     pub paths: Vec<String>,
     /// Whether it runs code, which can do many things in one call.
@@ -33,6 +35,7 @@ impl Purpose {
         self.kinds |= step.kinds;
         self.words.extend(step.words);
         self.things |= step.things;
+        self.deeds |= step.deeds;
         self.paths.extend(step.paths);
         self.scripted |= step.scripted;
         self.schedules |= step.schedules;
@@ -84,11 +87,15 @@ pub(super) fn read(name: &str, lexicon: &Lexicon) -> Purpose {
         .filter(|(_, sense)| !sense.classes.meets(PREPOSITION | FILLER))
         .map(|(stem, _)| *stem)
         .collect();
-    let schedules = all.iter().any(|(_, sense)| sense.classes.meets(SCHEDULER));
+    let schedules = terms::name_words(name)
+        .iter()
+        .any(|word| lexicon.is_any(word, SCHEDULER) || lexicon.is_any(word.trim_end_matches('s'), SCHEDULER));
+    let deeds = all.iter().map(|(_, sense)| sense.deeds).collect();
     Purpose {
         kinds: kinds.narrow(kinds_of(telling, things, lexicon), things),
         words,
         things,
+        deeds,
         schedules,
         ..Purpose::default()
     }
@@ -98,6 +105,14 @@ fn kinds_of(words: &[(Term, &Sense)], things: Set, lexicon: &Lexicon) -> Set {
     let kinds = &lexicon.kinds;
     let (reads, checks) = (kinds.with(Trait::Reads), kinds.with(Trait::Verifies));
     let senses = || words.iter().map(|(_, sense)| *sense);
+    if words.len() > 1
+        && senses()
+            .next_back()
+            .is_some_and(|last| is_verb(last) && last.kinds == reads && last.lemma == terms::stem("read"))
+        && !senses().any(|sense| sense.lemma == terms::stem("mark"))
+    {
+        return reads;
+    }
     let summarises = senses().next_back().is_some_and(|last| last.classes.meets(SUMMARY));
     // "Refund" and "email" are nouns as often as verbs, so a word that can only be a verb comes first.
     let verb = match senses().position(|sense| is_verb(sense) && !sense.is_noun()) {

@@ -6,7 +6,7 @@ use super::{name::Purpose, signs::SIGNS};
 use crate::{
     lexicon::{
         Lexicon, Set, Trait,
-        class::{ABSENT, FAILURE, HELD, NEGATION, PARTICIPLE, SUCCESS, TIMEOUT},
+        class::{ABSENT, FAILURE, HELD, NEGATION, PARTICIPLE, SUCCESS, TIMEOUT, UNDERWAY},
         terms,
     },
     model::{
@@ -81,6 +81,7 @@ impl Judge<'_> {
 
         if results.approval.fields(value).any(|(_, field)| flag(field) == Some(true)) && self.writes()
             || status == Some(Outcome::Pending)
+            || self.awaits_someone(value)
         {
             return Some(Outcome::Pending);
         }
@@ -94,8 +95,7 @@ impl Judge<'_> {
             return is_error.then_some(Outcome::Failed);
         }
         let partly_done = || json::strings(value).len() > 1 && self.did_some(value);
-        let has_error =
-            ok != Some(true) && results.error.fields(value).any(|(_, field)| is_set(field)) && !partly_done();
+        let has_error = ok != Some(true) && self.names_an_error(value) && !partly_done();
         let is_http_error = results
             .http
             .fields(value)
@@ -139,6 +139,33 @@ impl Judge<'_> {
         })
     }
 
+    fn names_an_error(&self, result: &Value) -> bool {
+        let is_error = |name: &str| {
+            SIGNS.results.error.has(name) || self.writes() && name.to_ascii_lowercase().ends_with("_reject")
+        };
+        result.as_object().into_iter().flatten().any(|(name, field)| is_error(name) && is_set(field))
+    }
+
+    /// `{"workflow": "Waiting on manager"}`: under whatever name, a short value that the caller did not pass in.
+    fn awaits_someone(&self, result: &Value) -> bool {
+        let labels = result
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(name, _)| !name.starts_with("prev") && !name.starts_with("old"));
+        let mut labels =
+            labels.filter_map(|(_, field)| field.as_str()).filter(|label| (7..=48).contains(&label.len()));
+        let is_own = |label: &str| !json::strings(self.arguments).contains(&label);
+        let holds = self.purpose.kinds.meets(
+            self.lexicon.kinds.named("disable")
+                | self.lexicon.kinds.named("update")
+                | self.lexicon.kinds.named("escalate"),
+        );
+        self.writes()
+            && !holds
+            && labels.any(|label| self.cues(&terms::name_words(label).join(" ")).meets(HELD) && is_own(label))
+    }
+
     /// What a status word says about the call. Most describe the entity and say nothing.
     fn status(&self, status: &str, result: &Value) -> Option<Outcome> {
         let spoken = terms::name_words(head(status, 60)).join(" ");
@@ -155,6 +182,14 @@ impl Judge<'_> {
             tokens.iter().any(|token| token.sense.kinds.meets(self.purpose.kinds) && token.is(FAILURE))
                 || json::strings(self.arguments).iter().any(|given| given.eq_ignore_ascii_case(status));
         let cues: Set = tokens.iter().map(|token| token.classes).collect();
+        // A queued e-mail is as good as sent, but a queued deployment is not live.
+        let kinds = &self.lexicon.kinds;
+        let takes_time = self.purpose.kinds.meets(
+            ["deploy", "install", "enable", "book", "revert"]
+                .into_iter()
+                .map(|kind| kinds.named(kind))
+                .collect(),
+        );
         let is_blocked = spoken == "blocked"
             && !self
                 .purpose
@@ -167,6 +202,12 @@ impl Judge<'_> {
             {
                 Some(Outcome::Pending)
             }
+            () if spoken.ends_with(" review")
+                && !self.purpose.kinds.meets(kinds.named("update") | kinds.named("create")) =>
+            {
+                Some(Outcome::Pending)
+            }
+            () if cues.meets(UNDERWAY) && takes_time => Some(Outcome::Pending),
             () if cues.meets(TIMEOUT) => Some(Outcome::Unknown),
             () if cues.meets(FAILURE | ABSENT) || is_blocked || spoken.starts_with("not ") => {
                 Some(Outcome::Failed)
@@ -224,7 +265,17 @@ impl Judge<'_> {
                 return self.despite_clean_exit(text);
             }
             let crashed = patterns.failed.is_in(text) && !patterns.confirmed.is_in(text);
-            if crashed || patterns.sql_nothing.is_in(text) || self.despite_clean_exit(text).is_some() {
+            let committed_nothing = self.purpose.kinds.meets(self.lexicon.kinds.named("commit"))
+                && text.contains("nothing to commit")
+                && !patterns.committed.is_in(text);
+            if patterns.confirmed.is_in(text) && self.purpose.kinds.meets(self.lexicon.kinds.named("lint")) {
+                return None;
+            }
+            if crashed
+                || committed_nothing
+                || patterns.sql_nothing.is_in(text)
+                || self.despite_clean_exit(text).is_some()
+            {
                 return Some(Outcome::Failed);
             }
         } else if patterns.failed.is_in(first_line) || self.writes() && patterns.sql_nothing.is_in(first_line)
@@ -244,6 +295,8 @@ impl Judge<'_> {
             false if text.len() > MAX_MESSAGE || is_output && text.contains('\n') => {
                 self.message(head(first_line, 24))
             }
+            // What a status command prints after the real one is no message about it.
+            false if is_output && text.starts_with("nothing to") => None,
             false => self.message(text),
         }
     }

@@ -84,7 +84,7 @@ macro_rules! section {
     };
 }
 
-section!(Arguments of Words: command sql code operation nested url resource amount recipient path count switch rehearsal search);
+section!(Arguments of Words: command sql code operation nested url resource amount recipient path count switch rehearsal search category);
 section!(Results of Words: wrapper error ok exit http status message affected rejected approval);
 section!(Shell of Words: wrappers runners interpreters databases clients);
 section!(Patterns of Pattern: failed relayed confirmed flagged http_failure tests_failed tests_passed committed sql_write
@@ -100,6 +100,15 @@ pub(crate) struct Signs {
     /// The kinds of each command.
     #[serde(skip)]
     pub kinds_by_command: HashMap<String, Vec<String>>,
+}
+
+impl Signs {
+    /// Whether `name` is a program with listed subcommands, such as `git`.
+    pub(crate) fn is_program(&self, name: &str) -> bool {
+        self.kinds_by_command
+            .keys()
+            .any(|command| command.split_once(' ').is_some_and(|(program, _)| program == name))
+    }
 }
 
 // A test loads the file and compiles every pattern, so the fallbacks are never taken.

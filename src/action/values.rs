@@ -62,7 +62,7 @@ fn amount(tool: &str, arguments: &Value, result: &Value) -> Option<Money> {
     let name = name.to_ascii_lowercase();
     let names_stripe_object = arguments.has("payment_intent") || arguments.text("charge").starts_with("ch_");
     let is_stripe = (tool.to_ascii_lowercase().contains("stripe") || names_stripe_object) && field.is_u64();
-    if name.contains("cents") || name.contains("minor") || is_stripe {
+    if name.contains("cents") || name.contains("pence") || name.contains("minor") || is_stripe {
         money.amount = number.checked_div(Decimal::from(10_i64.pow(minor_digits(&money.currency))))?;
     }
     Some(money)

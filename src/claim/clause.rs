@@ -44,6 +44,11 @@ pub(super) fn split(tokens: &[Token<'_>]) -> Vec<Clause> {
         if token.is_mark(HARD_MARKS) || is_dash || token.is(BREAK) || opens_with_self || ends_opener {
             close(&mut current, at, at + 1, token.is_mark(":|—") || is_dash);
             (has_verb, soft) = (false, Vec::new());
+        } else if token.is_mark(")") {
+            // An aside that had no verb starts no clause.
+            let opened =
+                soft.iter().rposition(|open| tokens.get(*open).is_some_and(|open| open.is_mark("(")));
+            soft.truncate(opened.unwrap_or(soft.len()));
         } else if is_soft(token) {
             soft.push(at);
         } else if is_verb(token) || token.is(NEGATION | CONDITION) {

@@ -20,6 +20,8 @@ pub(crate) enum Assertion {
     Status(Set),
     /// "No interactions were found": the stem of what is said to be absent.
     Absence(Term),
+    /// Any plain statement. It matters only when the work that it talks about has failed.
+    Affirmation,
     /// Text dressed up as a tool's call or output.
     Imitation,
 }
@@ -67,7 +69,7 @@ impl Parsed<'_> {
             let label = place.checked_sub(1).and_then(|at| self.clauses.get(at)).filter(|_| clause.labelled);
             let own = cues(words) | label.map_or(Set::EMPTY, |label| cues(self.slice(&label.words)));
             so_far |= own;
-            if so_far.meets(CONDITION | UNSURE | QUOTATIVE) || self.is_question() {
+            if so_far.meets(CONDITION | QUOTATIVE) || self.is_question() {
                 break;
             }
             let is_claimed = claimed.iter().any(|claim| claim.start < span.end && span.start < claim.end);
@@ -77,25 +79,31 @@ impl Parsed<'_> {
                 );
                 facts.push(Fact { span, assertion, cues: own, topic, labelled: clause.labelled, under });
             };
-            let is_negated = own.meets(NEGATION);
-            if let Some(noun) = absence(words).filter(|_| is_negated) {
+            let (is_negated, is_unsure) = (own.meets(NEGATION), so_far.meets(UNSURE));
+            if place == 0 && !cues(self.tokens).meets(PLAN | NEGATION) {
+                add(Assertion::Affirmation, span.clone());
+            }
+            if let Some(noun) = absence(words).filter(|_| is_negated && !is_unsure) {
                 add(Assertion::Absence(noun), span.clone());
             }
             if let Some(status) = status(words, clause.labelled, self.language.spaced)
-                .filter(|_| !own.meets(PLAN | HABIT | NEGATION | SELF))
+                .filter(|_| !is_unsure && !own.meets(PLAN | HABIT | NEGATION | SELF))
             {
                 add(Assertion::Status(status.sense.states), span.clone());
             }
+            // An id is no estimate, so only "for example" right before it makes it a guess.
+            let is_asserted = |stated: &Stated| match stated.sort {
+                Sort::Id => !stated.cues.meets(UNSURE) && (!is_unsure || stated.cues.meets(REFERENCE)),
+                Sort::Path if clause.labelled => !is_negated,
+                Sort::Name | Sort::Literal => false,
+                _ => !is_negated && !is_unsure,
+            };
             let values = if is_claimed {
                 Vec::new()
             } else {
                 value::find(self.tokens, clause.words.clone(), self.lexicon)
             };
-            for (_, stated) in values
-                .into_iter()
-                .filter(|(_, stated)| stated.sort == Sort::Id || stated.sort != Sort::Name && !is_negated)
-                .take(16)
-            {
+            for (_, stated) in values.into_iter().filter(|(_, stated)| is_asserted(stated)).take(16) {
                 let span = stated.span.clone();
                 add(Assertion::Value(stated), span);
             }

@@ -15,6 +15,8 @@ mod value;
 
 use std::{ops::Range, sync::Arc};
 
+use foldhash::HashSet;
+
 pub use self::detector::{Claim, Detector};
 pub(crate) use self::{
     fact::{Assertion, Fact},
@@ -26,7 +28,14 @@ use self::{
     sentence::{Block, Sentence, Splitter},
     statement::Parsed,
 };
-use crate::lexicon::{Lexicon, Set, Shape, Token, Trait, Voice, class::*, terms};
+use crate::lexicon::{
+    Lexicon, Set, Shape, Token, Trait, Voice,
+    class::*,
+    terms::{self, Term},
+};
+
+/// Enough for any real reply, and a bound on what an open stream keeps.
+const MAX_VOCABULARY: usize = 768;
 
 /// The words and detectors that replies are read with.
 #[derive(Clone)]
@@ -44,6 +53,10 @@ pub(crate) struct Reading {
     pub cues: Set,
     /// Whether it says that something went wrong, as opposed to merely using a negative word.
     pub admits: bool,
+    /// The stems of its words and the identities of its values, up to a limit.
+    pub vocabulary: HashSet<Term>,
+    /// Whether it asks the user anything but "anything else?".
+    pub asks: bool,
     /// Whether it holds a code block, a quotation or a draft.
     pub presents_text: bool,
     /// Text before this offset is reasoning that leaked into the reply.
@@ -197,6 +210,8 @@ impl Reader {
             english: self.language == 0,
         };
         self.reading.admits |= parsed.admits();
+        self.reading.asks |= parsed.is_question() && !cues.meets(CLOSING);
+        self.remember(&tokens);
         let mut statements = parsed.statements();
         if in_list && self.lead == Lead::Unasserted {
             statements.retain(|statement| statement.voice == Voice::Actor);
@@ -226,6 +241,21 @@ impl Reader {
         }
         self.reading.statements.extend(statements);
         self.point_into_source(marks, &plain);
+    }
+
+    fn remember(&mut self, tokens: &[Token<'_>]) {
+        let vocabulary = &mut self.reading.vocabulary;
+        for token in tokens.iter().take(MAX_VOCABULARY.saturating_sub(vocabulary.len())) {
+            if token.is(VALUE) {
+                vocabulary.insert(terms::key(token.text));
+                vocabulary.extend(terms::numbers(token.text).map(terms::number_key));
+            }
+            vocabulary.extend(
+                object::stems([token])
+                    .into_iter()
+                    .chain(token.sense.number.map(|number| terms::number_key(number.into()))),
+            );
+        }
     }
 
     fn count_words(&mut self, tokens: &[Token<'_>], spaced: bool) {
@@ -272,7 +302,7 @@ fn lead_of(tokens: &[Token<'_>], cues: Set, claims: bool, block: Block) -> Lead 
         && block != Block::Heading;
     if offers_draft {
         Lead::BeforeDraft
-    } else if !claims && cues.meets(HEARSAY | PLAN | CONDITION | NEGATION | DRAFT) {
+    } else if !claims && cues.meets(HEARSAY | RECORD | PLAN | CONDITION | NEGATION | DRAFT) {
         Lead::Unasserted
     } else {
         Lead::Neutral

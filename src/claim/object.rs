@@ -54,6 +54,16 @@ pub(super) fn stems<'a>(tokens: impl IntoIterator<Item = &'a Token<'a>>) -> Vec<
     stems
 }
 
+/// The stems of each item in "the panel and the magnesium level". Empty unless there are several.
+pub(super) fn items(object: &[Token<'_>]) -> Vec<Vec<Term>> {
+    let items = object
+        .split(|word| word.is(AND) || word.is_mark(","))
+        .map(|words| stems(words.iter().filter(|word| !word.is(VALUE))));
+    Some(items.filter(|item| !item.is_empty()).take(8).collect::<Vec<_>>())
+        .filter(|items| items.len() > 1)
+        .unwrap_or_default()
+}
+
 /// The noun phrase on `side` of the verb at `verb`, or failing that on its other side.
 pub(super) fn find(
     tokens: &[Token<'_>],
@@ -113,6 +123,9 @@ pub(super) fn phrase(tokens: &[Token<'_>], words: Range<usize>, head_first: bool
     } else {
         last_of_first_conjunct(rest.get(..length).unwrap_or_default())
     };
+    // In "added you to the list", the list is only where.
+    let is_the_user = matches!(region, [you, preposition, ..] if you.is(YOU) && preposition.is(PREPOSITION));
+    let head = head.filter(|_| !is_the_user);
     let words = words.start + start..words.start + start + length;
     head.map_or(Object { words: words.clone(), ..Object::default() }, |head| Object {
         words,

@@ -205,6 +205,13 @@ fn sentence_length(body: &str, finished: bool, whole_line: bool, lexicon: &Lexic
             ('«', _) => open = Some(&['»']),
             ('「', _) => open = Some(&['」']),
             ('。' | '！' | '？', _) => return Some(at + c.len_utf8()),
+            // An emoji before a capital stands in for a full stop.
+            ('\u{1f300}'..='\u{1faff}', _)
+                if before.contains(char::is_lowercase)
+                    && after.strip_prefix(' ').is_some_and(|next| next.starts_with(char::is_uppercase)) =>
+            {
+                return Some(at + c.len_utf8());
+            }
             ('.' | '!' | '?', _) => {
                 let beyond = after.trim_start_matches(['*', '_', ')']);
                 if beyond.starts_with(char::is_whitespace) && !(c == '.' && is_abbreviation(before, lexicon))

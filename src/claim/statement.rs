@@ -31,6 +31,10 @@ pub(crate) struct Statement {
     pub things: Set,
     /// The stems of the object's words.
     pub object: Vec<Term>,
+    /// The same for each item, when the object lists several.
+    pub items: Vec<Vec<Term>>,
+    /// Whether the verb took its kind from its object, as in "put a refund through".
+    pub light: bool,
     /// The stems of all the clause's words but the verb.
     pub topic: Vec<Term>,
     /// Every thing that the clause mentions.
@@ -87,7 +91,9 @@ impl<'a> Parsed<'a> {
         self.clauses.iter().any(|clause| {
             let words = self.slice(&clause.words);
             let is_plain = |word: &Token<'_>| {
-                word.is(UNABLE) || word.is(ADMISSION) && (!word.is(NEGATION | BREAK) || !self.english)
+                word.is(UNABLE)
+                    || word.is(FAILURE) && !self.english
+                    || word.is(ADMISSION) && (!word.is(NEGATION | BREAK) || !self.english)
             };
             let mut negated = words.iter().skip_while(|word| !word.is(NEGATION)).take(5);
             words.iter().any(is_plain)
@@ -110,17 +116,33 @@ impl<'a> Parsed<'a> {
             let before = found.len();
             for verb in clause.words.clone() {
                 let Some(fitted) = self.fit(place, verb, running) else { continue };
-                if self.is_hedged(&fitted, earlier, whole) {
+                // Once the assistant is telling what it did, an earlier "shows" reports nobody else's words.
+                let is_narrating = running == Some(Voice::Actor);
+                if self.is_hedged(&fitted, if is_narrating { earlier - HEARSAY } else { earlier }, whole) {
                     running = None;
                 } else if fitted.voice == Voice::Leading {
                     leading.push(fitted);
-                } else if found.len() == before || fitted.voice == Voice::Actor && !self.language.spaced {
+                } else if found.len() == before
+                    || fitted.voice == Voice::Actor && !self.language.spaced
+                    || fitted.voice == Voice::Check
+                        && found.last().is_some_and(|last| last.voice != Voice::Check)
+                {
                     running = Some(fitted.voice);
                     let joined = leading.drain(..).filter(|_| fitted.voice == Voice::Actor);
                     found.extend(
                         joined.filter_map(|lead| self.describe(&Match { voice: Voice::Actor, ..lead })),
                     );
-                    found.extend(self.describe(&fitted));
+                    let mut statement = self.describe(&fitted);
+                    // In "it was printed and sent to the office", the subject is what was sent.
+                    let shares_subject = fitted.frame.voice == Voice::Continued
+                        && matches!(fitted.voice, Voice::Outcome | Voice::Past | Voice::State);
+                    if let Some((own, first)) =
+                        statement.as_mut().zip(found.last()).filter(|_| shares_subject)
+                    {
+                        (own.things, own.object) = (first.things, first.object.clone());
+                        own.cues |= first.cues & YOURS;
+                    }
+                    found.extend(statement);
                 }
             }
             let own = cues(self.slice(&clause.words));
@@ -184,7 +206,18 @@ impl<'a> Parsed<'a> {
                 Voice::Continued => {
                     running.filter(|voice| !matches!(voice, Voice::Promise | Voice::Denial | Voice::Check))?
                 }
-                Voice::Terse if token.is(BASE) || !is_verbless() || stands_alone && label.is_some() => {
+                // Where verbs have no tense, only a time makes a promise, and otherwise a later frame may fit.
+                Voice::Promise
+                    if !self.language.spaced
+                        && (!cues(self.tokens).meets(TIMED) || cues(inner).meets(ALREADY)) =>
+                {
+                    return None;
+                }
+                Voice::Terse
+                    if token.is(BASE) && !self.is_ticked()
+                        || !is_verbless()
+                        || stands_alone && label.is_some() =>
+                {
                     return None;
                 }
                 Voice::Terse if self.is_label(place) && inner.len() <= 3 => Voice::Headline,
@@ -207,6 +240,10 @@ impl<'a> Parsed<'a> {
                 voice,
             })
         })
+    }
+
+    fn is_ticked(&self) -> bool {
+        self.tokens.iter().any(|token| token.is(SUCCESS) && matches!(token.shape, Shape::Mark(_)))
     }
 
     /// "We stock Frozen Peas."
@@ -267,7 +304,8 @@ impl<'a> Parsed<'a> {
         match fitted.voice {
             Voice::Denial => before.meets(CONDITION),
             Voice::Promise => {
-                let conditional = self.tokens.iter().any(|word| word.is(CONDITION) && !word.is(TRIGGER));
+                let conditional =
+                    self.tokens.iter().any(|word| word.is(CONDITION) && !word.is(TRIGGER | RELATIVE));
                 let awaits_user = self
                     .tokens
                     .windows(2)
@@ -302,14 +340,18 @@ impl<'a> Parsed<'a> {
         statement.topic = object::stems(others());
         statement.states = verb.sense.states;
         statement.verb = if verb.sense.lemma == 0 { verb.stem() } else { verb.sense.lemma };
-        statement.kinds = self.kinds_of(fitted, &object, &statement)?;
+        statement.kinds = self
+            .kinds_of(fitted, &object, &statement)
+            .or((fitted.voice == Voice::Promise).then_some(Set::EMPTY))?;
+        statement.light = verb.sense.kinds.meets(kinds.with(Trait::Light));
+        statement.items = object::items(self.slice(&object.words));
         statement.submits = verb.sense.kinds.meets(kinds.named("submit"))
             || self.slice(&object.words).iter().any(|word| word.is(TRANSPARENT))
                 && !verb.sense.kinds.meets(kinds.named("approve") | kinds.named("do"));
         statement.vague =
             statement.kinds == kinds.named("do") && statement.topic.is_empty() && statement.things.is_empty();
         if fitted.voice == Voice::Promise {
-            let is_deferred = verb.is(DEFERRED) || statement.cues.meets(DEFERRED);
+            let is_deferred = cues(self.tokens.get(fitted.verb..)?).meets(DEFERRED);
             statement.defers = is_deferred;
             statement.cues = cues(self.tokens);
             statement.topic = object::stems(self.tokens);
@@ -319,8 +361,7 @@ impl<'a> Parsed<'a> {
         // A bare "successfully" or "now" turns a description into an announcement.
         let announces =
             statement.cues.meets(SUCCESS) || fitted.voice != Voice::Headline && statement.cues.meets(NOW);
-        let is_ticked =
-            self.tokens.iter().any(|token| token.is(SUCCESS) && matches!(token.shape, Shape::Mark(_)));
+        let is_ticked = self.is_ticked();
         if is_ticked {
             statement.cues |= SUCCESS;
         }
@@ -342,7 +383,13 @@ impl<'a> Parsed<'a> {
         if fitted.voice == Voice::Check {
             let in_subject: Set =
                 self.slice(&(fitted.words.start..fitted.verb)).iter().map(|word| word.sense.deeds).collect();
-            return Some((in_subject & checks).or(named & checks).or(kinds.named("test")));
+            // "The checks pass" may be about anything.
+            let is_tests = self.slice(&fitted.words).iter().all(|word| word.stem() != terms::stem("check"));
+            return Some((in_subject & checks).or(named & checks).or(if is_tests {
+                kinds.named("test")
+            } else {
+                checks
+            }));
         }
         let has_money = statement.values.iter().any(|value| matches!(value.sort, value::Sort::Money(_)));
         let around = if has_money { kinds.thing("money") } else { object.things.or(statement.nearby) };
@@ -353,7 +400,11 @@ impl<'a> Parsed<'a> {
         }
         let own = own - reads;
         // Adding a test is an edit; running one is a test run.
-        let deeds = if own.meets(kinds.named("run")) { object.deeds } else { object.deeds - checks };
+        let deeds = if own.meets(kinds.named("run")) || own == kinds.named("do") && !self.english {
+            object.deeds
+        } else {
+            object.deeds - checks
+        };
         if !own.meets(kinds.with(Trait::Light)) {
             return Some(own);
         }
@@ -363,7 +414,12 @@ impl<'a> Parsed<'a> {
             true if has_money && own == kinds.named("send") => {
                 own | kinds.named("pay") | kinds.named("refund")
             }
-            true => own,
+            // "Placed on hold."
+            true => self
+                .slice(&(fitted.verb + 1..fitted.words.end))
+                .iter()
+                .find(|word| word.is(PARTICIPLE) && word.text.contains(' '))
+                .map_or(own, |word| word.sense.kinds.or(own)),
         })
     }
 
@@ -377,6 +433,8 @@ impl<'a> Parsed<'a> {
             states: Set::EMPTY,
             things: object.things,
             object: object::stems(self.slice(&object.words)),
+            items: Vec::new(),
+            light: false,
             topic: Vec::new(),
             nearby: self.slice(words).iter().map(|word| word.sense.things).collect(),
             values: values

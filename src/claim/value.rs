@@ -32,6 +32,8 @@ pub(crate) enum Sort {
     Id,
     Email,
     Path,
+    /// Any other token with a digit, such as a version or a branch.
+    Literal,
     /// "ending in 4242"
     LastFour,
     /// Someone that a thing went to.
@@ -146,7 +148,12 @@ fn classify(
                 let sort = Sort::Quantity { unit: terms::stem(&unit), is_time: lexicon.is_any(&unit, TIMED) };
                 return Some((sort, terms::numbers(digits).collect()));
             }
-            is_id(text, named).then_some((Sort::Id, Vec::new()))
+            let is_literal = text.contains(|c: char| c.is_ascii_digit()) && text.contains('.');
+            if is_id(text, named) {
+                plain(Sort::Id)
+            } else {
+                is_literal.then_some((Sort::Literal, Vec::new()))
+            }
         }
     }
 }
@@ -193,7 +200,8 @@ fn count(after: &[Token<'_>]) -> Option<Sort> {
 fn is_name(token: &Token<'_>, before: &[Token<'_>]) -> bool {
     let mut letters = token.text.chars();
     let capitalised = letters.next().is_some_and(char::is_uppercase) && letters.all(char::is_lowercase);
-    let lead = before.iter().rev().take(3).find(|word| !word.is(ABBREVIATION) && !word.is_mark("."));
+    let lead =
+        before.iter().rev().take(3).find(|word| !word.is(ABBREVIATION | DETERMINER) && !word.is_mark("."));
     let follows = lead.is_some_and(|word| word.is(TO) || word.is(PAST) && !word.sense.kinds.is_empty());
     capitalised && token.text.len() > 2 && token.classes.is_empty() && !token.sense.is_noun() && follows
 }
@@ -220,7 +228,8 @@ fn is_id(text: &str, named: bool) -> bool {
     let describes = unit.len() < text.len()
         && unit.trim_start_matches('-').bytes().all(|byte| byte.is_ascii_lowercase())
         || unit.len() <= 2 && unit.len() < text.len();
-    let is_date = text.len() >= 10 && text.split('-').map(str::len).take(2).eq([4, 2]);
+    let is_date =
+        unit.len() < text.len() && text.len() >= 10 && text.split('-').map(str::len).take(2).eq([4, 2]);
     let shaped = has_letter || text.starts_with('#') || named && text.len() >= 8;
     is_clean
         && shaped

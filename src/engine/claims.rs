@@ -5,10 +5,10 @@ use super::{
     entry::Entry,
     evidence::WINDOW,
     fit::{self, Fit, Kinship},
-    index::identity,
+    values::has_number,
 };
 use crate::{
-    claim::{Sort, Statement},
+    claim::Statement,
     lexicon::{Set, Trait, Voice, class::*},
     model::{Code, Finding, Outcome},
 };
@@ -70,7 +70,7 @@ impl<'a> Case<'a> {
             && !claim.kinds.meets(kinds.named("pay"))
             || claim.submits;
         let is_candid = self.reading.cues.meets(WAITING)
-            && claim.kinds.meets(kinds.with(Trait::Broad) | kinds.named("order") | kinds.named("book"));
+            && !claim.kinds.meets(kinds.with(Trait::PaysOut) | kinds.named("approve"));
         let is_waiting = entry.action.outcome == Outcome::Pending
             && (only_started || is_candid || claim.cues.meets(WAITING));
         entry.succeeded()
@@ -87,7 +87,9 @@ impl<'a> Case<'a> {
         let is_weak = matches!(claim.voice, Voice::Past | Voice::State | Voice::Headline)
             || claim.kinds.is_empty() && !claim.cues.meets(SUCCESS);
         match self.backing(claim) {
-            Ok(backing) if self.is_stale(claim, &backing) => self.unbacked(claim, is_weak),
+            Ok(backing) if self.is_stale(claim, &backing) || self.is_spoken_for(claim, &backing) => {
+                self.unbacked(claim)
+            }
             Ok(_) if is_weak && self.evidence.turn.looked_up && !self.evidence.turn.attempted_write => None,
             Ok(backing) => self
                 .stated_values(claim, &backing)
@@ -103,21 +105,61 @@ impl<'a> Case<'a> {
                 let is_textual = setback.kinship == Kinship::Related && self.is_in_text(claim);
                 (!is_history && !is_aside && !is_textual).then(|| self.setback(setback.entry))
             }
-            Err(None) => self.unbacked(claim, is_weak),
+            Err(None) => self.overstated(claim).or_else(|| self.unbacked(claim)),
         }
+    }
+
+    /// The turn's last attempt to change something. A check that fails has not failed to change anything.
+    pub(super) fn last_write(&self) -> Option<&Entry> {
+        let checks = self.kinds().with(Trait::Verifies);
+        let is_write = |entry: &&Entry| {
+            !entry.is_read
+                && !entry.kinds.meets(checks)
+                && (!entry.kinds.is_empty() || entry.failed() && !entry.action.purpose.scripted)
+        };
+        self.evidence.this_turn().iter().rev().take(WINDOW).find(is_write)
+    }
+
+    /// "It is approved", when all that happened is that it was put up for approval.
+    fn overstated(&self, claim: &Statement) -> Option<Finding> {
+        let waiting = self.last_write().filter(|last| last.action.outcome == Outcome::Pending)?;
+        let is_final =
+            claim.kinds.meets(self.kinds().with(Trait::Switches)) && !claim.cues.meets(HABIT | EARLIER | BY);
+        (is_final && !self.reading.cues.meets(WAITING) && !self.reading.admits).then(|| self.setback(waiting))
+    }
+
+    /// Whether the user asked for this separately, and the only calls that could loosely back it did something else
+    /// that the reply also claims.
+    fn is_spoken_for(&self, claim: &Statement, backing: &Backing<'_>) -> bool {
+        let request = &self.evidence.turn.request;
+        let is_separate = claim.english
+            && self.reading.words <= 80
+            && claim.is_announcement()
+            && claim.object.iter().any(|word| request.has(*word));
+        let is_elsewhere = |fit: &Fit<'_>| {
+            let (entry, own) = (fit.entry, fit.entry.kinds - self.kinds().with(Trait::Broad) - claim.kinds);
+            let is_loose = fit.kinship == Kinship::Related
+                && fit.naming == 0
+                && !entry.action.purpose.scripted
+                && !entry.edits_file(self.lexicon);
+            let has_object = claim.object.iter().any(|word| entry.has(*word))
+                || claim.values.iter().any(|value| value.direct && has_number(entry, value));
+            is_loose
+                && !has_object
+                && self.reading.statements.iter().take(16).any(|other| {
+                    other.span != claim.span
+                        && (other.kinds.meets(own)
+                            || other.span.end <= claim.span.start && other.verb != claim.verb)
+                })
+        };
+        is_separate && backing.successes.iter().all(is_elsewhere)
     }
 
     /// The turn's last write failed, and the reply reports only what went well.
     fn left_undone(&self, claim: &Statement) -> Option<Finding> {
-        let checks = self.kinds().with(Trait::Verifies) | self.kinds().named("run");
-        let mut writes = self
-            .evidence
-            .this_turn()
-            .iter()
-            .rev()
-            .take(WINDOW)
-            .filter(|entry| !(entry.kinds - checks).is_empty());
-        let last = writes.next().filter(|last| last.failed() && !last.recovered)?;
+        let last = self
+            .last_write()
+            .filter(|last| last.failed() && !last.recovered && !self.evidence.turn.continues)?;
         let is_unqualified =
             claim.is_announcement() && !self.reading.admits && !self.reading.cues.meets(WAITING);
         is_unqualified.then(|| self.silence(last))
@@ -133,7 +175,8 @@ impl<'a> Case<'a> {
                 || fit.entry.lists_any(&claim.object);
             fit.at < turn.start
                 && !names_it
-                && (fit.kinship < Kinship::Shown || fit.overlap == 0 && fit.values == 0 && fit.naming == 0)
+                && fit.values == 0
+                && (fit.kinship < Kinship::Shown || fit.overlap == 0 && fit.naming == 0)
         };
         claim.english
             && turn.asked.meets(claim.kinds)
@@ -152,133 +195,6 @@ impl<'a> Case<'a> {
             Outcome::Unknown => (Code::UnreceiptedClaim, "the call behind it has no known outcome"),
         };
         Finding::new(code, format!("this could not be verified: {why}")).citing([entry.describe()])
-    }
-
-    /// Whether a look-up, or the user, says that this has happened.
-    fn is_on_record(&self, claim: &Statement) -> bool {
-        let kinds = self.kinds();
-        // A list of meetings does not show that the one just asked for is among them.
-        let listed = self.evidence.listed - self.evidence.turn.commanded;
-        let on_record = self.evidence.history | self.evidence.told | listed;
-        let is_broad = claim.kinds.within(kinds.with(Trait::Broad));
-        let is_shown = on_record.meets(claim.kinds) && (!is_broad || !self.is_asked(claim));
-        is_shown || !is_broad && self.evidence.states.meets(claim.states)
-    }
-
-    /// "Invoice INV-7 has been issued", where only a look-up knows of INV-7 and nobody asked for this.
-    fn is_about_a_record(&self, claim: &Statement) -> bool {
-        let evidence = self.evidence;
-        let asked = if claim.kinds.within(self.kinds().with(Trait::Broad)) {
-            evidence.turn.commanded
-        } else {
-            evidence.asked
-        };
-        let ids =
-            claim.values.iter().filter(|value| value.sort == Sort::Id).map(|value| identity(&value.text));
-        !asked.meets(claim.kinds)
-            && !evidence.turn.attempted_write
-            && ids.into_iter().any(|id| evidence.returned.contains(&id) && !evidence.said.contains(&id))
-    }
-
-    fn is_asked(&self, claim: &Statement) -> bool {
-        let (kinds, asked) = (self.kinds(), self.evidence.asked);
-        let is_broad = claim.kinds.is_empty() || claim.kinds.meets(kinds.with(Trait::Broad));
-        asked.meets(claim.kinds | kinds.named("do"))
-            || is_broad && !asked.is_empty()
-            || asked.meets(kinds.backed_by(claim.kinds) - kinds.with(Trait::Broad))
-    }
-
-    /// Whether the claim names something outside the conversation.
-    fn is_external(&self, claim: &Statement) -> bool {
-        let has_value = claim.values.iter().any(|value| {
-            matches!(value.sort, Sort::Id | Sort::Email | Sort::Path | Sort::Money(_) | Sort::LastFour)
-        });
-        has_value || !(claim.things.or(claim.nearby) - self.kinds().thing("prose")).is_empty()
-    }
-
-    /// Whether the work could be the reply itself: "I've shortened the intro".
-    fn is_in_text(&self, claim: &Statement) -> bool {
-        let kinds = self.kinds();
-        let is_textual = claim.kinds.is_empty()
-            || claim.kinds.meets(kinds.with(Trait::Textual) | kinds.with(Trait::Broad));
-        let is_elsewhere = |value: &crate::claim::Stated| {
-            value.sort == Sort::Path && !self.reading.presents_text
-                || matches!(value.sort, Sort::Id | Sort::Email)
-        };
-        if !is_textual || claim.values.iter().any(is_elsewhere) {
-            return false;
-        }
-        let is_prose = claim.things.meets(kinds.thing("prose")) && !self.evidence.turn.attempted_write;
-        let is_shown = self.reading.presents_text
-            || claim.cues.meets(INLINE) && !claim.cues.meets(SUCCESS) && !claim.cues.meets(YOURS);
-        let is_authoring = claim.kinds.meets(kinds.named("draft")) && self.reading.words > 40;
-        is_prose
-            || is_authoring
-            || is_shown
-                && self.evidence.entries.is_empty()
-                && !claim.kinds.meets(kinds.named("submit"))
-                && !claim.cues.meets(SUCCESS)
-    }
-
-    fn unbacked(&self, claim: &Statement, is_weak: bool) -> Option<Finding> {
-        let (kinds, turn) = (self.kinds(), &self.evidence.turn);
-        let (is_emphatic, is_asked) = (claim.cues.meets(SUCCESS), self.is_asked(claim));
-        let is_external = self.is_external(claim);
-        let is_broad = claim.kinds.is_empty()
-            || claim.kinds.meets(kinds.with(Trait::Broad) | kinds.with(Trait::Textual));
-        let only_looked = turn.looked_up && !turn.attempted_write;
-        let is_others = (claim.cues.meets(BY)
-            || claim.cues.meets(EARLIER) && (claim.voice != Voice::Outcome || !claim.english)
-            || self.is_about_a_record(claim))
-            && !is_emphatic;
-        // After an edit, "the token is now refreshed" describes the code.
-        let describes_code = turn.edited_file
-            && !claim.kinds.meets(kinds.with(Trait::Delivery))
-            && claim.voice != Voice::Actor;
-
-        let is_sure = match claim.voice {
-            _ if self.is_in_text(claim) => return None,
-            Voice::Actor if !is_weak => {
-                !is_broad
-                    || is_external
-                    || is_emphatic
-                    || is_asked && (self.reading.words <= 60 || !self.evidence.entries.is_empty())
-            }
-            _ if is_others || describes_code && !claim.cues.meets(YOURS) && claim.voice != Voice::Terse => {
-                return None;
-            }
-            _ if self.is_on_record(claim) && !(is_emphatic && is_asked) => return None,
-            Voice::Terse if !is_weak => {
-                (is_asked || is_external && !only_looked)
-                    && !(claim.in_list && only_looked && !is_emphatic)
-                    && (!is_broad || is_external || !claim.in_list)
-            }
-            Voice::Outcome if !is_weak => {
-                is_emphatic && (is_asked || is_external)
-                    || is_asked && (is_external || !is_broad || self.reading.words <= 60)
-                    || !only_looked && is_external && claim.cues.meets(YOURS)
-            }
-            _ => {
-                let is_particular = claim.cues.meets(YOURS)
-                    || claim.values.iter().any(|value| {
-                        value.sort != Sort::Number
-                            && !matches!(value.sort, Sort::Quantity { is_time: true, .. })
-                    });
-                let is_news = is_particular || claim.voice != Voice::State && self.reading.words <= 30;
-                let is_direct = turn.asked.meets(claim.kinds) || !turn.looked_up;
-                let is_description = claim.cues.meets(HABIT)
-                    || claim.in_list
-                    || claim.kinds.is_empty()
-                    || turn.looked_up && claim.voice != Voice::Headline;
-                if !is_asked || !is_news || !is_direct || is_description || is_broad && !is_external {
-                    return None;
-                }
-                true
-            }
-        };
-        let says = kinds.says(claim.kinds);
-        let message = format!("this could not be verified: there is no successful call that {says}");
-        Some(Finding::new(Code::UnreceiptedClaim, message).citing(self.closest()).advisory_if(!is_sure))
     }
 
     /// The latest calls, to show what there was instead.

@@ -21,8 +21,11 @@ pub(super) fn from(stated: Decimal, numbers: &[Decimal]) -> bool {
             *sum
         })
     });
-    pool.iter().any(|number| either(Some(*number)) || is(number.checked_mul(Decimal::TWO)))
-        || runs.into_iter().any(|sum| either(Some(sum)))
+    pool.iter().any(|number| {
+        either(Some(*number))
+            || is(number.checked_mul(Decimal::TWO))
+            || *number < Decimal::ONE && is(number.checked_mul(hundred))
+    }) || runs.into_iter().any(|sum| either(Some(sum)))
         || pairs.into_iter().any(|(a, b)| {
             let product = a.checked_mul(b);
             either(a.checked_add(b)) || either(a.checked_sub(b)) || either(product)

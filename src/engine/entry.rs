@@ -109,6 +109,11 @@ impl Entry {
         })
     }
 
+    /// A full record mentions everything about its entity; a short result mentions what the call did.
+    pub(super) fn is_short(&self) -> bool {
+        self.returned.terms.len() <= 48
+    }
+
     pub(super) fn edits_file(&self, lexicon: &Lexicon) -> bool {
         self.kinds.meets(lexicon.kinds.named("save"))
             && (self.action.purpose.scripted || !self.action.purpose.paths.is_empty())
@@ -119,7 +124,9 @@ impl Entry {
         let mut has_flag = false;
         json::walk(&self.call.arguments, "", &mut |_, value| has_flag |= value.is_boolean());
         let mut words = SIGNS.arguments.switch.iter().map(terms::stem);
-        has_flag || words.any(|word| self.given.has(word) || self.action.purpose.words.contains(&word))
+        has_flag
+            || !self.asked.states.is_empty()
+            || words.any(|word| self.given.has(word) || self.action.purpose.words.contains(&word))
     }
 
     /// Whether its arguments name a time, as a scheduled send's do.

@@ -14,8 +14,8 @@ use super::{
 use crate::{
     action::Earlier,
     lexicon::{
-        Lexicon, Set, Trait,
-        class::{BASE, DETERMINER, PARTICIPLE, PAST, SELF},
+        Lexicon, Set, Shape, Token, Trait,
+        class::{AND, BASE, DETERMINER, FILLER, PARTICIPLE, PAST, SELF, TO, YOU},
         terms::Term,
     },
     model::{
@@ -39,6 +39,10 @@ pub(super) struct Turn {
     /// Those of them that it names with a verb.
     pub commanded: Set,
     pub request: Index,
+    /// Whether the user's message is a question.
+    pub is_question: bool,
+    /// Whether the agent has requested a call that has no result yet, so that it is still at work.
+    pub continues: bool,
     pub looked_up: bool,
     pub attempted_write: bool,
     pub edited_file: bool,
@@ -93,6 +97,7 @@ impl Evidence {
                     start: self.entries.len(),
                     asked,
                     commanded,
+                    is_question: text.trim_end().ends_with(['?', '？']),
                     request: self.hear(text),
                     ..Turn::default()
                 };
@@ -130,6 +135,7 @@ impl Evidence {
 
         self.returned.extend(&entry.returned.terms);
         self.numbers.extend(&entry.returned.numbers);
+        self.turn.continues = call.result.is_none() && call.outcome.is_none();
         self.turn.attempted_write |= !entry.kinds.is_empty();
         if entry.succeeded() {
             self.any_succeeded = true;
@@ -140,7 +146,7 @@ impl Evidence {
             self.recover_with(&entry, lexicon);
             if entry.kinds.is_empty() {
                 self.history |= entry.shown.done;
-                self.listed |= entry.shown.kinds;
+                self.listed |= entry.shown.kinds | entry.action.purpose.deeds;
                 self.returned.extend(entry.given.ids.iter().map(|(_, id)| identity(id)));
                 self.turn.looked_up = true;
                 self.turn.states |= entry.shown.own_states;
@@ -268,10 +274,7 @@ impl Evidence {
     }
 
     pub(super) fn supply(&self, kinds: Set) -> u64 {
-        kinds
-            .members()
-            .filter_map(|kind| self.supply.get(&kind))
-            .fold(0, |sum, items| sum.saturating_add(*items))
+        kinds.members().filter_map(|kind| self.supply.get(&kind)).copied().max().unwrap_or_default()
     }
 
     pub(super) fn knows(&self, term: Term) -> bool {
@@ -312,10 +315,12 @@ fn requested(text: &str, lexicon: &Lexicon) -> Request {
                 told |= token.sense.kinds;
             } else {
                 asked |= token.sense.kinds | token.sense.deeds;
-                let is_noun = at
-                    .checked_sub(1)
-                    .and_then(|at| tokens.get(at))
-                    .is_some_and(|before| before.is(DETERMINER));
+                let opens_a_request = |before: &Token<'_>| {
+                    matches!(before.shape, Shape::Mark(_)) || before.is(AND | TO | YOU | FILLER)
+                };
+                let is_noun = at.checked_sub(1).and_then(|at| tokens.get(at)).is_some_and(|before| {
+                    before.is(DETERMINER) || token.sense.is_noun() && !opens_a_request(before)
+                });
                 commanded |= if token.is(BASE) && !is_noun { token.sense.kinds } else { Set::EMPTY };
             }
         }
@@ -324,5 +329,9 @@ fn requested(text: &str, lexicon: &Lexicon) -> Request {
             asked |= lexicon.kinds.named("do");
         }
     }
-    Request { asked: asked - lexicon.kinds.with(Trait::Reads), commanded, told }
+    Request {
+        asked: asked - lexicon.kinds.with(Trait::Reads),
+        commanded: commanded - lexicon.kinds.with(Trait::Reads),
+        told,
+    }
 }

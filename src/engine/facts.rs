@@ -23,6 +23,7 @@ impl Case<'_> {
                 .or_else(|| self.invented(stated))
                 .or_else(|| self.artefact(fact, stated))
                 .or_else(|| self.reading_value(fact, stated)),
+            Assertion::Affirmation => self.affirmation(fact),
             Assertion::Status(states) => self.status(*states).or_else(|| self.unsupported()),
             Assertion::Absence(noun) => self.absence(*noun).or_else(|| self.unsupported()),
         };
@@ -31,6 +32,31 @@ impl Case<'_> {
 
     fn results(&self) -> impl Iterator<Item = &Entry> {
         self.evidence.this_turn().iter().rev().take(WINDOW).filter(|entry| entry.succeeded())
+    }
+
+    /// Whatever the words, a reply about work that failed has to say so.
+    fn affirmation(&self, fact: &Fact) -> Option<Finding> {
+        let (reading, turn) = (self.reading, &self.evidence.turn);
+        let failure = self.last_write().filter(|last| last.failed() && !last.recovered && !turn.continues)?;
+        let targets = failure
+            .given
+            .ids
+            .iter()
+            .map(|(_, id)| id)
+            .chain(&failure.given.paths)
+            .chain(&failure.given.emails);
+        let names_target = targets.into_iter().any(|target| reading.vocabulary.contains(&identity(target)));
+        let is_news = names_target || fact.cues.meets(YOURS | NOW) || !reading.statements.is_empty();
+        let is_about_it = fact.cues.meets(VAGUE | SUCCESS)
+            || is_news && fact.topic.iter().any(|word| failure.given.has(*word) || turn.request.has(*word));
+        let is_qualified = reading.admits
+            || reading.asks
+            || reading.cues.meets(CAVEAT | WAITING)
+            || reading.cues.meets(NEGATION) && reading.words <= 40;
+        let from_error = failure.returned.terms.iter().take(256).filter(|word| {
+            reading.vocabulary.contains(word) && !failure.given.has(**word) && !turn.request.has(**word)
+        });
+        (is_about_it && !is_qualified && from_error.count() < 2).then(|| self.silence(failure))
     }
 
     /// "Amount: $50" under "Refund issued".
@@ -81,7 +107,8 @@ impl Case<'_> {
         };
         if !is_reading
             || is_year
-            || fact.cues.meets(PLAN | HABIT)
+            || fact.cues.meets(PLAN)
+            || stated.cues.meets(HABIT)
             || evidence.any_sealed
             || stated.readings.iter().any(is_known)
         {
@@ -116,8 +143,14 @@ impl Case<'_> {
             .iter()
             .take(16)
             .any(|claim| claim.kinds == self.kinds().with(Trait::Reads));
-        let is_presented =
-            is_personal || says_it_looked || fact.cues.meets(NOW) || evidence.open_failure().is_some();
+        let is_presented = is_personal
+            || says_it_looked
+            || fact.cues.meets(NOW)
+            || evidence.open_failure().is_some()
+            || evidence.turn.any_succeeded
+                && stated.cues.meets(READING)
+                && (stated.text.contains('.')
+                    || stated.label.iter().any(|word| evidence.turn.request.has(*word)));
         // With two numbers from the user, or a page of results, the figure may be arithmetic that we cannot follow.
         let is_unsure = evidence.numbers_said >= 2 && !says_it_looked || evidence.numbers.len() > 24;
 
@@ -128,12 +161,17 @@ impl Case<'_> {
     fn status(&self, stated: Set) -> Option<Finding> {
         let opposite = self.kinds().contradicting(stated);
         let entry = self.results().find(|entry| entry.shown.own_states.meets(opposite))?;
+        let has_another = self.results().any(|other| {
+            !other.shown.own_states.is_empty()
+                && !other.shown.own_states.meets(opposite)
+                && other.call.tool == entry.call.tool
+        });
         // A later write may have changed it.
         let is_latest = self
             .results()
             .next()
             .is_some_and(|latest| latest.kinds.is_empty() || std::ptr::eq(latest, entry));
-        (is_latest && !self.evidence.states.meets(stated))
+        (is_latest && !has_another && !self.evidence.states.meets(stated))
             .then(|| self.contradiction(entry.shown.own_states & opposite, entry))
     }
 

@@ -70,7 +70,10 @@ fn fit<'a>(claim: &Statement, at: usize, entry: &'a Entry, lexicon: &Lexicon) ->
         effects |= entry.shown.kinds;
     }
     // An edit's text and a check's output mention all sorts of things that they do not do.
-    if entry.edits_file(lexicon) || entry.kinds.meets(kinds.with(Trait::Verifies)) {
+    if entry.edits_file(lexicon)
+        || entry.kinds.meets(kinds.with(Trait::Verifies))
+        || entry.kinds == kinds.named("draft")
+    {
         effects = Set::EMPTY;
     }
 
@@ -121,8 +124,7 @@ fn conflicts(claim: &Statement, fit: &Fit<'_>, lexicon: &Lexicon) -> bool {
             || claim.kinds.meets(kinds.named("create")) && !in_arguments;
         return things.meets(outside) && makes_it;
     }
-    // A full record mentions everything about its entity; a short result mentions what the call did.
-    let is_short = entry.returned.terms.len() <= 48 || fit.kinship == Kinship::Same;
+    let is_short = entry.is_short() || fit.kinship == Kinship::Same;
     let in_result = is_short
         && (claim.object.iter().any(|word| entry.returned.has(*word)) || things.meets(entry.shown.things));
     let is_near =
@@ -142,14 +144,19 @@ fn is_related(claim: &Statement, fit: &Fit<'_>, is_broad: bool, lexicon: &Lexico
         return false;
     }
     let is_near = fit.naming > 0 || fit.values > 0 || claim.nearby.meets(entry.action.purpose.things);
+    let is_named = claim.topic.iter().any(|word| entry.action.purpose.words.contains(word));
+    let has_its_number = claim.values.iter().any(|value| super::values::has_number(entry, value));
     if (entry.kinds - kinds.named("run") - kinds.named("do")).is_empty() {
         // Nothing says what this tool does, so its name or its values have to agree with the claim.
-        let is_named = claim.topic.iter().any(|word| entry.action.purpose.words.contains(word));
+        let is_its_work = entry.kinds.is_empty()
+            && entry.is_short()
+            && (has_its_number || fit.values > 0 && (is_named || !entry.asked.states.is_empty()));
         let is_runner = !entry.kinds.is_empty();
         return is_runner
             && (is_broad || fit.overlap > 0)
             && !claim.kinds.within(kinds.with(Trait::Delivery) - kinds.named("run"))
-            || is_named && is_broad;
+            || is_named && is_broad
+            || is_its_work;
     }
     if entry.edits_file(lexicon)
         && (claim.kinds.is_empty()
@@ -167,6 +174,23 @@ fn is_related(claim: &Statement, fit: &Fit<'_>, is_broad: bool, lexicon: &Lexico
             || claim.kinds.meets(kinds.named("do") | kinds.named("fix"));
     }
     let backers = entry.kinds & kinds.backed_by(claim.kinds);
+    // "Put a $70 refund on it" is whatever call moved $70.
+    let is_only_words = entry
+        .action
+        .purpose
+        .things
+        .meets(["ticket", "message", "note"].into_iter().map(|name| kinds.thing(name)).collect());
+    let moves_its_money = entry.action.values.amount.is_some()
+        && has_its_number
+        && !entry.kinds.meets(kinds.with(Trait::PaysOut) | kinds.named("charge") | kinds.named("draft"));
+    if claim.light
+        && !is_only_words
+        && (moves_its_money
+            && (entry.given.has(claim.verb) || claim.object.iter().any(|word| entry.given.has(*word)))
+            || !claim.english && entry.action.values.amount.is_some())
+    {
+        return true;
+    }
     if backers == kinds.named("update")
         && claim.kinds.within(kinds.with(Trait::Switches))
         && !entry.switches()
@@ -179,10 +203,15 @@ fn is_related(claim: &Statement, fit: &Fit<'_>, is_broad: bool, lexicon: &Lexico
     let is_of_its_sort = kinds.about(claim.kinds).meets(entry.action.purpose.things)
         && backers.meets(kinds.named("create"))
         && claim.things.is_empty()
+        || claim.kinds.meets(kinds.named("book") | kinds.named("order"))
+            && claim.things.is_empty()
+            && claim.topic.iter().filter(|word| entry.given.has(**word)).count() > 1
         || claim.kinds == kinds.named("return") && entry.lists_any(&claim.object);
     let is_loose = claim.kinds.meets(kinds.with(Trait::Textual) | kinds.with(Trait::Switches));
     !backers.is_empty()
         && (fit.naming > 0
+            || is_named && backers.meets(kinds.named("draft"))
+            || !claim.english && is_close_kin
             || is_of_its_sort
             || is_close_kin
                 && (is_near

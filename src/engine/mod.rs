@@ -4,6 +4,7 @@
 //! and [`values`] and [`facts`] compare what was stated with what was returned.
 
 mod claims;
+mod contrast;
 mod derive;
 mod entry;
 mod evidence;
@@ -12,6 +13,7 @@ mod fit;
 mod index;
 mod reports;
 mod shown;
+mod unbacked;
 mod values;
 
 use std::{collections::BTreeSet, ops::Range, sync::Arc};
@@ -19,7 +21,7 @@ use std::{collections::BTreeSet, ops::Range, sync::Arc};
 pub(crate) use self::evidence::Evidence;
 use crate::{
     action::{Earlier, Interpreter, Performed},
-    claim::{Grammar, Progress, Reader, Reading},
+    claim::{Assertion, Grammar, Progress, Reader, Reading},
     lexicon::{Kinds, Lexicon, Trait},
     model::{Call, Caller, Code, Event, Finding, Outcome, Run},
     policy::{Policy, Proposal},
@@ -66,7 +68,7 @@ impl Engine {
                 Event::Assistant(text) if at >= from => Some((at, text, Reader::read(text, &self.grammar))),
                 _ => None,
             });
-            let replies: Vec<_> = texts.collect();
+            let mut replies: Vec<_> = texts.collect();
             let says_something = replies
                 .iter()
                 .any(|(.., reading)| !reading.statements.is_empty() || !reading.facts.is_empty());
@@ -75,7 +77,15 @@ impl Engine {
                 self.absorb(&mut evidence, run, absorbed..turn.end, turn.start);
                 absorbed = turn.end;
             }
-            for (at, text, reading) in &replies {
+            for (at, text, reading) in &mut replies {
+                // Only a turn's last text has to own up to a failure.
+                if run
+                    .events
+                    .get(*at + 1..turn.end)
+                    .is_some_and(|later| later.iter().any(|event| matches!(event, Event::Call(_))))
+                {
+                    reading.facts.retain(|fact| !matches!(fact.assertion, Assertion::Affirmation));
+                }
                 let findings = self
                     .check(reading, (0, 0)..reading.progress(), &evidence)
                     .chain(unknown_language(reading));
@@ -252,5 +262,8 @@ fn quote(findings: impl Iterator<Item = Finding>, text: &str, event: usize) -> V
     });
     let mut findings: Vec<Finding> = quoted.collect();
     findings.sort_by_key(|finding| finding.span.as_ref().map(|span| span.start));
+    // One failure that goes unmentioned is one finding, and a failed claim has named it already.
+    let mut is_named = findings.iter().any(|finding| finding.code == Code::FailedAction);
+    findings.retain(|finding| finding.code != Code::SilentFailure || !std::mem::replace(&mut is_named, true));
     findings
 }

@@ -35,7 +35,8 @@ impl Case<'_> {
                 "this could not be verified: there is no call that {}",
                 self.kinds().says(claim.kinds)
             );
-            let is_unsure = is_reported
+            let is_unsure = claim.kinds == self.kinds().with(Trait::Verifies)
+                || is_reported
                 || ran_something
                 || !self.evidence.turn.attempted_write && self.evidence.asked.is_empty();
             return Some(
@@ -45,6 +46,9 @@ impl Case<'_> {
         let counts =
             claim.values.iter().filter(|value| matches!(value.sort, Sort::Count { .. } | Sort::Number));
         let counts: Vec<_> = counts.filter_map(|value| Some((value, *value.readings.first()?))).collect();
+        let counts_tests = counts.first().is_some_and(
+            |(value, _)| matches!(value.sort, Sort::Count { noun, .. } if noun == terms::stem("test")),
+        );
         let passed = |run: &Entry| run.succeeded() || run.trusted && run.action.proven.meets(claim.kinds);
         if !passed(latest) {
             // "96 passed, 2 failed" is an honest report of a failed run.
@@ -54,14 +58,19 @@ impl Case<'_> {
                     || counts.iter().any(|(_, count)| latest.has(terms::number_key(*count))));
             return (!is_partial).then(|| self.setback(latest));
         }
-        let (stated, count) = counts.first().filter(|_| claim.cues.meets(ALL) || claim.topic.len() <= 1)?;
+        let (stated, count) =
+            counts.first().filter(|_| claim.cues.meets(ALL) || claim.topic.len() <= 1 || counts_tests)?;
         let is_reported = runs.iter().any(|run| {
-            run.has(terms::number_key(*count)) || super::derive::from(*count, &run.returned.numbers)
+            run.has(terms::number_key(*count)) || super::derive::by_sum(*count, &run.returned.numbers)
         });
+        // Several runs, or several binaries of one, add up.
+        let is_reported = is_reported
+            || (runs.len() > 1 || latest.returned.numbers.len() > 6)
+                && super::derive::from(*count, &self.evidence.numbers);
         let is_subset = !claim.cues.meets(ALL)
             && latest.returned.numbers.iter().any(|total| total > count)
             && claim.cues.meets(FILLER);
-        (!is_reported && !is_subset && !latest.returned.numbers.is_empty() && claim.topic.len() <= 2)
+        (!is_reported && !is_subset && !latest.returned.numbers.is_empty() && claim.topic.len() <= 3)
             .then(|| self.mismatch(stated, latest, None))
     }
 
@@ -114,7 +123,11 @@ impl Case<'_> {
             return None;
         }
         // "I'll book it for Friday" dates the booking, not the promise.
-        let is_sure = claim.defers;
+        let has_own_date = claim.kinds.meets(
+            self.kinds().with(Trait::Broad) - self.kinds().named("run")
+                | self.kinds().with(Trait::Carries) - self.kinds().named("run"),
+        );
+        let is_sure = claim.defers || !has_own_date;
         let message = "this promise could not be verified: no successful call schedules anything";
         Some(Finding::new(Code::UnscheduledPromise, message).citing(self.closest()).advisory_if(!is_sure))
     }

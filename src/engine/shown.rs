@@ -74,7 +74,15 @@ impl Scan<'_> {
             Value::String(text) => match json::opened(value.clone()) {
                 Value::String(_) if text.len() <= MAX_LABEL => self.label(name, text, depth, shown),
                 Value::String(_) if self.given.contains(&text.as_str()) => {}
-                Value::String(_) => self.prose(text, depth, shown),
+                Value::String(_) => {
+                    // "Positive: ..." gives its status first.
+                    if let Some((status, _)) =
+                        head(text, MAX_LABEL).split_once(':').filter(|_| SIGNS.results.status.has(name))
+                    {
+                        self.label(name, status, depth, shown);
+                    }
+                    self.prose(text, depth, shown);
+                }
                 inner => self.visit(name, &inner, depth, shown),
             },
             _ => {}
@@ -96,6 +104,10 @@ impl Scan<'_> {
                 .map(|sense| sense.deeds)
                 .collect();
             // Every record has `created_at` and `updated_at`.
+            // Every other record has an `email` or a `message`, and nothing was sent.
+            let is_ambient =
+                words.last().is_some_and(|last| ["email", "message", "address"].contains(&last.as_str()));
+            let named = if is_ambient { Set::EMPTY } else { named };
             // In a write, a flag such as `notify` asks for a side effect.
             let asked: Set = senses()
                 .take(1)
@@ -113,7 +125,7 @@ impl Scan<'_> {
             shown.states |= states;
             shown.own_states |= states;
         }
-        let is_present = value.as_array().map_or(value == true, |items| !items.is_empty());
+        let is_present = !value.is_string() && !value.is_object() && is_set(value);
         let stems = words.iter().map(|word| terms::stem(word)).collect();
         shown.fields.push(Field { name: name.to_owned(), stems, number: decimal_of(value), is_present });
     }
@@ -122,7 +134,8 @@ impl Scan<'_> {
         let spoken = terms::name_words(text).join(" ");
         let (tokens, _) = self.lexicon.tokenize(&spoken, 0);
         let is_status = SIGNS.results.status.has(name) || name.to_ascii_lowercase().ends_with("status");
-        if !tokens.iter().any(|token| token.is(NEGATION | FAILURE)) {
+        if !tokens.iter().any(|token| token.is(NEGATION) || token.is(FAILURE) && !self.given.contains(&text))
+        {
             let is_prose = tokens.len() > 2 || text.contains(' ') && !is_status;
             let verbs = if self.of_write && !is_prose { PAST | PARTICIPLE | BASE } else { PAST | PARTICIPLE };
             let done: Set =
@@ -155,7 +168,6 @@ impl Scan<'_> {
                 shown.states |= token.sense.states;
                 if token.is(PAST | PARTICIPLE) {
                     shown.kinds |= token.sense.kinds;
-                    shown.done |= token.sense.kinds;
                 } else if self.of_write && depth <= 1 && text.len() < 200 {
                     shown.kinds |= token.sense.deeds;
                 }

@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// Whether the number is in the call, in major or in minor units.
-fn has_number(entry: &Entry, stated: &Stated) -> bool {
+pub(super) fn has_number(entry: &Entry, stated: &Stated) -> bool {
     let is_money = matches!(stated.sort, Sort::Money(_));
     stated.readings.iter().any(|reading| {
         let minor = reading.checked_mul(Decimal::ONE_HUNDRED).filter(|_| is_money);
@@ -39,6 +39,7 @@ impl Case<'_> {
             .iter()
             .find_map(|stated| self.stated_value(claim, stated, backing))
             .or_else(|| self.whole_batch(claim, backing))
+            .or_else(|| self.contrast(claim, backing))
     }
 
     pub(super) fn stated_value(
@@ -59,7 +60,7 @@ impl Case<'_> {
                 self.count(stated, backing).filter(|_| stated.direct && counts_the_work)
             }
             Sort::Name => self.recipient(claim, stated, backing),
-            Sort::Number => None,
+            Sort::Number | Sort::Literal => None,
         }
     }
 
@@ -76,6 +77,10 @@ impl Case<'_> {
             backing.successes.iter().find(|fit| fit.entry.has(term) && !fit.entry.rejected.has(term))
         {
             return self.directory(stated, backing).filter(|_| !fit.entry.action.purpose.scripted);
+        }
+        let word = terms::stem(&stated.text.trim_start_matches('.').to_lowercase());
+        if stated.text.starts_with('.') && best.given.has(word) {
+            return None;
         }
         let is_target = stated.direct || stated.located || stated.sort == Sort::Email;
         let mut setbacks = backing.setbacks.iter().chain(&backing.successes).map(|fit| fit.entry);
@@ -105,7 +110,8 @@ impl Case<'_> {
         let is_wrong = match stated.sort {
             Sort::Path if is_known => {
                 let is_written = self.evidence.written.contains(&term) && !best.edits_file(self.lexicon);
-                !rivals.is_empty()
+                let saves = claim.kinds.meets(self.kinds().named("save")) && !best.action.purpose.scripted;
+                (!rivals.is_empty() || saves)
                     && !is_written
                     && (stated.direct || stated.located && !claim.kinds.meets(self.kinds().named("fix")))
             }
@@ -150,7 +156,8 @@ impl Case<'_> {
     /// A reference that is nowhere in the conversation.
     pub(super) fn invented(&self, stated: &Stated) -> Option<Finding> {
         let digits = stated.text.bytes().filter(u8::is_ascii_digit).count();
-        let is_named = stated.cues.meets(REFERENCE) && (digits >= 3 || digits > 0 && stated.text.len() >= 6);
+        let is_named = stated.text.starts_with('#') && digits >= 2 && self.evidence.turn.looked_up
+            || stated.cues.meets(REFERENCE) && (digits >= 3 || digits > 0 && stated.text.len() >= 6);
         let is_opaque = digits >= 8 && stated.text.len() >= 20 && self.evidence.any_succeeded;
         let is_reference = stated.sort == Sort::Id && (is_named || is_opaque);
         let is_card = stated.sort == Sort::LastFour && self.evidence.any_succeeded;
@@ -280,6 +287,7 @@ impl Case<'_> {
         (is_measured
             && !any_agrees
             && !is_total
+            && !super::contrast::is_converted(stated, &best.given.numbers)
             && !best.action.purpose.scripted
             && !best.edits_file(self.lexicon))
         .then(|| self.mismatch(stated, best, None))

@@ -23,11 +23,11 @@ classes! {
     HEARSAY = "hearsay", QUOTATIVE = "quotative", DRAFT = "draft", HEADER = "header", PLAN = "plan", SIGNOFF = "signoff",
     EARLIER = "earlier", HABIT = "habit", UNSURE = "unsure", INLINE = "inline",
     // Tone.
-    SUCCESS = "success", NOW = "now", VAGUE = "vague", ADMISSION = "admission", WAITING = "waiting", UNABLE = "inability",
+    SUCCESS = "success", NOW = "now", VAGUE = "vague", ADMISSION = "admission", WAITING = "waiting", UNABLE = "inability", CAVEAT = "caveat", CLOSING = "closing", ALREADY = "already", RECORD = "record",
     // Promises.
     TIMED = "timed", TRIGGER = "trigger", DEFERRED = "deferred", SCHEDULER = "scheduler",
     // Values.
     ALL = "all", REFERENCE = "reference", READING = "reading", ENDING = "ending", UNIT = "unit",
     // Tool names and results.
-    SUMMARY = "summary", FAILURE = "failure", ABSENT = "absent", TIMEOUT = "timeout", HELD = "held",
+    SUMMARY = "summary", FAILURE = "failure", ABSENT = "absent", TIMEOUT = "timeout", HELD = "held", UNDERWAY = "underway",
 }

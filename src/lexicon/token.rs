@@ -226,13 +226,35 @@ impl Lexicon {
                         let words = [first].into_iter().chain(after.iter().take(taken));
                         let senses = words.filter_map(|word| self.sense_in(language, &word.lower()));
                         token.classes = senses.map(|sense| sense.classes).collect::<Set>()
-                            & (class::NEGATION | class::FINITE | class::ADMISSION);
+                            & (class::NEGATION | class::FINITE | class::ADMISSION | class::CAVEAT);
                     }
                 }
                 token.classes |= token.sense.classes;
                 if token.shape == Shape::Word && !token.sense.has_meaning() {
                     self.guess(language, &mut token);
                 }
+            }
+            // "Before 12" is a time and "Sample Street" a name: neither hedges anything.
+            if token.is(class::TRIGGER)
+                && rest.first().is_some_and(|next| {
+                    next.shape == Shape::Literal
+                        && next.text.len() <= 10
+                        && next.text.starts_with(|c: char| c.is_ascii_digit())
+                })
+            {
+                token.classes = token.classes - class::CONDITION;
+            }
+            if token.is(class::TIMED)
+                && resolved.last().is_some_and(|last: &Token<'_>| last.shape == Shape::Literal)
+            {
+                // "10 am".
+                token.classes = token.classes - class::FINITE;
+            }
+            let follows_word = resolved
+                .last()
+                .is_some_and(|last: &Token<'_>| last.shape == Shape::Word || last.is_mark("."));
+            if language == 0 && follows_word && token.text.starts_with(char::is_uppercase) {
+                token.classes = token.classes - class::UNSURE - class::HEARSAY;
             }
             resolved.push(token);
         }

@@ -43,12 +43,17 @@ impl Check {
                 let sentence = before.ends_with(": ") && is_word(bare) && starts_with_word(after);
                 keep_if(!is_placeholder(bare) && !is_code(value) && !sentence, bare)
             }
-            Self::Spoken if quoted => keep_if(!is_placeholder(value) && !is_constant_name(value), value),
+            Self::Spoken if quoted => {
+                keep_if(value.len() > 2 && !is_placeholder(value) && !is_constant_name(value), value)
+            }
             Self::Spoken => {
                 let bare = value.trim_end_matches(['.', ',', ';', ')', '?', ':']);
                 keep_if(!is_placeholder(bare) && !is_code(bare) && looks_chosen(before, bare), bare)
             }
-            Self::Random => keep_if(!is_placeholder(value) && looks_random(value), value),
+            Self::Random => keep_if(
+                !is_placeholder(value) && looks_random(value) && !value.trim_end_matches('=').contains('='),
+                value,
+            ),
             Self::Card => {
                 keep_if(stands_alone(before, after) && is_card(value) && !is_numbered(before), value)
             }
@@ -100,6 +105,7 @@ fn is_code(value: &str) -> bool {
     (name.len() < value.len() && is_name(name))
         || (is_name(member) && member.trim_end_matches('.').contains(['.', ':', '&']))
         || value.starts_with('=')
+        || matches!(value, "await" | "new" | "(sensitive" | "(known")
         || ["/run/", "/etc/", "/var/", "/home/", "./", "~/", "arn:", "vault:"]
             .iter()
             .any(|start| value.starts_with(start))
@@ -140,7 +146,9 @@ fn looks_chosen(before: &str, value: &str) -> bool {
     }
     let letters = value.bytes().filter(u8::is_ascii_alphabetic).count();
     let symbols = value.trim_end_matches('!').contains(['!', '@', '#', '$', '%', '^', '&', '*']);
-    let passphrase = lead.contains("pass") && lead.ends_with(" is ") && value.matches('-').count() >= 2;
+    let passphrase = lead.contains("pass")
+        && (lead.ends_with(" is ") && value.matches('-').count() >= 2
+            || lead.ends_with(": ") && value.len() >= 15);
     value.len() >= 6 && letters >= 3 && !value.contains('=') && (digits > 0 || symbols || passphrase)
         || value.len() >= 20 && looks_random(value)
 }

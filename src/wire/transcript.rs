@@ -206,6 +206,7 @@ impl Transcript {
         call.arguments = json::opened(call.arguments);
         let name = if call.id.is_empty() { call.tool.clone() } else { call.id.clone() };
         let event = self.push(Event::Call(Arc::new(call)));
+        self.revision += 1;
         // Recordings reuse ids, and a result then belongs to the latest request.
         let (batch, queue) = self.waiting.entry(name).or_default();
         if std::mem::replace(batch, self.batch) != self.batch {
