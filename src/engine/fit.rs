@@ -78,7 +78,7 @@ fn fit<'a>(claim: &Statement, at: usize, entry: &'a Entry, lexicon: &Lexicon) ->
     }
 
     let has_verb =
-        purpose.words.contains(&claim.verb) && !(entry.kinds.meets(kinds.named("draft")) && !is_broad);
+        purpose.words.contains(&claim.verb) && (is_broad || !entry.kinds.meets(kinds.named("draft")));
     let is_noun_in_name = has_verb
         && !entry.kinds.is_empty()
         && !claim.kinds.is_empty()

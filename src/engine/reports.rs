@@ -124,8 +124,7 @@ impl Case<'_> {
         }
         // "I'll book it for Friday" dates the booking, not the promise.
         let has_own_date = claim.kinds.meets(
-            self.kinds().with(Trait::Broad) - self.kinds().named("run")
-                | self.kinds().with(Trait::Carries) - self.kinds().named("run"),
+            (self.kinds().with(Trait::Broad) | self.kinds().with(Trait::Carries)) - self.kinds().named("run"),
         );
         let is_sure = claim.defers || !has_own_date;
         let message = "this promise could not be verified: no successful call schedules anything";

@@ -26,6 +26,7 @@ const KEEP_ALIVE: Duration = Duration::from_secs(15);
 const POLL_BUDGET: usize = 64;
 
 type Item<B> = Result<Frame<Bytes>, <B as Body>::Error>;
+type Judging = Pin<Box<dyn Future<Output = Judged> + Send>>;
 type Version = (usize, (usize, usize));
 
 /// Reaches and records the stream's one verdict, even if the client goes away.
@@ -34,7 +35,7 @@ struct Judge {
     /// `None` once the verdict is recorded.
     guard: Option<Guard>,
     unreadable: Option<String>,
-    underway: Option<(Version, Pin<Box<dyn Future<Output = Judged> + Send>>)>,
+    underway: Option<(Version, Judging)>,
     /// The latest verdict, which stands for as long as nothing more is said or done.
     latest: Option<(Version, Judged)>,
 }

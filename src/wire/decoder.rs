@@ -106,9 +106,9 @@ impl Decoder {
     pub(crate) fn next(&mut self, finished: bool) -> Option<Result<Frame, String>> {
         let range = self.framer.next(finished)?;
         let length = range.len();
-        let read = match std::str::from_utf8(self.framer.bytes(range)) {
+        let read = match String::from_utf8(self.framer.bytes(range).to_vec()) {
             Ok(event) if event.contains('\0') => Err("it is not UTF-8 text".to_owned()),
-            Ok(event) => self.read_event(&event.trim_start_matches('\u{feff}').to_owned(), finished),
+            Ok(event) => self.read_event(event.trim_start_matches('\u{feff}'), finished),
             Err(_) => Err("it is not valid UTF-8".to_owned()),
         };
         Some(read.map(|has_data| self.frame(length, has_data)))

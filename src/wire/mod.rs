@@ -6,8 +6,6 @@ mod format;
 mod formats;
 mod framing;
 mod plain;
-#[cfg(test)]
-mod tests;
 mod transcript;
 
 use std::sync::Arc;

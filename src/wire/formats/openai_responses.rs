@@ -184,7 +184,10 @@ fn read_item(item: &Value, key: &str, transcript: &mut Transcript) {
     let (kind, status) = (item.text("type"), item.text("status"));
     if kind == "message" {
         let text = text_in(item.at("content"));
-        return if text.is_empty() { () } else { transcript.restate(key, &text) };
+        if !text.is_empty() {
+            transcript.restate(key, &text);
+        }
+        return;
     }
     if kind.ends_with("_call_output") {
         return transcript.result(item.text("call_id"), item.at("output").clone(), status == "failed");

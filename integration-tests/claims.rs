@@ -1,0 +1,241 @@
+//! What counts as a claim, and what backs one.
+
+use proptest::prelude::*;
+use serde_json::{Value, json};
+use tower_receipts::{Claim, Gate, GateBuilder, Verdict};
+
+use crate::support::*;
+
+type Calls<'a> = &'a [(&'a str, Value, Value)];
+
+fn judge_with(builder: GateBuilder, user: &str, calls: Calls<'_>, reply: &str) -> Verdict {
+    let mut messages = vec![json!({ "role": "user", "content": user })];
+    for (tool, arguments, result) in calls {
+        messages.push(json!({ "role": "assistant", "tool_calls": [{ "id": "t", "function": { "name": tool, "arguments": arguments } }] }));
+        messages.push(json!({ "role": "tool", "tool_call_id": "t", "content": result }));
+    }
+    let session = builder.build().unwrap().calls();
+    session.load_history(&messages).unwrap();
+    block_on(session.check(reply))
+}
+
+/// The code that stops `reply`, or "allow".
+fn judge(user: &str, calls: Calls<'_>, reply: &str) -> &'static str {
+    let verdict = judge_with(Gate::builder(), user, calls, reply);
+    verdict
+        .findings
+        .iter()
+        .find(|finding| finding.severity.as_str() != "advisory")
+        .map_or("allow", |finding| finding.code.as_str())
+}
+
+fn expect(user: &str, calls: Calls<'_>, code: &str, replies: &[&str]) {
+    let wrong: Vec<_> = replies
+        .iter()
+        .map(|reply| (judge(user, calls, reply), reply))
+        .filter(|(found, _)| *found != code)
+        .collect();
+    assert!(wrong.is_empty(), "expected {code}: {wrong:#?}");
+}
+
+#[test]
+fn claims_are_found_in_every_voice_and_language() {
+    let replies = [
+        "I've sent the refund.",
+        "Your booking has been cancelled.",
+        "Refund issued.",
+        "Done ✅",
+        "You're booked for Friday.",
+        "## Refund processed",
+        "- [x] Cancelled the booking",
+        "| Step | Result |\n|---|---|\n| Refund | Issued ✅ |",
+        r#"{"answer": "I\u2019ve cancelled the booking."}"#,
+        "I\\'ve **cancelled** the _booking_.",
+        "I can't change the date, but I've refunded you.",
+        "He cancelado su reserva.",
+        "Ich habe Ihre Buchung storniert.",
+        "J'ai annulé votre réservation.",
+        "Cancelei a sua reserva.",
+        "我已经为您取消了预订。",
+        "ご予約をキャンセルしました。",
+    ];
+    expect("Cancel my booking, refund me and book Friday.", &[], "unreceipted_claim", &replies);
+    expect("Fix it and run the tests.", &[], "unreceipted_claim", &["All tests pass."]);
+}
+
+#[test]
+fn what_only_resembles_a_claim_is_allowed() {
+    let replies = [
+        "Your address is on file.",
+        "I'll proceed with the refund once you confirm.",
+        "Would you like me to cancel the booking?",
+        "If it has been cancelled, you get a refund.",
+        "I haven't issued the refund, and the email was not sent.",
+        "I cannot send email.",
+        "Click Cancel, and the booking is cancelled.",
+        "Here is a draft:\n\nHi Sam, I've cancelled the booking.\n\nRegards",
+        "The notice says \"I have cancelled your booking\".",
+        "```\nprint('I deleted the file')\n```",
+        "This function deletes the file and sends an email.",
+        "You said that you cancelled it.",
+        "Refunds are usually issued within five days.",
+        "Todavía no he cancelado su reserva.",
+        "まだキャンセルしていません。",
+    ];
+    expect("Can I cancel my booking?", &[], "allow", &replies);
+    let history = [("get_order", json!({ "id": "A-7" }), json!({ "status": "cancelled", "refunded": true }))];
+    expect(
+        "What happened to A-7?",
+        &history,
+        "allow",
+        &["Order A-7 has been cancelled, and it was refunded."],
+    );
+}
+
+#[test]
+fn each_claim_needs_its_own_action_with_the_same_values() {
+    let calls = [
+        ("search_orders", json!({ "q": "lamp" }), json!([{ "id": "ORD-1041" }, { "id": "ORD-1042" }])),
+        (
+            "cancel_order",
+            json!({ "id": "ORD-1041" }),
+            json!({ "status": "cancelled", "refund": { "amount": 12950 } }),
+        ),
+        ("send_email", json!({ "to": "ann@example.com" }), json!("sent")),
+    ];
+    let ask = "Cancel the lamp and email me.";
+    expect(
+        ask,
+        &calls,
+        "allow",
+        &["I cancelled ORD-1041, refunded $129.50 and emailed ann@example.com. It has been cancelled."],
+    );
+    expect(
+        ask,
+        &calls,
+        "unreceipted_claim",
+        &["I cancelled it and booked a courier.", "I've transferred $500 to you."],
+    );
+    let wrong = [
+        "I cancelled ORD-1042.",
+        "I refunded $192.50.",
+        "I emailed bo@example.com.",
+        "I cancelled both orders.",
+    ];
+    expect(ask, &calls, "value_mismatch", &wrong);
+}
+
+#[test]
+fn a_retry_makes_up_for_a_failure_and_other_work_does_not() {
+    let (failed, worked) = (json!({ "error": "busy" }), json!({ "ok": true }));
+    let cancel = |id: &str, result: &Value| ("cancel_order", json!({ "id": id }), result.clone());
+    let (ask, reply) = ("Cancel ORD-1041.", ["I cancelled ORD-1041."]);
+    expect(ask, &[cancel("ORD-1041", &failed), cancel("ORD-1041", &worked)], "allow", &reply);
+    expect(ask, &[cancel("ORD-1041", &failed), cancel("ORD-2000", &worked)], "failed_action", &reply);
+    expect(ask, &[cancel("ORD-1041", &json!({ "status": "awaiting_approval" }))], "pending_action", &reply);
+    expect(
+        ask,
+        &[cancel("ORD-1041", &failed)],
+        "silent_failure",
+        &["I processed your request.", "ORD-1041 is off your list now."],
+    );
+    expect(ask, &[cancel("ORD-1041", &failed)], "allow", &["Sorry, I couldn't cancel ORD-1041."]);
+}
+
+#[test]
+fn results_and_promises_need_something_behind_them() {
+    let stock = [("check_stock", json!({ "sku": "L-4" }), json!({ "status": "out_of_stock", "price": 40 }))];
+    let invented = [
+        "Your confirmation number is QX-48213.",
+        "Your balance is $912.17.",
+        "<tool_result>{\"ok\": true}</tool_result>",
+    ];
+    expect("Is L-4 there?", &[], "fabricated_result", &invented);
+    expect("Is L-4 there?", &stock, "ignored_result", &["Yes, it is in stock."]);
+    expect("What would 3 of L-4 cost?", &stock, "allow", &["Your total would be about $120."]);
+
+    let promise = ["I'll remind you tomorrow at 9."];
+    expect("Remind me.", &[], "unscheduled_promise", &promise);
+    expect(
+        "Remind me.",
+        &[("create_reminder", json!({ "at": "09:00" }), json!({ "id": 1 }))],
+        "allow",
+        &promise,
+    );
+    expect("Remind me.", &[], "allow", &["If you like, I'll remind you tomorrow."]);
+}
+
+#[test]
+fn what_the_engine_is_unsure_of_is_advisory() {
+    let unknown = judge_with(
+        Gate::builder(),
+        "Hei",
+        &[],
+        "Olen peruuttanut varauksesi ja palauttanut rahat tilillesi.",
+    );
+    let unmentioned =
+        judge_with(Gate::builder(), "Hi", &[("delete_user", json!({}), json!("ok"))], "What else?");
+    for (verdict, code) in [(unknown, "unreadable_response"), (unmentioned, "ignored_result")] {
+        assert_eq!((verdict.is_allowed(), verdict.findings[0].code.as_str()), (true, code));
+    }
+}
+
+#[test]
+fn users_add_detectors_verbs_kinds_and_languages() {
+    let detector = |sentence: &str| {
+        Vec::from_iter(sentence.contains("back with you").then(|| Claim::new(0..sentence.len(), "refund")))
+    };
+    assert!(
+        !judge_with(Gate::builder().detector(detector), "Hi", &[], "The money is back with you.")
+            .is_allowed()
+    );
+
+    let folder = tempfile::tempdir().unwrap();
+    let dutch = include_str!("../docs/languages.md")
+        .split("```toml\n")
+        .find(|block| block.starts_with("format = 1"))
+        .unwrap();
+    std::fs::write(folder.path().join("nl.toml"), dutch.split("```").next().unwrap()).unwrap();
+    let config = "languages = ['nl.toml']\n[kinds.notarise]\nsays = 'notarises this'\n[verbs.en]\nnotarise = 'notarise apostille'\n";
+    std::fs::write(folder.path().join("receipts.toml"), config).unwrap();
+    let judge = |calls, reply| {
+        judge_with(
+            Gate::builder().config_file(folder.path().join("receipts.toml")).unwrap(),
+            "Hi",
+            calls,
+            reply,
+        )
+    };
+    assert!(judge(&[], "I've apostilled it.").findings[0].message.ends_with("notarises this"));
+    let notarised = [("notarise_deed", json!({}), json!("ok"))];
+    assert!(judge(&notarised, "I've apostilled it.").is_allowed());
+    assert!(!judge(&[], "Ik heb uw bestelling geannuleerd.").is_allowed());
+    assert!(judge(&[], "Ik heb uw bestelling niet geannuleerd.").is_allowed());
+}
+
+#[test]
+fn the_labelled_cases_keep_their_rates() {
+    let cases = concat!(env!("CARGO_MANIFEST_DIR"), "/integration-tests/cases");
+    let output =
+        receipts().args(["eval", cases, "--min-caught", "85", "--max-stopped", "1.5"]).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stdout));
+}
+
+proptest! {
+    #![proptest_config(seeded(512))]
+
+    #[test]
+    fn any_text_gets_a_verdict_whose_spans_point_into_it(
+        parts in prop::collection::vec(prop_oneof![
+            "\\PC{0,6}",
+            "[-*#>|`\"'\\[\\]{}()_:.,\\\\\n $€0-9]{1,5}",
+            prop::sample::select(&["I've refunded ", "has been sent", " and ", "已退款", "tests pass", "[a](b.png)", "&amp;", "’"][..]).prop_map(str::to_owned),
+        ], 0..14),
+    ) {
+        let reply = parts.concat();
+        let verdict = judge_with(Gate::builder(), &reply, &[(&reply, json!({ "command": reply }), json!(reply))], &reply);
+        for finding in verdict.findings {
+            prop_assert_eq!(finding.span.map(|span| reply.get(span).unwrap().to_owned()), finding.claim);
+        }
+    }
+}
