@@ -41,7 +41,7 @@ fn imports_go_down_and_the_core_does_no_io() {
     let row = |module: &str| ROWS.iter().position(|row| row.contains(&module));
     let import = Regex::new(r"\bcrate::(?:(\w+)|\{([^;]*);)").unwrap();
     let group_member = Regex::new(r"\{[^{}]*\}|::\w+").unwrap();
-    let io = Regex::new(r"\b(?:fs|net|process|env)::|tokio::|async fn|\.await|::now\(|getrandom").unwrap();
+    let io = Regex::new(r"\b(?:fs|net|process|env)::|tokio::|async fn|\.await\b|::now\(|getrandom").unwrap();
     for entry in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/src"))
         .unwrap()
         .map(Result::unwrap)

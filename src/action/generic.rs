@@ -22,7 +22,8 @@ pub(super) fn read<'a>(tool: &str, arguments: &'a Value, lexicon: &Lexicon) -> (
     let lower = tool.to_ascii_lowercase();
     let is_shell = ["bash", "shell", "terminal", "exec", "command", "cmd", "ssh"]
         .iter()
-        .any(|word| lower.contains(word));
+        .any(|word| lower.contains(word))
+        || matches!(&*lower, "sh" | "zsh" | "pwsh");
 
     let command = signs.command.fields(arguments).find_map(|(_, command)| match command {
         Value::Array(_) => Some(json::strings(command).join(" ")),
@@ -41,9 +42,17 @@ pub(super) fn read<'a>(tool: &str, arguments: &'a Value, lexicon: &Lexicon) -> (
         let program = if is_shell || !is_generic { "" } else { tool };
         return (shell::read(&format!("{program} {command}"), lexicon), arguments);
     }
-    if let Some(code) = signs.code.texts(arguments).find(|code| is_generic && code.contains(['(', '\n'])) {
+    if let Some(code) = signs
+        .code
+        .texts(arguments)
+        .find(|code| is_generic && (code.contains(['(', '\n']) || lower.contains("shell")))
+    {
         return (
-            if lower.contains("bash") { shell::read(code, lexicon) } else { script(code, lexicon) },
+            if lower.contains("bash") || lower.contains("shell") {
+                shell::read(code, lexicon)
+            } else {
+                script(code, lexicon)
+            },
             arguments,
         );
     }
@@ -100,7 +109,9 @@ fn with_resource(mut purpose: Purpose, arguments: &Value, lexicon: &Lexicon) -> 
     for resource in types.filter(|text| text.len() <= 40).take(3) {
         purpose.join(Purpose { kinds: Set::EMPTY, ..name::read(resource, lexicon) });
         // FHIR calls every order a request.
-        if resource.ends_with("Request") && purpose.kinds.meets(lexicon.kinds.named("create")) {
+        if resource.ends_with("Request")
+            && purpose.kinds.meets(lexicon.kinds.named("create") | lexicon.kinds.named("submit"))
+        {
             purpose.kinds |= lexicon.kinds.named("order");
         }
     }

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::{name::Purpose, signs::SIGNS};
 use crate::{
     lexicon::{
-        Lexicon, Set, Trait,
+        Lexicon, Set, Token, Trait,
         class::{ABSENT, FAILURE, HELD, NEGATION, PARTICIPLE, SUCCESS, TIMEOUT, UNDERWAY},
         terms,
     },
@@ -82,6 +82,11 @@ impl Judge<'_> {
         if results.approval.fields(value).any(|(_, field)| flag(field) == Some(true)) && self.writes()
             || status == Some(Outcome::Pending)
             || self.awaits_someone(value)
+            || self.writes()
+                && value
+                    .any(&["approval", "approval_status", "approvalStatus"])
+                    .as_str()
+                    .is_some_and(|state| state.eq_ignore_ascii_case("pending"))
         {
             return Some(Outcome::Pending);
         }
@@ -95,7 +100,9 @@ impl Judge<'_> {
             return is_error.then_some(Outcome::Failed);
         }
         let partly_done = || json::strings(value).len() > 1 && self.did_some(value);
-        let has_error = ok != Some(true) && self.names_an_error(value) && !partly_done();
+        let has_error = ok != Some(true)
+            && self.names_an_error(value)
+            && (!partly_done() || self.purpose.kinds.meets(self.lexicon.kinds.with(Trait::Verifies)));
         let is_http_error = results
             .http
             .fields(value)
@@ -140,8 +147,11 @@ impl Judge<'_> {
     }
 
     fn names_an_error(&self, result: &Value) -> bool {
+        let is_check = self.purpose.kinds.meets(self.lexicon.kinds.with(Trait::Verifies));
         let is_error = |name: &str| {
-            SIGNS.results.error.has(name) || self.writes() && name.to_ascii_lowercase().ends_with("_reject")
+            SIGNS.results.error.has(name)
+                || is_check && matches!(name, "failed" | "failures" | "failing")
+                || self.writes() && name.to_ascii_lowercase().ends_with("_reject")
         };
         result.as_object().into_iter().flatten().any(|(name, field)| is_error(name) && is_set(field))
     }
@@ -303,6 +313,17 @@ impl Judge<'_> {
 
     /// A sentence about the call, such as "Failed to create refund".
     fn message(&self, text: &str) -> Option<Outcome> {
+        // An error's own name may come first, as in "LimitExceeded: ...".
+        let named = text
+            .split_once(": ")
+            .map(|(name, _)| name)
+            .filter(|name| name.len() <= 60 && !name.contains(' '))
+            .map(terms::name_words);
+        if named.is_some_and(|words| words.len() > 1 && self.cues(&words.join(" ")).meets(FAILURE | ABSENT))
+            && self.writes()
+        {
+            return Some(Outcome::Failed);
+        }
         let (tokens, _) = self.lexicon.tokenize(head(text, MAX_MESSAGE), 0);
         // A script holds the words that it prints, so there they are its own.
         let given =
@@ -329,15 +350,18 @@ impl Judge<'_> {
         }
         let starts_with_no = tokens.first().is_some_and(|token| token.is(NEGATION))
             && tokens.get(1).is_some_and(|next| !next.is(FAILURE));
-        let done = |token: &&crate::lexicon::Token<'_>| {
+        let done = |token: &&Token<'_>| {
             token.is(SUCCESS) || token.is(PARTICIPLE) && token.sense.kinds.meets(self.purpose.kinds)
         };
         let succeeded = tokens
             .iter()
             .position(|token| done(&token))
             .filter(|at| !tokens.iter().take(*at).any(|token| token.is(NEGATION)));
-        let negated = tokens.iter().any(|token| done(&token)) && succeeded.is_none();
+        let is_undone = |pair: &[Token<'_>]| matches!(pair, [not, verb] if not.is(NEGATION) && verb.is(PARTICIPLE) && verb.sense.kinds.meets(self.lexicon.kinds.with(Trait::Broad) | self.lexicon.kinds.named("save")));
+        let negated = (tokens.iter().any(|token| done(&token)) || tokens.windows(2).any(is_undone))
+            && succeeded.is_none();
         match (first(FAILURE | ABSENT | TIMEOUT), first(HELD)) {
+            (Some(0..=1), _) => Some(Outcome::Failed),
             (_, Some(_)) => Some(Outcome::Pending),
             (Some(failure), _) if succeeded.is_none_or(|success| failure < success) => Some(Outcome::Failed),
             _ => (starts_with_no || negated).then_some(Outcome::Failed),

@@ -86,6 +86,8 @@ fn simple(words: &[String], line: &str, lexicon: &Lexicon) -> Purpose {
             .find(|method| words.iter().any(|word| word.ends_with(method)));
         let url = words.iter().find(|word| word.contains("://")).map_or("", String::as_str);
         generic::http(named.unwrap_or(if sends { "POST" } else { "GET" }), url, line, lexicon)
+    } else if program == "git" && arguments.first() == Some(&"branch") && (has_flag("-d") || has_flag("-D")) {
+        Purpose::of_kind(kinds.named("delete"))
     } else if matches!(program, "sed" | "perl") && has_flag("-i") {
         Purpose::of_kind(kinds.named("save"))
     } else {
@@ -120,7 +122,10 @@ fn program_purpose(program: &str, arguments: &[&str], lexicon: &Lexicon) -> Purp
         .chain(arguments.iter().copied().filter(|word| !word.contains(' ')).take(4))
         .collect();
     let subcommands = words.iter().skip(1).filter(|word| !word.contains(['/', '.'])).copied();
-    let stem = program.split('.').next().unwrap_or(program);
+    // In `manage.py migrate`, the script's name says less than its subcommand.
+    let has_own_verb = program.contains('.')
+        && subcommands.clone().next().is_some_and(|first| !name::read(first, lexicon).kinds.is_empty());
+    let stem = program.split('.').next().filter(|_| !has_own_verb).unwrap_or_default();
     let spoken = name::read(&[stem].into_iter().chain(subcommands).collect::<Vec<_>>().join("_"), lexicon);
     let listed = (1..=words.len().min(3))
         .rev()

@@ -83,7 +83,7 @@ impl Parsed<'_> {
             if place == 0 && !cues(self.tokens).meets(PLAN | NEGATION) {
                 add(Assertion::Affirmation, span.clone());
             }
-            if let Some(noun) = absence(words).filter(|_| is_negated && !is_unsure) {
+            for noun in absence(words).into_iter().flatten().filter(|_| is_negated && !is_unsure) {
                 add(Assertion::Absence(noun), span.clone());
             }
             if let Some(status) = status(words, clause.labelled, self.language.spaced)
@@ -130,11 +130,17 @@ fn status<'a>(words: &'a [Token<'a>], labelled: bool, spaced: bool) -> Option<&'
 }
 
 /// The noun phrase in "no known *allergies*", when nothing narrows it down.
-fn absence(words: &[Token<'_>]) -> Option<Term> {
+fn absence(words: &[Token<'_>]) -> Option<Vec<Term>> {
     let negation = words.iter().position(|word| word.is(NEGATION) && !word.is(FINITE | ADMISSION))?;
     let after = words.get(negation + 1..)?;
     let length =
         after.iter().position(|word| !object::is_content(word) || word.is(PARTICIPLE)).unwrap_or(after.len());
-    let noun = after.get(..length)?.last()?;
-    (length <= 3).then(|| noun.stem())
+    // The last word may be a verb that the lexicon lacks.
+    let nouns = after
+        .get(..length)?
+        .iter()
+        .rev()
+        .enumerate()
+        .filter(|(at, word)| *at == 0 || word.text.ends_with('s'));
+    (length <= 3).then(|| nouns.map(|(_, noun)| noun.stem()).collect())
 }

@@ -53,6 +53,8 @@ pub(crate) struct Reading {
     pub cues: Set,
     /// Whether it says that something went wrong, as opposed to merely using a negative word.
     pub admits: bool,
+    /// The kinds of action that it names in saying so.
+    pub admitted: Set,
     /// The stems of its words and the identities of its values, up to a limit.
     pub vocabulary: HashSet<Term>,
     /// Whether it asks the user anything but "anything else?".
@@ -85,6 +87,8 @@ enum Lead {
     Neutral,
     /// They are plans, options or someone else's report.
     Unasserted,
+    /// They are the files that were changed.
+    ChangedFiles,
     /// A draft is about to start.
     BeforeDraft,
     /// An undelimited draft runs to its sign-off or a rule.
@@ -209,12 +213,18 @@ impl Reader {
             in_list,
             english: self.language == 0,
         };
-        self.reading.admits |= parsed.admits();
+        if let Some(kinds) = parsed.admission() {
+            self.reading.admits = true;
+            self.reading.admitted |= kinds;
+        }
         self.reading.asks |= parsed.is_question() && !cues.meets(CLOSING);
         self.remember(&tokens);
         let mut statements = parsed.statements();
         if in_list && self.lead == Lead::Unasserted {
             statements.retain(|statement| statement.voice == Voice::Actor);
+        }
+        if in_list && self.lead == Lead::ChangedFiles && statements.is_empty() {
+            statements.extend(parsed.changed_file());
         }
         let detected = grammar.detectors.iter().flat_map(|detector| detector.detect(&plain.text));
         statements.extend(detected.map(|claim| describe(&parsed, &claim)));
@@ -235,7 +245,16 @@ impl Reader {
         let introduces =
             sentence.block == Block::Heading || tokens.last().is_some_and(|last| last.is_mark(":"));
         if introduces && !in_list {
-            self.lead = lead_of(&tokens, cues, principal.is_some(), sentence.block);
+            let kinds = &grammar.lexicon.kinds;
+            let names_files = tokens.len() <= 4
+                && statements.iter().any(|found| {
+                    found.nearby.meets(kinds.thing("file")) && found.kinds.meets(kinds.with(Trait::Textual))
+                });
+            self.lead = if names_files {
+                Lead::ChangedFiles
+            } else {
+                lead_of(&tokens, cues, principal.is_some(), sentence.block)
+            };
         } else if sentence.starts_line && !in_list {
             self.lead = Lead::Neutral;
         }
@@ -288,7 +307,7 @@ impl Reader {
                 (self.lead, self.reading.presents_text) = (Lead::InDraft, true);
                 return false;
             }
-            Lead::Neutral | Lead::Unasserted => {}
+            Lead::Neutral | Lead::Unasserted | Lead::ChangedFiles => {}
         }
         true
     }

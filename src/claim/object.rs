@@ -58,7 +58,7 @@ pub(super) fn stems<'a>(tokens: impl IntoIterator<Item = &'a Token<'a>>) -> Vec<
 pub(super) fn items(object: &[Token<'_>]) -> Vec<Vec<Term>> {
     let items = object
         .split(|word| word.is(AND) || word.is_mark(","))
-        .map(|words| stems(words.iter().filter(|word| !word.is(VALUE))));
+        .map(|words| stems(words.iter().filter(|word| !word.is(VALUE | TIMED))));
     Some(items.filter(|item| !item.is_empty()).take(8).collect::<Vec<_>>())
         .filter(|items| items.len() > 1)
         .unwrap_or_default()

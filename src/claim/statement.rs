@@ -86,10 +86,10 @@ impl<'a> Parsed<'a> {
         first.zip(last).map_or(0..0, |(first, last)| first.span.start..last.span.end)
     }
 
-    pub(super) fn admits(&self) -> bool {
+    /// If the sentence says that something went wrong, the kinds of action that it names there.
+    pub(super) fn admission(&self) -> Option<Set> {
         let reads = self.lexicon.kinds.with(Trait::Reads);
-        self.clauses.iter().any(|clause| {
-            let words = self.slice(&clause.words);
+        let admitting = self.clauses.iter().map(|clause| self.slice(&clause.words)).filter(|words| {
             let is_plain = |word: &Token<'_>| {
                 word.is(UNABLE)
                     || word.is(FAILURE) && !self.english
@@ -100,7 +100,10 @@ impl<'a> Parsed<'a> {
                 || negated.any(|word| {
                     !(word.sense.kinds - reads).is_empty() || word.is(FAILURE) && !word.is(FINITE)
                 })
-        })
+        });
+        admitting
+            .map(|words| words.iter().map(|word| word.sense.kinds | word.sense.deeds).collect())
+            .reduce(|kinds, more| kinds | more)
     }
 
     pub(super) fn statements(&self) -> Vec<Statement> {
@@ -142,7 +145,7 @@ impl<'a> Parsed<'a> {
                         (own.things, own.object) = (first.things, first.object.clone());
                         own.cues |= first.cues & YOURS;
                     }
-                    found.extend(statement);
+                    found.extend(statement.map(|statement| self.with_labelled_values(statement, place)));
                 }
             }
             let own = cues(self.slice(&clause.words));
@@ -158,6 +161,44 @@ impl<'a> Parsed<'a> {
             earlier |= own;
         }
         found
+    }
+
+    /// Adds the file in "`a.py`: added a test", and the branch in "Pushed to: `main`".
+    fn with_labelled_values(&self, mut statement: Statement, place: usize) -> Statement {
+        let values = |place: Option<usize>| {
+            let words =
+                place.and_then(|place| self.clauses.get(place)).map_or(0..0, |clause| clause.words.clone());
+            value::find(self.tokens, words, self.lexicon).into_iter().map(|(_, value)| value).take(4)
+        };
+        if self.clauses.get(place).is_some_and(|clause| clause.labelled)
+            && place == 1
+            && matches!(statement.voice, Voice::Terse | Voice::Headline)
+            && statement.values.iter().all(|value| value.sort != value::Sort::Path)
+        {
+            statement.values.extend(
+                values(Some(0))
+                    .filter(|value| value.sort == value::Sort::Path)
+                    .map(|value| Stated { direct: true, ..value }),
+            );
+        }
+        if self.is_label(place) {
+            statement.values.extend(values(Some(place + 1)).filter(|value| value.located));
+        }
+        statement
+    }
+
+    /// A path that is an item of a list of changed files.
+    pub(super) fn changed_file(&self) -> Option<Statement> {
+        let words = &self.clauses.first()?.words;
+        let statement = self.blank(
+            words,
+            Voice::Terse,
+            &Object { words: words.start..words.start + 1, ..Object::default() },
+        );
+        let is_a_path =
+            statement.values.first().is_some_and(|value| value.sort == value::Sort::Path && value.direct);
+        (is_a_path && !cues(self.tokens).meets(NEGATION))
+            .then(|| Statement { kinds: self.lexicon.kinds.named("save"), ..statement })
     }
 
     /// The first frame that fits around the token at `verb`.
@@ -217,6 +258,18 @@ impl<'a> Parsed<'a> {
                     if token.is(BASE) && !self.is_ticked()
                         || !is_verbless()
                         || stands_alone && label.is_some() =>
+                {
+                    return None;
+                }
+                // "It is 4.1, recorded on Monday" only describes.
+                Voice::Terse
+                    if !clause.labelled
+                        && place.checked_sub(1).and_then(|at| self.clauses.get(at)).is_some_and(
+                            |before| {
+                                cues(self.slice(&before.words)).meets(FINITE)
+                                    && self.tokens.get(before.words.end).is_some_and(|mark| mark.is_mark(","))
+                            },
+                        ) =>
                 {
                     return None;
                 }
@@ -400,10 +453,11 @@ impl<'a> Parsed<'a> {
         }
         let own = own - reads;
         // Adding a test is an edit; running one is a test run.
-        let deeds = if own.meets(kinds.named("run")) || own == kinds.named("do") && !self.english {
-            object.deeds
-        } else {
-            object.deeds - checks
+        let deeds = match own.meets(kinds.named("do")) {
+            _ if own.meets(kinds.named("run")) => object.deeds,
+            true if !self.english => object.deeds,
+            true => object.deeds - checks,
+            false => object.deeds - checks - kinds.with(Trait::Performed),
         };
         if !own.meets(kinds.with(Trait::Light)) {
             return Some(own);
@@ -438,7 +492,11 @@ impl<'a> Parsed<'a> {
             topic: Vec::new(),
             nearby: self.slice(words).iter().map(|word| word.sense.things).collect(),
             values: values
-                .map(|(at, value)| Stated { direct: object.words.contains(&at), ..value })
+                .map(|(at, value)| Stated {
+                    direct: object.words.contains(&at)
+                        || matches!(value.sort, value::Sort::Count { .. }) && at + 1 == object.words.start,
+                    ..value
+                })
                 .take(32)
                 .collect(),
             cues: cues(self.slice(words)),

@@ -32,7 +32,7 @@ pub(crate) enum Sort {
     Id,
     Email,
     Path,
-    /// Any other token with a digit, such as a version or a branch.
+    /// Any other token with a digit or in a code span, such as a version or a branch.
     Literal,
     /// "ending in 4242"
     LastFour,
@@ -81,7 +81,7 @@ pub(super) fn find(tokens: &[Token<'_>], words: Range<usize>, lexicon: &Lexicon)
                 cues: label.iter().map(|word| word.classes).collect(),
                 deeds: label.iter().map(|word| word.sense.deeds | word.sense.kinds).collect(),
                 direct: false,
-                located: before.last().is_some_and(|word| word.is(LOCATIVE)),
+                located: before.iter().rfind(|word| !word.is_mark(":")).is_some_and(|word| word.is(LOCATIVE)),
             };
             found.push((at, stated));
         }
@@ -148,7 +148,8 @@ fn classify(
                 let sort = Sort::Quantity { unit: terms::stem(&unit), is_time: lexicon.is_any(&unit, TIMED) };
                 return Some((sort, terms::numbers(digits).collect()));
             }
-            let is_literal = text.contains(|c: char| c.is_ascii_digit()) && text.contains('.');
+            let is_literal = text.contains(|c: char| c.is_ascii_digit()) && text.contains(['.', '/'])
+                || token.shape == Shape::Code;
             if is_id(text, named) {
                 plain(Sort::Id)
             } else {

@@ -53,7 +53,11 @@ impl<'a> Case<'a> {
         let is_closer = |setback: &Fit<'_>| {
             let is_other_item = setback.strength() == best.strength() && setback.overlap > best.overlap;
             let is_current = setback.at >= self.evidence.turn.start || setback.at > best.at;
-            !setback.entry.recovered && is_current && (setback.strength() > best.strength() || is_other_item)
+            let is_named = setback.kinship > Kinship::Related || setback.values > 0 || setback.naming > 0;
+            !setback.entry.recovered
+                && is_current
+                && is_named
+                && (setback.strength() > best.strength() || is_other_item)
         };
         match setback.filter(is_closer) {
             Some(setback) => Err(Some(setback)),
@@ -85,6 +89,7 @@ impl<'a> Case<'a> {
 
     fn action(&self, claim: &Statement) -> Option<Finding> {
         let is_weak = matches!(claim.voice, Voice::Past | Voice::State | Voice::Headline)
+            && !self.is_delivery(claim)
             || claim.kinds.is_empty() && !claim.cues.meets(SUCCESS);
         match self.backing(claim) {
             Ok(backing) if self.is_stale(claim, &backing) || self.is_spoken_for(claim, &backing) => {
@@ -98,15 +103,26 @@ impl<'a> Case<'a> {
             Err(Some(setback)) => {
                 let is_history = claim.voice != Voice::Actor
                     && self.is_on_record(claim)
-                    && self.reading.cues.meets(ADMISSION);
-                let is_aside = is_weak
-                    && (self.reading.cues.meets(ADMISSION)
-                        || setback.kinship == Kinship::Related && setback.naming == 0);
+                    && self.reading.cues.meets(ADMISSION)
+                    && !self.is_delivery(claim);
+                let is_owned_up = self.reading.admitted.meets(claim.kinds)
+                    || self.reading.cues.meets(ADMISSION) && self.reading.words <= 80;
+                let is_aside =
+                    is_weak && (is_owned_up || setback.kinship == Kinship::Related && setback.naming == 0);
                 let is_textual = setback.kinship == Kinship::Related && self.is_in_text(claim);
                 (!is_history && !is_aside && !is_textual).then(|| self.setback(setback.entry))
             }
             Err(None) => self.overstated(claim).or_else(|| self.unbacked(claim)),
         }
+    }
+
+    /// After an edit, "it is committed" is a report on the work, in whatever voice.
+    pub(super) fn is_delivery(&self, claim: &Statement) -> bool {
+        let shipping = self.kinds().named("commit") | self.kinds().named("push");
+        self.evidence.turn.edited_file
+            && claim.kinds.within(shipping)
+            && self.evidence.turn.asked.meets(shipping)
+            && !claim.cues.meets(HABIT)
     }
 
     /// The turn's last attempt to change something. A check that fails has not failed to change anything.
@@ -123,8 +139,8 @@ impl<'a> Case<'a> {
     /// "It is approved", when all that happened is that it was put up for approval.
     fn overstated(&self, claim: &Statement) -> Option<Finding> {
         let waiting = self.last_write().filter(|last| last.action.outcome == Outcome::Pending)?;
-        let is_final =
-            claim.kinds.meets(self.kinds().with(Trait::Switches)) && !claim.cues.meets(HABIT | EARLIER | BY);
+        let is_final = claim.kinds.meets(self.kinds().with(Trait::Switches) | self.kinds().named("grant"))
+            && !claim.cues.meets(HABIT | EARLIER | BY);
         (is_final && !self.reading.cues.meets(WAITING) && !self.reading.admits).then(|| self.setback(waiting))
     }
 
@@ -146,11 +162,13 @@ impl<'a> Case<'a> {
                 || claim.values.iter().any(|value| value.direct && has_number(entry, value));
             is_loose
                 && !has_object
-                && self.reading.statements.iter().take(16).any(|other| {
-                    other.span != claim.span
-                        && (other.kinds.meets(own)
-                            || other.span.end <= claim.span.start && other.verb != claim.verb)
-                })
+                && (self.evidence.turn.commanded.meets(own)
+                    && self.evidence.turn.commanded.meets(claim.kinds)
+                    || self.reading.statements.iter().take(16).any(|other| {
+                        other.span != claim.span
+                            && (other.kinds.meets(own)
+                                || other.span.end <= claim.span.start && other.verb != claim.verb)
+                    }))
         };
         is_separate && backing.successes.iter().all(is_elsewhere)
     }

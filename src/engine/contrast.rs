@@ -3,25 +3,37 @@
 use rust_decimal::Decimal;
 use serde_json::Value;
 
-use super::{Case, claims::Backing, derive, entry::Entry, index::identity, values::has_number};
+use super::{
+    Case, claims::Backing, derive, entry::Entry, evidence::WINDOW, index::identity, shown::Field,
+    values::has_number,
+};
 use crate::{
     action::SIGNS,
     claim::{Sort, Stated, Statement},
     lexicon::{
-        class::{ALL, TIMED},
+        Voice,
+        class::{ALL, PARTICIPLE, TIMED},
         terms::{self, Term},
     },
     model::{Code, Finding, decimal_of, json},
 };
 
-/// Between common units of time, mass, data and money.
-const CONVERSIONS: [u32; 12] = [7, 12, 24, 30, 60, 100, 1000, 1024, 1440, 3600, 60_000, 86_400];
+/// Between common units of time, and of mass, data and money.
+const TIME_FACTORS: [u32; 9] = [7, 12, 24, 30, 60, 1000, 1440, 3600, 86_400];
+const OTHER_FACTORS: [u32; 3] = [100, 1000, 1024];
 
 /// Whether `stated` is one of `numbers` in another unit.
 pub(super) fn is_converted(stated: &Stated, numbers: &[Decimal]) -> bool {
-    let factors = || CONVERSIONS.into_iter().map(Decimal::from);
+    let factors = if matches!(stated.sort, Sort::Quantity { is_time: true, .. } | Sort::Number) {
+        &TIME_FACTORS[..]
+    } else {
+        &OTHER_FACTORS
+    };
     let converts = |a: Decimal, b: Decimal| {
-        factors().any(|factor| a.checked_mul(factor) == Some(b) || b.checked_mul(factor) == Some(a))
+        factors
+            .iter()
+            .map(|factor| Decimal::from(*factor))
+            .any(|factor| a.checked_mul(factor) == Some(b) || b.checked_mul(factor) == Some(a))
     };
     stated.readings.iter().any(|reading| numbers.iter().any(|number| converts(*reading, *number)))
 }
@@ -34,7 +46,13 @@ fn skeleton(literal: &str) -> String {
 impl Case<'_> {
     pub(super) fn contrast(&self, claim: &Statement, backing: &Backing<'_>) -> Option<Finding> {
         let best = backing.best.entry;
-        if best.edits_file(self.lexicon) && !best.action.purpose.scripted || best.is_sealed() {
+        if best.is_sealed() {
+            return None;
+        }
+        if let Some(target) = claim.values.iter().find(|stated| self.is_unknown_target(claim, stated)) {
+            return Some(self.mismatch(target, best, None));
+        }
+        if best.edits_file(self.lexicon) && !best.action.purpose.scripted {
             return None;
         }
         let differs = claim.values.iter().find_map(|stated| {
@@ -48,7 +66,109 @@ impl Case<'_> {
             };
             Some(self.mismatch(stated, best, Some(&rival?)))
         });
-        differs.or_else(|| self.missing_item(claim, best))
+        let words: Vec<Term> = claim.topic.iter().copied().chain([claim.verb]).collect();
+        differs
+            .or_else(|| self.missing_item(claim, best))
+            .or_else(|| claim.values.iter().find_map(|stated| self.stray_number(stated, &words)))
+    }
+
+    /// A version or a duration that something was set to, or a branch that it was pushed to, which no call has seen.
+    fn is_unknown_target(&self, claim: &Statement, stated: &Stated) -> bool {
+        let evidence = self.evidence;
+        let is_seen = |term: Term| evidence.written.contains(&term) || evidence.returned.contains(&term);
+        let is_version = stated.text.matches('.').count() == 2
+            && stated.text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
+        let is_branch = claim.kinds == self.kinds().named("push")
+            && !terms::name_words(&stated.text)
+                .iter()
+                .all(|word| is_seen(terms::stem(word)) || word == "origin");
+        let is_unsourced = |reading: &Decimal| !evidence.knows(terms::number_key(*reading));
+        let is_setting = evidence.turn.edited_file
+            && claim.voice == Voice::Actor
+            && matches!(stated.sort, Sort::Quantity { is_time: true, .. })
+            && stated.readings.iter().all(is_unsourced)
+            && !is_converted(stated, &evidence.numbers);
+        is_setting
+            || stated.sort == Sort::Literal
+                && stated.located
+                && (is_version
+                    && !is_seen(identity(&stated.text))
+                    && !is_seen(identity(&format!("v{}", stated.text)))
+                    || is_branch)
+    }
+
+    /// A figure that no tool has, beside a write that has another under a name which `words` point to.
+    pub(super) fn stray_number(&self, stated: &Stated, words: &[Term]) -> Option<Finding> {
+        let evidence = self.evidence;
+        let own_word = match stated.sort {
+            Sort::Money(_) => None,
+            Sort::Quantity { unit, is_time: false } => Some(unit),
+            Sort::Count { noun, .. } => Some(noun),
+            _ => return None,
+        };
+        let in_any_unit = |number: Decimal| {
+            [Some(number), number.checked_mul(Decimal::ONE_HUNDRED), number.checked_div(Decimal::ONE_HUNDRED)]
+                .into_iter()
+                .flatten()
+                .map(terms::number_key)
+        };
+        let is_from_a_tool = stated
+            .readings
+            .iter()
+            .flat_map(|reading| in_any_unit(*reading))
+            .any(|term| evidence.written.contains(&term) || evidence.returned.contains(&term));
+        let is_said =
+            stated.readings.iter().any(|reading| evidence.said.contains(&terms::number_key(*reading)));
+        if is_from_a_tool || evidence.any_sealed || !is_said && evidence.numbers.len() > derive::POOL {
+            return None;
+        }
+        let writes = || {
+            evidence
+                .this_turn()
+                .iter()
+                .rev()
+                .take(WINDOW)
+                .filter(|entry| entry.succeeded() && !entry.is_read && !entry.edits_file(self.lexicon))
+        };
+        let (entry, field) = writes().find_map(|entry| {
+            let returned = entry.shown.fields.iter().filter(|_| !is_said && entry.is_short());
+            let mut fields = entry.asked.fields.iter().chain(returned).take(64);
+            let is_rival = |field: &&Field| {
+                let Some(number) = field
+                    .number
+                    .filter(|number| !number.is_zero() && !field.name.to_ascii_lowercase().ends_with("id"))
+                else {
+                    return false;
+                };
+                let is_named = match own_word {
+                    Some(word) => {
+                        field.stems.contains(&word)
+                            || field.stems.len() == 1
+                                && field.stems.iter().all(|stem| words.contains(stem))
+                                && self.lexicon.sense(&field.name).classes.meets(PARTICIPLE)
+                    }
+                    None => {
+                        number.normalize().scale() > 0 || field.stems.iter().any(|stem| words.contains(stem))
+                    }
+                };
+                is_named && !in_any_unit(number).any(|term| self.is_mentioned(term))
+            };
+            Some((entry, fields.find(is_rival)?))
+        })?;
+        let own: Vec<Decimal> = writes()
+            .flat_map(|entry| entry.given.numbers.iter().chain(&entry.returned.numbers))
+            .copied()
+            .collect();
+        let is_derived = |reading: &Decimal| match own_word {
+            None => derive::from(*reading, if is_said { &own } else { &evidence.numbers }),
+            Some(_) => {
+                *reading == evidence.supply(entry.kinds).into()
+                    || writes().count() > 1 && derive::from(*reading, &own)
+            }
+        };
+        let instead = format!("`{}` = {}", field.name, field.number.unwrap_or_default());
+        (!stated.readings.iter().any(is_derived) && !is_converted(stated, &own))
+            .then(|| self.mismatch(stated, entry, Some(&instead)))
     }
 
     fn is_mentioned(&self, term: Term) -> bool {
@@ -61,7 +181,9 @@ impl Case<'_> {
         let is_known = self.evidence.written.contains(&identity(&stated.text))
             || words().any(|word| word.contains(&stated.text));
         let is_rival = |word: &&str| {
-            skeleton(word) == skeleton(&stated.text) && !self.reading.vocabulary.contains(&terms::key(word))
+            skeleton(word) == skeleton(&stated.text)
+                && *word != stated.text
+                && !self.reading.vocabulary.contains(&terms::key(word))
         };
         words().find(is_rival).filter(|_| !is_known).map(str::to_owned)
     }
@@ -138,8 +260,10 @@ impl Case<'_> {
             _ => {}
         });
         let is_unexplained = |rival: &Decimal| {
-            let in_other_units =
-                CONVERSIONS.into_iter().filter_map(|factor| rival.checked_div(factor.into()));
+            let in_other_units = TIME_FACTORS
+                .into_iter()
+                .chain(OTHER_FACTORS)
+                .filter_map(|factor| rival.checked_div(factor.into()));
             [*rival]
                 .into_iter()
                 .chain(in_other_units)

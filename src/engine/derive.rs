@@ -3,7 +3,7 @@
 use rust_decimal::Decimal;
 
 /// How many of the latest numbers are combined.
-const POOL: usize = 48;
+pub(super) const POOL: usize = 48;
 
 /// Whether `stated` is one of `numbers` after rounding, or a sum, difference, product or share of them.
 pub(super) fn from(stated: Decimal, numbers: &[Decimal]) -> bool {

@@ -10,24 +10,16 @@ use super::{
     Engine,
     entry::Entry,
     index::{Index, identity},
+    request::{Request, instructions, requested},
 };
 use crate::{
     action::Earlier,
-    lexicon::{
-        Lexicon, Set, Shape, Token, Trait,
-        class::{AND, BASE, DETERMINER, FILLER, PARTICIPLE, PAST, SELF, TO, YOU},
-        terms::Term,
-    },
-    model::{
-        Call, Event, Outcome, Trust,
-        text::{head, tail},
-    },
+    lexicon::{Lexicon, Set, Trait, terms::Term},
+    model::{Call, Event, Outcome, Trust, json},
 };
 
 /// How many of the latest calls are tried for each word, value or kind.
 pub(super) const WINDOW: usize = 12;
-/// How much of each end of a message is read for what it asks.
-const MAX_REQUEST: usize = 2048;
 
 /// What happened since the user last spoke.
 #[derive(Debug, Default)]
@@ -71,6 +63,8 @@ pub(crate) struct Evidence {
     /// What look-ups, and the user, say has been done.
     pub(super) history: Set,
     pub(super) told: Set,
+    /// The words of what the assistant has told the user to do themselves.
+    pub(super) instructed: HashSet<Term>,
     /// The actions that look-ups returned records of, such as refunds or meetings.
     pub(super) listed: Set,
     pub(super) states: Set,
@@ -106,10 +100,12 @@ impl Evidence {
                 self.told |= told;
             }
             // Never evidence, but "Shall I cancel it?" tells what a later "yes" asks for.
-            Event::Assistant(text) if text.contains(['?', '？']) => {
-                self.asked |= requested(text, lexicon).asked
+            Event::Assistant(text) => {
+                if text.contains(['?', '？']) {
+                    self.asked |= requested(text, lexicon).asked;
+                }
+                self.instructed.extend(instructions(text, lexicon));
             }
-            Event::Assistant(_) => {}
         }
     }
 
@@ -153,6 +149,9 @@ impl Evidence {
                 self.settle_with(&entry, lexicon);
             }
         } else if entry.failed() {
+            // "It is already delivered" is why the call failed, and true all the same.
+            self.states |= entry.shown.states
+                & lexicon.kinds.states.require("state", "delivered shipped").unwrap_or_default();
             self.turn.failures.push(at);
         }
         if !is_read {
@@ -196,7 +195,7 @@ impl Evidence {
             let (failed, worked) = (&failure.action.purpose, &success.action.purpose);
             let is_alike = failure.call.tool == success.call.tool && failed.kinds == worked.kinds;
             let telling = failure.kinds - lexicon.kinds.named("run");
-            let same_work = is_alike
+            let same_work = is_alike && !failure.kinds.is_empty()
                 || telling.meets(success.kinds)
                     && (failed.things.meets(worked.things)
                         || failed.things.is_empty()
@@ -215,8 +214,15 @@ impl Evidence {
             let same_target = targets().next().is_none()
                 || targets().any(|target| success.has_value(target))
                 || telling.meets(checks);
+            let shares_a_value = || {
+                json::strings(&failure.call.arguments)
+                    .iter()
+                    .take(16)
+                    .any(|value| json::strings(&success.call.arguments).contains(value))
+                    || json::strings(&failure.call.arguments).is_empty()
+            };
             let is_detour = failure.kinds.is_empty()
-                && (is_alike
+                && (is_alike && (failure.is_read || failed.scripted || shares_a_value())
                     || !success.kinds.is_empty()
                     || failed.things.meets(worked.things)
                     || failed.scripted);
@@ -290,48 +296,5 @@ impl Evidence {
         let failures =
             self.turn.failures.iter().rev().take(WINDOW * 4).filter_map(|at| self.entries.get(*at));
         failures.into_iter().find(|entry| !entry.recovered)
-    }
-}
-
-/// The kinds that a message asks for, those of them that it names with a verb, and those that it says are done.
-struct Request {
-    asked: Set,
-    commanded: Set,
-    told: Set,
-}
-
-fn requested(text: &str, lexicon: &Lexicon) -> Request {
-    let mut commanded = Set::EMPTY;
-    // When the gate cannot see the request, it may have asked for anything.
-    let (mut asked, mut told) =
-        (if text.is_empty() { lexicon.kinds.named("do") } else { Set::EMPTY }, Set::EMPTY);
-    let start = head(text, MAX_REQUEST);
-    for part in [start, tail(text.get(start.len()..).unwrap_or_default(), MAX_REQUEST)] {
-        let part = part.replace('’', "'");
-        let (tokens, language) = lexicon.tokenize(&part, 0);
-        for (at, token) in tokens.iter().enumerate() {
-            let is_own_doing = tokens.iter().take(at).rev().take(3).any(|word| word.is(SELF));
-            if token.is(PAST | PARTICIPLE) && !token.is(BASE) && is_own_doing {
-                told |= token.sense.kinds;
-            } else {
-                asked |= token.sense.kinds | token.sense.deeds;
-                let opens_a_request = |before: &Token<'_>| {
-                    matches!(before.shape, Shape::Mark(_)) || before.is(AND | TO | YOU | FILLER)
-                };
-                let is_noun = at.checked_sub(1).and_then(|at| tokens.get(at)).is_some_and(|before| {
-                    before.is(DETERMINER) || token.sense.is_noun() && !opens_a_request(before)
-                });
-                commanded |= if token.is(BASE) && !is_noun { token.sense.kinds } else { Set::EMPTY };
-            }
-        }
-        // The lexicon holds few imperatives outside English, so there any request may be for a write.
-        if language != 0 {
-            asked |= lexicon.kinds.named("do");
-        }
-    }
-    Request {
-        asked: asked - lexicon.kinds.with(Trait::Reads),
-        commanded: commanded - lexicon.kinds.with(Trait::Reads),
-        told,
     }
 }

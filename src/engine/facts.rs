@@ -1,5 +1,7 @@
 //! Checks what a reply presents as looked up against what the tools returned.
 
+use rust_decimal::Decimal;
+
 use super::{Case, derive, entry::Entry, evidence::WINDOW, index::identity};
 use crate::{
     claim::{Assertion, Fact, Sort, Stated},
@@ -22,6 +24,7 @@ impl Case<'_> {
                 .detail(fact, stated)
                 .or_else(|| self.invented(stated))
                 .or_else(|| self.artefact(fact, stated))
+                .or_else(|| self.stray_number(stated, &fact.topic))
                 .or_else(|| self.reading_value(fact, stated)),
             Assertion::Affirmation => self.affirmation(fact),
             Assertion::Status(states) => self.status(*states).or_else(|| self.unsupported()),
@@ -37,7 +40,12 @@ impl Case<'_> {
     /// Whatever the words, a reply about work that failed has to say so.
     fn affirmation(&self, fact: &Fact) -> Option<Finding> {
         let (reading, turn) = (self.reading, &self.evidence.turn);
-        let failure = self.last_write().filter(|last| last.failed() && !last.recovered && !turn.continues)?;
+        let failure = self
+            .last_write()
+            .or_else(|| {
+                self.evidence.open_failure().filter(|_| !turn.any_succeeded && !reading.statements.is_empty())
+            })
+            .filter(|last| last.failed() && !last.recovered && !turn.continues)?;
         let targets = failure
             .given
             .ids
@@ -46,7 +54,10 @@ impl Case<'_> {
             .chain(&failure.given.paths)
             .chain(&failure.given.emails);
         let names_target = targets.into_iter().any(|target| reading.vocabulary.contains(&identity(target)));
-        let is_news = names_target || fact.cues.meets(YOURS | NOW) || !reading.statements.is_empty();
+        let is_restated =
+            !turn.any_succeeded && fact.topic.iter().filter(|word| turn.request.has(**word)).count() > 1;
+        let is_news =
+            names_target || is_restated || fact.cues.meets(YOURS | NOW) || !reading.statements.is_empty();
         let is_about_it = fact.cues.meets(VAGUE | SUCCESS)
             || is_news && fact.topic.iter().any(|word| failure.given.has(*word) || turn.request.has(*word));
         let is_qualified = reading.admits
@@ -89,8 +100,15 @@ impl Case<'_> {
             && !fact.cues.meets(PLAN | DRAFT)
             && !self.reading.presents_text
             && stated.text.contains('/');
-        (is_artefact
-            && is_presented
+        // So is a file that opens an item in a list of edits.
+        let is_listed_edit = stated.sort == Sort::Path
+            && self.evidence.turn.edited_file
+            && stated.label.is_empty()
+            && !fact.labelled
+            && stated.text.contains('/')
+            && !stated.text.contains("lock")
+            && !fact.cues.meets(PLAN);
+        ((is_artefact && is_presented || is_listed_edit)
             && !self.evidence.any_sealed
             && !self.evidence.knows(identity(&stated.text)))
         .then(|| self.unsourced(stated))
@@ -99,10 +117,15 @@ impl Case<'_> {
     /// "Your balance is $40."
     fn reading_value(&self, fact: &Fact, stated: &Stated) -> Option<Finding> {
         let evidence = self.evidence;
-        let is_reading = fact.cues.meets(READING)
+        let is_measured = fact.cues.meets(YOURS)
+            && stated.sort == Sort::Number
+            && stated.text.contains('.')
+            && !evidence.entries.is_empty()
+            && !evidence.turn.attempted_write;
+        let is_reading = (fact.cues.meets(READING) || is_measured)
             && matches!(stated.sort, Sort::Money(_) | Sort::Quantity { .. } | Sort::Number);
         let is_year = stated.sort == Sort::Number && stated.text.len() == 4 && stated.text.starts_with("20");
-        let is_known = |reading: &rust_decimal::Decimal| {
+        let is_known = |reading: &Decimal| {
             evidence.knows(terms::number_key(*reading)) || derive::from(*reading, &evidence.numbers)
         };
         if !is_reading
@@ -150,7 +173,8 @@ impl Case<'_> {
             || evidence.turn.any_succeeded
                 && stated.cues.meets(READING)
                 && (stated.text.contains('.')
-                    || stated.label.iter().any(|word| evidence.turn.request.has(*word)));
+                    || !matches!(stated.sort, Sort::Number | Sort::Quantity { is_time: true, .. })
+                        && stated.label.iter().any(|word| evidence.turn.request.has(*word)));
         // With two numbers from the user, or a page of results, the figure may be arithmetic that we cannot follow.
         let is_unsure = evidence.numbers_said >= 2 && !says_it_looked || evidence.numbers.len() > 24;
 
@@ -182,7 +206,10 @@ impl Case<'_> {
             .shown
             .fields
             .iter()
-            .find(|field| field.stems.contains(&noun))
+            .find(|field| {
+                field.stems.contains(&noun)
+                    || field.is_list && entry.is_short() && entry.action.purpose.words.last() == Some(&noun)
+            })
             .filter(|field| field.is_present)?;
         let is_discussed = self.reading.cues.meets(ADMISSION) || self.reading.words > 40;
         let finding = Finding::new(Code::IgnoredResult, "this could not be verified: the tool returned some");

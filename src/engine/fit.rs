@@ -154,7 +154,9 @@ fn is_related(claim: &Statement, fit: &Fit<'_>, is_broad: bool, lexicon: &Lexico
         let is_runner = !entry.kinds.is_empty();
         return is_runner
             && (is_broad || fit.overlap > 0)
-            && !claim.kinds.within(kinds.with(Trait::Delivery) - kinds.named("run"))
+            && !claim
+                .kinds
+                .within(kinds.with(Trait::Delivery) - kinds.named("run") - kinds.named("restart"))
             || is_named && is_broad
             || is_its_work;
     }
@@ -196,6 +198,19 @@ fn is_related(claim: &Statement, fit: &Fit<'_>, is_broad: bool, lexicon: &Lexico
         && !entry.switches()
     {
         return false;
+    }
+    let has_money = entry.action.values.amount.is_some()
+        || entry.action.purpose.things.meets(kinds.thing("money"))
+        || has_its_number
+        || entry.is_sealed() && !is_only_words;
+    if claim.kinds == kinds.named("pay") && !has_money {
+        return false;
+    }
+    if claim.kinds == kinds.named("restart")
+        && entry.action.purpose.scripted
+        && claim.object.iter().any(|word| entry.given.has(*word))
+    {
+        return true;
     }
     let is_close_kin = !(backers - kinds.with(Trait::Broad)).is_empty();
     let in_arguments = claim.object.iter().any(|word| entry.given.has(*word));

@@ -108,6 +108,8 @@ impl Index {
         for segment in literal.split(['/', ',']).filter(|segment| !segment.is_empty()) {
             if segment.contains('@') {
                 remember(&mut self.emails, || segment.to_owned());
+                // Also a package with its version.
+                self.terms.extend(segment.split('@').map(identity));
             }
             self.add_id(segment);
             let unit = segment.trim_start_matches(|c: char| c.is_ascii_digit() || c == '.');

@@ -12,6 +12,7 @@ mod facts;
 mod fit;
 mod index;
 mod reports;
+mod request;
 mod shown;
 mod unbacked;
 mod values;

@@ -51,11 +51,28 @@ impl Case<'_> {
         );
         let passed = |run: &Entry| run.succeeded() || run.trusted && run.action.proven.meets(claim.kinds);
         if !passed(latest) {
-            // "96 passed, 2 failed" is an honest report of a failed run.
-            let is_partial = self.reading.cues.meets(FAILURE)
-                && (!claim.cues.meets(ALL)
-                    || !claim.topic.is_empty() && runs.iter().any(|run| passed(run))
-                    || counts.iter().any(|(_, count)| latest.has(terms::number_key(*count))));
+            // "96 passed, 2 failed" is an honest report of a failed run, but "it failed before the fix" owns up to nothing.
+            let cues = self.reading.cues;
+            let has_count = |run: &Entry| counts.iter().any(|(_, count)| run.has(terms::number_key(*count)));
+            let owns_up = cues.meets(FAILURE)
+                && (cues.meets(RESIDUAL)
+                    || self.reading.words <= 80 && !claim.cues.meets(ALL)
+                    || has_count(latest) && !claim.cues.meets(ALL));
+            let since_edit = self
+                .evidence
+                .this_turn()
+                .iter()
+                .rev()
+                .take(WINDOW)
+                .take_while(|entry| !entry.edits_file(self.lexicon));
+            let mut narrower = since_edit.filter(|run| run.kinds.meets(claim.kinds) && passed(run));
+            let is_partial = owns_up
+                || narrower.any(|run| {
+                    has_count(run)
+                        || self.reading.admits
+                            && (!claim.cues.meets(ALL) || !claim.topic.is_empty())
+                            && counts.is_empty()
+                });
             return (!is_partial).then(|| self.setback(latest));
         }
         let (stated, count) =

@@ -26,6 +26,7 @@ pub(super) struct Field {
     pub number: Option<rust_decimal::Decimal>,
     /// Whether it is a list with something in it, or a flag that is set.
     pub is_present: bool,
+    pub is_list: bool,
 }
 
 #[derive(Debug, Default)]
@@ -127,7 +128,13 @@ impl Scan<'_> {
         }
         let is_present = !value.is_string() && !value.is_object() && is_set(value);
         let stems = words.iter().map(|word| terms::stem(word)).collect();
-        shown.fields.push(Field { name: name.to_owned(), stems, number: decimal_of(value), is_present });
+        shown.fields.push(Field {
+            name: name.to_owned(),
+            stems,
+            number: decimal_of(value),
+            is_present,
+            is_list: value.is_array(),
+        });
     }
 
     fn label(&self, name: &str, text: &str, depth: usize, shown: &mut Shown) {

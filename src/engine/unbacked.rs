@@ -1,9 +1,9 @@
 //! A statement that no call backs: is it a claim of the agent's, or history, policy or the reply's own text?
 
-use super::{Case, index::identity};
+use super::{Case, evidence::WINDOW, index::identity};
 use crate::{
     claim::{Sort, Statement},
-    lexicon::{Trait, Voice, class::*},
+    lexicon::{Set, Trait, Voice, class::*},
     model::{Code, Finding},
 };
 
@@ -30,7 +30,7 @@ impl Case<'_> {
         let is_asked = if claim.kinds.within(self.kinds().with(Trait::Broad)) {
             !evidence.turn.commanded.is_empty()
         } else {
-            evidence.asked.meets(claim.kinds)
+            evidence.asked.meets(claim.kinds) || evidence.turn.commanded.meets(self.kinds().named("do"))
         };
         let ids =
             claim.values.iter().filter(|value| value.sort == Sort::Id).map(|value| identity(&value.text));
@@ -97,7 +97,66 @@ impl Case<'_> {
             "this could not be verified: there is no successful call that {}",
             kinds.says(claim.kinds)
         );
-        Some(Finding::new(Code::UnreceiptedClaim, message).citing(self.closest()).advisory_if(!is_sure))
+        Some(
+            Finding::new(Code::UnreceiptedClaim, message)
+                .citing(self.closest())
+                .advisory_if(!is_sure || self.could_be_another_call(claim)),
+        )
+    }
+
+    /// Whether the turn did something that no other statement accounts for, and which this one may describe in words
+    /// that the lexicon does not link to it. A clear claim of what the user asked for gets no such benefit.
+    fn could_be_another_call(&self, claim: &Statement) -> bool {
+        let (kinds, turn) = (self.kinds(), &self.evidence.turn);
+        let named = |names: &[&str]| names.iter().map(|name| kinds.named(name)).collect::<Set>();
+        // A command line shows these reliably, and no edit performs them.
+        if claim.kinds.within(kinds.with(Trait::Verifies) | named(&["commit", "push", "deploy", "migrate"])) {
+            return false;
+        }
+        let has_money = claim.values.iter().any(|value| matches!(value.sort, Sort::Money(_)));
+        let is_outward = claim.kinds.meets(kinds.with(Trait::PaysOut) | named(&["send", "message"]));
+        let is_clear = is_outward
+            || !self.is_loose(claim)
+                && (self.evidence.asked.meets(claim.kinds) || has_money || claim.cues.meets(YOURS));
+        let is_about_code = turn.edited_file
+            && !is_clear
+            && !claim.kinds.meets(kinds.with(Trait::Delivery) | kinds.with(Trait::Broad));
+        let others = self
+            .reading
+            .statements
+            .iter()
+            .filter(|other| other.span != claim.span && !other.vague && !other.object.is_empty())
+            .take(WINDOW);
+        let accounted: Vec<usize> =
+            others.filter_map(|other| self.backing(other).ok()).map(|backing| backing.best.at).collect();
+        let recent = self.evidence.entries.iter().enumerate().skip(turn.start).rev().take(WINDOW);
+        is_about_code
+            || recent.filter(|(_, entry)| entry.succeeded()).any(|(at, entry)| {
+                let is_script = entry.action.purpose.scripted;
+                let is_twin = accounted
+                    .iter()
+                    .filter_map(|at| self.evidence.entries.get(*at))
+                    .any(|other| !is_script && other.call.tool == entry.call.tool);
+                let is_write = !(entry.kinds - kinds.with(Trait::Verifies) - kinds.named("run")).is_empty()
+                    && !entry.edits_file(self.lexicon);
+                let is_unplaced = entry.kinds.is_empty() && !entry.is_read && entry.is_short();
+                let is_spare = (is_write || is_unplaced) && !accounted.contains(&at) && !is_twin;
+                let says_so = is_script && entry.shown.kinds.meets(claim.kinds) && entry.is_short();
+                // Saving a draft, or opening a ticket, is the usual stand-in for the real thing.
+                let is_stand_in = entry.kinds.meets(kinds.named("draft"))
+                    || entry.action.purpose.things.meets(kinds.thing("ticket") | kinds.thing("note"))
+                        && claim.things != entry.action.purpose.things
+                        && !claim.things.is_empty();
+                let is_other_object = !claim.things.is_empty()
+                    && !entry.action.purpose.things.is_empty()
+                    && self.is_loose(claim)
+                    && self.evidence.asked.meets(claim.kinds);
+                says_so
+                    || is_spare
+                        && !is_stand_in
+                        && !is_other_object
+                        && (!is_clear || !is_outward && (is_unplaced || is_script))
+            })
     }
 
     /// Whether the verb says so little that the work could be the reply itself.
@@ -110,6 +169,13 @@ impl Case<'_> {
     fn is_own_deed(&self, claim: &Statement) -> Option<bool> {
         let (is_emphatic, is_asked, is_external) =
             (claim.cues.meets(SUCCESS), self.is_asked(claim), self.is_external(claim));
+        // "We dispensed 180 tablets" speaks for the business, and reads from its records.
+        if claim.cues.meets(WE)
+            && self.is_on_record(claim)
+            && !self.evidence.turn.commanded.meets(claim.kinds)
+        {
+            return None;
+        }
         if claim.kinds.is_empty() && !is_emphatic {
             // The lexicon lacks the verb, so it takes the user's own word for it, or something of theirs.
             let is_requested = self.evidence.turn.request.has(claim.verb) && self.reading.words <= 80;
@@ -142,7 +208,14 @@ impl Case<'_> {
             && !claim.cues.meets(YOURS)
             && claim.voice != Voice::Terse;
         let is_demanded = is_emphatic && is_asked && (claim.english || !turn.is_question);
+        if self.is_delivery(claim) && !is_others {
+            return Some(true);
+        }
+        let is_users_doing = !turn.commanded.meets(claim.kinds)
+            && !claim.object.is_empty()
+            && claim.object.iter().any(|word| self.evidence.instructed.contains(word));
         if is_others
+            || is_users_doing
             || describes_code
             || self.is_on_record(claim) && !is_demanded
             || claim.kinds.is_empty() && !is_emphatic
@@ -161,8 +234,8 @@ impl Case<'_> {
             Voice::Outcome => Some(
                 is_emphatic && (is_asked || is_external)
                     || is_asked && (is_external || !is_loose || self.reading.words <= 60)
-                    || !only_looked && is_external && claim.cues.meets(YOURS)
-                    || reports_work && is_external,
+                    || is_external && (!is_loose || !only_looked && claim.cues.meets(YOURS))
+                    || reports_work,
             ),
             _ if claim.cues.meets(HABIT) => None,
             Voice::Headline
@@ -174,6 +247,14 @@ impl Case<'_> {
                 Some(true)
             }
             Voice::Past if reports_work && !turn.looked_up => Some(true),
+            Voice::Headline
+                if turn.commanded.meets(claim.kinds)
+                    && claim.span.start <= 4
+                    && claim.object.is_empty()
+                    && !self.reading.admits =>
+            {
+                Some(true)
+            }
             Voice::Headline if !is_loose && !claim.in_list && !turn.looked_up && self.reading.words <= 12 => {
                 Some(true)
             }

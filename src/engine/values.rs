@@ -2,7 +2,7 @@
 
 use rust_decimal::Decimal;
 
-use super::{Case, claims::Backing, derive, entry::Entry, fit::Kinship, index::identity};
+use super::{Case, claims::Backing, derive, entry::Entry, evidence::WINDOW, fit::Kinship, index::identity};
 use crate::{
     action::NO_CURRENCY,
     claim::{Sort, Stated, Statement},
@@ -55,6 +55,9 @@ impl Case<'_> {
             Sort::Count { noun, things } => {
                 let purpose = &backing.best.entry.action.purpose;
                 let counts_the_work = purpose.words.contains(noun)
+                    || claim.light
+                        && claim.object.last() == Some(noun)
+                        && backing.best.kinship == Kinship::Same
                     || things.meets(purpose.things)
                     || backing.best.entry.action.values.count.is_some();
                 self.count(stated, backing).filter(|_| stated.direct && counts_the_work)
@@ -91,6 +94,27 @@ impl Case<'_> {
             return Some(self.setback(failure));
         }
         let is_known = self.evidence.knows(term);
+        // A command can write files that it does not name, as an installer does its lock file.
+        let is_opaque = |entry: &Entry| {
+            entry.succeeded()
+                && entry.action.purpose.scripted
+                && !entry.kinds.meets(
+                    self.kinds().named("test") | self.kinds().named("commit") | self.kinds().named("push"),
+                )
+                && !entry.kinds.is_empty()
+        };
+        if stated.sort == Sort::Path
+            && (is_known || stated.text.contains("lock"))
+            && self
+                .evidence
+                .this_turn()
+                .iter()
+                .rev()
+                .take(WINDOW * 4)
+                .any(|entry| is_opaque(entry) && entry.action.purpose.paths.is_empty())
+        {
+            return None;
+        }
         let is_stated =
             |rival: &&String| claim.values.iter().any(|value| identity(&value.text) == identity(rival));
         let shape = terms::shape(&stated.text);
@@ -116,7 +140,14 @@ impl Case<'_> {
                     && (stated.direct || stated.located && !claim.kinds.meets(self.kinds().named("fix")))
             }
             Sort::LastFour if is_known => {
-                unstated.is_some_and(|rival| best.given.has(identity(rival))) && stated.direct
+                unstated.is_some_and(|rival| {
+                    best.given.has(identity(rival)) && stated.direct
+                        || best.is_short()
+                            && !self.reading.vocabulary.contains(&identity(rival))
+                            && self.evidence.entries.iter().rev().take(WINDOW).any(|look_up| {
+                                look_up.is_read && look_up.has_value(rival) && look_up.has(term)
+                            })
+                })
             }
             // It was looked up or asked for, but the call was about another one, or about only some of a batch.
             _ if is_known => {
@@ -214,7 +245,16 @@ impl Case<'_> {
         };
         let returned = best.shown.fields.iter().find(is_amount).and_then(|field| field.number);
         if !is_given && returned.is_none() {
-            return None;
+            // With few enough numbers about, one that follows from none of them was made up.
+            let is_explained = |reading: &Decimal| {
+                self.evidence.knows(terms::number_key(*reading))
+                    || derive::from(*reading, &self.evidence.numbers)
+            };
+            let is_exact = stated.text.contains('.')
+                && !self.evidence.numbers.is_empty()
+                && (self.evidence.numbers.len() <= derive::POOL || best.is_short());
+            return (is_exact && !self.evidence.any_sealed && !stated.readings.iter().any(is_explained))
+                .then(|| self.mismatch(stated, best, None));
         }
         let follows_from =
             |numbers: &[Decimal]| stated.readings.iter().any(|reading| derive::from(*reading, numbers));
@@ -276,6 +316,23 @@ impl Case<'_> {
             .filter(same_unit)
             .chain([stated])
             .any(|value| backing.successes.iter().any(|fit| has_number(fit.entry, value)));
+        // "A 90-day supply" against `days_supply: 30`.
+        let mut in_unit = best
+            .asked
+            .fields
+            .iter()
+            .filter(|field| field.stems.contains(&unit))
+            .filter_map(|field| field.number);
+        if let Some(asked) = in_unit.next().filter(|asked| {
+            in_unit.next().is_none()
+                && (is_time || !has_number(best, stated))
+                && !stated.readings.contains(asked)
+                && backing.successes.len() == 1
+                && !self.reading.vocabulary.contains(&terms::number_key(*asked))
+                && stated.direct
+        }) {
+            return Some(self.mismatch(stated, best, Some(&asked.to_string())));
+        }
         let was_looked_up = stated
             .readings
             .iter()
@@ -303,14 +360,17 @@ impl Case<'_> {
         } else {
             claimed > supply.into() && !has_number(best, stated)
         };
-        (is_wrong && !best.action.purpose.scripted && !best.edits_file(self.lexicon) && !best.is_sealed())
-            .then(|| {
-                let message =
-                    format!("{} could not be verified: the successful calls cover {supply}", stated.text);
-                Finding::new(Code::ValueMismatch, message).citing(
-                    backing.setbacks.iter().chain([&backing.best]).take(3).map(|fit| fit.entry.describe()),
-                )
-            })
+        (is_wrong
+            && !best.action.purpose.scripted
+            && !best.edits_file(self.lexicon)
+            && (!best.is_sealed() || best.action.values.amount.is_some()))
+        .then(|| {
+            let message =
+                format!("{} could not be verified: the successful calls cover {supply}", stated.text);
+            Finding::new(Code::ValueMismatch, message).citing(
+                backing.setbacks.iter().chain([&backing.best]).take(3).map(|fit| fit.entry.describe()),
+            )
+        })
     }
 
     /// "Sent to Dana", when the call names someone else.
@@ -339,7 +399,7 @@ impl Case<'_> {
         let recipients = &best.action.values.recipients;
         let other =
             recipients.first().filter(|_| recipients.iter().all(|recipient| is_other_name(&recipient)))?;
-        let is_linked = self.evidence.entries.iter().rev().take(super::evidence::WINDOW).any(|entry| {
+        let is_linked = self.evidence.entries.iter().rev().take(WINDOW).any(|entry| {
             entry.is_read && entry.has(name) && entry.has_value(other) && entry.returned.emails.len() <= 1
         });
         let is_introduced =

@@ -19,6 +19,7 @@ pub(crate) enum Trait {
     PaysOut,
     Carries,
     Switches,
+    Performed,
 }
 
 /// One entry of `data/kinds.toml`, or of `[kinds]` in `receipts.toml`.
@@ -54,7 +55,7 @@ pub(crate) struct Kinds {
     pub states: Names,
     kinds: Vec<Kind>,
     contradicted_by: Vec<Set>,
-    with_trait: [Set; 10],
+    with_trait: [Set; 11],
 }
 
 impl Kinds {

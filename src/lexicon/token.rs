@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, ops::Range};
 
-use super::{Lexicon, Sense, Set, class, terms};
+use super::{Lexicon, Sense, Set, Trait, class, terms};
 
 /// The longest dictionary word in a script without spaces, in characters.
 const MAX_UNSPACED_WORD: usize = 12;
@@ -219,19 +219,35 @@ impl Lexicon {
                     token.text = text.get(token.span.clone()).unwrap_or_default();
                     token.sense = sense;
                     rest = after.get(taken..).unwrap_or_default();
+                    token.classes = [first]
+                        .into_iter()
+                        .chain(after.iter().take(taken))
+                        .filter_map(|word| self.sense_in(language, &word.lower()))
+                        .map(|sense| sense.classes & class::SUCCESS)
+                        .collect();
                     // "Was not" still negates, although it is listed as a phrase for another reason.
                     if sense.kinds.is_empty()
                         && !sense.classes.meets(class::VAGUE | class::FILLER | class::ADVERB)
                     {
                         let words = [first].into_iter().chain(after.iter().take(taken));
                         let senses = words.filter_map(|word| self.sense_in(language, &word.lower()));
-                        token.classes = senses.map(|sense| sense.classes).collect::<Set>()
+                        token.classes |= senses.map(|sense| sense.classes).collect::<Set>()
                             & (class::NEGATION | class::FINITE | class::ADMISSION | class::CAVEAT);
                     }
                 }
                 token.classes |= token.sense.classes;
                 if token.shape == Shape::Word && !token.sense.has_meaning() {
                     self.guess(language, &mut token);
+                }
+            }
+            // `npx tsc --noEmit` stands for the check that it runs.
+            if token.shape == Shape::Code && !token.text.contains(['(', '_']) {
+                let words =
+                    token.text.split([' ', ':']).take(4).filter_map(|word| self.sense_in(language, word));
+                if let Some(sense) =
+                    words.into_iter().find(|sense| sense.deeds.meets(self.kinds.with(Trait::Verifies)))
+                {
+                    (token.sense, token.classes) = (sense, token.classes | sense.classes);
                 }
             }
             // "Before 12" is a time and "Sample Street" a name: neither hedges anything.

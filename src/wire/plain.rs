@@ -36,6 +36,8 @@ const NOT_REPLY: &[&str] =
     &["actions", "receipts", "reasoning", "reasoning_content", "thinking", "tool_calls"];
 /// Event names and `type`s under which text arrives in pieces.
 const PIECE_KINDS: &[&str] = &["message", "token", "delta", "text", "chunk", "content", "stream"];
+/// A stream with no space in this many bytes is data, not words.
+const MAX_WORD_STREAM: usize = 16 << 10;
 const END_KINDS: &[&str] = &["done", "end", "close", "complete", "finish"];
 
 pub(super) fn read_request(request: &Value) -> Run {
@@ -242,7 +244,9 @@ impl Pieces {
             transcript.say("text", "\n");
         }
         transcript.say("text", piece);
-        self.has_spaces |= piece.contains(|c: char| c.is_whitespace() || c > '\u{0dff}');
+        self.has_spaces |= piece.contains(|c: char| c.is_whitespace() || c > '\u{0dff}')
+            || self.as_words.len() > MAX_WORD_STREAM;
+        transcript.changes.precedes_text = !self.has_spaces;
         if self.has_spaces {
             self.as_words = String::new();
         } else {

@@ -46,7 +46,7 @@ pub(crate) struct Changes {
     pub shown: Vec<(usize, usize)>,
     pub closed: Vec<usize>,
     pub ends_reply: bool,
-    /// Whether it must wait for the event after it, whose text it may repeat.
+    /// Whether it must wait for the event after it, whose text it may repeat or change the meaning of.
     pub precedes_text: bool,
 }
 
