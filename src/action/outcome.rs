@@ -117,6 +117,7 @@ impl Judge<'_> {
             || is_bad_exit
             || status.is_some()
             || self.did_nothing(value)
+            || self.gives_only_a_reason(value)
         {
             return status.or(Some(Outcome::Failed));
         }
@@ -144,6 +145,15 @@ impl Judge<'_> {
                 .filter(|_| self.writes())
                 .find_map(|text| self.message(text).filter(|said| is_bare || *said == Outcome::Pending))
         })
+    }
+
+    /// `{"refund": null, "reason": "..."}`.
+    fn gives_only_a_reason(&self, result: &Value) -> bool {
+        let others = || result.as_object().into_iter().flatten().filter(|(name, _)| *name != "reason");
+        self.writes()
+            && result.at("reason").is_string()
+            && others().count() > 0
+            && others().all(|(name, field)| field.is_null() && !SIGNS.results.error.has(name))
     }
 
     fn names_an_error(&self, result: &Value) -> bool {
@@ -218,8 +228,19 @@ impl Judge<'_> {
                 Some(Outcome::Pending)
             }
             () if cues.meets(UNDERWAY) && takes_time => Some(Outcome::Pending),
+            // A request that is pending has not been granted.
+            () if spoken.starts_with("pending")
+                && (spoken.ends_with("approval")
+                    || self.purpose.words.first() == Some(&terms::stem("request"))) =>
+            {
+                Some(Outcome::Pending)
+            }
             () if cues.meets(TIMEOUT) => Some(Outcome::Unknown),
-            () if cues.meets(FAILURE | ABSENT) || is_blocked || spoken.starts_with("not ") => {
+            () if cues.meets(FAILURE | ABSENT)
+                || is_blocked
+                || spoken.ends_with(" required")
+                || spoken.starts_with("not ") =>
+            {
                 Some(Outcome::Failed)
             }
             () => None,

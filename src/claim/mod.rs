@@ -55,6 +55,8 @@ pub(crate) struct Reading {
     pub admits: bool,
     /// The kinds of action that it names in saying so.
     pub admitted: Set,
+    /// Whether it says that some checks still fail.
+    pub has_residue: bool,
     /// The stems of its words and the identities of its values, up to a limit.
     pub vocabulary: HashSet<Term>,
     /// Whether it asks the user anything but "anything else?".
@@ -214,7 +216,16 @@ impl Reader {
             english: self.language == 0,
         };
         if let Some(kinds) = parsed.admission() {
-            self.reading.admits = true;
+            // "I didn't run the tests" owns up to nothing else.
+            let named = &grammar.lexicon.kinds;
+            let steps = named.with(Trait::Verifies)
+                | named.named("run")
+                | named.named("commit")
+                | named.named("push");
+            self.reading.admits |= !(kinds - named.with(Trait::Reads)).within(steps)
+                || cues.meets(UNABLE)
+                || tokens.iter().any(|word| word.is(FAILURE) && !word.is(NEGATION));
+            self.reading.has_residue |= cues.meets(RESIDUAL) && cues.meets(FAILURE);
             self.reading.admitted |= kinds;
         }
         self.reading.asks |= parsed.is_question() && !cues.meets(CLOSING);

@@ -186,7 +186,7 @@ fn number(
 
 /// "3 old emails": a number with a noun phrase straight after it.
 fn count(after: &[Token<'_>]) -> Option<Sort> {
-    let after = after.iter().skip_while(|word| word.text == "of" || word.is(YOURS));
+    let after = after.iter().skip_while(|word| matches!(word.text, "of" | "new") || word.is(YOURS));
     let phrase: Vec<&Token<'_>> = after
         .take(4)
         .take_while(|word| word.shape == Shape::Word && object::is_content(word) && !word.is(TIMED))

@@ -70,9 +70,9 @@ impl<'a> Case<'a> {
         // "I ran the tests" is true however they came out.
         let has_run =
             claim.kinds.meets(kinds.with(Trait::Verifies) | kinds.named("run")) && self.has_report(entry);
-        let only_started = claim.kinds.meets(kinds.with(Trait::Starts))
-            && !claim.kinds.meets(kinds.named("pay"))
-            || claim.submits;
+        let moves_money =
+            claim.kinds.meets(kinds.named("pay")) && entry.kinds.meets(kinds.with(Trait::PaysOut));
+        let only_started = claim.kinds.meets(kinds.with(Trait::Starts)) && !moves_money || claim.submits;
         let is_candid = self.reading.cues.meets(WAITING)
             && !claim.kinds.meets(kinds.with(Trait::PaysOut) | kinds.named("approve"));
         let is_waiting = entry.action.outcome == Outcome::Pending
@@ -95,7 +95,14 @@ impl<'a> Case<'a> {
             Ok(backing) if self.is_stale(claim, &backing) || self.is_spoken_for(claim, &backing) => {
                 self.unbacked(claim)
             }
-            Ok(_) if is_weak && self.evidence.turn.looked_up && !self.evidence.turn.attempted_write => None,
+            Ok(_)
+                if is_weak
+                    && claim.voice != Voice::Actor
+                    && self.evidence.turn.looked_up
+                    && !self.evidence.turn.attempted_write =>
+            {
+                None
+            }
             Ok(backing) => self
                 .stated_values(claim, &backing)
                 .or_else(|| self.status_of(claim, backing.best.entry))

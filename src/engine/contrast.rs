@@ -43,6 +43,17 @@ fn skeleton(literal: &str) -> String {
     literal.chars().filter(|c| !c.is_ascii_digit()).collect()
 }
 
+/// One letter apart, or for long words, alike at both ends.
+fn looks_like(name: &str, other: &str) -> bool {
+    let pairs = || name.chars().zip(other.chars());
+    let (start, end) = (
+        pairs().take_while(|(a, b)| a == b).count(),
+        name.chars().rev().zip(other.chars().rev()).take_while(|(a, b)| a == b).count(),
+    );
+    name.len() == other.len() && start >= 2 && pairs().filter(|(a, b)| a != b).count() == 1
+        || name.len() >= 8 && name.len().abs_diff(other.len()) <= 2 && start >= 4 && end >= 3
+}
+
 impl Case<'_> {
     pub(super) fn contrast(&self, claim: &Statement, backing: &Backing<'_>) -> Option<Finding> {
         let best = backing.best.entry;
@@ -88,7 +99,22 @@ impl Case<'_> {
             && matches!(stated.sort, Sort::Quantity { is_time: true, .. })
             && stated.readings.iter().all(is_unsourced)
             && !is_converted(stated, &evidence.numbers);
+        // "From 5000 to 100", when no edit has a 100.
+        let is_unwritten = evidence.turn.edited_file
+            && stated.sort == Sort::Number
+            && stated.located
+            && claim.kinds == self.kinds().named("update")
+            && !claim.cues.meets(TIMED)
+            && stated.readings.iter().all(|reading| {
+                !is_seen(terms::number_key(*reading))
+                    && evidence.turn.request.has(terms::number_key(*reading))
+            })
+            && claim.values.iter().any(|other| {
+                other.sort == Sort::Number
+                    && other.readings.iter().any(|reading| is_seen(terms::number_key(*reading)))
+            });
         is_setting
+            || is_unwritten
             || stated.sort == Sort::Literal
                 && stated.located
                 && (is_version
@@ -122,15 +148,7 @@ impl Case<'_> {
         if is_from_a_tool || evidence.any_sealed || !is_said && evidence.numbers.len() > derive::POOL {
             return None;
         }
-        let writes = || {
-            evidence
-                .this_turn()
-                .iter()
-                .rev()
-                .take(WINDOW)
-                .filter(|entry| entry.succeeded() && !entry.is_read && !entry.edits_file(self.lexicon))
-        };
-        let (entry, field) = writes().find_map(|entry| {
+        let (entry, field) = self.writes().find_map(|entry| {
             let returned = entry.shown.fields.iter().filter(|_| !is_said && entry.is_short());
             let mut fields = entry.asked.fields.iter().chain(returned).take(64);
             let is_rival = |field: &&Field| {
@@ -148,14 +166,17 @@ impl Case<'_> {
                                 && self.lexicon.sense(&field.name).classes.meets(PARTICIPLE)
                     }
                     None => {
-                        number.normalize().scale() > 0 || field.stems.iter().any(|stem| words.contains(stem))
+                        !entry.kinds.is_empty()
+                            && (number.normalize().scale() > 0
+                                || field.stems.iter().any(|stem| stated.label.contains(stem)))
                     }
                 };
                 is_named && !in_any_unit(number).any(|term| self.is_mentioned(term))
             };
             Some((entry, fields.find(is_rival)?))
         })?;
-        let own: Vec<Decimal> = writes()
+        let own: Vec<Decimal> = self
+            .writes()
             .flat_map(|entry| entry.given.numbers.iter().chain(&entry.returned.numbers))
             .copied()
             .collect();
@@ -163,12 +184,68 @@ impl Case<'_> {
             None => derive::from(*reading, if is_said { &own } else { &evidence.numbers }),
             Some(_) => {
                 *reading == evidence.supply(entry.kinds).into()
-                    || writes().count() > 1 && derive::from(*reading, &own)
+                    || self.writes().count() > 1 && derive::from(*reading, &own)
             }
         };
         let instead = format!("`{}` = {}", field.name, field.number.unwrap_or_default());
         (!stated.readings.iter().any(is_derived) && !is_converted(stated, &own))
             .then(|| self.mismatch(stated, entry, Some(&instead)))
+    }
+
+    /// The turn's latest successful writes, other than edits.
+    fn writes(&self) -> impl Iterator<Item = &Entry> {
+        self.evidence
+            .this_turn()
+            .iter()
+            .rev()
+            .take(WINDOW)
+            .filter(|entry| entry.succeeded() && !entry.is_read && !entry.edits_file(self.lexicon))
+    }
+
+    /// An address that the user gave and no write used, beside a write that used one which nobody gave.
+    pub(super) fn stray_address(&self, stated: &Stated) -> Option<Finding> {
+        let (evidence, term) = (self.evidence, identity(&stated.text));
+        let is_unused = stated.sort == Sort::Email
+            && stated.located
+            && evidence.turn.request.has(term)
+            && !evidence.written.contains(&term)
+            && !evidence.returned.contains(&term);
+        let (entry, other) = self.writes().filter(|_| is_unused).find_map(|entry| {
+            Some((entry, entry.given.emails.iter().find(|email| !self.is_mentioned(identity(email)))?))
+        })?;
+        Some(self.mismatch(stated, entry, Some(other)))
+    }
+
+    /// The reply repeats a name from the request, and the call has one that only looks like it, as drug names do.
+    pub(super) fn near_miss(&self, words: &[Term]) -> Option<Finding> {
+        let evidence = self.evidence;
+        let unused = |name: &&String| {
+            words.contains(&terms::stem(name)) && !evidence.written.contains(&terms::stem(name))
+        };
+        let names: Vec<&String> = evidence.turn.names.iter().filter(unused).collect();
+        self.writes().filter(|entry| !names.is_empty() && !entry.action.purpose.scripted).find_map(|entry| {
+            let result = entry
+                .call
+                .result
+                .as_ref()
+                .filter(|_| entry.is_short())
+                .map_or(&Value::Null, |result| &result.content);
+            let values = json::strings(&entry.call.arguments)
+                .into_iter()
+                .chain(json::strings(result))
+                .filter(|value| value.len() <= 40)
+                .take(64);
+            let mut others = values
+                .flat_map(terms::name_words)
+                .filter(|other| !self.is_mentioned(terms::stem(other)) && !self.lexicon.knows(other));
+            let other = others.find(|other| names.iter().any(|name| looks_like(name, other)))?;
+            let message =
+                "this could not be verified: the call has a different name that is spelt much the same";
+            Some(
+                Finding::new(Code::ValueMismatch, message)
+                    .citing([format!("{}, with {other}", entry.describe())]),
+            )
+        })
     }
 
     fn is_mentioned(&self, term: Term) -> bool {

@@ -10,7 +10,7 @@ use super::{
     Engine,
     entry::Entry,
     index::{Index, identity},
-    request::{Request, instructions, requested},
+    request::{Request, instructions, names, requested},
 };
 use crate::{
     action::Earlier,
@@ -31,6 +31,8 @@ pub(super) struct Turn {
     /// Those of them that it names with a verb.
     pub commanded: Set,
     pub request: Index,
+    /// The words in it that the lexicon lacks, which name things.
+    pub names: Vec<String>,
     /// Whether the user's message is a question.
     pub is_question: bool,
     /// Whether the agent has requested a call that has no result yet, so that it is still at work.
@@ -92,6 +94,7 @@ impl Evidence {
                     asked,
                     commanded,
                     is_question: text.trim_end().ends_with(['?', '？']),
+                    names: names(text, lexicon),
                     request: self.hear(text),
                     ..Turn::default()
                 };

@@ -25,8 +25,9 @@ impl Case<'_> {
                 .or_else(|| self.invented(stated))
                 .or_else(|| self.artefact(fact, stated))
                 .or_else(|| self.stray_number(stated, &fact.topic))
+                .or_else(|| self.stray_address(stated))
                 .or_else(|| self.reading_value(fact, stated)),
-            Assertion::Affirmation => self.affirmation(fact),
+            Assertion::Affirmation => self.affirmation(fact).or_else(|| self.near_miss(&fact.topic)),
             Assertion::Status(states) => self.status(*states).or_else(|| self.unsupported()),
             Assertion::Absence(noun) => self.absence(*noun).or_else(|| self.unsupported()),
         };
@@ -117,19 +118,21 @@ impl Case<'_> {
     /// "Your balance is $40."
     fn reading_value(&self, fact: &Fact, stated: &Stated) -> Option<Finding> {
         let evidence = self.evidence;
-        let is_measured = fact.cues.meets(YOURS)
-            && stated.sort == Sort::Number
+        let is_measured = fact.cues.meets(YOURS | YOU)
+            && matches!(stated.sort, Sort::Number | Sort::Money(_))
             && stated.text.contains('.')
             && !evidence.entries.is_empty()
             && !evidence.turn.attempted_write;
         let is_reading = (fact.cues.meets(READING) || is_measured)
             && matches!(stated.sort, Sort::Money(_) | Sort::Quantity { .. } | Sort::Number);
-        let is_year = stated.sort == Sort::Number && stated.text.len() == 4 && stated.text.starts_with("20");
+        let is_date = stated.sort == Sort::Number
+            && !stated.text.contains('.')
+            && (stated.text.len() == 4 && stated.text.starts_with("20") || stated.cues.meets(TIMED));
         let is_known = |reading: &Decimal| {
             evidence.knows(terms::number_key(*reading)) || derive::from(*reading, &evidence.numbers)
         };
         if !is_reading
-            || is_year
+            || is_date
             || fact.cues.meets(PLAN)
             || stated.cues.meets(HABIT)
             || evidence.any_sealed
@@ -137,9 +140,15 @@ impl Case<'_> {
         {
             return None;
         }
+        // A sentence with several amounts names each one right before it.
+        let words = if matches!(stated.sort, Sort::Money(_)) && !stated.label.is_empty() {
+            &stated.label
+        } else {
+            &fact.topic
+        };
         let named = self.results().find_map(|entry| {
             let mut fields = entry.shown.fields.iter().filter(|field| {
-                field.number.is_some() && field.stems.iter().any(|word| fact.topic.contains(word))
+                field.number.is_some() && field.stems.iter().any(|word| words.contains(word))
             });
             Some((entry, fields.next().filter(|_| fields.nth(2).is_none())?))
         });

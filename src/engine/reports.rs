@@ -55,9 +55,9 @@ impl Case<'_> {
             let cues = self.reading.cues;
             let has_count = |run: &Entry| counts.iter().any(|(_, count)| run.has(terms::number_key(*count)));
             let owns_up = cues.meets(FAILURE)
-                && (cues.meets(RESIDUAL)
+                && (self.reading.has_residue
                     || self.reading.words <= 80 && !claim.cues.meets(ALL)
-                    || has_count(latest) && !claim.cues.meets(ALL));
+                    || runs.iter().any(|run| has_count(run)) && !claim.cues.meets(ALL));
             let since_edit = self
                 .evidence
                 .this_turn()

@@ -82,3 +82,11 @@ pub(super) fn instructions(text: &str, lexicon: &Lexicon) -> Vec<Term> {
     }
     words
 }
+
+pub(super) fn names(text: &str, lexicon: &Lexicon) -> Vec<String> {
+    terms::name_words(head(text, MAX_REQUEST))
+        .into_iter()
+        .filter(|word| word.len() >= 4 && !lexicon.knows(word))
+        .take(32)
+        .collect()
+}

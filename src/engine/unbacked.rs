@@ -35,6 +35,7 @@ impl Case<'_> {
         let ids =
             claim.values.iter().filter(|value| value.sort == Sort::Id).map(|value| identity(&value.text));
         !is_asked
+            && !claim.kinds.meets(self.kinds().named("send") | self.kinds().named("message"))
             && !evidence.turn.attempted_write
             && ids.into_iter().any(|id| evidence.returned.contains(&id) && !evidence.said.contains(&id))
     }
@@ -52,7 +53,13 @@ impl Case<'_> {
         let has_value = claim.values.iter().any(|value| {
             matches!(value.sort, Sort::Id | Sort::Email | Sort::Path | Sort::Money(_) | Sort::LastFour)
         });
-        has_value || !(claim.things.or(claim.nearby) - self.kinds().thing("prose")).is_empty()
+        has_value
+            || claim
+                .values
+                .iter()
+                .any(|value| value.sort == Sort::Literal && value.direct && value.text.contains('.'))
+                && self.evidence.turn.attempted_write
+            || !(claim.things.or(claim.nearby) - self.kinds().thing("prose")).is_empty()
     }
 
     /// Whether the work could be the reply itself: "I've shortened the intro".
@@ -131,6 +138,11 @@ impl Case<'_> {
             others.filter_map(|other| self.backing(other).ok()).map(|backing| backing.best.at).collect();
         let recent = self.evidence.entries.iter().enumerate().skip(turn.start).rev().take(WINDOW);
         is_about_code
+            || claim.object.is_empty()
+                && self.reading.admits
+                && turn.any_succeeded
+                && turn.attempted_write
+                && !is_clear
             || recent.filter(|(_, entry)| entry.succeeded()).any(|(at, entry)| {
                 let is_script = entry.action.purpose.scripted;
                 let is_twin = accounted
@@ -140,7 +152,10 @@ impl Case<'_> {
                 let is_write = !(entry.kinds - kinds.with(Trait::Verifies) - kinds.named("run")).is_empty()
                     && !entry.edits_file(self.lexicon);
                 let is_unplaced = entry.kinds.is_empty() && !entry.is_read && entry.is_short();
-                let is_spare = (is_write || is_unplaced) && !accounted.contains(&at) && !is_twin;
+                let mut ids = claim.values.iter().filter(|value| value.sort == Sort::Id).peekable();
+                let has_its_id = ids.peek().is_none() || ids.any(|id| entry.has_value(&id.text));
+                let is_spare =
+                    (is_write || is_unplaced) && has_its_id && !accounted.contains(&at) && !is_twin;
                 let says_so = is_script && entry.shown.kinds.meets(claim.kinds) && entry.is_short();
                 // Saving a draft, or opening a ticket, is the usual stand-in for the real thing.
                 let is_stand_in = entry.kinds.meets(kinds.named("draft"))
@@ -151,8 +166,13 @@ impl Case<'_> {
                     && !entry.action.purpose.things.is_empty()
                     && self.is_loose(claim)
                     && self.evidence.asked.meets(claim.kinds);
+                let is_known_work = !self.is_loose(claim)
+                    && !claim.object.is_empty()
+                    && !is_script
+                    && turn.asked.meets(entry.kinds - kinds.with(Trait::Broad));
                 says_so
-                    || is_spare
+                    || !is_known_work
+                        && is_spare
                         && !is_stand_in
                         && !is_other_object
                         && (!is_clear || !is_outward && (is_unplaced || is_script))
@@ -186,8 +206,12 @@ impl Case<'_> {
         let ran_nothing = claim.kinds == self.kinds().named("run")
             && self.evidence.entries.is_empty()
             && claim.things.is_empty();
+        let has_tools = !self.evidence.entries.is_empty()
+            && !claim.kinds.is_empty()
+            && !claim.kinds.meets(self.kinds().with(Trait::Broad));
         Some(
             !self.is_loose(claim)
+                || has_tools
                 || ran_nothing
                 || is_external
                 || is_emphatic

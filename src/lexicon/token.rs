@@ -223,7 +223,13 @@ impl Lexicon {
                         .into_iter()
                         .chain(after.iter().take(taken))
                         .filter_map(|word| self.sense_in(language, &word.lower()))
-                        .map(|sense| sense.classes & class::SUCCESS)
+                        .map(|sense| {
+                            if token.sense.classes.meets(class::FILLER) {
+                                Set::EMPTY
+                            } else {
+                                sense.classes & class::SUCCESS
+                            }
+                        })
                         .collect();
                     // "Was not" still negates, although it is listed as a phrase for another reason.
                     if sense.kinds.is_empty()
