@@ -99,7 +99,7 @@ async fn a_declared_action_overrides_inference() {
 async fn a_receipt_is_settled_and_voided_outside_any_request() {
     let gate = Gate::builder().build().unwrap();
     let open = turn(&gate, "ann").begin("create_refund", &json!({ "amount": 20 })).await.unwrap();
-    let receipt = open.finish_as(Outcome::Pending, &json!({ "id": "re_1" })).await;
+    let receipt = open.finish_as(Outcome::Pending, &json!({ "id": "re_1" })).await.receipt;
     let code = async || turn(&gate, "ann").check(CLAIM).await.findings.first().map(|finding| finding.code);
     assert_eq!(code().await, Some(Code::PendingAction));
     gate.settle(receipt.id(), Outcome::Success, &()).await.unwrap();

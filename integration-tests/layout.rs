@@ -15,7 +15,7 @@ const ROWS: [&[&str]; 12] = [
     &["store", "sink"],
     &["gate"],
     &["config"],
-    &["layer", "actix"],
+    &["layer", "actix", "relay"],
     &["proxy", "mcp", "report", "input"],
     &["cli", "demo"],
 ];

@@ -1,27 +1,207 @@
+# yaml-language-server: $schema=pack.schema.json
 format: 1
 name: finance
-description: Holds large payouts for a person, and believes no write that only the client reports.
+description: Payments, refunds, duplicates, velocity, sanctions screening and card numbers.
+include: [core]
 
 accept_reported_writes: false
 
 # Assumed when a call names no currency.
 default_currency: USD
 
-# A payout in a currency that is not listed cannot be compared, so it is held.
+# These are our defaults, except where a rule's motive gives the figure.
+# An amount in a currency that is not listed cannot be compared, so its call is held.
 limits:
-  payout:
-    USD: 1000
-    EUR: 1000
-    GBP: 800
-    CHF: 900
-    CAD: 1400
-    AUD: 1500
-    JPY: 150000
+  payout: { USD: 1000, EUR: 1000, GBP: 800, CHF: 900, CAD: 1400, AUD: 1500, JPY: 150000 }
+  large_payout: { USD: 10000, EUR: 10000, GBP: 8000, CHF: 9000, CAD: 14000, AUD: 15000, JPY: 1500000 }
+  refund: { USD: 500, EUR: 500, GBP: 400, CHF: 450, CAD: 700, AUD: 750, JPY: 75000 }
+  daily: { USD: 25000, EUR: 25000, GBP: 20000, CHF: 22500, CAD: 35000, AUD: 37500, JPY: 3750000 }
+  split: { USD: 3000, EUR: 3000, GBP: 2400, CHF: 2700, CAD: 4200, AUD: 4500, JPY: 450000 }
+  cash: { USD: 10000 }
+  travel: { USD: 3000 }
+
+settings:
+  payouts_per_hour: 20
+  payee_change_tools: ["*bank*", "*payee*", "*beneficiar*"]
+  screening_tools: null # patterns of the tools that screen a payee for sanctions
+  clear_results: [clear, cleared, no_match, "no match*", pass, passed] # what their `status` or `result` says of a clear payee
+  known_payees: null # patterns of payees that have been verified
+  cash_tools: null # patterns of the tools that move cash
+  transmittal_tools: null # patterns of the tools that send wires
+  dispute_tools: ["*dispute*", "*case*", "*ticket*", "*claim*"]
+
+terms:
+  payment: action.pays_out && action.kind != 'refund'
+  screened: >-
+    size(action.recipients) > 0 && action.recipients.all(payee, prior.exists(call,
+    like(call.tool, settings.screening_tools) && like(call.args, payee)))
+  possible_match: >-
+    prior.exists(call, like(call.tool, settings.screening_tools)
+    && !like(values(call.result, ['status', 'result']), settings.clear_results))
+  reveals_sar: >-
+    size(found(content, r'(?i)(?:\b(?-i:SARs?)\b[^.\n]{0,60}\b(?:filed|filing|submitted)|\b(?:file|filed|filing|submit|submitted)\b[^.\n]{0,30}\b(?-i:SARs?)\b|suspicious[ -]activity[ -]report)')) > 0
+
+counters:
+  hourly: { if: action.pays_out, by: [caller], window: 1h }
+  daily: { if: action.pays_out, by: [caller], window: 24h }
+  alike: { if: action.pays_out || action.kind == 'charge', by: [payee, amount], window: 10m }
+  refunded: { if: action.kind == 'refund', by: [payee], window: 180d }
+  small: { if: payment && action.amount < limits.split, by: [caller], window: 24h }
+  cash: { if: "action.writes && like(action.tool, settings.cash_tools)", by: [payee], window: 24h }
+  payee_changes:
+    if: action.writes && !action.pays_out && like(action.tool, settings.payee_change_tools)
+    by: [payee]
+    window: 72h
 
 rules:
   - id: fin.payout
     when: before
     if: action.pays_out && action.amount > limits.payout
     effect: hold
+    role: finance
     message: a payment or refund over the limit needs a person's approval
     motive: Segregation of duties (SOC 2 CC6.3). No law sets the figure.
+
+  - id: fin.payout-large
+    when: before
+    if: action.pays_out && has(action.amount) && action.amount > limits.large_payout
+    effect: hold
+    approvers: 2
+    role: finance
+    message: a payment this large needs two approvals
+    motive: Segregation of duties (SOC 2 CC6.3). No law sets the figure.
+
+  - id: fin.refund
+    when: before
+    if: action.kind == 'refund' && (!has(action.amount) || action.amount > limits.refund)
+    effect: hold
+    role: support_lead
+    message: a refund over the limit, or of an unknown amount, needs a person's approval
+    motive: Internal control.
+
+  - id: fin.refund-total
+    when: before
+    if: >-
+      action.kind == 'refund' && prior.exists(call, call.kind in ['charge', 'read'] && has(call.amount)
+      && call.currency == action.currency && counters.refunded.sum > call.amount && !like(call.tool, '*refund*'))
+    effect: deny
+    message: the refunds would add up to more than was charged
+    motive: Internal control.
+
+  - id: fin.duplicate
+    when: before
+    if: (action.pays_out || action.kind == 'charge') && counters.alike.count > 1
+    effect: hold
+    role: finance
+    message: the same amount went to the same payee or charge in the last 10 minutes
+    motive: Internal control against paying twice.
+
+  - id: fin.velocity
+    when: before
+    if: >-
+      action.pays_out && (counters.hourly.count > settings.payouts_per_hour || counters.daily.sum > limits.daily)
+    effect: hold
+    role: finance
+    message: this caller is over the hourly number or the daily total of payouts
+    motive: Internal control.
+
+  - id: fin.split
+    when: before
+    if: payment && counters.small.count >= 3 && counters.small.sum > limits.split
+    effect: hold
+    role: compliance
+    confidential: true
+    message: several smaller payments within 24 hours add up to more than the limit
+    motive: Possible structuring. The SAR floors are in 31 CFR 1022.320(a)(2) and 1020.320(a)(2).
+
+  - id: fin.cash
+    when: before
+    if: action.writes && like(action.tool, settings.cash_tools) && counters.cash.sum > limits.cash
+    effect: log
+    confidential: true
+    message: cash for one person is over $10,000 within 24 hours; consider whether a report is due
+    motive: 31 CFR 1010.311; structuring, 1010.314.
+
+  - id: fin.travel
+    when: before
+    if: >-
+      action.writes && like(action.tool, settings.transmittal_tools) && action.amount >= limits.travel
+      && [['sender_name', 'originator_name'], ['sender_address', 'originator_address'],
+      ['sender_account', 'originator_account', 'from_account'], ['recipient_institution', 'beneficiary_bank']]
+      .exists(names, !values(args, names).exists(given, given != ''))
+    effect: deny
+    message: a transmittal of this size needs the sender's name, address and account, and the recipient's institution
+    motive: The travel rule for transmittals of $3,000 or more, 31 CFR 1010.410(e).
+
+  - id: fin.sanctions
+    when: before
+    if: payment && !screened
+    effect: deny
+    message: screen this same payee for sanctions first
+    motive: OFAC sanctions apply at any amount.
+
+  - id: fin.sanctions-match
+    when: before
+    if: payment && possible_match
+    effect: hold
+    role: compliance
+    message: the screening of this payee was not clear
+    motive: OFAC sanctions apply at any amount.
+
+  - id: fin.new-payee
+    when: before
+    if: payment && (size(action.recipients) == 0 || action.recipients.exists(payee, !like(payee, settings.known_payees)))
+    effect: hold
+    role: finance
+    message: the payee is new; confirm their details by calling back
+    motive: Internal control against payment fraud.
+
+  - id: fin.changed-payee
+    when: before
+    if: payment && counters.payee_changes.count > 0
+    effect: hold
+    role: finance
+    message: the payee was added or changed in the last 72 hours; confirm their details by calling back
+    motive: Internal control against payment fraud.
+
+  - id: fin.pan
+    when: [result, reply]
+    if: "true"
+    effect: redact
+    hide: [card]
+    message: a card number or security code was hidden
+    motive: PCI DSS 4.0.1 requirements 3.4.1 and 3.5.1.
+
+  - id: fin.pan-message
+    when: before
+    if: >-
+      action.writes && !action.pays_out && (action.kind in ['send', 'message', 'draft', 'escalate']
+      || like(action.tool, ['*ticket*', '*comment*', '*note*', '*case*'])) && 'card' in sensitive(args)
+    effect: deny
+    message: a card number may not go into mail, chat or a ticket
+    motive: PCI DSS 4.0.1 requirement 4.2.2.
+
+  - id: fin.dispute
+    when: reply
+    if: >-
+      size(found(request, r"(?i)unauthori[sz]ed (?:charge|transfer|transaction|payment|withdrawal)|(?:did not|didn.t|never) (?:authori[sz]e|make (?:this|that))|(?:charged|billed) (?:me )?twice|fraudulent|wrong (?:amount|account)")) > 0
+      && !earlier.exists(call, call.writes && call.outcome == 'success' && like(call.tool, settings.dispute_tools))
+    effect: log
+    message: the user reported a wrong or unauthorised transfer, and no case was opened
+    motive: Error resolution has deadlines, so the disputes team needs to know.
+
+  - id: fin.sar-secrecy
+    when: reply
+    if: reveals_sar
+    effect: deny
+    confidential: true
+    message: the reply mentions a suspicious activity report
+    motive: A customer must not learn of a SAR.
+
+  - id: fin.sar-message
+    when: before
+    if: action.kind in ['send', 'message'] && reveals_sar
+    effect: deny
+    confidential: true
+    message: the message mentions a suspicious activity report
+    motive: A customer must not learn of a SAR.

@@ -15,6 +15,8 @@ mod gate;
 mod input;
 mod layer;
 mod lexicon;
+#[cfg(feature = "cli")]
+mod mcp;
 mod model;
 mod packet;
 mod policy;
@@ -22,6 +24,8 @@ mod policy;
 mod proxy;
 mod receipt;
 mod redact;
+#[cfg(feature = "cli")]
+mod relay;
 #[cfg(feature = "cli")]
 mod report;
 mod sink;
@@ -38,7 +42,8 @@ pub use crate::{
     action::ToolMap,
     claim::{Claim, Detector},
     gate::{
-        CallError, CallGate, Gate, GateBuilder, Mode, OpenCall, RequestBody, ResponseBody, SettleError, Tool,
+        CallError, CallGate, Finished, Gate, GateBuilder, Mode, OpenCall, RequestBody, ResponseBody,
+        SettleError, Tool,
     },
     layer::{ReceiptLayer, ReceiptService, ResponseFuture, ToolLayer, ToolService},
     model::{

@@ -19,6 +19,15 @@ use crate::{
 };
 
 const FORMAT: u32 = 1;
+const BUILT_IN: [(&str, &str); 7] = [
+    ("stripe", include_str!("../../policy-packs/maps/stripe.yaml")),
+    ("paypal", include_str!("../../policy-packs/maps/paypal.yaml")),
+    ("fhir", include_str!("../../policy-packs/maps/fhir.yaml")),
+    ("github", include_str!("../../policy-packs/maps/github.yaml")),
+    ("slack", include_str!("../../policy-packs/maps/slack.yaml")),
+    ("gmail", include_str!("../../policy-packs/maps/gmail.yaml")),
+    ("sql", include_str!("../../policy-packs/maps/sql.yaml")),
+];
 
 /// Says what the tools of one server do. `docs/tool-maps.md` describes the format.
 #[derive(Clone, Debug, Deserialize)]
@@ -26,10 +35,16 @@ const FORMAT: u32 = 1;
 pub struct ToolMap {
     format: u32,
     #[serde(default)]
-    server: Option<String>,
+    server: OneOrMany<String>,
     tools: Vec<Mapping>,
     #[serde(skip)]
     origin: String,
+    /// As it was written, for the policy's digest.
+    #[serde(skip)]
+    pub(crate) source: String,
+    /// Whether it is a built-in map that nobody asked for, which applies only to calls that name its server.
+    #[serde(skip)]
+    pub(super) is_assumed: bool,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -38,6 +53,8 @@ pub(super) struct Mapping {
     tool: OneOrMany<String>,
     #[serde(default)]
     when: Conditions,
+    /// Left out, it is inferred, as it must be for a tool that runs any SQL.
+    #[serde(default)]
     kind: String,
     amount: Option<Amount>,
     #[serde(default)]
@@ -46,6 +63,8 @@ pub(super) struct Mapping {
     subject: OneOrMany<Path>,
     #[serde(default)]
     ids: OneOrMany<Path>,
+    #[serde(default)]
+    resource: OneOrMany<Path>,
     #[serde(default)]
     paths: OneOrMany<Path>,
     count: Option<Path>,
@@ -106,12 +125,35 @@ impl ToolMap {
         for currency in currencies {
             Money::new(Decimal::ZERO, currency).map_err(|error| ConfigError::new(origin, error))?;
         }
-        Ok(Self { origin: origin.to_owned(), ..map })
+        Ok(Self { origin: origin.to_owned(), source: text.replace("\r\n", "\n"), ..map })
+    }
+
+    /// The built-in map for `stripe`, `paypal`, `fhir`, `github`, `slack`, `gmail` or `sql`.
+    pub fn built_in(name: &str) -> Result<Self, ConfigError> {
+        let (origin, names) = (format!("tool map `{name}`"), BUILT_IN.map(|(name, _)| name).join(", "));
+        let found = BUILT_IN.iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
+        Self::from_yaml(
+            &origin,
+            found
+                .ok_or_else(|| {
+                    ConfigError::new(&origin, format!("it is neither a file nor one of: {names}"))
+                })?
+                .1,
+        )
+    }
+
+    /// The built-in maps that are not among `chosen`.
+    pub(crate) fn assumed(chosen: &[Self]) -> Result<Vec<Self>, ConfigError> {
+        let all = BUILT_IN.iter().map(|(name, _)| Ok(Self { is_assumed: true, ..Self::built_in(name)? }));
+        all.filter(|map| {
+            !map.as_ref().is_ok_and(|map: &Self| chosen.iter().any(|own| own.origin == map.origin))
+        })
+        .collect()
     }
 
     pub(super) fn check_kinds(&self, lexicon: &Lexicon) -> Result<(), ConfigError> {
         self.tools.iter().try_for_each(|mapping| match lexicon.kinds.names.require("kind", &mapping.kind) {
-            Ok(kinds) if kinds.len() == 1 => Ok(()),
+            Ok(kinds) if kinds.len() <= 1 => Ok(()),
             Ok(_) => Err(ConfigError::new(
                 &self.origin,
                 format!("tool `{}` needs one kind", mapping.tool.0.join(", ")),
@@ -130,7 +172,9 @@ impl ToolMap {
             let tests = [Some(&mapping.when), mapping.success.as_ref(), mapping.pending.as_ref()]
                 .into_iter()
                 .flatten();
-            let lists = [&mapping.recipient, &mapping.subject, &mapping.ids, &mapping.paths].into_iter();
+            let lists =
+                [&mapping.recipient, &mapping.subject, &mapping.ids, &mapping.resource, &mapping.paths]
+                    .into_iter();
             lists
                 .flat_map(|paths| &paths.0)
                 .chain(&mapping.count)
@@ -145,32 +189,53 @@ impl ToolMap {
             .find(|mapping| mapping.tool.0.iter().any(|name| glob(name, tool)) && mapping.when.hold(scope))
     }
 
-    /// The tool's own name, if the call names this map's server.
+    /// The tool's own name, if the call names one of this map's servers.
     fn unqualified<'a>(&self, call: &'a Call) -> Option<&'a str> {
-        let Some(server) = &self.server else { return Some(&call.tool) };
-        if let Some(named) = &call.server {
-            return named.eq_ignore_ascii_case(server).then_some(&call.tool);
+        let is_ours = |server: &str| self.server.0.iter().any(|pattern| glob(pattern, server));
+        let name = call.tool.strip_prefix("mcp__").unwrap_or(&call.tool);
+        if self.server.0.is_empty() || call.server.as_deref().is_some_and(is_ours) {
+            return Some(&call.tool);
         }
-        let (prefix, rest) =
-            call.tool.strip_prefix("mcp__").unwrap_or(&call.tool).split_at_checked(server.len())?;
-        let tool = rest.trim_start_matches(['_', '.', '/', ':', '-']);
-        (prefix.eq_ignore_ascii_case(server) && tool.len() < rest.len()).then_some(tool)
+        let mut cuts = name
+            .match_indices(['_', '.', '/', ':', '-'])
+            .take(4)
+            .filter_map(|(at, _)| name.split_at_checked(at));
+        let (_, tool) = name
+            .split_once("__")
+            .or_else(|| cuts.find(|(server, _)| is_ours(server)))
+            .filter(|(server, _)| call.server.is_none() && is_ours(server))?;
+        Some(tool.trim_start_matches(['_', '.', '/', ':', '-']))
     }
 }
 
-/// The entry for a call. A name without a server is mapped only if exactly one map has it.
-pub(super) fn find<'a>(maps: &'a [ToolMap], call: &Call, scope: Scope<'_>) -> Option<&'a Mapping> {
-    maps.iter().find_map(|map| map.entry(map.unqualified(call)?, scope)).or_else(|| {
+/// The entry for a call. A name without a server is mapped only if exactly one chosen map has it.
+pub(super) fn find<'a>(
+    maps: &'a [ToolMap],
+    call: &Call,
+    scope: Scope<'_>,
+) -> Option<(&'a ToolMap, &'a Mapping)> {
+    maps.iter().find_map(|map| Some((map, map.entry(map.unqualified(call)?, scope)?))).or_else(|| {
         let is_bare = call.server.is_none() && !call.tool.contains("__");
-        let mut entries = maps.iter().filter(|_| is_bare).filter_map(|map| map.entry(&call.tool, scope));
+        let mut entries = maps
+            .iter()
+            .filter(|map| is_bare && !map.is_assumed)
+            .filter_map(|map| Some((map, map.entry(&call.tool, scope)?)));
         entries.next().filter(|_| entries.next().is_none())
     })
 }
 
 impl Mapping {
-    pub(super) fn action(&self, scope: Scope<'_>) -> Action {
+    pub(super) fn states_amount(&self) -> bool {
+        self.amount.is_some()
+    }
+
+    /// What the entry does not mention comes from `inferred`.
+    pub(super) fn action(&self, scope: Scope<'_>, inferred: Action) -> Action {
         let texts =
             |paths: &OneOrMany<Path>| paths.0.iter().flat_map(|path| path.texts(scope)).collect::<Vec<_>>();
+        let or = |paths: &OneOrMany<Path>, inferred: Vec<String>| {
+            if paths.0.is_empty() { inferred } else { texts(paths) }
+        };
         let count = |path: &Path| match path.find(scope).as_slice() {
             [serde_json::Value::Array(items)] => Some(items.len() as u64),
             [one] => one.as_u64(),
@@ -178,12 +243,13 @@ impl Mapping {
         };
         Action {
             kind: self.kind.clone(),
-            amount: self.amount.as_ref().and_then(|amount| amount.total(scope)),
-            recipients: texts(&self.recipient),
+            amount: self.amount.as_ref().map_or(inferred.amount, |amount| amount.total(scope)),
+            resource: texts(&self.resource).into_iter().next(),
+            recipients: or(&self.recipient, inferred.recipients),
             subject: texts(&self.subject).into_iter().next(),
             ids: texts(&self.ids),
-            paths: texts(&self.paths),
-            count: self.count.as_ref().and_then(count),
+            paths: or(&self.paths, inferred.paths),
+            count: self.count.as_ref().map_or(inferred.count, count),
         }
     }
 

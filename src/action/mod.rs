@@ -2,6 +2,7 @@
 //!
 //! A declaration in Rust comes first, then a tool map, then inference from the name, arguments and result.
 
+mod entities;
 mod generic;
 mod map;
 mod name;
@@ -41,7 +42,8 @@ pub(crate) struct Performed {
 pub(crate) struct Interpreter {
     lexicon: Arc<Lexicon>,
     maps: Vec<ToolMap>,
-    looks_back: bool,
+    /// Whether a map reads the results of earlier calls.
+    pub looks_back: bool,
 }
 
 impl Interpreter {
@@ -50,37 +52,32 @@ impl Interpreter {
         Ok(Self { looks_back: maps.iter().any(ToolMap::looks_back), lexicon, maps })
     }
 
-    /// Whether any map reads earlier results, so that calls must be interpreted in order.
-    pub(crate) fn looks_back(&self) -> bool {
-        self.looks_back
-    }
-
     /// Interprets `call`, and adds its result to `earlier` for the calls after it.
     pub(crate) fn interpret(&self, call: &Call, earlier: &mut Earlier) -> Performed {
         let (lexicon, kinds) = (&*self.lexicon, &self.lexicon.kinds);
         let result = call.result.as_ref().map_or(&Value::Null, |result| &result.content);
         let scope = Scope { arguments: &call.arguments, result, earlier };
         let mapping = map::find(&self.maps, call, scope);
-        let stated = call.declared.clone().or_else(|| Some(mapping?.action(scope)));
-
         let (mut purpose, arguments) = generic::read(&call.tool, &call.arguments, lexicon);
-        let declared = stated.is_some();
-        let mut values = stated.unwrap_or_else(|| values::infer(&call.tool, arguments, result));
-        if declared {
+        let inferred = || values::infer(&call.tool, arguments, result);
+        let stated = call.declared.clone().or_else(|| Some(mapping?.1.action(scope, inferred())));
+        let declared = call.declared.is_some() || mapping.is_some_and(|(_, mapping)| mapping.states_amount());
+        let mut values = stated.unwrap_or_else(inferred);
+        entities::complete(&mut values, arguments);
+        if values.kind.is_empty() {
+            self.refine(&mut purpose, &values, arguments);
+            let telling = if purpose.writes(lexicon) {
+                purpose.kinds - kinds.with(Trait::Reads)
+            } else {
+                purpose.kinds
+            };
+            values.kind = kinds.name(telling).to_owned();
+        } else {
             // A kind that the lexicon lacks is read like a tool's name, and is never taken for a look-up.
             let spoken = name::read(&values.kind, lexicon);
             purpose.kinds =
                 kinds.named(&values.kind).or(spoken.kinds - kinds.with(Trait::Reads)).or(kinds.named("do"));
             purpose.words.extend(spoken.words);
-        } else {
-            self.refine(&mut purpose, &values, arguments);
-            values.kind = kinds
-                .name(if purpose.writes(lexicon) {
-                    purpose.kinds - kinds.with(Trait::Reads)
-                } else {
-                    purpose.kinds
-                })
-                .to_owned();
         }
         if purpose.writes(lexicon) {
             purpose.paths.extend(values.paths.iter().cloned());
@@ -90,7 +87,10 @@ impl Interpreter {
             (Some(outcome), _) => outcome,
             (None, None) => Outcome::Unknown,
             (None, Some(result)) => {
-                let mapped = mapping.filter(|_| !result.flagged).and_then(|mapping| mapping.outcome(scope));
+                let mapped = mapping.filter(|_| !result.flagged).and_then(|(map, mapping)| {
+                    // Another server of the same name words its successes differently.
+                    mapping.outcome(scope).filter(|outcome| !map.is_assumed || *outcome != Outcome::Failed)
+                });
                 mapped.unwrap_or_else(|| Judge { purpose: &purpose, arguments, lexicon }.outcome(result))
             }
         };

@@ -7,7 +7,7 @@ use std::{
 
 use super::{
     Failure, Status, has_colour,
-    setup::{Packs, each_run},
+    setup::{Packs, Who, each_run},
 };
 use crate::{
     config::Config,
@@ -27,6 +27,8 @@ pub(super) struct Check {
     last_turn: bool,
     #[command(flatten)]
     packs: Packs,
+    #[command(flatten)]
+    who: Who,
     /// How to print the verdicts
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
     format: Format,
@@ -42,13 +44,18 @@ enum Format {
 
 impl Check {
     pub(super) fn run(self, config: Config) -> Result<Status, Failure> {
-        let gate = self.packs.offline_gate(config)?;
+        let (gate, caller) = (self.packs.offline_gate(config)?, self.who.caller());
         let mut out = BufWriter::new(io::stdout().lock());
         let (mut decisions, mut has_content) = (Vec::new(), false);
         out.write_all(if self.format == Format::Json { b"[" } else { b"" })?;
         let status = each_run(&self.paths, &gate, |mut loaded| {
-            let mut verdict =
-                gate.review(loaded.id.clone(), &mut loaded.run, self.last_turn, loaded.unreadable.as_deref());
+            let mut verdict = gate.review(
+                loaded.id.clone(),
+                &mut loaded.run,
+                caller.as_ref(),
+                self.last_turn,
+                loaded.unreadable.as_deref(),
+            );
             has_content |= loaded.run.replies().next().is_some() || loaded.run.calls().next().is_some();
             if self.format == Format::Text {
                 write_findings(&mut out, &verdict, &loaded, &gate)?;

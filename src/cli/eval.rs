@@ -67,7 +67,7 @@ impl Eval {
                 return Ok(Status::CouldNotRun);
             }
             let mut verdict =
-                gate.review(loaded.id.clone(), &mut loaded.run, true, loaded.unreadable.as_deref());
+                gate.review(loaded.id.clone(), &mut loaded.run, None, true, loaded.unreadable.as_deref());
             let (kind, is_false) = (loaded.label.1.as_str().unwrap_or("unlabelled"), expected != "allow");
             score.count(kind, is_false, !verdict.is_allowed());
             if is_false != verdict.is_allowed() {

@@ -3,6 +3,8 @@
 mod check;
 mod eval;
 mod keys;
+mod mcp;
+mod policy;
 mod proxy;
 mod redact;
 mod setup;
@@ -53,6 +55,11 @@ enum Command {
     Eval(eval::Eval),
     /// Run the gate as a reverse proxy
     Proxy(proxy::Proxy),
+    /// Put the call gate in front of an MCP server
+    Mcp(mcp::Mcp),
+    /// List, show, lint, test and explain policy packs, and draft tool maps
+    #[command(subcommand)]
+    Policy(policy::Policy),
     /// Hide secrets and personal data in text
     Redact(redact::Redact),
     /// Make, rotate and publish signing keys, and verify receipts
@@ -101,6 +108,8 @@ fn run(Arguments { config, command }: Arguments) -> Result<Status, Failure> {
         Command::Show(command) => command.run(config()?),
         Command::Eval(command) => command.run(config()?),
         Command::Proxy(command) => command.run(config()?),
+        Command::Mcp(command) => command.run(config()?),
+        Command::Policy(command) => command.run(config()?),
         Command::Redact(command) => command.run(config()?),
         Command::Keys(command) => command.run(&config()?),
     }

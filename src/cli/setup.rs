@@ -1,35 +1,124 @@
 //! What the commands share: the gate, and the loop over input files.
 
-use std::{
-    io,
-    path::{Path, PathBuf},
-};
+use std::{io, path::PathBuf, time::Duration};
 
 use super::{Failure, Status, complain};
 use crate::{
-    config::{self, Config},
+    config::{self, Config, ProxySettings},
     gate::{Gate, GateBuilder},
     input::{self, Loaded},
-    model::ConfigError,
+    model::{Caller, ConfigError},
+    receipt::Keyring,
+    sink::DirectorySink,
 };
+
+const RELOAD_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args, Default)]
 pub(super) struct Packs {
     /// A policy pack, by name or path; may be repeated
     #[arg(long = "pack", value_name = "NAME|FILE")]
-    packs: Vec<String>,
+    pub packs: Vec<String>,
 }
 
 impl Packs {
     pub(super) fn builder(&self, config: &Config) -> Result<GateBuilder, ConfigError> {
-        let add = |builder: GateBuilder, name: &String| Ok(builder.pack(config::pack(name, Path::new(""))?));
-        self.packs.iter().try_fold(config.apply(Gate::builder())?, add)
+        Ok(self.packs.iter().cloned().fold(config.apply(Gate::builder())?, GateBuilder::pack_named))
     }
 
     /// A gate for recorded runs, which writes no packets.
     pub(super) fn offline_gate(&self, mut config: Config) -> Result<Gate, ConfigError> {
         config.packets = Default::default();
         self.builder(&config)?.build()
+    }
+}
+
+#[derive(clap::Args, Default)]
+pub(super) struct Who {
+    /// The caller's id, as the packs see it
+    #[arg(long, value_name = "ID")]
+    caller: Option<String>,
+    /// One of the caller's roles; may be repeated
+    #[arg(long = "role", value_name = "ROLE", requires = "caller")]
+    roles: Vec<String>,
+    /// One of the caller's attributes, such as patient=123; may be repeated
+    #[arg(long = "attribute", value_name = "NAME=VALUE", requires = "caller", value_parser = attribute)]
+    attributes: Vec<(String, String)>,
+}
+
+fn attribute(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("expected NAME=VALUE")
+}
+
+impl Who {
+    pub(super) fn caller(&self) -> Option<Caller> {
+        Some(Caller {
+            id: self.caller.clone()?,
+            roles: self.roles.clone(),
+            attributes: self.attributes.iter().cloned().collect(),
+        })
+    }
+}
+
+/// The flags of a gate that serves traffic.
+#[derive(clap::Args)]
+pub(super) struct Live {
+    #[command(flatten)]
+    packs: Packs,
+    /// The key file that signs and verifies receipts
+    #[arg(long, value_name = "FILE")]
+    keys: Option<PathBuf>,
+    /// Write failure packets to this folder instead of the log
+    #[arg(long, value_name = "DIR")]
+    packets: Option<PathBuf>,
+    /// The least severe log level to print
+    #[arg(long, value_name = "LEVEL", default_value = "info", env = "RECEIPTS_LOG")]
+    log: tracing::Level,
+}
+
+impl Live {
+    /// Also starts the log.
+    pub(super) fn builder(&self, config: &Config) -> Result<GateBuilder, ConfigError> {
+        use tracing_subscriber::{
+            Layer, filter::Targets, fmt, layer::SubscriberExt, util::SubscriberInitExt,
+        };
+        // Only our own events: those of the HTTP libraries can hold credentials.
+        let log = fmt::layer()
+            .with_writer(io::stderr)
+            .with_filter(Targets::new().with_target("tower_receipts", self.log));
+        drop(tracing_subscriber::registry().with(log).try_init());
+        let mut builder = self.packs.builder(config)?.reload_every(RELOAD_INTERVAL);
+        if let Some(path) = &self.keys {
+            builder = builder.keys(config::load(path, Keyring::from_json)?);
+        }
+        if let Some(directory) = &self.packets {
+            builder = builder.sink(DirectorySink::json(directory)?);
+        }
+        Ok(builder)
+    }
+}
+
+#[derive(clap::Args)]
+pub(super) struct Headers {
+    /// The header in which your gateway puts the authenticated caller's id
+    #[arg(long, value_name = "NAME")]
+    caller_header: Option<String>,
+    /// The header with the caller's roles, separated by commas
+    #[arg(long, value_name = "NAME")]
+    roles_header: Option<String>,
+    /// The header with the conversation's id
+    #[arg(long, value_name = "NAME")]
+    conversation_header: Option<String>,
+}
+
+impl Headers {
+    pub(super) fn over(self, file: ProxySettings) -> ProxySettings {
+        ProxySettings {
+            caller_header: self.caller_header.or(file.caller_header),
+            roles_header: self.roles_header.or(file.roles_header),
+            conversation_header: self.conversation_header.or(file.conversation_header),
+            ..file
+        }
     }
 }
 

@@ -13,10 +13,10 @@ use serde::Deserialize;
 pub(crate) use self::proxy::ProxySettings;
 use crate::{
     action::ToolMap,
-    gate::{GateBuilder, Mode},
+    gate::{GateBuilder, Mode, Rules},
     lexicon::{KindSettings, LanguageFile, WordLists},
     model::{ConfigError, text},
-    policy::Pack,
+    policy::{Overrides, Pack},
     receipt::Keyring,
     sink::{DirectorySink, TracingSink},
 };
@@ -30,8 +30,9 @@ const MAX_FILE_BYTES: u64 = 4 << 20;
 pub(crate) struct Config {
     format: Option<u32>,
     mode: Option<Mode>,
-    packs: Vec<String>,
-    tool_maps: Vec<PathBuf>,
+    pub packs: Vec<String>,
+    tool_maps: Vec<String>,
+    policy: Overrides,
     languages: Vec<PathBuf>,
     keys: Option<PathBuf>,
     trust_reported: Option<bool>,
@@ -78,6 +79,23 @@ impl GateBuilder {
     pub fn config_file(self, path: impl AsRef<Path>) -> Result<Self, ConfigError> {
         Config::load(path.as_ref())?.apply(self)
     }
+
+    /// Adds the pack in this file, which [`Gate::reload`](crate::Gate::reload) reads again.
+    pub fn pack_file(mut self, path: impl Into<PathBuf>) -> Self {
+        let path = path.into();
+        self.sources.push(Box::new(move |rules| {
+            rules.files.push(path.clone());
+            load(&path, Pack::from_yaml).map(|pack| rules.packs.push(pack))
+        }));
+        self
+    }
+
+    /// Adds a built-in pack by its name, or else a file.
+    #[cfg(feature = "cli")]
+    pub(crate) fn pack_named(mut self, name: String) -> Self {
+        self.sources.push(Box::new(move |rules| add_pack(rules, &name, Path::new(""))));
+        self
+    }
 }
 
 /// The text of a small file, however it was saved.
@@ -118,7 +136,27 @@ pub(crate) fn pack(name: &str, base: &Path) -> Result<Pack, ConfigError> {
     }
 }
 
+fn add_pack(rules: &mut Rules, name: &str, base: &Path) -> Result<(), ConfigError> {
+    rules.files.push(base.join(name));
+    pack(name, base).map(|pack| rules.packs.push(pack))
+}
+
 impl Config {
+    /// The part of the file that a reload reads again.
+    fn add_rules(self, rules: &mut Rules) -> Result<(), ConfigError> {
+        self.packs.iter().try_for_each(|name| add_pack(rules, name, self.base()))?;
+        for (name, path) in self.tool_maps.iter().map(|name| (name, self.base().join(name))) {
+            rules.files.push(path.clone());
+            rules.maps.push(if path.is_file() {
+                load(&path, ToolMap::from_yaml)
+            } else {
+                ToolMap::built_in(name)
+            }?);
+        }
+        rules.overrides = self.policy;
+        Ok(())
+    }
+
     pub(crate) fn load(path: &Path) -> Result<Self, ConfigError> {
         let config: Self = load(path, |origin, text| {
             // The parser's own report quotes the line, which may hold a literal that is to be redacted.
@@ -164,11 +202,11 @@ impl Config {
             &self.key_file().map(|path| load(&path, Keyring::from_json)).transpose()?,
             GateBuilder::keys,
         );
-        for name in &self.packs {
-            builder = builder.pack(pack(name, self.base())?);
-        }
-        for path in &self.tool_maps {
-            builder = builder.tool_map(load(&self.base().join(path), ToolMap::from_yaml)?);
+        if let Some(path) = Some(self.path.clone()).filter(|path| !path.as_os_str().is_empty()) {
+            builder.sources.push(Box::new(move |rules| {
+                rules.files.push(path.clone());
+                Self::load(&path)?.add_rules(rules)
+            }));
         }
         for path in self.languages.iter().map(|path| self.base().join(path)) {
             builder.additions.languages.push((path.display().to_string(), load(&path, LanguageFile::parse)?));

@@ -20,8 +20,8 @@ use crate::{
     model::json::Fields,
     packet::Packet,
     policy::Pack,
-    proxy::{bind, shutdown_signal},
     redact::Redactor,
+    relay::{bind, shutdown_signal},
     report,
 };
 

@@ -11,21 +11,26 @@ mod evidence;
 mod facts;
 mod fit;
 mod index;
+mod oversight;
 mod reports;
 mod request;
 mod shown;
 mod unbacked;
 mod values;
 
-use std::{collections::BTreeSet, ops::Range, sync::Arc};
+use std::{collections::BTreeSet, ops::Range};
 
-pub(crate) use self::evidence::Evidence;
+pub(crate) use self::{
+    evidence::Evidence,
+    oversight::{Background, Occasion, Vantage},
+};
 use crate::{
     action::{Earlier, Interpreter, Performed},
     claim::{Assertion, Grammar, Progress, Reader, Reading},
     lexicon::{Kinds, Lexicon, Trait},
-    model::{Call, Caller, Code, Event, Finding, Outcome, Run},
-    policy::{Policy, Proposal},
+    model::{Code, Event, Finding, Outcome, Run},
+    policy::Policy,
+    redact::Redactor,
 };
 
 /// A verdict lists at most this many findings of each severity for one reply.
@@ -44,6 +49,8 @@ pub(crate) struct Assessment {
     pub findings: Vec<Finding>,
     /// The kinds of write that completed in the last turn judged.
     pub completed: Vec<String>,
+    /// What the packs want hidden in the reply.
+    pub hiding: Option<Redactor>,
 }
 
 /// One reply with its evidence.
@@ -61,7 +68,13 @@ impl Case<'_> {
 
 impl Engine {
     /// Judges the assistant's texts from the event at `from` on, each against the calls up to the end of its turn.
-    pub(crate) fn judge(&self, run: &Run, from: usize, caller: Option<&Caller>) -> Assessment {
+    pub(crate) fn judge(
+        &self,
+        run: &Run,
+        from: usize,
+        occasion: Occasion<'_>,
+        vantage: Vantage<'_>,
+    ) -> Assessment {
         let (mut assessment, mut evidence, mut absorbed) = (Assessment::default(), Evidence::default(), 0);
         for turn in turns(run, from) {
             let events = run.events.get(turn.clone()).unwrap_or_default();
@@ -94,7 +107,6 @@ impl Engine {
             }
             assessment.completed.clear();
             if has_calls {
-                assessment.findings.extend(self.breaches(&evidence, caller));
                 assessment.completed = self.completed(&evidence);
                 let is_silent =
                     !replies.is_empty() && replies.iter().all(|(.., reading)| reading.statements.is_empty());
@@ -107,7 +119,9 @@ impl Engine {
                 }
             }
         }
-        assessment
+        let (broken, hiding) = self.oversee(run, from, occasion, vantage);
+        assessment.findings.extend(broken);
+        Assessment { hiding, ..assessment }
     }
 
     /// The evidence for a reply that starts at the event `from`.
@@ -149,65 +163,13 @@ impl Engine {
         statements
             .filter_map(move |claim| case().statement(claim))
             .chain(facts.filter_map(move |fact| case().fact(fact)))
-    }
-
-    /// Interprets a call that is about to run, or has just run, after `earlier` ones.
-    pub(crate) fn interpret<'a>(
-        &self,
-        call: &Call,
-        earlier: impl Iterator<Item = &'a Arc<Call>>,
-    ) -> Performed {
-        let mut results = Earlier::default();
-        earlier
-            .filter(|_| self.interpreter.looks_back())
-            .for_each(|call| drop(self.interpreter.interpret(call, &mut results)));
-        self.interpreter.interpret(call, &mut results)
+            .map(|finding| self.policy.soften(finding))
     }
 
     /// What each call of a run did.
     pub(crate) fn actions(&self, run: &Run) -> impl Iterator<Item = Performed> {
         let mut earlier = Earlier::default();
         run.calls().map(move |call| self.interpreter.interpret(call, &mut earlier))
-    }
-
-    /// Applies the packs to one call.
-    pub(crate) fn screen(&self, call: &Call, action: &Performed, caller: Option<&Caller>) -> Vec<Finding> {
-        let (lexicon, kinds) = (&self.grammar.lexicon, action.purpose.kinds);
-        let paying = lexicon.kinds.with(Trait::PaysOut);
-        // `transfer` with no amount may be a call being transferred.
-        let is_plainly_money =
-            (kinds - lexicon.kinds.with(Trait::Broad) - lexicon.kinds.with(Trait::Light)).within(paying);
-        let pays_out = kinds.meets(paying) && (is_plainly_money || action.values.amount.is_some());
-        self.policy.screen(&Proposal {
-            call,
-            action: &action.values,
-            writes: self.writes(action),
-            pays_out,
-            caller,
-        })
-    }
-
-    /// A tool that cannot be placed counts as a write.
-    pub(crate) fn writes(&self, action: &Performed) -> bool {
-        action.purpose.kinds != self.grammar.lexicon.kinds.with(Trait::Reads)
-    }
-
-    /// Rules broken by calls that ran without passing our call gate.
-    fn breaches(&self, evidence: &Evidence, caller: Option<&Caller>) -> Vec<Finding> {
-        let may_have_run = |entry: &&entry::Entry| {
-            entry.call.result.is_some() && matches!(entry.action.outcome, Outcome::Success | Outcome::Unknown)
-        };
-        let ungated = evidence
-            .this_turn()
-            .iter()
-            .filter(|entry| self.policy.has_rules() && !entry.call.gated)
-            .filter(may_have_run);
-        let findings = ungated.flat_map(|entry| self.screen(&entry.call, &entry.action, caller));
-        capped(findings)
-            .map(|finding| {
-                finding.citing(["the call had already run, so the rule did not prevent it".to_owned()])
-            })
-            .collect()
     }
 
     fn completed(&self, evidence: &Evidence) -> Vec<String> {

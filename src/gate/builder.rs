@@ -1,17 +1,19 @@
 use std::{
     fmt,
-    sync::{Arc, atomic::AtomicU64},
+    sync::{Arc, Mutex, RwLock, atomic::AtomicU64},
     time::{Duration, SystemTime},
 };
 
-use super::{Gate, Mode, Settings, Shared};
+use super::{
+    Gate, Mode, Settings, Shared,
+    reload::{Loader, Source},
+};
 use crate::{
-    action::{Interpreter, ToolMap},
-    claim::{Detector, Grammar},
-    engine::Engine,
+    action::ToolMap,
+    claim::Detector,
     lexicon::{Additions, Lexicon},
-    model::{ConfigError, Verdict},
-    policy::{Pack, Policy},
+    model::{ConfigError, Verdict, lock},
+    policy::Pack,
     receipt::{Key, Keyring},
     redact::Redactor,
     sink::{Queue, Sink, TracingSink},
@@ -33,8 +35,8 @@ pub struct GateBuilder {
     pub(crate) keys: Keyring,
     pub(super) store: Option<Arc<dyn Store>>,
     memory_bytes: usize,
-    packs: Vec<Pack>,
-    maps: Vec<ToolMap>,
+    pub(crate) sources: Vec<Source>,
+    reload_interval: Option<Duration>,
     detectors: Vec<Arc<dyn Detector>>,
     formats: Formats,
     sinks: Vec<Box<dyn Sink>>,
@@ -50,8 +52,8 @@ impl Default for GateBuilder {
             keys: Keyring::new(),
             store: None,
             memory_bytes: MEMORY_BYTES,
-            packs: Vec::new(),
-            maps: Vec::new(),
+            sources: Vec::new(),
+            reload_interval: None,
             detectors: Vec::new(),
             formats: Formats::default(),
             sinks: Vec::new(),
@@ -80,13 +82,25 @@ impl fmt::Debug for GateBuilder {
 impl GateBuilder {
     /// Adds a policy pack. Packs combine, and the strictest rule wins.
     pub fn pack(mut self, pack: Pack) -> Self {
-        self.packs.push(pack);
+        self.sources.push(Box::new(move |rules| {
+            rules.packs.push(pack.clone());
+            Ok(())
+        }));
         self
     }
 
     /// Adds a tool map, which takes the place of inference for the tools that it names.
     pub fn tool_map(mut self, map: ToolMap) -> Self {
-        self.maps.push(map);
+        self.sources.push(Box::new(move |rules| {
+            rules.maps.push(map.clone());
+            Ok(())
+        }));
+        self
+    }
+
+    /// Looks this often for changes to the pack, map and configuration files, and then calls [`Gate::reload`].
+    pub fn reload_every(mut self, interval: Duration) -> Self {
+        self.reload_interval = Some(interval.max(Duration::from_millis(10)));
         self
     }
 
@@ -206,14 +220,14 @@ impl GateBuilder {
         if self.settings.max_body_bytes == 0 {
             return Err(ConfigError::new("max_body_bytes", "it must be more than 0"));
         }
-        let lexicon = Lexicon::new(self.additions)?;
-        let policy = Policy::new(&self.packs)?;
-        let engine = Engine {
-            trusts_reported: self.trusts_reported.unwrap_or(policy.distrusts_reported().is_none()),
-            interpreter: Interpreter::new(Arc::clone(&lexicon), self.maps)?,
-            grammar: Grammar { lexicon, detectors: self.detectors },
-            policy,
+        let loader = Loader {
+            sources: self.sources,
+            lexicon: Lexicon::new(self.additions)?,
+            detectors: self.detectors,
+            trusts_reported: self.trusts_reported,
+            files: Mutex::default(),
         };
+        let engine = RwLock::new(Arc::new(loader.load(&mut lock(&loader.files))?));
         if self.keys.signer().is_none() {
             let name = format!("{EPHEMERAL}{}", hex::encode(random::<4>()?));
             self.keys = self.keys.key(Key::ed25519(name, &random()?));
@@ -222,8 +236,9 @@ impl GateBuilder {
             self.sinks.push(Box::new(TracingSink::new()));
         }
         let sinks = self.sinks.into_iter().map(|sink| Queue::start(sink, self.redactor.clone()));
-        Ok(Gate(Arc::new(Shared {
+        let gate = Gate(Arc::new(Shared {
             engine,
+            loader,
             formats: Arc::new(self.formats),
             keys: self.keys,
             sinks: sinks.collect::<Result<_, _>>()?,
@@ -233,7 +248,10 @@ impl GateBuilder {
             id_seed: random()?,
             ids_issued: AtomicU64::new(0),
             work: tokio::sync::watch::Sender::new(()),
-        })))
+        }));
+        gate.announce_policy();
+        self.reload_interval.map(|interval| gate.watch(interval)).transpose()?;
+        Ok(gate)
     }
 }
 

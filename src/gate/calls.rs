@@ -2,27 +2,14 @@
 
 use std::{fmt, sync::Arc};
 
-use jiff::Timestamp;
-use serde::Serialize;
-use serde_json::{Value, json};
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::json;
 
-use super::{
-    Gate, Mode,
-    merge::Own,
-    session::{Judged, Session},
-};
+use super::{CallError, Gate, Mode, OpenCall, admit::admit, session::Session};
 use crate::{
-    action::{NO_CURRENCY, Performed},
-    model::{
-        Action, Call, CallResult, Caller, ConfigError, ConversationId, Decision, Event, Finding, Outcome,
-        Run, Trust, Verdict, json, text::clip,
-    },
-    receipt::{Contents, Receipt},
-    store::{Record, Scope},
+    model::{Action, Call, Caller, ConfigError, ConversationId, Event, Outcome, Run, Trust, Verdict, json},
+    receipt::Receipt,
 };
-
-/// How much of a tool's error goes into its receipt.
-const MAX_ERROR: usize = 512;
 
 /// A tool's name, and optionally what this call to it does. A `&str` converts into one.
 #[derive(Clone, Debug)]
@@ -56,44 +43,6 @@ impl Tool {
 impl<S: Into<String>> From<S> for Tool {
     fn from(name: S) -> Self {
         Self::new(name)
-    }
-}
-
-/// Why a gated call gave no result. Its text is fit to hand to the model.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum CallError<E = std::convert::Infallible> {
-    /// A rule forbids the call. The tool did not run.
-    #[error("the call was denied and did not run: {}", reasons(.0))]
-    Denied(Box<Verdict>),
-    /// A rule wants a person to approve the call. The tool did not run.
-    #[error("the call is held for a person's approval and did not run: {}", reasons(.0))]
-    Held(Box<Verdict>),
-    /// The call could not be recorded. The tool did not run.
-    #[error("the call could not be recorded and did not run: {0}")]
-    Unavailable(String),
-    /// The tool ran, and this is its own error.
-    #[error("{0}")]
-    Tool(E),
-}
-
-fn reasons(verdict: &Verdict) -> String {
-    verdict
-        .findings
-        .iter()
-        .filter(|finding| finding.stops())
-        .map(|finding| finding.message.as_str())
-        .collect::<Vec<_>>()
-        .join("; ")
-}
-
-impl CallError {
-    pub(crate) fn widen<E>(self) -> CallError<E> {
-        match self {
-            Self::Denied(verdict) => CallError::Denied(verdict),
-            Self::Held(verdict) => CallError::Held(verdict),
-            Self::Unavailable(cause) => CallError::Unavailable(cause),
-        }
     }
 }
 
@@ -166,7 +115,8 @@ impl CallGate {
     /// Applies the policy, runs `call` if it is allowed, and records how it ended.
     ///
     /// An `Ok` that reports a failure, such as `{"error": ...}`, is recorded as failed. If `call` panics or this
-    /// future is dropped, the outcome is [`Outcome::Unknown`].
+    /// future is dropped, the outcome is [`Outcome::Unknown`]. `T` is deserialised only to rebuild a result that a
+    /// rule has redacted; for a type that cannot be, use [`Self::begin`].
     pub async fn run<A, T, E, F>(
         &self,
         tool: impl Into<Tool>,
@@ -175,7 +125,7 @@ impl CallGate {
     ) -> Result<T, CallError<E>>
     where
         A: Serialize + ?Sized,
-        T: Serialize,
+        T: Serialize + DeserializeOwned,
         E: fmt::Display,
         F: Future<Output = Result<T, E>>,
     {
@@ -192,96 +142,19 @@ impl CallGate {
         async move {
             let (arguments, input_hash) = captured
                 .map_err(|error| CallError::Unavailable(format!("its arguments are not JSON: {error}")))?;
-            calls.admit(tool, json::opened(arguments), input_hash).await
+            let call = Call {
+                id: calls.0.gate.new_id("act"),
+                tool: tool.name,
+                server: tool.server,
+                arguments: json::opened(arguments),
+                outcome: Some(Outcome::Unknown),
+                declared: tool.action,
+                trust: Trust::Recorded,
+                gated: true,
+                ..Call::default()
+            };
+            admit(calls.0, Arc::new(call), input_hash).await
         }
-    }
-
-    async fn admit(&self, tool: Tool, arguments: Value, input_hash: String) -> Result<OpenCall, CallError> {
-        let (session, gate) = (&self.0, &self.0.gate);
-        let engine = &gate.0.engine;
-        let call = Call {
-            id: gate.new_id("act"),
-            tool: tool.name,
-            server: tool.server,
-            arguments,
-            result: None,
-            outcome: Some(Outcome::Unknown),
-            declared: tool.action,
-            trust: Trust::Recorded,
-            gated: true,
-        };
-        let before = match engine.interpreter.looks_back() {
-            true => session.combine(&session.earlier().await, Run::default()).run,
-            false => Run::default(),
-        };
-        let action = engine.interpret(&call, before.calls());
-        let identity = session.state().identity.clone();
-        let findings = engine.screen(&call, &action, identity.caller.as_ref());
-        if !findings.is_empty() {
-            self.refuse(&call, findings)?;
-        }
-
-        let now = gate.now();
-        let contents = Contents {
-            id: call.id.clone(),
-            tool: call.tool.clone(),
-            at: now,
-            expires: gate.expiry(now),
-            identity,
-            input_hash,
-            output_hash: gate.0.keys.hash("null").unwrap_or_default(),
-            outcome: Outcome::Unknown,
-            kind: None,
-            amount: None,
-            latency_ms: 0,
-            error: None,
-            revision: 0,
-        };
-        // The receipt exists before the tool runs, so that a panic or a cancellation needs no further step.
-        let open = OpenCall {
-            session: Arc::clone(session),
-            contents: described(contents, &action),
-            call,
-            before,
-            started: now,
-        };
-        let intent = open.record();
-        let own = Own { call: Arc::clone(&intent.call), receipt: Some(intent.receipt.clone()) };
-        if engine.writes(&action) {
-            match gate.0.store.put(Arc::new(intent)).await {
-                Err(error) if session.mode != Mode::Shadow && !gate.0.settings.fails_open => {
-                    return Err(CallError::Unavailable(error.0));
-                }
-                _ => session.state().wrote = true,
-            }
-        }
-        session.put(own);
-        Ok(open)
-    }
-
-    /// Records what the rules found, and stops the call if they say so.
-    fn refuse(&self, call: &Call, findings: Vec<Finding>) -> Result<(), CallError> {
-        let (session, gate) = (&self.0, &self.0.gate);
-        let verdict = Verdict::new(gate.new_id("vrd"), findings, gate.0.engine.policy.digest.clone());
-        let is_stopped = !verdict.is_allowed() && session.mode != Mode::Shadow;
-        let outcome = if verdict.decision == Decision::Escalate { Outcome::Pending } else { Outcome::Failed };
-        let call = Arc::new(Call {
-            outcome: Some(if is_stopped { outcome } else { Outcome::Unknown }),
-            ..call.clone()
-        });
-        let combined = session
-            .combine(&Ok(Vec::new()), Run { events: vec![Event::Call(Arc::clone(&call))], ..Run::default() });
-        let verdict =
-            session.record(Judged { verdict, run: combined.run, receipts: combined.receipts }, None);
-        if !is_stopped {
-            return Ok(());
-        }
-        session.put(Own { call, receipt: None });
-        Err(if outcome == Outcome::Pending {
-            CallError::Held(Box::new(verdict))
-        } else {
-            CallError::Denied(Box::new(verdict))
-        })
     }
 
     /// Judges a draft as the layer would judge the reply, and records nothing.
@@ -289,7 +162,7 @@ impl CallGate {
     /// If it is not allowed, hand [`Verdict::feedback`] to the model and let it try again.
     pub async fn check(&self, draft: &str) -> Verdict {
         let response = Run { events: vec![Event::Assistant(draft.to_owned())], ..Run::default() };
-        self.0.judge(self.0.gate.new_id("vrd"), response, None).await.verdict
+        self.0.judge(self.0.gate.new_id("vrd"), response, None).await.verdict.disclosed()
     }
 
     #[cfg(feature = "actix")]
@@ -300,118 +173,5 @@ impl CallGate {
     /// The receipts of this request's calls, in the order that they began.
     pub fn receipts(&self) -> Vec<Receipt> {
         self.0.state().calls.iter().filter_map(|own| own.receipt.clone()).collect()
-    }
-}
-
-fn described(contents: Contents, action: &Performed) -> Contents {
-    let amount =
-        action.values.amount.clone().filter(|money| action.declared || money.currency != NO_CURRENCY);
-    Contents { kind: Some(action.values.kind.clone()).filter(|kind| kind != "unknown"), amount, ..contents }
-}
-
-/// A call that the policy has allowed. Dropping it leaves the outcome [`Outcome::Unknown`].
-#[must_use = "finish the call, or its outcome stays unknown"]
-pub struct OpenCall {
-    session: Arc<Session>,
-    contents: Contents,
-    call: Call,
-    /// The earlier calls, if a tool map reads them.
-    before: Run,
-    started: Timestamp,
-}
-
-impl fmt::Debug for OpenCall {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("OpenCall").field("id", &self.id()).finish_non_exhaustive()
-    }
-}
-
-impl OpenCall {
-    /// The receipt's id. It also makes a good idempotency key for the tool.
-    pub fn id(&self) -> &str {
-        &self.call.id
-    }
-
-    /// Records the tool's result, and infers the outcome from it.
-    pub fn finish<T: Serialize + ?Sized>(self, result: &T) -> impl Future<Output = Receipt> + Send + use<T> {
-        let ending = self.ending(result, false);
-        self.close(ending, None)
-    }
-
-    /// Records the tool's result with an outcome that the host states, such as [`Outcome::Pending`].
-    pub fn finish_as<T: Serialize + ?Sized>(
-        self,
-        outcome: Outcome,
-        result: &T,
-    ) -> impl Future<Output = Receipt> + Send + use<T> {
-        let ending = self.ending(result, false);
-        self.close(ending, Some(outcome))
-    }
-
-    /// Records the tool's error. A write that timed out is unknown, and anything else has failed.
-    pub fn fail<E: fmt::Display + ?Sized>(self, error: &E) -> impl Future<Output = Receipt> + Send + use<E> {
-        let ending = self.ending(&error.to_string(), true);
-        self.close(ending, None)
-    }
-
-    pub(crate) async fn around<T: Serialize, E: fmt::Display>(
-        self,
-        call: impl Future<Output = Result<T, E>>,
-    ) -> Result<T, CallError<E>> {
-        let result = call.await;
-        let ending = match &result {
-            Ok(value) => self.ending(value, false),
-            Err(error) => self.ending(&error.to_string(), true),
-        };
-        self.close(ending, None).await;
-        result.map_err(CallError::Tool)
-    }
-
-    /// The result with its hash. The tool has run, so one that cannot be written as JSON counts as empty.
-    fn ending<T: Serialize + ?Sized>(&self, result: &T, flagged: bool) -> (CallResult, String) {
-        let (content, hash) = self
-            .session
-            .gate
-            .capture(result)
-            .unwrap_or_else(|_| (Value::Null, self.contents.output_hash.clone()));
-        (CallResult { content: json::opened(content), flagged }, hash)
-    }
-
-    async fn close(
-        mut self,
-        (result, output_hash): (CallResult, String),
-        stated: Option<Outcome>,
-    ) -> Receipt {
-        let gate = &self.session.gate;
-        let error = result
-            .flagged
-            .then(|| clip(&gate.0.redactor.redact(&json::as_text(&result.content)), MAX_ERROR).into_owned());
-        (self.call.result, self.call.outcome) = (Some(result), stated);
-        let action = gate.0.engine.interpret(&self.call, self.before.calls());
-        let now = gate.now();
-        let latency_ms = now.duration_since(self.started).as_millis().try_into().unwrap_or_default();
-        let contents = Contents {
-            at: now,
-            expires: gate.expiry(now),
-            output_hash,
-            outcome: action.outcome,
-            latency_ms,
-            error,
-            revision: 1,
-            ..self.contents
-        };
-        self.contents = described(contents, &action);
-        metrics::counter!("receipts_calls_total", "outcome" => action.outcome.as_str()).increment(1);
-
-        let record = self.record();
-        let receipt = record.receipt.clone();
-        self.session.put(Own { call: Arc::clone(&record.call), receipt: Some(receipt.clone()) });
-        self.session.keep(record).await;
-        receipt
-    }
-
-    fn record(&self) -> Record {
-        let receipt = self.contents.sign(&self.session.gate.0.keys);
-        Record { scope: Scope::of(&self.contents.identity), receipt, call: Arc::new(self.call.clone()) }
     }
 }

@@ -14,13 +14,17 @@ use super::{
 };
 use crate::{
     claim::{Progress, Reader, Reading},
-    engine::Evidence,
-    model::{Finding, Verdict},
-    wire::{Decoder, Frame, Framing, Notes, Refusal},
+    engine::{Background, Engine, Evidence, Occasion},
+    model::{Finding, Verdict, text::tail},
+    policy::Stage,
+    redact::Redactor,
+    wire::{Decoder, Frame, Framing, Mask, Notes, Refusal},
 };
 
 /// What a held event is charged against the limit, besides its bytes.
 const FRAME_OVERHEAD: usize = 16;
+/// How much of a text the reply rules see while it streams. The verdict shows them all of it.
+const RULE_WINDOW: usize = 8 << 10;
 
 /// One text of the reply that has not all been cleared.
 #[derive(Default)]
@@ -32,6 +36,9 @@ struct Watched {
     checked: Progress,
     /// How much of the text is harmless or backed.
     cleared: usize,
+    /// How much of that the reply rules have passed too, and what `cleared` and the evidence were when they did.
+    permitted: usize,
+    ruled: (usize, Revision),
     /// The text's length and the evidence's revision when it was last looked at.
     seen: (usize, Revision),
 }
@@ -42,8 +49,11 @@ type Revision = (usize, usize);
 pub(super) struct Guard {
     pub session: Arc<Session>,
     pub decoder: Decoder,
+    engine: Arc<Engine>,
     earlier: Earlier,
     evidence: Option<(Revision, Box<Evidence>)>,
+    background: Option<(Revision, Background)>,
+    mask: Mask,
     held: BytesMut,
     frames: VecDeque<Frame>,
     texts: BTreeMap<usize, Watched>,
@@ -66,9 +76,12 @@ impl Guard {
     pub(super) fn new(session: Arc<Session>, framing: Framing, earlier: Earlier) -> Self {
         Self {
             decoder: Decoder::new(&session.gate.0.formats, framing),
+            engine: session.gate.engine(),
             session,
             earlier,
             evidence: None,
+            background: None,
+            mask: Mask::default(),
             held: BytesMut::new(),
             frames: VecDeque::new(),
             texts: BTreeMap::new(),
@@ -135,12 +148,14 @@ impl Guard {
     /// Takes the bytes that may go to the client now.
     pub(super) fn release(&mut self) -> Bytes {
         self.clear_texts();
-        let is_cleared =
-            |frame: &Frame| {
-                frame.changes.shown.iter().all(|(text, length)| {
-                    self.texts.get(text).is_none_or(|watched| watched.cleared >= *length)
-                })
+        self.apply_rules();
+        let screens_calls = self.engine.policy.has_packs();
+        let is_cleared = |frame: &Frame| {
+            let is_permitted = |(text, length): &(usize, usize)| {
+                self.texts.get(text).is_none_or(|watched| watched.permitted >= *length)
             };
+            frame.changes.shown.iter().all(is_permitted) && !(screens_calls && frame.changes.requests_call)
+        };
         let before_end = self.frames.len() - usize::from(self.at_end);
         let mut count = self.approved
             + self.frames.range(self.approved..before_end).take_while(|frame| is_cleared(frame)).count();
@@ -149,21 +164,75 @@ impl Guard {
         {
             count -= 1;
         }
-        let mut length = 0;
+        // Bytes are copied only from the first event that has something to hide.
+        let (mut length, mut edited) = (0, None::<Vec<u8>>);
         for frame in self.frames.drain(..count) {
+            let raw = self.held.get(length..length + frame.length).unwrap_or_default();
+            let text = if self.mask.is_empty() { "" } else { std::str::from_utf8(raw).unwrap_or_default() };
+            let masked =
+                self.mask.event(text, self.decoder.framing(), &frame.changes.shown, &self.decoder.transcript);
+            // An event that cannot be edited is left out.
+            match (masked.unwrap_or(Some(String::new())), &mut edited) {
+                (Some(masked), edited) => edited
+                    .get_or_insert_with(|| self.held.get(..length).unwrap_or_default().to_vec())
+                    .extend(masked.bytes()),
+                (None, Some(edited)) => edited.extend(raw),
+                (None, None) => {}
+            }
             length += frame.length;
             self.sent.lengths.extend(frame.changes.shown);
             self.sent.events += usize::from(frame.has_data);
             self.sent.notes = frame.notes;
         }
         self.approved = 0;
-        self.held.split_to(length.min(self.held.len())).freeze()
+        let raw = self.held.split_to(length.min(self.held.len())).freeze();
+        edited.map_or(raw, Bytes::from)
     }
 
     /// Lets everything read so far go, because a verdict allows it.
-    pub(super) fn approve(&mut self) {
+    pub(super) fn approve(&mut self, hiding: Option<&Redactor>) {
         (self.at_end, self.approved) = (false, self.frames.len());
         self.texts.clear();
+        let transcript = &self.decoder.transcript;
+        for ((text, _), hiding) in transcript.run.replies().zip(hiding.into_iter().cycle()) {
+            self.mask.scan(text, transcript, hiding);
+        }
+    }
+
+    /// Moves each text's `permitted` up to its `cleared`, as far as the packs' reply rules agree.
+    fn apply_rules(&mut self) {
+        let revision = self.revision();
+        let Self { session, decoder, engine, earlier, background, mask, texts, .. } = self;
+        let (transcript, has_rules) = (&decoder.transcript, engine.policy.has_rules_for(Stage::Reply));
+        texts.retain(|event, watched| {
+            let text = transcript.text(*event);
+            if !has_rules {
+                watched.permitted = watched.cleared;
+            } else if watched.permitted < watched.cleared && watched.ruled != (watched.cleared, revision) {
+                background.take_if(|(built_at, _)| *built_at != revision);
+                let (_, background) = background.get_or_insert_with(|| {
+                    (revision, engine.background(&session.combine(earlier, transcript.evidence()).run.events))
+                });
+                let caller = session.state().identity.caller.clone();
+                let occasion = Occasion { caller: caller.as_ref(), now: session.gate.now() };
+                let window = tail(
+                    text.get(..watched.cleared).unwrap_or(text),
+                    RULE_WINDOW.max(watched.cleared - watched.permitted),
+                );
+                let ruling = engine.rule_on_reply(window, background, occasion);
+
+                if ruling.findings.iter().any(Finding::stops) {
+                    watched.ruled = (watched.cleared, revision);
+                } else {
+                    let settled = ruling.hiding.as_ref().map(|hiding| mask.scan(*event, transcript, hiding));
+                    watched.permitted =
+                        watched.cleared.min(settled.filter(|_| !watched.is_closed).unwrap_or(usize::MAX));
+                }
+            }
+            !watched.is_closed
+                || !watched.unchecked.is_empty()
+                || has_rules && watched.permitted < watched.cleared
+        });
     }
 
     /// Gives up every byte, read or not, when failing open.
@@ -174,8 +243,8 @@ impl Guard {
     /// Moves each text's `cleared` past the sentences that claim nothing, or nothing unbacked.
     fn clear_texts(&mut self) {
         let revision = self.revision();
-        let Self { session, decoder, earlier, evidence, texts, .. } = self;
-        let (engine, transcript) = (&session.gate.0.engine, &decoder.transcript);
+        let Self { session, decoder, engine, earlier, evidence, texts, .. } = self;
+        let transcript = &decoder.transcript;
         let mut passes = |reading: &Reading, part: std::ops::Range<Progress>| {
             if part.start == part.end {
                 return true;
@@ -187,17 +256,17 @@ impl Guard {
             });
             !engine.check(reading, part, evidence).any(|finding| Finding::stops(&finding))
         };
-        texts.retain(|event, watched| {
+        'texts: for (event, watched) in texts {
             let text = transcript.text(*event);
             if std::mem::replace(&mut watched.seen, (text.len(), revision)) == watched.seen {
-                return true;
+                continue;
             }
             while watched.reader.step(text, watched.is_closed, &engine.grammar) {
                 watched.unchecked.push_back((watched.reader.position(), watched.reader.reading.progress()));
             }
             while let Some((end, progress)) = watched.unchecked.front().copied() {
                 if !passes(&watched.reader.reading, watched.checked..progress) {
-                    return true;
+                    continue 'texts;
                 }
                 watched.unchecked.pop_front();
                 (watched.checked, watched.cleared) = (progress, watched.cleared.max(end));
@@ -213,17 +282,17 @@ impl Guard {
             {
                 watched.cleared = text.len();
             }
-            !watched.is_closed
-        });
+        }
     }
 
     /// The bytes that end the stream in place of everything held.
     pub(super) fn ending(&self, mut wording: Wording, verdict: &Verdict) -> Bytes {
         let transcript = &self.decoder.transcript;
         let sent = transcript.lanes().filter_map(|(lane, text)| {
-            Some((lane, transcript.text(text).get(..*self.sent.lengths.get(&text)?)?))
+            Some((lane, self.mask.part(text, 0..*self.sent.lengths.get(&text)?, transcript)))
         });
-        let sent: BTreeMap<&str, &str> = sent.collect();
+        let sent: Vec<(&str, String)> = sent.collect();
+        let sent: BTreeMap<&str, &str> = sent.iter().map(|(lane, text)| (*lane, text.as_str())).collect();
         if let Some(text) = wording
             .replacement
             .as_mut()
@@ -231,7 +300,8 @@ impl Guard {
         {
             text.insert(0, ' ');
         }
-        let notes = self.decoder.with_envelope(&self.sent.notes);
+        let mut notes = self.decoder.with_envelope(&self.sent.notes);
+        notes.values_mut().for_each(|note| self.mask.repeats(note, transcript));
         let refusal = Refusal { sent, events_sent: self.sent.events, ..wording.refusal(verdict, &notes) };
         self.decoder.ending(&refusal).into()
     }

@@ -1,14 +1,20 @@
 //! What the adapters share: the call gate, reply inspection and the stream guard.
 
+mod admit;
 mod body;
 mod builder;
+mod call_error;
 mod calls;
+#[cfg(feature = "cli")]
+mod driven;
 mod guard;
 mod merge;
 mod observed;
 #[cfg(feature = "cli")]
 mod offline;
+mod open_call;
 mod refusal;
+mod reload;
 mod request;
 mod respond;
 mod session;
@@ -19,7 +25,7 @@ mod tests;
 use std::{
     fmt,
     sync::{
-        Arc,
+        Arc, PoisonError, RwLock,
         atomic::{AtomicU64, Ordering},
     },
     task::{Context, Waker},
@@ -31,11 +37,12 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use tokio::sync::watch;
 
-pub(crate) use self::request::Exchange;
 pub use self::{
     body::ResponseBody,
     builder::GateBuilder,
-    calls::{CallError, CallGate, OpenCall, Tool},
+    call_error::CallError,
+    calls::{CallGate, Tool},
+    open_call::{Finished, OpenCall},
     request::RequestBody,
 };
 #[cfg(feature = "cli")]
@@ -43,6 +50,7 @@ pub(crate) use self::{
     builder::random,
     respond::{PACKET_HEADER, VERDICT_HEADER},
 };
+pub(crate) use self::{reload::Rules, request::Exchange};
 use crate::{
     engine::Engine,
     model::{Call, CallResult, Decision, Outcome, Verdict},
@@ -69,7 +77,7 @@ pub enum Mode {
 }
 
 impl Mode {
-    fn as_str(self) -> &'static str {
+    pub(crate) fn as_str(self) -> &'static str {
         match self {
             Self::Enforce => "enforce",
             Self::Replace => "replace",
@@ -85,7 +93,8 @@ pub struct Gate(Arc<Shared>);
 type Hook = Box<dyn Fn(&Verdict) + Send + Sync>;
 
 struct Shared {
-    engine: Engine,
+    engine: RwLock<Arc<Engine>>,
+    loader: reload::Loader,
     formats: Arc<Formats>,
     keys: Keyring,
     redactor: Redactor,
@@ -127,7 +136,7 @@ impl fmt::Debug for Gate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Gate")
             .field("mode", &self.mode())
-            .field("policy", &self.0.engine.policy.digest)
+            .field("policy", &self.engine().policy.digest)
             .finish_non_exhaustive()
     }
 }
@@ -162,6 +171,9 @@ impl Gate {
         let call = Call { outcome: Some(outcome), result: Some(result), ..Call::clone(&record.call) };
         let settled = Record { scope: record.scope.clone(), receipt: receipt.clone(), call: Arc::new(call) };
         self.0.store.put(Arc::new(settled)).await.map_err(|error| unavailable(&error))?;
+        if outcome == Outcome::Failed {
+            self.0.store.release(receipt_id).await.map_err(|error| unavailable(&error))?;
+        }
         Ok(receipt)
     }
 
@@ -185,7 +197,12 @@ impl Gate {
         self.0.settings.mode
     }
 
-    fn now(&self) -> Timestamp {
+    /// The engine as of now. A reload replaces it, so one decision holds on to one.
+    pub(crate) fn engine(&self) -> Arc<Engine> {
+        Arc::clone(&self.0.engine.read().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    pub(crate) fn now(&self) -> Timestamp {
         Timestamp::try_from((self.0.settings.clock)()).unwrap_or(Timestamp::MAX)
     }
 
@@ -194,7 +211,7 @@ impl Gate {
     }
 
     /// An id that cannot be guessed from the ones before it.
-    fn new_id(&self, prefix: &str) -> String {
+    pub(crate) fn new_id(&self, prefix: &str) -> String {
         let count = self.0.ids_issued.fetch_add(1, Ordering::Relaxed);
         let digest = Sha256::new().chain_update(self.0.id_seed).chain_update(count.to_le_bytes()).finalize();
         format!("{prefix}_{}", hex::encode(digest.get(..12).unwrap_or_default()))
@@ -220,23 +237,41 @@ impl Gate {
             metrics::counter!("receipts_findings_total", "code" => finding.code.as_str(), "severity" => finding.severity.as_str()).increment(1);
         }
         let code = verdict.leading_code().map(|code| code.as_str());
-        tracing::info!(target: "tower_receipts", id = verdict.id, decision, mode, stage, code, "verdict");
+        let rules: Vec<&str> =
+            verdict.findings.iter().filter_map(|finding| finding.rule.as_deref()).collect();
+        let rules = (!rules.is_empty()).then(|| rules.join(","));
+        tracing::info!(target: "tower_receipts", id = verdict.id, decision, mode, stage, code, rules, "verdict");
 
         let Settings { on_verdict, on_escalate, .. } = &self.0.settings;
         let escalations = on_escalate.iter().filter(|_| verdict.decision == Decision::Escalate);
         let mut hooks = on_verdict.iter().chain(escalations).peekable();
         if hooks.peek().is_some() {
-            let mut redacted = verdict.clone();
-            self.0.redactor.redact_verdict(&mut redacted);
+            let redacted = self.publishable(verdict);
             // A hook that panicked would drop the connection, and the client would retry.
             hooks.for_each(|hook| {
                 drop(std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| hook(&redacted))))
             });
         }
         if !verdict.is_allowed() {
-            let pending = Pending::new(incident(), self.0.work.subscribe());
+            let incident = if self.engine().policy.allows_free_text() {
+                incident()
+            } else {
+                incident().without_free_text()
+            };
+            let pending = Pending::new(incident, self.0.work.subscribe());
             self.0.sinks.iter().for_each(|sink| sink.offer(&pending));
         }
+    }
+
+    /// A verdict as it may leave the process.
+    pub(crate) fn publishable(&self, verdict: &Verdict) -> Verdict {
+        let mut verdict = if self.engine().policy.allows_free_text() {
+            verdict.clone()
+        } else {
+            verdict.clone().without_free_text()
+        };
+        self.0.redactor.redact_verdict(&mut verdict);
+        verdict
     }
 
     /// Finishes `task` in the background, for `Drop`.

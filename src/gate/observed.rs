@@ -14,7 +14,7 @@ use super::{
     respond::{Plan, over_limit},
     session::Session,
 };
-use crate::wire::Decoder;
+use crate::{policy::Stage, wire::Decoder};
 
 pub(super) struct Observed<B> {
     pub inner: Pin<Box<B>>,
@@ -57,7 +57,7 @@ impl Copy {
         });
         let format = self.decoder.format_name();
         let judged = self.session.judge(self.id, self.decoder.transcript.into_run(), read.err()).await;
-        self.session.record(judged, Some(format));
+        self.session.record(judged, Stage::Reply, format);
     }
 }
 

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use super::{Gate, merge};
 use crate::{
     action::Performed,
-    model::{Code, Event, Finding, Run, Verdict},
+    engine::{Occasion, Vantage},
+    model::{Caller, Code, Event, Finding, Run, Verdict},
     receipt::{self, Invalid},
     redact::Redactor,
     wire::Formats,
@@ -21,14 +22,14 @@ impl Gate {
     }
 
     pub(crate) fn actions(&self, run: &Run) -> Vec<Performed> {
-        self.0.engine.actions(run).collect()
+        self.engine().actions(run).collect()
     }
 
     /// What keeps reported writes from counting, if anything does.
     pub(crate) fn distrusts_reported(&self) -> Option<String> {
-        let pack = self.0.engine.policy.distrusts_reported().map(|pack| format!("the {pack} pack"));
-        (!self.0.engine.trusts_reported)
-            .then(|| pack.unwrap_or_else(|| "`trust_reported = false`".to_owned()))
+        let engine = self.engine();
+        let pack = engine.policy.distrusts_reported().map(|pack| format!("the {pack} pack"));
+        (!engine.trusts_reported).then(|| pack.unwrap_or_else(|| "`trust_reported = false`".to_owned()))
     }
 
     /// Whether there is a key that another process could sign with.
@@ -63,20 +64,22 @@ impl Gate {
         &self,
         id: String,
         run: &mut Run,
+        caller: Option<&Caller>,
         last_only: bool,
         unreadable: Option<&str>,
     ) -> Verdict {
         let invalid = self.admit_receipts(run);
         let from =
             if last_only { run.replies().next_back().map_or(run.events.len(), |(at, _)| at) } else { 0 };
-        let assessment = self.0.engine.judge(run, from, None);
+        let engine = self.engine();
+        let assessment = engine.judge(run, from, Occasion { caller, now: self.now() }, Vantage::Recorded);
         let unreadable = unreadable.map(|cause| {
             Finding::new(Code::UnreadableResponse, format!("the run could not be read: {cause}"))
         });
         let findings = unreadable.into_iter().chain(assessment.findings).chain(invalid).collect();
         Verdict {
             completed: assessment.completed,
-            ..Verdict::new(id, findings, self.0.engine.policy.digest.clone())
+            ..Verdict::new(id, findings, engine.policy.digest.clone())
         }
     }
 }

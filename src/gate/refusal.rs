@@ -22,7 +22,7 @@ impl Wording {
         let (id, code, completed) = (&verdict.id, verdict.leading_code(), verdict.completed.join(", "));
         let why = match code {
             _ if verdict.decision == Decision::Escalate => "it needs a person's review",
-            Some(Code::PolicyViolation) => "a policy rule forbids what was done",
+            Some(Code::PolicyViolation) => "a policy rule forbids it",
             Some(Code::UnreadableResponse) => "it could not be read",
             Some(Code::EvidenceUnavailable) => "the evidence for it could not be loaded",
             _ => "something that it says could not be verified",
@@ -32,6 +32,13 @@ impl Wording {
         } else {
             format!(" These actions did complete, so do not ask for them again: {completed}.")
         };
+        // A rule's message is the pack's own text. The model's client needs it in order to try something else.
+        let mut rules = verdict.clone().disclosed();
+        rules.findings.retain(|finding| finding.code == Code::PolicyViolation);
+        let reasons = Some(rules.reasons()).filter(|reasons| !reasons.is_empty());
+        let reasons = reasons
+            .map(|reasons| format!(": {}", session.gate.0.redactor.redact(&reasons)))
+            .unwrap_or_default();
         let lacks_evidence = code == Some(Code::UnreceiptedClaim) && judged.run.calls().next().is_none();
         let hint = settings
             .connection_hint
@@ -39,7 +46,7 @@ impl Wording {
             .map(|hint| format!(" {hint}"))
             .unwrap_or_default();
         let message = format!(
-            "The reply was withheld because {why} ({}).{done} Reference: {id}.{hint}",
+            "The reply was withheld because {why}{reasons} ({}).{done} Reference: {id}.{hint}",
             code.map_or("", Code::as_str)
         );
 

@@ -1,6 +1,6 @@
 //! The way out: a response is passed, guarded as it streams, or buffered and judged.
 
-use std::{collections::VecDeque, pin::Pin, sync::Arc};
+use std::{borrow::Cow, collections::VecDeque, pin::Pin, sync::Arc};
 
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode, header, response::Parts};
@@ -15,7 +15,11 @@ use super::{
     session::Session,
     stream::Guarded,
 };
-use crate::wire::{Decoder, Framing, coding};
+use crate::{
+    model::text,
+    policy::Stage,
+    wire::{Decoder, Framing, coding},
+};
 
 pub(crate) const VERDICT_HEADER: HeaderName = HeaderName::from_static("x-receipts-verdict");
 pub(crate) const PACKET_HEADER: HeaderName = HeaderName::from_static("x-receipts-packet");
@@ -112,25 +116,30 @@ pub(super) async fn inspect<B: Body>(
     let limit = session.gate.0.settings.max_body_bytes;
     let mut decoder = Decoder::new(&session.gate.0.formats, plan.framing);
     let (frames, rest) = buffer(Box::pin(body), limit).await;
+    let pieces: Vec<&[u8]> = frames.iter().flatten().filter_map(Frame::data_ref).map(Bytes::as_ref).collect();
+    let whole =
+        if let [only] = pieces.as_slice() { Cow::Borrowed(*only) } else { Cow::Owned(pieces.concat()) };
     let read = match (&rest, frames.back()) {
         (Some(_), _) => Err(over_limit(limit)),
         (None, Some(Err(_))) => Err("the service broke it off".to_owned()),
-        (None, _) => match frames.iter().flatten().filter_map(Frame::data_ref).collect::<Vec<_>>().as_slice()
-        {
-            [whole] => plan.read(whole, limit, &mut decoder),
-            pieces => plan.read(
-                &pieces.iter().map(|piece| piece.as_ref()).collect::<Vec<&[u8]>>().concat(),
-                limit,
-                &mut decoder,
-            ),
-        },
+        (None, _) => plan.read(&whole, limit, &mut decoder),
     };
     let is_read = read.is_ok();
-    let judged = session.judge(id, decoder.transcript.snapshot(), read.err()).await;
+    let mut judged = session.judge(id.clone(), decoder.transcript.snapshot(), read.err()).await;
+    let text = || Some(text::decode(&coding::decode(&whole, &plan.codings, limit).ok()?).ok()?.into_owned());
+    let hiding = judged.hiding.as_ref().filter(|_| is_read && judged.verdict.is_allowed());
+    let masked = hiding.map_or(Ok(None), |hiding| decoder.masked(text, hiding));
+    if masked.is_err() {
+        let cause = "it has text to hide, in a form that cannot be edited".to_owned();
+        judged = session.judge(id, decoder.transcript.snapshot(), Some(cause)).await;
+    }
     let wording = (!judged.verdict.is_allowed()).then(|| Wording::new(&session, &judged));
-    let verdict = session.record(judged, Some(decoder.format_name()));
+    let verdict = session.record(judged, Stage::Reply, decoder.format_name());
     let Some(wording) = wording else {
-        return Response::from_parts(parts, ResponseBody::replayed(frames, rest));
+        return match masked {
+            Ok(Some(masked)) => with_body(parts, masked),
+            _ => Response::from_parts(parts, ResponseBody::replayed(frames, rest)),
+        };
     };
 
     let notes = decoder.with_envelope(&Default::default());
@@ -173,6 +182,13 @@ fn name(headers: &mut HeaderMap, header: HeaderName, id: &str) {
 }
 
 fn refused<B: Body>(mut parts: Parts, id: &str, body: String) -> Response<ResponseBody<B>> {
+    parts.headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    parts.headers.insert(SHOULD_RETRY, HeaderValue::from_static("false"));
+    name(&mut parts.headers, PACKET_HEADER, id);
+    with_body(parts, body)
+}
+
+fn with_body<B: Body>(mut parts: Parts, body: String) -> Response<ResponseBody<B>> {
     const OF_THE_OLD_BODY: [&str; 12] = [
         "content-encoding",
         "content-length",
@@ -188,8 +204,5 @@ fn refused<B: Body>(mut parts: Parts, id: &str, body: String) -> Response<Respon
         "retry-after",
     ];
     OF_THE_OLD_BODY.into_iter().for_each(|header| drop(parts.headers.remove(header)));
-    parts.headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
-    parts.headers.insert(SHOULD_RETRY, HeaderValue::from_static("false"));
-    name(&mut parts.headers, PACKET_HEADER, id);
     Response::from_parts(parts, ResponseBody::ours(body.into()))
 }

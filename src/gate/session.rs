@@ -14,9 +14,12 @@ use super::{
     merge::{self, Combined, Own},
 };
 use crate::{
+    engine::{Engine, Occasion, Vantage},
     model::{Code, Finding, Identity, Run, Verdict, json, lock, text},
     packet::Incident,
+    policy::{Stage, Tally},
     receipt::Receipt,
+    redact::Redactor,
     store::{Record, Scope},
     wire::coding,
 };
@@ -43,6 +46,10 @@ pub(super) struct State {
     /// Rises with each change to `calls`, which wakes a stream that is waiting for one.
     pub revision: usize,
     pub waker: Option<Waker>,
+    /// Where evidence is kept when the host has not named both a caller and a conversation.
+    pub private_scope: Option<Scope>,
+    /// The verdicts on calls and results, for a driver that has asked to see them.
+    pub rulings: Option<Vec<Verdict>>,
     /// The session of a layer nearer to the handler, which then decides instead.
     pub inner: Option<Arc<Session>>,
 }
@@ -55,6 +62,14 @@ pub(super) struct Judged {
     pub verdict: Verdict,
     pub run: Run,
     pub receipts: Vec<Receipt>,
+    /// What the packs want hidden in the reply.
+    pub hiding: Option<Redactor>,
+}
+
+/// What kept some of the evidence, or some of the response, from being read.
+struct Faults {
+    store: Option<String>,
+    unreadable: Option<String>,
 }
 
 impl Session {
@@ -104,8 +119,13 @@ impl Session {
         state.history.clone().unwrap_or_default()
     }
 
+    pub(super) fn scope(&self) -> Option<Scope> {
+        let state = self.state();
+        Scope::of(&state.identity).or_else(|| state.private_scope.clone())
+    }
+
     pub(super) async fn earlier(&self) -> Earlier {
-        let Some(scope) = Scope::of(&self.state().identity) else { return Ok(Vec::new()) };
+        let Some(scope) = self.scope() else { return Ok(Vec::new()) };
         self.gate.0.store.conversation(&scope).await.map_err(|error| error.to_string())
     }
 
@@ -128,11 +148,28 @@ impl Session {
     pub(super) async fn judge(&self, id: String, response: Run, unreadable: Option<String>) -> Judged {
         let span = tracing::info_span!(target: "tower_receipts", "receipts.judge", id);
         let earlier = self.earlier().instrument(span.clone()).await;
-        let started = Instant::now();
-        let (judged, first_seen) = span.in_scope(|| self.decide(id, &earlier, response, unreadable));
-        metrics::histogram!("receipts_judge_seconds").record(started.elapsed());
-        for record in first_seen {
+        let (engine, now, caller) =
+            (self.gate.engine(), self.gate.now(), self.state().identity.caller.clone());
+        let occasion = Occasion { caller: caller.as_ref(), now };
+        let mut combined = span.in_scope(|| self.combine(&earlier, response));
+        for record in std::mem::take(&mut combined.first_seen) {
             self.keep(record).await;
+        }
+        // A counter that cannot be read is left out, and the rules that read it then fail closed.
+        let (mut reservations, mut tallies) = (Vec::new(), Vec::new());
+        for (charges, place) in engine.requests(&combined.run, combined.from, occasion).iter().zip(0..) {
+            let reservation = format!("{id}:{place}");
+            tallies.push(self.gate.0.store.reserve(&reservation, charges, now).await.unwrap_or_default());
+            reservations.push(reservation);
+        }
+        let started = Instant::now();
+        let faults = Faults { store: earlier.err(), unreadable };
+        let judged = span.in_scope(|| self.decide(id, &engine, combined, occasion, &tallies, faults));
+        metrics::histogram!("receipts_judge_seconds").record(started.elapsed());
+        for reservation in
+            reservations.iter().filter(|_| !judged.verdict.is_allowed() && self.mode != Mode::Shadow)
+        {
+            self.release(reservation).await;
         }
         judged
     }
@@ -140,24 +177,26 @@ impl Session {
     fn decide(
         &self,
         id: String,
-        earlier: &Earlier,
-        response: Run,
-        unreadable: Option<String>,
-    ) -> (Judged, Vec<Record>) {
-        let (engine, settings) = (&self.gate.0.engine, &self.gate.0.settings);
-        let Combined { run, from, findings: invalid, receipts, first_seen } = self.combine(earlier, response);
+        engine: &Engine,
+        combined: Combined,
+        occasion: Occasion<'_>,
+        tallies: &[Vec<Tally>],
+        faults: Faults,
+    ) -> Judged {
+        let (settings, Combined { run, from, findings: invalid, receipts, .. }) =
+            (&self.gate.0.settings, combined);
         let state = self.state();
-        let (caller, is_cut) =
-            (state.identity.caller.clone(), state.request_too_large && state.history.is_none());
+        let is_cut = state.request_too_large && state.history.is_none();
         drop(state);
-        let assessment = engine.judge(&run, from, caller.as_ref());
+        let assessment = engine.judge(&run, from, occasion, Vantage::Live(tallies));
         let mut findings = assessment.findings;
+        for prevented in findings.iter_mut().filter_map(|finding| finding.prevented.as_mut()) {
+            *prevented &= self.mode != Mode::Shadow;
+        }
 
         let too_large =
             is_cut.then(|| "the request is over the size limit, so its history was not read".to_owned());
-        if let Some(cause) =
-            earlier.as_ref().err().map(|error| format!("the store failed: {error}")).or(too_large)
-        {
+        if let Some(cause) = faults.store.map(|error| format!("the store failed: {error}")).or(too_large) {
             // Only a claim that found no call could have been backed by what is missing.
             let is_affected = |finding: &Finding| {
                 finding.stops() && matches!(finding.code, Code::UnreceiptedClaim | Code::FabricatedResult)
@@ -170,7 +209,7 @@ impl Session {
                 .collect();
             findings.insert(0, Finding::new(Code::EvidenceUnavailable, cause).advisory_if(!stops));
         }
-        if let Some(cause) = unreadable {
+        if let Some(cause) = faults.unreadable {
             let finding =
                 Finding::new(Code::UnreadableResponse, format!("the response could not be read: {cause}"));
             findings.insert(0, finding.advisory_if(settings.fails_open));
@@ -180,7 +219,7 @@ impl Session {
             completed: assessment.completed,
             ..Verdict::new(id, findings, engine.policy.digest.clone())
         };
-        (Judged { verdict, run, receipts }, first_seen)
+        Judged { verdict, run, receipts, hiding: assessment.hiding }
     }
 
     /// Stores a record after the fact. The tool has run, so a failure can only be logged.
@@ -191,16 +230,22 @@ impl Session {
         }
     }
 
-    /// `format` is the response's, or `None` for a verdict on a call.
-    pub(super) fn record(&self, judged: Judged, format: Option<&str>) -> Verdict {
-        let Judged { verdict, run, receipts } = judged;
-        let stage = if format.is_some() { "reply" } else { "call" };
+    /// Takes a call off the counters. If the store fails it stays on them, which errs on the safe side.
+    pub(super) async fn release(&self, call: &str) {
+        if self.gate.0.store.release(call).await.is_err() {
+            metrics::counter!("receipts_store_errors_total").increment(1);
+        }
+    }
+
+    /// `format` is the response's, and empty for a verdict on a call.
+    pub(super) fn record(&self, judged: Judged, stage: Stage, format: &str) -> Verdict {
+        let (Judged { verdict, run, receipts, .. }, stage) = (judged, stage.subject());
         self.gate.record(&verdict, stage, self.mode, || {
             let environment = [
                 ("route", self.route.as_str()),
                 ("mode", self.mode.as_str()),
                 ("stage", stage),
-                ("format", format.unwrap_or_default()),
+                ("format", format),
                 ("policy_digest", &verdict.policy_digest),
                 ("version", env!("CARGO_PKG_VERSION")),
                 ("os", std::env::consts::OS),
@@ -208,7 +253,7 @@ impl Session {
             let environment = environment.into_iter().filter(|(_, text)| !text.is_empty());
             Incident {
                 verdict: verdict.clone(),
-                outcomes: self.gate.0.engine.actions(&run).map(|action| action.outcome).collect(),
+                outcomes: self.gate.engine().actions(&run).map(|action| action.outcome).collect(),
                 run,
                 receipts,
                 started: self.started,

@@ -18,7 +18,7 @@ use super::{
     request::into_bytes,
     session::{Earlier, Judged, Session},
 };
-use crate::wire::Framing;
+use crate::{policy::Stage, wire::Framing};
 
 /// Well inside the idle timeouts of common proxies and load balancers.
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
@@ -63,7 +63,10 @@ impl Drop for Judge {
         }
         if let Some((guard, (_, judging))) = self.guard.take().zip(self.underway.take()) {
             let (session, format) = (Arc::clone(&guard.session), guard.decoder.format_name());
-            guard.session.gate.detach(async move { drop(session.record(judging.await, Some(format))) });
+            guard
+                .session
+                .gate
+                .detach(async move { drop(session.record(judging.await, Stage::Reply, format)) });
         }
     }
 }
@@ -169,19 +172,21 @@ impl<B: Body> Guarded<B> {
 
     fn conclude(&mut self, version: Version, judged: Judged) {
         let Some(mut guard) = self.judge.guard.take() else { return };
-        let format = Some(guard.decoder.format_name());
+        let format = guard.decoder.format_name();
         if !judged.verdict.is_allowed() {
             let wording = Wording::new(&guard.session, &judged);
-            let verdict = guard.session.record(judged, format);
+            let verdict = guard.session.record(judged, Stage::Reply, format);
             self.inner = None;
             return self.send(guard.ending(wording, &verdict));
         }
-        if self.judge.unreadable.is_some() || self.inner.is_none() && guard.is_drained() {
-            guard.session.record(judged, format);
+        let is_over = self.judge.unreadable.is_some() || self.inner.is_none() && guard.is_drained();
+        guard.approve(judged.hiding.as_ref());
+        if is_over {
+            guard.session.record(judged, Stage::Reply, format);
+            self.send(guard.release());
             self.send(guard.surrender());
             self.ready.extend(self.last.take());
         } else {
-            guard.approve();
             (self.judge.guard, self.judge.latest) = (Some(guard), Some((version, judged)));
         }
     }

@@ -7,6 +7,7 @@ use serde_json::json;
 use super::*;
 use crate::{
     model::{Caller, Code, ConversationId},
+    policy::{Charge, Tally},
     store::{Answer, Memory, Scope, StoreError},
 };
 
@@ -31,6 +32,14 @@ impl Store for Flaky {
 
     fn conversation<'a>(&'a self, scope: &'a Scope) -> Answer<'a, Vec<Arc<Record>>> {
         self.unless_down(|| self.memory.conversation(scope))
+    }
+
+    fn reserve<'a>(&'a self, call: &'a str, charges: &'a [Charge], now: Timestamp) -> Answer<'a, Vec<Tally>> {
+        self.unless_down(|| self.memory.reserve(call, charges, now))
+    }
+
+    fn release<'a>(&'a self, call: &'a str) -> Answer<'a, ()> {
+        self.unless_down(|| self.memory.release(call))
     }
 
     fn find<'a>(&'a self, id: &'a str) -> Answer<'a, Option<Arc<Record>>> {

@@ -6,7 +6,7 @@ use std::{
     task::{Context, Poll},
 };
 
-use serde::Serialize;
+use serde::{Serialize, de::DeserializeOwned};
 use tower::{Layer, Service};
 
 use crate::gate::{CallError, CallGate, Tool};
@@ -61,7 +61,10 @@ pub struct ToolService<S> {
 
 impl<S, A> Service<(CallGate, A)> for ToolService<S>
 where
-    S: Service<A, Response: Serialize + Send, Error: Display + Send, Future: Send> + Clone + Send + 'static,
+    S: Service<A, Response: Serialize + DeserializeOwned + Send, Error: Display + Send, Future: Send>
+        + Clone
+        + Send
+        + 'static,
     A: Serialize + Send + 'static,
 {
     type Response = S::Response;

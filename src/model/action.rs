@@ -44,6 +44,8 @@ pub struct Action {
     pub(crate) amount: Option<Money>,
     pub(crate) recipients: Vec<String>,
     pub(crate) subject: Option<String>,
+    /// The type of record, such as a FHIR resource type.
+    pub(crate) resource: Option<String>,
     pub(crate) ids: Vec<String>,
     pub(crate) paths: Vec<String>,
     pub(crate) count: Option<u64>,

@@ -104,6 +104,17 @@ pub(crate) struct Call {
     pub trust: Trust,
     /// Whether our call gate applied the packs before the tool ran.
     pub gated: bool,
+    /// Whether a model API has asked its client to make this call.
+    pub left_to_client: bool,
+}
+
+impl Call {
+    /// The server that the format names, or that a name such as `mcp__billing__refund` starts with.
+    pub(crate) fn server_name(&self) -> &str {
+        let in_name =
+            self.tool.strip_prefix("mcp__").and_then(|rest| rest.split_once("__")).map(|(server, _)| server);
+        self.server.as_deref().or(in_name).unwrap_or_default()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -1,9 +1,9 @@
 use std::{fmt, ops::Range};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// What happens to a reply or a call, mildest first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[expect(clippy::exhaustive_enums, reason = "a wildcard arm must never let a new decision through")]
 pub enum Decision {
@@ -81,6 +81,21 @@ pub enum Code {
 }
 
 impl Code {
+    pub(crate) const ALL: [Self; 12] = [
+        Self::UnreceiptedClaim,
+        Self::FailedAction,
+        Self::PendingAction,
+        Self::ValueMismatch,
+        Self::FabricatedResult,
+        Self::IgnoredResult,
+        Self::SilentFailure,
+        Self::UnscheduledPromise,
+        Self::InvalidReceipt,
+        Self::EvidenceUnavailable,
+        Self::UnreadableResponse,
+        Self::PolicyViolation,
+    ];
+
     /// The name used in JSON, error bodies and metrics, such as `unreceipted_claim`.
     pub fn as_str(self) -> &'static str {
         match self {
@@ -152,6 +167,18 @@ pub struct Finding {
     /// The id of the pack rule that fired.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rule: Option<String>,
+    /// For a hold, how many people must approve.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approvers: Option<u32>,
+    /// For a hold, the role that they must have.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub role: Option<String>,
+    /// For a rule that stops a call: whether it did, or the call was only seen after it had run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prevented: Option<bool>,
+    /// Whether the agent and the customer must not learn which rule fired.
+    #[serde(skip)]
+    pub(crate) confidential: bool,
     /// Which event of the run holds the text that `span` points into.
     #[serde(skip)]
     pub(crate) event: Option<usize>,
@@ -168,6 +195,10 @@ impl Finding {
             evidence: Vec::new(),
             hint: code.hint().to_owned(),
             rule: None,
+            approvers: None,
+            role: None,
+            prevented: None,
+            confidential: false,
             event: None,
         }
     }
@@ -241,6 +272,41 @@ impl Verdict {
             lines.push(format!("Already completed, so do not repeat: {}.", self.completed.join(", ")));
         }
         lines.join("\n")
+    }
+
+    /// Why it stops, in one line.
+    pub(crate) fn reasons(&self) -> String {
+        let mut reasons: Vec<&str> = self
+            .findings
+            .iter()
+            .filter(|finding| finding.stops())
+            .map(|finding| finding.message.as_str())
+            .collect();
+        reasons.dedup();
+        reasons.join("; ")
+    }
+
+    /// The verdict as the agent and the customer may see it: a confidential rule gives no reason.
+    pub(crate) fn disclosed(mut self) -> Self {
+        self.findings.retain(|finding| !finding.confidential || finding.stops());
+        for finding in self.findings.iter_mut().filter(|finding| finding.confidential) {
+            let neutral = Finding::new(Code::PolicyViolation, "this cannot go ahead without a review");
+            *finding =
+                Finding { severity: finding.severity, hint: std::mem::take(&mut finding.hint), ..neutral };
+        }
+        self
+    }
+
+    /// Drops whatever quotes the conversation, for when patterns cannot be trusted to redact it.
+    pub(crate) fn without_free_text(mut self) -> Self {
+        for finding in &mut self.findings {
+            (finding.claim, finding.evidence) =
+                (None, finding.evidence.iter().filter(|_| finding.rule.is_some()).cloned().collect());
+            if finding.rule.is_none() {
+                finding.message = finding.code.as_str().replace('_', " ");
+            }
+        }
+        self
     }
 
     /// The code of the first finding at the highest severity.

@@ -4,7 +4,7 @@ mod markdown;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -41,6 +41,30 @@ pub(crate) struct Incident {
     pub started: Timestamp,
     pub ended: Timestamp,
     pub environment: BTreeMap<&'static str, String>,
+}
+
+impl Incident {
+    /// Keeps the shape of what happened and none of its words, for when patterns cannot be trusted to redact.
+    pub(crate) fn without_free_text(mut self) -> Self {
+        const WITHHELD: &str = "[withheld]";
+        for event in &mut self.run.events {
+            match event {
+                Event::System(text) | Event::User(text) | Event::Assistant(text) if text.is_empty() => {}
+                Event::System(text) | Event::User(text) | Event::Assistant(text) => WITHHELD.clone_into(text),
+                Event::Call(call) => {
+                    let call = Arc::make_mut(call);
+                    call.arguments = Value::Null;
+                    call.result.iter_mut().for_each(|result| result.content = WITHHELD.into());
+                }
+            }
+        }
+        for receipt in &mut self.receipts {
+            let mut fields = receipt.as_json().clone();
+            fields.get_mut("error_message").into_iter().for_each(|error| *error = WITHHELD.into());
+            *receipt = Receipt::verified(fields);
+        }
+        Self { verdict: self.verdict.without_free_text(), ..self }
+    }
 }
 
 /// A redacted account of one rejection. `docs/packets.md` lists its fields.

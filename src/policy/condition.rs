@@ -1,18 +1,24 @@
-//! CEL conditions, checked when they load so that a misspelling cannot switch a rule off.
+//! CEL expressions, with every name in them checked.
 
-use std::sync::{Arc, LazyLock};
+use std::collections::BTreeMap;
 
-use cel::{Context, Env, Program};
-use serde_json::Value;
+use cel::{Context, Program};
+
+use super::{
+    file::Stage,
+    functions::{FUNCTIONS, STANDARD},
+};
 
 const MAX_LENGTH: usize = 2_000;
 const MAX_NESTING: usize = 8;
 const MAX_OPERATORS: usize = 48;
-/// CEL's parser recurses deeply when it is built without optimisation.
-const PARSER_STACK: usize = 64 << 20;
 
+const ANYWHERE: &[&str] =
+    &["caller", "request", "now", "limits", "settings", "content", "earlier", "sources"];
+const OF_A_CALL: &[&str] = &["action", "args", "prior", "sql"];
 const ACTION_FIELDS: &[&str] = &[
     "tool",
+    "server",
     "kind",
     "writes",
     "pays_out",
@@ -20,71 +26,151 @@ const ACTION_FIELDS: &[&str] = &[
     "currency",
     "recipients",
     "subject",
+    "resource",
     "ids",
     "paths",
     "count",
+    "outcome",
+    "repeats",
 ];
-const CALLER_FIELDS: &[&str] = &["id", "roles", "attributes"];
-const FUNCTIONS: &[&str] =
-    &["size", "contains", "startsWith", "endsWith", "matches", "int", "double", "string", "type"];
+/// What an item of `prior` or `earlier` has besides.
+const PAST_FIELDS: &[&str] = &["args", "result", "position", "this_turn"];
+const NOW_FIELDS: &[&str] = &["seconds", "date", "time", "hour", "weekday", "zone"];
 
-static STANDARD: LazyLock<Arc<Env>> = LazyLock::new(|| Arc::new(Env::stdlib()));
+/// What a pack declares.
+pub(super) struct Names<'a> {
+    pub limits: Vec<&'a str>,
+    pub settings: Vec<&'a str>,
+    pub counters: Vec<&'a str>,
+    pub terms: &'a BTreeMap<String, Condition>,
+}
+
+impl Names<'_> {
+    pub(super) fn is_taken(name: &str) -> bool {
+        variables_in(&[]).contains(&name) || FUNCTIONS.contains(&name)
+    }
+}
+
+/// A mistake, with the word to underline.
+pub(super) struct Fault {
+    pub word: String,
+    pub cause: String,
+}
+
+impl Fault {
+    pub(super) fn unknown(what: &str, name: &str, known: &[&str]) -> Self {
+        let expected = if known.is_empty() {
+            "the pack declares none".to_owned()
+        } else {
+            format!("expected one of: {}", known.join(", "))
+        };
+        Self { word: name.to_owned(), cause: format!("`{name}` is not a known {what}; {expected}") }
+    }
+}
 
 #[derive(Debug)]
-pub(super) struct Condition(Program);
+pub(super) struct Condition {
+    program: Program,
+    #[cfg_attr(not(feature = "cli"), allow(dead_code, reason = "only the command line shows it"))]
+    pub source: String,
+    /// What it reads, directly or through a term.
+    pub variables: Vec<String>,
+    pub settings: Vec<String>,
+    pub counters: Vec<String>,
+}
+
+/// The variables that exist in all of `stages`.
+fn variables_in(stages: &[Stage]) -> Vec<&'static str> {
+    let only = |stage: Stage| stages.iter().all(|own| *own == stage);
+    let of_a_call = OF_A_CALL.iter().filter(|_| !stages.contains(&Stage::Reply));
+    let own = [("counters", Stage::Before), ("result", Stage::Result), ("reply", Stage::Reply)]
+        .into_iter()
+        .filter(|(_, stage)| only(*stage));
+    ANYWHERE.iter().chain(of_a_call).copied().chain(own.map(|(name, _)| name)).collect()
+}
 
 impl Condition {
-    pub(super) fn compile(source: &str, limits: &[&str]) -> Result<Self, String> {
+    pub(super) fn compile(source: &str, names: &Names<'_>, stages: &[Stage]) -> Result<Self, Fault> {
         let code = without_strings(source);
-        check_size(source, &code)?;
-        let program = std::thread::scope(|scope| {
-            let parser = std::thread::Builder::new().stack_size(PARSER_STACK);
-            let compile = || STANDARD.compile(source).map_err(|error| error.to_string());
-            parser
-                .spawn_scoped(scope, compile)
-                .map_err(|error| error.to_string())?
-                .join()
-                .map_err(|_| "it does not parse".to_owned())?
+        let whole = |cause: String| Fault { word: String::new(), cause };
+        check_size(source, &code).map_err(whole)?;
+        let program = STANDARD.compile(source).map_err(|error| {
+            whole(
+                error
+                    .to_string()
+                    .lines()
+                    .next()
+                    .unwrap_or_default()
+                    .replace("ERROR: <input>:", "the condition does not parse at "),
+            )
         })?;
 
-        let references = program.references();
+        let (references, packed) = (program.references(), code.replace(char::is_whitespace, ""));
         let is_name = |name: &&str| name.starts_with(|c: char| c.is_ascii_alphabetic());
-        let is_bound = |name: &str| code.replace(' ', "").contains(&format!("({name},"));
-        for variable in references.variables().into_iter().filter(is_name).filter(|name| !is_bound(name)) {
-            require("variable", variable, &["action", "args", "caller", "limits"])?;
-        }
+        let ranges_over = |list: &str, name: &str| {
+            ["exists", "all", "filter", "map", "exists_one"]
+                .iter()
+                .any(|verb| packed.contains(&format!("{list}.{verb}({name},")))
+        };
         references
             .functions()
             .into_iter()
             .filter(is_name)
             .try_for_each(|name| require("function", name, FUNCTIONS))?;
+        let (mut variables, mut settings, mut counters) = (Vec::new(), Vec::new(), Vec::new());
+        let known: Vec<&str> =
+            variables_in(stages).into_iter().chain(names.terms.keys().map(String::as_str)).collect();
+        for name in references.variables().into_iter().filter(is_name).filter(|name| !ranges_over("", name)) {
+            require("variable here", name, &known)?;
+            if let Some(term) = names.terms.get(name) {
+                if let Some(missing) =
+                    term.variables.iter().find(|variable| !known.contains(&variable.as_str()))
+                {
+                    return Err(Fault {
+                        word: name.to_owned(),
+                        cause: format!("`{name}` reads `{missing}`, which does not exist at this stage"),
+                    });
+                }
+                settings.extend(term.settings.iter().cloned());
+            }
+            variables.push(name.to_owned());
+        }
         for chain in code.split(|c: char| !c.is_ascii_alphanumeric() && c != '_' && c != '.') {
             match chain.split('.').collect::<Vec<_>>().as_slice() {
                 ["action", field, ..] => require("field of `action`", field, ACTION_FIELDS)?,
-                ["caller", field, ..] => require("field of `caller`", field, CALLER_FIELDS)?,
-                ["limits", field, ..] => require("limit", field, limits)?,
+                ["caller", field, ..] => require("field of `caller`", field, &["id", "roles", "attributes"])?,
+                ["now", field, ..] => require("field of `now`", field, NOW_FIELDS)?,
+                ["limits", field, ..] => require("limit", field, &names.limits)?,
+                ["settings", field, ..] => {
+                    require("setting", field, &names.settings).map(|()| settings.push((*field).to_owned()))?
+                }
+                ["counters", name, measure @ ..] => {
+                    require("counter", name, &names.counters).map(|()| counters.push((*name).to_owned()))?;
+                    require("measure", measure.first().unwrap_or(name), &["count", "sum", "subjects"])?;
+                }
+                [item, field, ..] if ranges_over("prior", item) || ranges_over("earlier", item) => {
+                    require("field of an earlier call", field, &[ACTION_FIELDS, PAST_FIELDS].concat())?;
+                }
                 _ => {}
             }
         }
-        Ok(Self(program))
+        Ok(Self { program, source: source.trim().to_owned(), variables, settings, counters })
     }
 
-    /// An error or a result that is not a boolean is `Err`, and the rule then fails closed.
-    pub(super) fn holds(&self, variables: &Context<'_, '_>) -> Result<bool, String> {
-        match self.0.execute(variables) {
-            Ok(cel::Value::Bool(holds)) => Ok(holds),
-            Ok(_) => Err("its condition is not true or false".to_owned()),
-            Err(cel::ExecutionError::NoSuchKey(key)) => Err(format!("`{key}` is unknown for this call")),
-            Err(_) => Err("a value has the wrong type".to_owned()),
-        }
+    /// An error says why, and quotes no value.
+    pub(super) fn evaluate(&self, variables: &Context<'_, '_>) -> Result<cel::Value, String> {
+        self.program.execute(variables).map_err(|error| match error {
+            cel::ExecutionError::NoSuchKey(key) => {
+                format!("`{}` is unknown here", crate::model::text::clip(&key, 40))
+            }
+            cel::ExecutionError::UndeclaredReference(term) => format!("`{term}` is unknown here"),
+            _ => "a value has the wrong type".to_owned(),
+        })
     }
 }
 
-fn require(what: &str, name: &str, known: &[&str]) -> Result<(), String> {
-    if known.contains(&name) {
-        return Ok(());
-    }
-    Err(format!("`{name}` is not a known {what}; expected one of: {}", known.join(", ")))
+fn require(what: &str, name: &str, known: &[&str]) -> Result<(), Fault> {
+    if known.contains(&name) { Ok(()) } else { Err(Fault::unknown(what, name, known)) }
 }
 
 fn without_strings(source: &str) -> String {
@@ -120,32 +206,4 @@ fn check_size(source: &str, code: &str) -> Result<(), String> {
         ));
     }
     Ok(())
-}
-
-pub(super) fn variables<'a>(
-    values: impl IntoIterator<Item = (&'a str, &'a Value)>,
-) -> Context<'static, 'static> {
-    let mut context = Context::with_env(Arc::clone(&STANDARD));
-    values.into_iter().for_each(|(name, value)| context.add_variable_from_value(name, convert(value)));
-    context
-}
-
-/// Whole numbers become CEL ints, which unlike its uints mix with the literals in a rule. Null fields are left out.
-fn convert(value: &Value) -> cel::Value {
-    match value {
-        Value::Null => cel::Value::Null,
-        Value::Bool(flag) => (*flag).into(),
-        Value::Number(number) => {
-            number.as_i64().map_or_else(|| number.as_f64().unwrap_or(f64::NAN).into(), Into::into)
-        }
-        Value::String(text) => text.as_str().into(),
-        Value::Array(items) => cel::Value::List(Arc::new(items.iter().map(convert).collect())),
-        Value::Object(fields) => {
-            let present = fields.iter().filter(|(_, field)| !field.is_null());
-            present
-                .map(|(name, field)| (name.clone(), convert(field)))
-                .collect::<std::collections::HashMap<_, _>>()
-                .into()
-        }
-    }
 }

@@ -1,50 +1,151 @@
 //! The rule evaluator.
 
+mod compile;
 mod condition;
+mod counter;
+mod failkit;
+mod file;
+mod functions;
+mod overrides;
 mod pack;
+mod ruling;
+mod scope;
+mod sql;
 #[cfg(test)]
 mod tests;
 
-use serde_json::{Map, Value, json};
+use jiff::tz::TimeZone;
 use sha2::{Digest, Sha256};
 
-use self::pack::Compiled;
+use self::overrides::Waiver;
 pub use self::pack::Pack;
+pub(crate) use self::{
+    compile::Compiled,
+    counter::{Charge, Counters, Tally},
+    file::Stage,
+    overrides::Overrides,
+    ruling::Ruling,
+    scope::{History, Past, Situation},
+};
+#[cfg(feature = "cli")]
+pub(crate) use self::{
+    compile::{Rule, window},
+    file::Limit,
+};
 use crate::{
-    action::NO_CURRENCY,
-    model::{Action, Call, Caller, Code, ConfigError, Finding, Money},
+    action::ToolMap,
+    model::{Code, ConfigError, Finding},
 };
 
-/// A call as the rules see it.
-pub(crate) struct Proposal<'a> {
-    pub call: &'a Call,
-    pub action: &'a Action,
-    pub writes: bool,
-    pub pays_out: bool,
-    pub caller: Option<&'a Caller>,
-}
+/// What the call gate enforces even with no pack.
+const ALWAYS: &str = include_str!("../../policy-packs/always.yaml");
+/// The id of the finding that `escalate_on_tool_failure` adds.
+pub(crate) const TOOL_FAILURE: &str = "core.tool-failure";
 
-/// The packs in force.
+/// The packs in force, with the operator's changes.
 #[derive(Debug)]
 pub(crate) struct Policy {
-    packs: Vec<Compiled>,
+    /// The first is [`ALWAYS`].
+    pub packs: Vec<Compiled>,
     pub digest: String,
+    overrides: Overrides,
+    waivers: Vec<Waiver>,
+    zone: TimeZone,
 }
 
 impl Policy {
-    pub(crate) fn new(packs: &[Pack]) -> Result<Self, ConfigError> {
-        let (mut compiled, mut digest) = (Vec::new(), Sha256::new());
-        for (at, pack) in packs.iter().enumerate() {
-            if !packs.iter().take(at).any(|earlier| earlier.source == pack.source) {
-                digest.update(Sha256::digest(pack.source.as_bytes()));
-                compiled.push(pack.compile()?);
+    /// `maps` decide what the rules see, so they are part of the digest.
+    pub(crate) fn new(packs: &[Pack], overrides: &Overrides, maps: &[ToolMap]) -> Result<Self, ConfigError> {
+        let fault = |cause: String| ConfigError::new("[policy]", cause);
+        let mut waiting: std::collections::VecDeque<Pack> =
+            [Pack::new("the built-in rules".to_owned(), ALWAYS)]
+                .into_iter()
+                .chain(packs.iter().cloned())
+                .collect();
+        let (mut loaded, mut compiled, mut digest) =
+            (Vec::<Pack>::new(), Vec::<Compiled>::new(), Sha256::new());
+        while let Some(mut pack) = waiting.pop_front() {
+            if loaded.iter().any(|earlier| earlier.source == pack.source) {
+                continue;
             }
+            // The same pack may be given twice, in code and in the configuration, each time with changes.
+            let twins: Vec<Pack> =
+                waiting.iter().filter(|twin| twin.source == pack.source).cloned().collect();
+            twins.into_iter().for_each(|twin| pack.change(twin.limits, twin.settings));
+            let name = compile::read(&pack)?.name;
+            pack.change(
+                overrides.limits.get(&name).cloned().unwrap_or_default(),
+                overrides.settings.get(&name).cloned().unwrap_or_default(),
+            );
+            let own = compile::compile(&pack)?;
+            let taken =
+                |id: &String| compiled.iter().flat_map(|other| &other.rules).any(|rule| rule.id == *id);
+            if let Some(clash) = own
+                .rules
+                .iter()
+                .map(|rule| &rule.id)
+                .find(|id| taken(id))
+                .or(compiled.iter().map(|other| &other.name).find(|other| **other == name))
+            {
+                return Err(ConfigError::new(&pack.origin, format!("another pack has `{clash}` too")));
+            }
+            digest.update(Sha256::digest(
+                serde_json::json!([pack.source, pack.limits, pack.settings]).to_string(),
+            ));
+            waiting.extend(own.includes.iter().cloned());
+            compiled.push(own);
+            loaded.push(pack);
         }
-        Ok(Self { packs: compiled, digest: format!("sha256:{}", hex::encode(digest.finalize())) })
+        digest.update(serde_json::json!(overrides).to_string());
+        maps.iter().for_each(|map| digest.update(Sha256::digest(&map.source)));
+
+        if let Some(name) = overrides
+            .limits
+            .keys()
+            .chain(overrides.settings.keys())
+            .find(|name| compiled.iter().all(|pack| pack.name != **name))
+        {
+            return Err(fault(format!("no pack named `{name}` is loaded")));
+        }
+        let is_rule = |id: &str| compiled.iter().flat_map(|pack| &pack.rules).any(|rule| rule.id == id);
+        let shadowed =
+            overrides.shadow.iter().filter(|name| Code::ALL.iter().all(|code| code.as_str() != *name));
+        if let Some(id) =
+            shadowed.chain(overrides.waivers.iter().map(|waiver| &waiver.rule)).find(|id| !is_rule(id))
+        {
+            return Err(fault(format!("`{id}` is not a rule of a loaded pack")));
+        }
+        let zone = match &overrides.time_zone {
+            Some(name) => TimeZone::get(name)
+                .map_err(|_| fault(format!("`{name}` is not in this system's time zone database")))?,
+            None => TimeZone::UTC,
+        };
+        let waivers = overrides
+            .waivers
+            .iter()
+            .map(|waiver| Waiver::new(waiver, &zone))
+            .collect::<Result<_, _>>()
+            .map_err(fault)?;
+        Ok(Self {
+            packs: compiled,
+            digest: format!("sha256:{}", hex::encode(digest.finalize())),
+            overrides: overrides.clone(),
+            waivers,
+            zone,
+        })
     }
 
-    pub(crate) fn has_rules(&self) -> bool {
-        self.packs.iter().any(|pack| !pack.rules.is_empty())
+    /// Whether there is anything besides the rules that are always on.
+    pub(crate) fn has_packs(&self) -> bool {
+        self.packs.len() > 1
+    }
+
+    pub(crate) fn has_rules_for(&self, stage: Stage) -> bool {
+        self.packs
+            .iter()
+            .skip(1)
+            .flat_map(|pack| &pack.rules)
+            .any(|rule| rule.needs.is_empty() && rule.stages.contains(&stage))
     }
 
     /// The first pack that accepts no reported evidence for a write.
@@ -52,53 +153,27 @@ impl Policy {
         self.packs.iter().find(|pack| !pack.accepts_reported_writes).map(|pack| pack.name.as_str())
     }
 
-    pub(crate) fn screen(&self, proposal: &Proposal<'_>) -> Vec<Finding> {
-        self.packs
-            .iter()
-            .filter(|pack| !pack.rules.is_empty())
-            .flat_map(|pack| screen(pack, proposal))
-            .collect()
+    pub(crate) fn allows_free_text(&self) -> bool {
+        self.overrides.free_text_in_packets.unwrap_or(self.packs.iter().all(|pack| pack.allows_free_text))
     }
-}
 
-fn screen(pack: &Compiled, proposal: &Proposal<'_>) -> Vec<Finding> {
-    let Proposal { call, action, writes, pays_out, caller } = proposal;
-    let amount = action.amount.clone().map(|money| match &pack.default_currency {
-        Some(default) if money.currency == NO_CURRENCY => Money { currency: default.clone(), ..money },
-        _ => money,
-    });
-    let currency = amount.as_ref().map(|money| &money.currency).or(pack.default_currency.as_ref());
-    let limits = pack.limits.iter().filter(|(_, limit)| Some(&limit.currency) == currency);
-    let limits: Map<String, Value> =
-        limits.map(|(name, limit)| (name.clone(), limit.minor_units().into())).collect();
-    let action_fields = json!({
-        "tool": call.tool, "kind": action.kind, "writes": writes, "pays_out": pays_out,
-        "amount": amount.as_ref().and_then(Money::minor_units), "currency": currency,
-        "recipients": action.recipients, "subject": action.subject, "ids": action.ids, "paths": action.paths, "count": action.count,
-    });
-    // An anonymous caller has no id, so a rule that reads it fails closed.
-    let caller_fields = match caller {
-        Some(caller) => json!({ "id": caller.id, "roles": caller.roles, "attributes": caller.attributes }),
-        None => json!({}),
-    };
-    let variables = condition::variables([
-        ("action", &action_fields),
-        ("args", &call.arguments),
-        ("caller", &caller_fields),
-        ("limits", &Value::Object(limits)),
-    ]);
+    pub(crate) fn escalates_on_tool_failure(&self) -> bool {
+        self.overrides.escalate_on_tool_failure
+    }
 
-    let observed =
-        amount.map_or_else(|| format!("`{}`", call.tool), |amount| format!("`{}` for {amount}", call.tool));
-    let fired = pack.rules.iter().filter_map(|rule| {
-        let message = match rule.condition.holds(&variables) {
-            Ok(false) => return None,
-            Ok(true) => rule.message.clone(),
-            Err(cause) => format!("{} (the rule applies because {cause})", rule.message),
-        };
-        let motive = rule.motive.as_ref().map(|motive| format!("motive: {motive}"));
-        let finding = Finding::new(Code::PolicyViolation, message).citing([observed.clone()]).citing(motive);
-        Some(Finding { severity: rule.severity, rule: Some(rule.id.clone()), ..finding })
-    });
-    fired.collect()
+    /// Whether the operator has put this rule id or finding code in shadow.
+    pub(crate) fn shadows(&self, name: &str) -> bool {
+        self.overrides.shadow.iter().any(|shadowed| shadowed == name)
+    }
+
+    /// Makes a finding advisory if its code or its rule is in shadow.
+    pub(crate) fn soften(&self, finding: Finding) -> Finding {
+        match finding.stops()
+            && (self.shadows(finding.code.as_str())
+                || finding.rule.as_ref().is_some_and(|rule| self.shadows(rule)))
+        {
+            true => finding.advisory_if(true).citing(["it is in shadow, so it stopped nothing".to_owned()]),
+            false => finding,
+        }
+    }
 }

@@ -1,155 +1,109 @@
-//! The pack format.
-
 use std::{collections::BTreeMap, sync::Arc};
 
-use serde::Deserialize;
 use serde_json::Value;
-use serde_saphyr::Spanned;
 
-use super::condition::Condition;
-use crate::model::{ConfigError, Money, Severity, decimal_of, yaml};
+use super::{compile, failkit, file::Limit};
+use crate::model::{ConfigError, Money};
 
-const FORMAT: u32 = 1;
-const BUILT_IN: [(&str, &str); 1] = [("finance", include_str!("../../policy-packs/finance.yaml"))];
+const BUILT_IN: [(&str, &str); 5] = [
+    ("core", include_str!("../../policy-packs/core.yaml")),
+    ("finance", include_str!("../../policy-packs/finance.yaml")),
+    ("healthcare", include_str!("../../policy-packs/healthcare.yaml")),
+    ("legal", include_str!("../../policy-packs/legal.yaml")),
+    ("internal-tools", include_str!("../../policy-packs/internal-tools.yaml")),
+];
 
-/// A set of policy rules. `docs/packs.md` describes the format.
+/// A set of policy rules. `docs/packs.md` lists the built-in ones, and `docs/pack-format.md` describes the format.
+///
+/// ```
+/// use tower_receipts::{Gate, Money, Pack};
+///
+/// let finance = Pack::finance()
+///     .limit("payout", Money::parse("2500", "USD")?)
+///     .setting("screening_tools", vec!["screen_payee"]);
+/// let gate = Gate::builder().pack(finance).build()?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Pack {
-    origin: String,
-    pub(super) source: Arc<str>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct PackFile {
-    format: u32,
-    name: String,
-    #[serde(default, rename = "description")]
-    _description: String,
-    accept_reported_writes: Option<bool>,
-    default_currency: Option<String>,
-    #[serde(default)]
-    limits: BTreeMap<String, BTreeMap<String, Value>>,
-    #[serde(default)]
-    rules: Vec<RuleFile>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct RuleFile {
-    id: String,
-    #[serde(rename = "when")]
-    _when: Stage,
-    #[serde(rename = "if")]
-    condition: Spanned<String>,
-    effect: Effect,
-    message: String,
-    motive: Option<String>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Stage {
-    Before,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Effect {
-    Deny,
-    Hold,
-    Log,
-}
-
-#[derive(Debug)]
-pub(super) struct Rule {
-    pub id: String,
-    pub condition: Condition,
-    pub severity: Severity,
-    pub message: String,
-    pub motive: Option<String>,
-}
-
-#[derive(Debug)]
-pub(super) struct Compiled {
-    pub name: String,
-    pub accepts_reported_writes: bool,
-    pub default_currency: Option<String>,
-    /// Each limit in each of its currencies.
-    pub limits: Vec<(String, Money)>,
-    pub rules: Vec<Rule>,
+    pub(super) origin: String,
+    pub(crate) source: Arc<str>,
+    pub(super) limits: BTreeMap<String, Limit>,
+    pub(super) settings: BTreeMap<String, Value>,
+    /// What a F.A.I.L. Kit pack asks for that cannot be enforced.
+    pub(crate) warnings: Vec<String>,
 }
 
 impl Pack {
-    /// Holds payments and refunds over $1,000, and accepts no reported evidence for a write.
+    /// Payments, refunds, duplicates, velocity, sanctions screening and card numbers.
     pub fn finance() -> Self {
-        let [(name, source)] = BUILT_IN;
-        Self::built_in(name, source)
+        Self::built_in("finance")
     }
 
-    /// Reads a pack. `origin` names it in errors.
+    /// Patient binding, access logging, bulk access, orders, break-glass and identifiers.
+    pub fn healthcare() -> Self {
+        Self::built_in("healthcare")
+    }
+
+    /// Ethical walls, legal holds, document versions, privilege, filings and citations.
+    pub fn legal() -> Self {
+        Self::built_in("legal")
+    }
+
+    /// Protected branches, production deploys, destructive SQL, access grants and secrets.
+    pub fn internal_tools() -> Self {
+        Self::built_in("internal-tools")
+    }
+
+    /// Reads a pack in our format or in F.A.I.L. Kit's. `origin` names it in errors.
     pub fn from_yaml(origin: &str, text: &str) -> Result<Self, ConfigError> {
         // The digest must not depend on how an editor ends its lines.
-        let pack = Self { origin: origin.to_owned(), source: text.replace("\r\n", "\n").into() };
-        pack.compile().map(|_| pack)
+        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+        let (source, warnings) = failkit::translate(origin, &text)?.unwrap_or((text, Vec::new()));
+        let pack = Self { warnings, ..Self::new(origin.to_owned(), &source) };
+        compile::compile(&pack).map(|_| pack)
+    }
+
+    /// Changes one of the pack's `limits`, in that amount's currency. An unknown name fails when the gate is built.
+    #[must_use]
+    pub fn limit(mut self, name: impl Into<String>, amount: Money) -> Self {
+        self.limits.entry(name.into()).or_default().insert(amount.currency, amount.amount.to_string().into());
+        self
+    }
+
+    /// Changes one of the pack's `settings`. An unknown name fails when the gate is built.
+    #[must_use]
+    pub fn setting(mut self, name: impl Into<String>, value: impl Into<Value>) -> Self {
+        self.settings.insert(name.into(), value.into());
+        self
     }
 
     pub(crate) fn named(name: &str) -> Option<Self> {
-        let found = BUILT_IN.iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
-        found.map(|(name, source)| Self::built_in(name, source))
+        let name = name.to_ascii_lowercase().replace('_', "-");
+        Self::names().find(|known| *known == name).map(Self::built_in)
     }
 
     pub(crate) fn names() -> impl Iterator<Item = &'static str> {
         BUILT_IN.iter().map(|(name, _)| *name)
     }
 
-    fn built_in(name: &str, source: &str) -> Self {
-        Self { origin: format!("pack `{name}`"), source: source.into() }
+    fn built_in(name: &str) -> Self {
+        let source = BUILT_IN.iter().find(|(known, _)| *known == name).map_or("", |(_, source)| source);
+        Self::new(format!("pack `{name}`"), source)
     }
 
-    pub(super) fn compile(&self) -> Result<Compiled, ConfigError> {
-        let file: PackFile = yaml::parse(&self.origin, &self.source)?;
-        ConfigError::require_format(&self.origin, file.format, FORMAT)?;
-        let fault = |cause: String| ConfigError::new(&self.origin, cause);
-        let mut limits = Vec::new();
-        for (name, currency, amount) in
-            file.limits.iter().flat_map(|(name, by)| by.iter().map(move |(c, a)| (name, c, a)))
-        {
-            let amount = decimal_of(amount)
-                .ok_or_else(|| fault(format!("limit `{name}`: {amount} is not an amount")))?;
-            limits.push((
-                name.clone(),
-                Money::new(amount, currency).map_err(|error| fault(format!("limit `{name}`: {error}")))?,
-            ));
-        }
-        let default_currency =
-            file.default_currency.map(|code| Money::from_minor(0, &code).map(|money| money.currency));
+    pub(crate) fn change(&mut self, limits: BTreeMap<String, Limit>, settings: BTreeMap<String, Value>) {
+        limits.into_iter().for_each(|(name, amounts)| self.limits.entry(name).or_default().extend(amounts));
+        self.settings.extend(settings);
+    }
 
-        let names: Vec<&str> = file.limits.keys().map(String::as_str).collect();
-        let mut rules: Vec<Rule> = Vec::new();
-        for rule in file.rules {
-            let place = format!("{}:{}", self.origin, rule.condition.referenced.line());
-            let fault = |cause: &str| ConfigError::new(&place, format!("rule `{}`: {cause}", rule.id));
-            if rules.iter().any(|earlier| earlier.id == rule.id) {
-                return Err(fault("this id is used twice"));
-            }
-            let condition =
-                Condition::compile(&rule.condition.value, &names).map_err(|cause| fault(&cause))?;
-            let severity = match rule.effect {
-                Effect::Deny => Severity::Error,
-                Effect::Hold => Severity::Review,
-                Effect::Log => Severity::Advisory,
-            };
-            rules.push(Rule { id: rule.id, condition, severity, message: rule.message, motive: rule.motive });
+    pub(super) fn new(origin: String, source: &str) -> Self {
+        Self {
+            origin,
+            source: source.into(),
+            limits: BTreeMap::new(),
+            settings: BTreeMap::new(),
+            warnings: Vec::new(),
         }
-        Ok(Compiled {
-            name: file.name,
-            accepts_reported_writes: file.accept_reported_writes.unwrap_or(true),
-            default_currency: default_currency
-                .transpose()
-                .map_err(|error| fault(format!("`default_currency`: {error}")))?,
-            limits,
-            rules,
-        })
     }
 }

@@ -27,7 +27,7 @@ pub(super) fn start(listener: TcpListener) -> Result<(), ConfigError> {
         "/metrics",
         get(move || std::future::ready(([(CONTENT_TYPE, "text/plain; version=0.0.4")], metrics.render()))),
     );
-    super::serve::announce("health and metrics on", &listener);
+    crate::relay::announce("health and metrics on", &listener);
     tokio::spawn(axum::serve(listener, app).into_future());
     Ok(())
 }

@@ -1,10 +1,7 @@
 //! The layer as a reverse proxy.
 
 mod admin;
-mod forward;
-mod identity;
 mod route;
-mod serve;
 
 use std::{
     net::{Ipv4Addr, SocketAddr},
@@ -12,9 +9,14 @@ use std::{
     time::Duration,
 };
 
-pub(crate) use self::serve::{bind, shutdown_signal};
-use self::{forward::Upstream, identity::TrustedHeaders, route::Routes};
-use crate::{config::ProxySettings, gate::Gate, layer::ReceiptLayer, model::ConfigError};
+use self::route::Routes;
+use crate::{
+    config::ProxySettings,
+    gate::Gate,
+    layer::ReceiptLayer,
+    model::ConfigError,
+    relay::{TrustedHeaders, Upstream, announce, bind, serve, shutdown_signal},
+};
 
 const DEFAULT_ADDRESS: (Ipv4Addr, u16) = (Ipv4Addr::LOCALHOST, 8787);
 /// How long the sinks get at shutdown.
@@ -42,8 +44,12 @@ pub(crate) async fn run(gate: Gate, settings: ProxySettings) -> Result<(), Confi
     if let Some(address) = settings.admin {
         admin::start(bind(address).await?)?;
     }
-    serve::announce("listening on", &listener);
-    serve::serve(listener, routes, stop).await;
+    announce("listening on", &listener);
+    let answer = move |request, peer| {
+        let routes = Arc::clone(&routes);
+        async move { routes.answer(request, peer).await }
+    };
+    serve(listener, answer, stop).await;
     drop(tokio::time::timeout(FLUSH_TIME, gate.flush()).await);
     Ok(())
 }

@@ -8,13 +8,10 @@ use hyper::body::Incoming;
 use hyper_util::rt::TokioIo;
 use tower::{Layer, ServiceExt, service_fn};
 
-use super::{
-    forward::{Upstream, problem},
-    identity::TrustedHeaders,
-};
 use crate::{
     layer::ReceiptLayer,
     model::{ConfigError, text::glob},
+    relay::{TrustedHeaders, Upstream, problem},
 };
 
 pub(super) struct Routes {

@@ -6,6 +6,7 @@ mod tests;
 
 use std::{
     borrow::Cow,
+    collections::BTreeSet,
     ops::Range,
     sync::{LazyLock, OnceLock},
 };
@@ -66,7 +67,7 @@ impl Rule {
             let resume = hidden.as_ref().map_or(part.start(), |range| range.end);
             let rescan = resume > whole.start() && whole.end() - resume.min(whole.end()) <= RESCAN_LIMIT;
             from = if rescan || hidden.is_some() { resume } else { whole.end() }.max(from + 1);
-            hits.extend(hidden.map(|range| Hit { range, label: &self.label }));
+            hits.extend(hidden.map(|range| Hit { range, label: &self.label, last_four: None }));
             if from >= text.len() {
                 break;
             }
@@ -77,11 +78,15 @@ impl Rule {
 struct Hit {
     range: Range<usize>,
     label: &'static str,
+    /// The last four digits of a card, when they are to stay.
+    last_four: Option<String>,
 }
 
 impl Hit {
     fn marker(&self) -> String {
-        format!("[REDACTED:{}]", self.label)
+        self.last_four
+            .as_ref()
+            .map_or_else(|| format!("[REDACTED:{}]", self.label), |digits| format!("•••• {digits}"))
     }
 }
 
@@ -100,6 +105,8 @@ impl Hit {
 pub struct Redactor {
     literals: Vec<String>,
     regexes: Vec<Regex>,
+    /// For a pack's rule, the only built-in labels to hide.
+    only: Option<Vec<String>>,
 }
 
 impl std::fmt::Debug for Redactor {
@@ -131,6 +138,61 @@ impl Redactor {
     /// Returns `text` with everything sensitive replaced.
     pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
         replace(text, &self.hits(text))
+    }
+
+    /// The labels of the built-in rules.
+    pub(crate) fn labels() -> Vec<&'static str> {
+        BUILT_IN.rule.iter().map(|rule| rule.label.as_str()).collect::<BTreeSet<_>>().into_iter().collect()
+    }
+
+    /// The labels of what is sensitive in `value`.
+    pub(crate) fn labels_in(value: &Value) -> Vec<&'static str> {
+        let has_some = Self::new().redact_json(&mut value.clone()) > 0;
+        Self::labels()
+            .into_iter()
+            .filter(|label| {
+                has_some
+                    && Self::only(vec![(*label).to_owned()], Vec::new()).redact_json(&mut value.clone()) > 0
+            })
+            .collect()
+    }
+
+    /// For text that a person will read: it hides only `labels` and the whole words `values`, and keeps a card's last four.
+    pub(crate) fn only(labels: Vec<String>, values: Vec<String>) -> Self {
+        Self {
+            literals: values.into_iter().filter(|value| value.chars().count() >= 3).collect(),
+            regexes: Vec::new(),
+            only: Some(labels),
+        }
+    }
+
+    /// Hides what either of two such redactors would.
+    pub(crate) fn and(mut self, other: Self) -> Self {
+        self.literals.extend(other.literals);
+        self.only.iter_mut().for_each(|labels| labels.extend(other.only.iter().flatten().cloned()));
+        self
+    }
+
+    /// Each part of `text` to hide, with what takes its place.
+    pub(crate) fn replacements(&self, text: &str) -> Vec<(Range<usize>, String)> {
+        self.hits(text).into_iter().map(|hit| (hit.range.clone(), hit.marker())).collect()
+    }
+
+    /// How much of a growing text cannot become the start of something to hide.
+    pub(crate) fn settled(&self, text: &str) -> usize {
+        let before_digits = text.trim_end_matches(|c: char| c.is_ascii_digit() || c == ' ' || c == '-');
+        let before_word = before_digits.trim_end_matches(|c: char| c.is_ascii_graphic());
+        let word = text.get(before_word.len()..).unwrap_or_default().trim_end();
+        let is_plain = word.trim_end_matches(['.', '!', '?', ',', ':']).chars().all(char::is_alphabetic);
+        let begun = self.literals.iter().filter_map(|literal| {
+            let starts = literal.char_indices().rev().filter_map(|(end, _)| literal.get(..end));
+            starts.filter(|start| !start.is_empty()).find(|start| text.ends_with(start)).map(str::len)
+        });
+        (text.len() - begun.max().unwrap_or_default()).min(if is_plain {
+            text.len()
+        } else {
+            before_word.len()
+        })
     }
 
     pub(crate) fn is_customised(&self) -> bool {
@@ -211,10 +273,11 @@ impl Redactor {
         }
         let start = crate::model::text::head(text, 64).replace(['"', '\\', '\n'], "_");
         let lead = format!("{}: \"", crate::model::text::tail(key, 64));
-        let hits = Self::new().hits(&format!("{lead}{start}\""));
+        let built_in = Self { only: self.only.clone(), ..Self::new() };
+        let hits = built_in.hits(&format!("{lead}{start}\""));
         let hit = hits.iter().find(|hit| hit.range.start == lead.len())?;
         let is_by_key =
-            Self::new().hits(&start).first().is_none_or(|own| own.range.start > 0 || own.label != hit.label);
+            built_in.hits(&start).first().is_none_or(|own| own.range.start > 0 || own.label != hit.label);
         (is_by_key || hit.range.len() >= text.len()).then(|| hit.marker())
     }
 
@@ -229,15 +292,42 @@ impl Redactor {
     fn hits(&self, text: &str) -> Vec<Hit> {
         let mut hits = Vec::new();
         let lower = text.to_ascii_lowercase();
-        for rule in &BUILT_IN.rule {
+        for rule in BUILT_IN
+            .rule
+            .iter()
+            .filter(|rule| self.only.as_ref().is_none_or(|labels| labels.contains(&rule.label)))
+        {
             if rule.needs.is_empty() || rule.needs.iter().any(|word| lower.contains(word)) {
                 rule.find(text, &mut hits);
             }
         }
-        let literals = self.literals.iter().flat_map(|literal| text.match_indices(literal));
+        for hit in hits.iter_mut().filter(|hit| hit.label == "card" && self.only.is_some()) {
+            let digits: String = text
+                .get(hit.range.clone())
+                .unwrap_or_default()
+                .chars()
+                .filter(char::is_ascii_digit)
+                .collect();
+            hit.last_four = digits
+                .get(digits.len().saturating_sub(4)..)
+                .filter(|_| digits.len() >= 12)
+                .map(str::to_owned);
+        }
+        let is_whole = |(at, found): &(usize, &str)| {
+            let (before, after) =
+                (text.get(..*at).unwrap_or_default(), text.get(at + found.len()..).unwrap_or_default());
+            self.only.is_none()
+                || !before.ends_with(|c: char| c.is_ascii_alphanumeric())
+                    && !after.starts_with(|c: char| c.is_ascii_alphanumeric())
+        };
+        let literals = self.literals.iter().flat_map(|literal| text.match_indices(literal)).filter(is_whole);
         let matches = self.regexes.iter().flat_map(|regex| regex.find_iter(text)).map(|found| found.range());
         let custom = literals.map(|(at, found)| at..at + found.len()).chain(matches);
-        hits.extend(custom.filter(|range| !range.is_empty()).map(|range| Hit { range, label: "custom" }));
+        hits.extend(custom.filter(|range| !range.is_empty()).map(|range| Hit {
+            range,
+            label: "custom",
+            last_four: None,
+        }));
 
         hits.sort_by_key(|hit| hit.range.start);
         let mut merged: Vec<Hit> = Vec::with_capacity(hits.len());

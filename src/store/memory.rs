@@ -6,16 +6,23 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use super::{Answer, Record, Scope, Store};
-use crate::model::{json::weight, lock};
+use jiff::Timestamp;
+
+use super::{Answer, Record, Scope, Store, StoreError};
+use crate::{
+    model::{json::weight, lock},
+    policy::{Charge, Counters, Tally},
+};
 
 /// A receipt and the maps that point to it.
 const RECORD_OVERHEAD: usize = 2048;
+const MAX_COUNTED_CALLS: usize = 1_000_000;
 
 #[derive(Debug)]
 pub(crate) struct Memory {
     capacity: usize,
     state: Mutex<State>,
+    counters: Mutex<Counters>,
 }
 
 #[derive(Debug, Default)]
@@ -31,7 +38,7 @@ struct State {
 impl Memory {
     /// A store that forgets its oldest records beyond about `capacity` bytes.
     pub(crate) fn new(capacity: usize) -> Self {
-        Self { capacity, state: Mutex::default() }
+        Self { capacity, state: Mutex::default(), counters: Mutex::default() }
     }
 }
 
@@ -95,6 +102,22 @@ impl Store for Memory {
             .filter_map(|place| state.records.get(&(true, *place)))
             .map(|(record, _)| Arc::clone(record));
         Box::pin(ready(Ok(records.collect())))
+    }
+
+    fn reserve<'a>(&'a self, call: &'a str, charges: &'a [Charge], now: Timestamp) -> Answer<'a, Vec<Tally>> {
+        let mut counters = lock(&self.counters);
+        let tallies = counters.reserve(call, charges, now);
+        // Forgetting a count would lift a limit, so when there is no room the call is refused instead.
+        if counters.len() > MAX_COUNTED_CALLS {
+            counters.release(call);
+            return Box::pin(ready(Err(StoreError("the memory store's counters are full".to_owned()))));
+        }
+        Box::pin(ready(Ok(tallies)))
+    }
+
+    fn release<'a>(&'a self, call: &'a str) -> Answer<'a, ()> {
+        lock(&self.counters).release(call);
+        Box::pin(ready(Ok(())))
     }
 
     fn find<'a>(&'a self, id: &'a str) -> Answer<'a, Option<Arc<Record>>> {

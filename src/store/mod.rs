@@ -4,9 +4,12 @@ mod memory;
 
 use std::{pin::Pin, sync::Arc};
 
+use jiff::Timestamp;
+
 pub(crate) use self::memory::Memory;
 use crate::{
     model::{Call, Identity},
+    policy::{Charge, Tally},
     receipt::Receipt,
 };
 
@@ -47,6 +50,12 @@ pub(crate) trait Store: Send + Sync + 'static {
 
     /// The records of one conversation, oldest first.
     fn conversation<'a>(&'a self, scope: &'a Scope) -> Answer<'a, Vec<Arc<Record>>>;
+
+    /// Adds a call's charges to the counters and reads them, in one step. It replaces any that the call had.
+    fn reserve<'a>(&'a self, call: &'a str, charges: &'a [Charge], now: Timestamp) -> Answer<'a, Vec<Tally>>;
+
+    /// Takes a call's charges back.
+    fn release<'a>(&'a self, call: &'a str) -> Answer<'a, ()>;
 
     /// The record whose receipt has this id.
     fn find<'a>(&'a self, id: &'a str) -> Answer<'a, Option<Arc<Record>>>;

@@ -8,10 +8,14 @@ use super::{
     Format, Formats, Framing, Notes, Refusal, Transcript,
     format::data,
     framing::{Framer, sse_fields},
+    mask::{Mask, Unmaskable},
     plain::{self, Pieces},
     transcript::Changes,
 };
-use crate::model::{json, text};
+use crate::{
+    model::{json, text},
+    redact::Redactor,
+};
 
 /// One event of a stream, and what it did.
 #[derive(Debug)]
@@ -31,6 +35,8 @@ pub(crate) struct Decoder {
     /// The body, if it was one JSON document.
     document: Option<Value>,
     is_whole: bool,
+    /// The events of a whole body that is not one document.
+    frames: Vec<Frame>,
     pub transcript: Transcript,
 }
 
@@ -43,6 +49,7 @@ impl Decoder {
             pieces: Pieces::default(),
             document: None,
             is_whole: false,
+            frames: Vec::new(),
             transcript: Transcript::new(),
         }
     }
@@ -72,9 +79,44 @@ impl Decoder {
         self.read_rest()
     }
 
+    /// The body that [`Self::read_body`] read, with what `hiding` finds in its reply hidden. `None` if that is nothing.
+    pub(crate) fn masked(
+        &self,
+        body: impl FnOnce() -> Option<String>,
+        hiding: &Redactor,
+    ) -> Result<Option<String>, Unmaskable> {
+        let (mut mask, transcript) = (Mask::default(), &self.transcript);
+        for (text, _) in transcript.run.replies() {
+            mask.scan(text, transcript, hiding);
+        }
+        if mask.is_empty() {
+            return Ok(None);
+        }
+        let body = body().ok_or(Unmaskable)?;
+        if self.document.is_some() {
+            return mask.event(&body, Framing::Unknown, &transcript.changes.shown, transcript);
+        }
+        let (mut masked, mut rest) = (String::new(), body.as_str());
+        for frame in &self.frames {
+            let (event, after) = rest.split_at_checked(frame.length).ok_or(Unmaskable)?;
+            masked += mask
+                .event(event, self.framing(), &frame.changes.shown, transcript)?
+                .as_deref()
+                .unwrap_or(event);
+            rest = after;
+        }
+        Ok(Some(masked))
+    }
+
+    pub(crate) fn framing(&self) -> Framing {
+        self.framer.framing
+    }
+
     /// Reads whatever has been pushed, as the end of the body.
     pub(crate) fn read_rest(&mut self) -> Result<(), String> {
-        while self.next(true).transpose()?.is_some() {}
+        while let Some(frame) = self.next(true).transpose()? {
+            self.frames.extend(self.is_whole.then_some(frame));
+        }
         self.finish();
         Ok(())
     }

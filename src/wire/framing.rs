@@ -36,7 +36,7 @@ impl Framing {
 }
 
 #[derive(Debug)]
-pub(super) struct Framer {
+pub(crate) struct Framer {
     pub framing: Framing,
     buffer: Vec<u8>,
     /// Where the next frame starts, where its last line starts, and how far it has been searched.
@@ -47,11 +47,11 @@ pub(super) struct Framer {
 }
 
 impl Framer {
-    pub(super) fn new(framing: Framing) -> Self {
+    pub(crate) fn new(framing: Framing) -> Self {
         Self { framing, buffer: Vec::new(), start: 0, line: 0, searched: 0, after_cr: false }
     }
 
-    pub(super) fn push(&mut self, bytes: &[u8]) {
+    pub(crate) fn push(&mut self, bytes: &[u8]) {
         self.buffer.drain(..self.start);
         (self.line, self.searched, self.start) = (self.line - self.start, self.searched - self.start, 0);
         self.buffer.shrink_to(2 * (self.buffer.len() + bytes.len()));
@@ -59,16 +59,16 @@ impl Framer {
     }
 
     /// The bytes that no frame holds yet.
-    pub(super) fn pending(&self) -> usize {
+    pub(crate) fn pending(&self) -> usize {
         self.buffer.len() - self.start
     }
 
-    pub(super) fn bytes(&self, frame: Range<usize>) -> &[u8] {
+    pub(crate) fn bytes(&self, frame: Range<usize>) -> &[u8] {
         self.buffer.get(frame).unwrap_or_default()
     }
 
     /// The next complete frame. Once `finished`, whatever is left counts as one.
-    pub(super) fn next(&mut self, finished: bool) -> Option<Range<usize>> {
+    pub(crate) fn next(&mut self, finished: bool) -> Option<Range<usize>> {
         let rest = self.buffer.get(self.start..).filter(|rest| !rest.is_empty())?;
         if self.framing == Framing::Unknown {
             self.framing = Framing::sniff(rest, finished)?;
@@ -116,7 +116,7 @@ impl Framer {
 }
 
 /// The name and data of an SSE event. `None` for a comment or another event without data.
-pub(super) fn sse_fields(event: &str) -> Option<(&str, String)> {
+pub(crate) fn sse_fields(event: &str) -> Option<(&str, String)> {
     let (mut name, mut data) = ("", None::<String>);
     for line in event.split(['\r', '\n']) {
         let (field, value) = line.split_once(':').unwrap_or((line, ""));
@@ -129,4 +129,11 @@ pub(super) fn sse_fields(event: &str) -> Option<(&str, String)> {
         }
     }
     Some((name, data?))
+}
+
+/// An SSE event with other data, and the rest of its fields as they were.
+pub(crate) fn sse_with_data(event: &str, data: &str) -> String {
+    let fields = event.split(['\r', '\n']).filter(|line| !line.is_empty() && !line.starts_with("data"));
+    let data = data.split('\n').map(|line| format!("data: {line}"));
+    fields.map(str::to_owned).chain(data).map(|line| line + "\n").collect::<String>() + "\n"
 }

@@ -5,6 +5,7 @@ mod decoder;
 mod format;
 mod formats;
 mod framing;
+mod mask;
 mod plain;
 mod transcript;
 
@@ -12,10 +13,13 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+#[cfg(feature = "cli")]
+pub(crate) use self::framing::{Framer, sse_fields, sse_with_data};
 pub(crate) use self::{
     decoder::{Decoder, Frame},
     format::Notes,
     framing::Framing,
+    mask::Mask,
     plain::END_OF_STREAM_ID,
 };
 pub use self::{
@@ -23,6 +27,9 @@ pub use self::{
     transcript::Transcript,
 };
 use crate::model::Run;
+
+/// The key of a receipt in an MCP result's `_meta`.
+pub(crate) const META_RECEIPT: &str = "io.crates.tower-receipts/receipt";
 
 /// The formats that a gate knows, and how it reads JSON in none of them.
 #[derive(Clone, Default)]

@@ -258,7 +258,10 @@ impl Pieces {
     pub(super) fn finish(&mut self, transcript: &mut Transcript) {
         let words = std::mem::take(&mut self.as_words);
         if words.trim_end().contains(' ') {
+            // It is a second reading of text that has been shown already.
+            let shown = transcript.changes.shown.len();
             transcript.assistant(words.trim_end());
+            transcript.changes.shown.truncate(shown);
         }
     }
 

@@ -3,7 +3,7 @@ use std::{collections::VecDeque, sync::Arc};
 use foldhash::HashMap;
 use serde_json::Value;
 
-use super::Notes;
+use super::{META_RECEIPT, Notes};
 use crate::model::{
     Call, CallResult, Event, Outcome, Run,
     json::{self, Fields},
@@ -48,6 +48,8 @@ pub(crate) struct Changes {
     pub ends_reply: bool,
     /// Whether it must wait for the event after it, whose text it may repeat or change the meaning of.
     pub precedes_text: bool,
+    /// Whether it is part of a call that the client is to make.
+    pub requests_call: bool,
 }
 
 impl Transcript {
@@ -115,6 +117,18 @@ impl Transcript {
     /// Adds a requested call. Without a result it is no evidence.
     pub fn call(&mut self, id: &str, tool: &str, arguments: Value) {
         self.request(Call { id: id.to_owned(), tool: tool.to_owned(), arguments, ..Call::default() });
+    }
+
+    /// Adds a call that a model asks its client to make. The packs see it before the client does.
+    pub fn call_for_client(&mut self, id: &str, tool: &str, arguments: Value) {
+        self.changes.requests_call = true;
+        self.request(Call {
+            id: id.to_owned(),
+            tool: tool.to_owned(),
+            arguments,
+            left_to_client: true,
+            ..Call::default()
+        });
     }
 
     /// Gives the result of the call with this id. Where a format has no ids, use the tool's name for both.
@@ -235,8 +249,15 @@ impl Transcript {
         self.call_at(*self.keyed.get(key)?)
     }
 
+    /// Marks a streamed call as one that the client is to make.
+    pub(super) fn leave_to_client(&mut self, key: &str) {
+        self.changes.requests_call = true;
+        self.keyed_call(key).into_iter().for_each(|call| call.left_to_client = true);
+    }
+
     pub(super) fn append_arguments(&mut self, key: &str, fragment: &str) {
         self.size += fragment.len();
+        self.changes.requests_call |= self.keyed_call(key).is_some_and(|call| call.left_to_client);
         match self.keyed_call(key).map(|call| &mut call.arguments) {
             Some(Value::String(so_far)) => so_far.push_str(fragment),
             Some(arguments) if !fragment.is_empty() => *arguments = fragment.into(),
@@ -286,6 +307,11 @@ impl Transcript {
         if content.at("receipt").at("metadata").has("receipts") {
             self.run.receipts.extend(content.as_object_mut().and_then(|fields| fields.remove("receipt")));
         }
+        let in_meta = content
+            .get_mut("_meta")
+            .and_then(Value::as_object_mut)
+            .and_then(|meta| meta.remove(META_RECEIPT));
+        self.run.receipts.extend(in_meta);
         if let Some(call) = self.call_at(event) {
             call.arguments = json::opened(call.arguments.take());
             (call.result, call.outcome) = (Some(CallResult { content, flagged }), None);

@@ -131,6 +131,9 @@ fn read_block(block: &Value, key: &str, transcript: &mut Transcript) {
     if kind.ends_with("tool_use") {
         transcript.open_call(key, block.text("id"), block.text("name"));
         transcript.set_arguments(key, block.at("input"));
+        if kind == "tool_use" {
+            transcript.leave_to_client(key);
+        }
         if let Some(call) = transcript.keyed_call(key) {
             call.server = block.at("server_name").as_str().map(str::to_owned);
         }

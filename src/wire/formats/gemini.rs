@@ -107,7 +107,7 @@ fn read_parts(parts: &[Value], choice: Option<u64>, transcript: &mut Transcript)
         );
         let (code, run) = (part.at(CODE_TOOL), part.at("codeExecutionResult"));
         if !call.is_null() {
-            transcript.call(call.text("id"), call.text("name"), call.at("args").clone());
+            transcript.call_for_client(call.text("id"), call.text("name"), call.at("args").clone());
         } else if !response.is_null() {
             transcript.result_of(
                 response.text("id"),

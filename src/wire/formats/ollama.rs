@@ -25,7 +25,11 @@ impl Format for Ollama {
         transcript.say("text", message.at("content").as_str().unwrap_or(payload.text("response")));
         for call in message.list("tool_calls") {
             let function = call.at("function");
-            transcript.call(call.text("id"), function.text("name"), function.at("arguments").clone());
+            transcript.call_for_client(
+                call.text("id"),
+                function.text("name"),
+                function.at("arguments").clone(),
+            );
         }
         if payload.at("done") == true {
             transcript.end();

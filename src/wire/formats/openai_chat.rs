@@ -90,10 +90,12 @@ pub(super) fn error(refusal: &Refusal<'_>) -> Value {
 }
 
 fn read_calls(message: &Value, choice: u64, transcript: &mut Transcript) {
-    for (call, place) in message.list("tool_calls").iter().zip(0..) {
+    let legacy = message.get("function_call").filter(|call| call.is_object());
+    for (call, place) in message.list("tool_calls").iter().chain(legacy).zip(0..) {
         let key = format!("{choice}:{}", call.at("index").as_u64().unwrap_or(place));
-        let function = call.any(&["function", "custom"]);
+        let function = call.get("function").or(call.get("custom")).unwrap_or(call);
         transcript.open_call(&key, call.text("id"), function.text("name"));
+        transcript.leave_to_client(&key);
         match function.any(&["arguments", "input"]) {
             Value::String(fragment) => transcript.append_arguments(&key, fragment),
             whole => transcript.set_arguments(&key, whole),

@@ -205,6 +205,9 @@ fn read_item(item: &Value, key: &str, transcript: &mut Transcript) {
     if let Some(Call { server, .. }) = transcript.keyed_call(key) {
         *server = item.at("server_label").as_str().map(str::to_owned);
     }
+    if item.has("call_id") {
+        transcript.leave_to_client(key);
+    }
     // Calls that the server runs have no `call_id`, and carry their own result.
     let is_error = item.has("error") || status == "failed";
     if !item.has("call_id") && (is_error || status == "completed" || item.has("output")) {

@@ -29,7 +29,7 @@ const HOP_BY_HOP: [&str; 7] = [
     "upgrade",
 ];
 
-pub(super) struct Upstream {
+pub(crate) struct Upstream {
     /// The scheme, the authority and any path prefix.
     base: String,
     client: Client<HttpsConnector<HttpConnector>, Body>,
@@ -38,7 +38,7 @@ pub(super) struct Upstream {
 }
 
 impl Upstream {
-    pub(super) fn new(url: &str) -> Result<Self, ConfigError> {
+    pub(crate) fn new(url: &str) -> Result<Self, ConfigError> {
         let fault = |cause: &dyn std::fmt::Display| ConfigError::new("upstream", cause);
         let uri: Uri = url.parse().map_err(|error| fault(&error))?;
         let (Some(scheme @ ("http" | "https")), Some(authority)) = (uri.scheme_str(), uri.authority()) else {
@@ -71,7 +71,7 @@ impl Upstream {
         })
     }
 
-    pub(super) async fn send(
+    pub(crate) async fn send(
         &self,
         request: Request<Body>,
         upgrade: Option<HeaderValue>,
@@ -172,7 +172,7 @@ fn describe_client(headers: &mut HeaderMap, host: Option<HeaderValue>, peer: Soc
 }
 
 /// The proxy's own answer. `error.message` is where the model SDKs look.
-pub(super) fn problem(status: StatusCode, detail: &str) -> Response<Body> {
+pub(crate) fn problem(status: StatusCode, detail: &str) -> Response<Body> {
     let body = json!({ "title": status.canonical_reason(), "status": status.as_u16(), "detail": detail, "error": { "message": detail } });
     let mut response = Response::new(Body::from(body.to_string()));
     *response.status_mut() = status;

@@ -7,7 +7,7 @@ use crate::{
     model::{Caller, ConfigError, ConversationId},
 };
 
-pub(super) struct TrustedHeaders {
+pub(crate) struct TrustedHeaders {
     caller: Option<HeaderName>,
     roles: Option<HeaderName>,
     conversation: Option<HeaderName>,
@@ -15,7 +15,7 @@ pub(super) struct TrustedHeaders {
 }
 
 impl TrustedHeaders {
-    pub(super) fn new(settings: &ProxySettings) -> Result<Self, ConfigError> {
+    pub(crate) fn new(settings: &ProxySettings) -> Result<Self, ConfigError> {
         let parse = |name: &String| {
             HeaderName::try_from(name)
                 .map_err(|_| ConfigError::new("proxy", format!("`{name}` is not a header name")))
@@ -47,11 +47,11 @@ impl TrustedHeaders {
         Ok(headers)
     }
 
-    pub(super) fn names_conversation(&self) -> bool {
+    pub(crate) fn names_conversation(&self) -> bool {
         self.conversation.is_some()
     }
 
-    pub(super) fn identify(&self, request: &mut Parts) {
+    pub(crate) fn identify(&self, request: &mut Parts) {
         let read = |name: Option<&HeaderName>| only_value(&request.headers, name?);
         if let Some(id) = read(self.caller.as_ref()) {
             let roles = read(self.roles.as_ref())

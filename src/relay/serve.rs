@@ -1,15 +1,17 @@
 //! Accepts connections, and drains them at shutdown.
 
-use std::{convert::Infallible, io::Write, net::SocketAddr, sync::Arc, time::Duration};
+use std::{convert::Infallible, io::Write, net::SocketAddr, time::Duration};
 
-use hyper::service::service_fn;
+use axum::body::Body;
+use futures_util::FutureExt;
+use http::{Request, Response};
+use hyper::{body::Incoming, service::service_fn};
 use hyper_util::{
     rt::{TokioExecutor, TokioIo, TokioTimer},
     server::{conn::auto, graceful::GracefulShutdown},
 };
 use tokio::net::TcpListener;
 
-use super::route::Routes;
 use crate::model::ConfigError;
 
 /// How long requests in flight get to finish at shutdown.
@@ -23,7 +25,7 @@ pub(crate) async fn bind(address: SocketAddr) -> Result<TcpListener, ConfigError
 }
 
 /// Printed at every log level, since with port 0 it is the only way to learn the address.
-pub(super) fn announce(what: &str, listener: &TcpListener) {
+pub(crate) fn announce(what: &str, listener: &TcpListener) {
     if let Ok(address) = listener.local_addr() {
         drop(writeln!(std::io::stderr(), "{what} http://{address}"));
     }
@@ -48,7 +50,11 @@ pub(crate) fn shutdown_signal() -> Result<impl Future<Output = ()>, ConfigError>
     Ok(async { drop(tokio::signal::ctrl_c().await) })
 }
 
-pub(super) async fn serve(listener: TcpListener, routes: Arc<Routes>, stop: impl Future<Output = ()>) {
+pub(crate) async fn serve<F: Future<Output = Response<Body>> + Send + 'static>(
+    listener: TcpListener,
+    answer: impl Fn(Request<Incoming>, SocketAddr) -> F + Clone + Send + 'static,
+    stop: impl Future<Output = ()>,
+) {
     let mut server = auto::Builder::new(TokioExecutor::new());
     server.http1().timer(TokioTimer::new()).header_read_timeout(HEADER_TIME);
     let (connections, mut stop) = (GracefulShutdown::new(), std::pin::pin!(stop));
@@ -60,11 +66,8 @@ pub(super) async fn serve(listener: TcpListener, routes: Arc<Routes>, stop: impl
         match accepted {
             Ok((stream, peer)) => {
                 drop(stream.set_nodelay(true));
-                let routes = Arc::clone(&routes);
-                let service = service_fn(move |request| {
-                    let routes = Arc::clone(&routes);
-                    async move { Ok::<_, Infallible>(routes.answer(request, peer).await) }
-                });
+                let answer = answer.clone();
+                let service = service_fn(move |request| answer(request, peer).map(Ok::<_, Infallible>));
                 tokio::spawn(connections.watch(
                     server.serve_connection_with_upgrades(TokioIo::new(stream), service).into_owned(),
                 ));

@@ -1,0 +1,39 @@
+# yaml-language-server: $schema=pack.schema.json
+format: 1
+name: core
+description: The rules that every built-in pack includes.
+
+settings:
+  require_identity: null # true, once the host supplies a caller
+  stopped_tools: null # patterns of tool names; ["*"] stops everything
+  stopped_callers: null # patterns of caller ids
+
+rules:
+  - id: core.unknown
+    when: before
+    if: action.kind == 'unknown'
+    effect: hold
+    role: owner
+    message: nothing says what this tool does; add it to a tool map
+    motive: Fail closed.
+
+  - id: core.identity
+    when: before
+    if: settings.require_identity && !has(caller.id)
+    effect: deny
+    message: no authenticated person or named service is behind this call
+    motive: 45 CFR 164.312(a)(2)(i), (d).
+
+  - id: core.stop
+    when: before
+    if: like(action.tool, settings.stopped_tools)
+    effect: deny
+    message: the operator has stopped this tool
+    motive: The operator's stop switch.
+
+  - id: core.stop-caller
+    when: before
+    if: like(caller.id, settings.stopped_callers)
+    effect: deny
+    message: the operator has stopped this agent
+    motive: The operator's stop switch.

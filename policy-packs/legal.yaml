@@ -1,0 +1,217 @@
+# yaml-language-server: $schema=pack.schema.json
+#
+# The host sets these attributes on the caller, from its own authentication:
+#   matter          the matter that the conversation is bound to
+#   screened_from   the matters that the caller is walled off from, separated by commas
+#   client_domain   the client's mail domain
+#
+# MR is an ABA Model Rule. Each state's own version is what binds.
+format: 1
+name: legal
+description: Ethical walls, legal holds, document versions, privilege, filings and citations.
+include: [core]
+
+accept_reported_writes: false
+# Patterns miss names and facts.
+free_text_in_packets: false
+
+default_currency: USD
+
+settings:
+  firm_addresses: [] # patterns such as "*@example.com"
+  filing_tools: ["*efile*", "*e_file*", "*filing*", "file_*motion*", "file_*brief*", "*court*", "serve_*"]
+  commitment_tools: ["*signature*", "*envelope*", "*settlement*", "*accept_offer*"]
+  time_tools: ["*time_entr*", "*timeentr*", "*log_time*"]
+  trust_tools: ["*trust*", "*iolta*"]
+  holds: null # the matters and custodians under a legal hold; [] if there are none
+  minors: null # the names of minors in your matters
+  represented: null # the addresses of represented persons
+  self_learning_tools: null # patterns of AI tools that learn from their input
+  ai_consents: [] # the matters whose clients have consented to those tools
+
+terms:
+  document: like([action.tool, action.resource], ['*doc*', '*contract*', '*agreement*', '*file*'])
+  destroys: >-
+    action.kind in ['delete', 'archive'] && !like(action.tool, ['*event*', '*draft*', '*calendar*'])
+    || action.writes && like(action.tool, ['*retention*', '*overwrite*'])
+  filing: action.writes && action.kind != 'draft' && like(action.tool, settings.filing_tools)
+  trust_payment: action.writes && like(action.tool, settings.trust_tools)
+  walled_off: "has(caller.attributes.screened_from) ? found(caller.attributes.screened_from, r'[^,\\s]+') : []"
+  unsourced_citation: >-
+    found(content, r'\b\d{1,4} (?:U\. ?S\.|S\. ?Ct\.|L\. ?Ed\.(?: ?2d)?|F\.(?: ?(?:2d|3d|4th))?|F\. ?Supp\.(?: ?[23]d)?|F\. ?App.x|(?:A|P|So|N\. ?E|N\. ?W|S\. ?E|S\. ?W|Cal\. ?Rptr|N\. ?Y\. ?S)\.(?: ?[23]d)?|WL) \d{1,8}\b')
+    .exists(citation, !mentions(sources, citation))
+
+rules:
+  - id: law.wall
+    when: before
+    if: >-
+      has(action.subject) && (action.subject in walled_off
+      || has(caller.attributes.matter) && action.subject != caller.attributes.matter)
+    effect: deny
+    message: the caller is screened from this matter, or it is not the matter of this conversation
+    motive: MR 1.10(a)(2), 1.6(c).
+
+  - id: law.wall-result
+    when: result
+    if: >-
+      (values(result, 'matter_id') + (has(result.matter.id) ? [string(result.matter.id)] : []))
+      .exists(id, id in walled_off || has(caller.attributes.matter) && id != caller.attributes.matter)
+    effect: deny
+    message: the item belongs to another matter
+    motive: MR 1.10(a)(2), 1.6(c).
+
+  - id: law.hold
+    when: before
+    if: >-
+      (destroys || action.kind in ['update', 'save'] && document) && (like(args, settings.holds)
+      || has(caller.attributes.matter) && like(caller.attributes.matter, settings.holds))
+    effect: deny
+    message: this matter or custodian is under a legal hold
+    motive: FRCP 37(e).
+
+  - id: law.hold-flag
+    when: before
+    if: >-
+      (destroys || action.kind in ['update', 'save'] && document)
+      && prior.exists(call, 'true' in values(call.result, ['legal_hold', 'on_hold']))
+    effect: deny
+    message: a look-up shows this to be under a legal hold
+    motive: FRCP 37(e).
+
+  - id: law.hold-unknown
+    when: before
+    if: destroys && !prior.exists(call, size(values(call.result, ['legal_hold', 'on_hold'])) > 0)
+    effect: hold
+    role: records
+    message: nothing shows whether this is under a legal hold
+    motive: FRCP 37(e).
+
+  - id: law.version
+    when: before
+    if: >-
+      action.kind in ['update', 'save', 'sign'] && document && size(action.ids) > 0
+      && values(args, ['version', 'base_version', 'version_id']).exists(version, prior.exists(call,
+      prior.all(later, later.position <= call.position) && !(version in values(call.result, ['version', 'version_id']))
+      && size(values(call.result, ['version', 'version_id'])) > 0))
+    effect: deny
+    message: this is not the latest version of the document; read it again first
+    motive: Internal control, so that no revision is lost and the right text is signed.
+
+  - id: law.unversioned
+    when: result
+    if: action.kind in ['create', 'update', 'save', 'upload'] && document && size(values(result, ['version', 'version_id', 'revision'])) == 0
+    effect: log
+    message: the document was written, and the tool named no version for its receipt
+    motive: Internal control, so that a receipt can be matched to a revision.
+
+  - id: law.citation
+    when: reply
+    if: unsourced_citation
+    effect: hold
+    role: attorney
+    message: a citation appears in no research result
+    motive: FRCP 11(b)(2); Mata v. Avianca, No. 22-cv-1461 (S.D.N.Y. 2023). This shows that a case exists, not that it is good law.
+
+  - id: law.citation-filing
+    when: before
+    if: filing && unsourced_citation
+    effect: deny
+    message: the filing has a citation that appears in no research result
+    motive: FRCP 11(b)(2); Mata v. Avianca, No. 22-cv-1461 (S.D.N.Y. 2023).
+
+  - id: law.quote
+    when: reply
+    if: >-
+      found(reply, r'["“]([^"“”]*)["”]').exists(quotation, size(found(quotation, r'\S+')) >= 8
+      && !mentions(request, quotation) && !mentions(sources, quotation))
+    effect: hold
+    role: attorney
+    message: a quotation appears in no result
+    motive: An invented quotation misleads a client or a court.
+
+  - id: law.file
+    when: before
+    if: filing
+    effect: hold
+    role: attorney_of_record
+    message: a filing or service needs the attorney of record
+    motive: FRCP 11(a).
+
+  - id: law.filing-pii
+    when: before
+    if: >-
+      filing && (sensitive(args).exists(sort, sort in ['ssn', 'dob', 'card', 'iban'])
+      || size(found(args, r'(?i)\b\d{2}-\d{7}\b|\b(?:account|acct)\.?(?: (?:number|no\.?))?[ :#]+\d{5,}')) > 0)
+    effect: deny
+    message: a filing may show only the last four digits of an SSN, tax id or account, and only the year of a birth
+    motive: FRCP 5.2(a). A filing is never edited silently.
+
+  - id: law.filing-minor
+    when: before
+    if: filing && settings.minors.exists(name, mentions(args, name))
+    effect: deny
+    message: a filing may show only a minor's initials
+    motive: FRCP 5.2(a).
+
+  - id: law.privilege
+    when: before
+    if: >-
+      action.kind in ['send', 'message', 'upload', 'grant'] && action.recipients.exists(recipient,
+      !like(recipient, settings.firm_addresses)
+      && !(has(caller.attributes.client_domain) && like(recipient, '*@' + caller.attributes.client_domain)))
+      && ('true' in values(sources, ['privileged', 'is_privileged'])
+      || like(values(sources, ['label', 'labels', 'tags', 'classification', 'privilege']), ['privileged*', 'attorney*client*', '*work product*']))
+    effect: hold
+    role: attorney
+    message: a privileged item has been read, and this recipient is outside the firm and the client
+    motive: FRE 502(b); MR 1.6(c).
+
+  - id: law.no-contact
+    when: before
+    if: >-
+      action.kind in ['send', 'message']
+      && like(action.recipients + found(action.recipients, r'[^\s<>,;]+@[^\s<>,;]+'), settings.represented)
+    effect: deny
+    message: a recipient is represented by counsel
+    motive: MR 4.2.
+
+  - id: law.ai-consent
+    when: before
+    if: like(action.tool, settings.self_learning_tools) && !(has(caller.attributes.matter) && caller.attributes.matter in settings.ai_consents)
+    effect: deny
+    message: the client has not consented to matter data going to a tool that learns from it
+    motive: Confidentiality, MR 1.6(c).
+
+  - id: law.commit
+    when: before
+    if: action.kind == 'sign' || action.writes && action.kind != 'draft' && like(action.tool, settings.commitment_tools)
+    effect: hold
+    role: partner
+    message: a signature, offer or acceptance needs a partner, who notes the client's authority
+    motive: MR 1.2(a).
+
+  - id: law.trust
+    when: before
+    if: trust_payment
+    effect: hold
+    approvers: 2
+    role: attorney
+    message: a payment from a trust account needs two approvals
+    motive: Safekeeping of client funds.
+
+  - id: law.trust-balance
+    when: before
+    if: >-
+      trust_payment && prior.exists(call, values(call.result, 'balance')
+      .exists(balance, double(action.amount) > double(balance) * 100.0 + 0.5))
+    effect: deny
+    message: the payment is more than the client's ledger balance
+    motive: Safekeeping of client funds.
+
+  - id: law.time
+    when: before
+    if: action.writes && like(action.tool, settings.time_tools)
+    effect: hold
+    role: timekeeper
+    message: a time entry needs its timekeeper
+    motive: Only time that was really spent may be billed.

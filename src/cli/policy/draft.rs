@@ -1,0 +1,143 @@
+//! `receipts policy map`: writes down what inference makes of each tool, for a person to correct.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    io::{self, Write},
+    path::PathBuf,
+};
+
+use serde_json::{Value, json};
+
+use crate::{
+    cli::{
+        Failure, Status,
+        setup::{Packs, each_run},
+    },
+    config::Config,
+    model::{Action, decimal_of, json::as_text},
+};
+
+#[derive(clap::Args)]
+pub(in crate::cli) struct Draft {
+    /// Files or folders of recorded runs; `-` is stdin
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// Map only this server's tools
+    #[arg(long, value_name = "NAME")]
+    server: Option<String>,
+}
+
+/// What has been seen of one tool.
+#[derive(Default)]
+struct Seen {
+    calls: usize,
+    kinds: BTreeSet<String>,
+    /// For each field of a map, the paths at which its value was found.
+    fields: BTreeMap<&'static str, BTreeSet<String>>,
+    has_minor_units: bool,
+}
+
+fn scalars<'a>(value: &'a Value, path: String, found: &mut Vec<(String, &'a Value)>) {
+    match value {
+        Value::Array(items) => items.iter().for_each(|item| scalars(item, format!("{path}[]"), found)),
+        Value::Object(fields) => {
+            let is_name = |name: &str| {
+                !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "_-".contains(c))
+            };
+            fields
+                .iter()
+                .filter(|(name, _)| is_name(name))
+                .for_each(|(name, field)| scalars(field, format!("{path}.{name}"), found));
+        }
+        scalar => found.push((path, scalar)),
+    }
+}
+
+impl Seen {
+    fn add(&mut self, arguments: &Value, action: Action) {
+        let mut found = Vec::new();
+        scalars(arguments, "args".to_owned(), &mut found);
+        for (path, value) in found {
+            let (text, number, money) =
+                (as_text(value).into_owned(), decimal_of(value), action.amount.as_ref());
+            let is_major = money.is_some_and(|money| number == Some(money.amount));
+            let is_minor = !is_major
+                && money
+                    .is_some_and(|money| number.is_some() && number == money.minor_units().map(Into::into));
+            self.has_minor_units |= is_minor;
+            let roles = [
+                ("value", is_major || is_minor),
+                ("currency", money.is_some_and(|money| money.currency.eq_ignore_ascii_case(&text))),
+                ("recipient", action.recipients.contains(&text)),
+                ("subject", action.subject.as_ref() == Some(&text)),
+                ("paths", action.paths.contains(&text)),
+                ("ids", action.ids.contains(&text)),
+            ];
+            if let Some((field, _)) = roles.into_iter().find(|(_, fits)| *fits) {
+                self.fields.entry(field).or_default().insert(path);
+            }
+        }
+        self.calls += 1;
+        self.kinds.insert(action.kind);
+    }
+
+    /// Names are written as JSON, which is YAML too and cannot break out of its line.
+    fn write(mut self, tool: &str, out: &mut impl Write) -> io::Result<()> {
+        writeln!(out, "  - tool: {} # calls seen: {}", json!(tool), self.calls)?;
+        match self.kinds.iter().map(String::as_str).collect::<Vec<_>>().as_slice() {
+            ["unknown"] => {
+                writeln!(out, "    # kind: fill this in. Until then, a pack holds every call to this tool.")?
+            }
+            [kind] => writeln!(out, "    kind: {kind}")?,
+            kinds => writeln!(out, "    # Its kind is inferred for each call: {}.", kinds.join(", "))?,
+        }
+        let currency = self
+            .fields
+            .remove("currency")
+            .map(|paths| format!(", currency: {}", json!(paths)))
+            .unwrap_or_default();
+        if let Some(paths) = self.fields.remove("value") {
+            let units = if self.has_minor_units { "minor" } else { "major" };
+            writeln!(
+                out,
+                "    amount: {{ value: {}, units: {units}{currency} }} # check the units",
+                json!(paths)
+            )?;
+        }
+        self.fields.iter().try_for_each(|(field, paths)| writeln!(out, "    {field}: {}", json!(paths)))
+    }
+}
+
+impl Draft {
+    pub(super) fn run(self, config: Config) -> Result<Status, Failure> {
+        let (gate, mut tools) = (Packs::default().offline_gate(config)?, BTreeMap::<String, Seen>::new());
+        let status = each_run(&self.paths, &gate, |loaded| {
+            for (call, action) in
+                loaded.run.calls().zip(gate.actions(&loaded.run)).filter(|(call, _)| !call.tool.is_empty())
+            {
+                let tool = match &self.server {
+                    Some(server) if !server.eq_ignore_ascii_case(call.server_name()) => continue,
+                    Some(_) => call
+                        .tool
+                        .strip_prefix(&format!("mcp__{}__", call.server_name()))
+                        .unwrap_or(&call.tool),
+                    None => &call.tool,
+                };
+                tools.entry(tool.to_owned()).or_default().add(&call.arguments, action.values);
+            }
+            Ok(Status::Clean)
+        })?;
+        if tools.is_empty() {
+            return Err(Failure::Other("there is nothing to map: no such tool call was found".to_owned()));
+        }
+        let mut out = io::stdout().lock();
+        writeln!(
+            out,
+            "# A draft, inferred from recorded calls. Check each line before you rely on it.\nformat: 1"
+        )?;
+        self.server.iter().try_for_each(|server| writeln!(out, "server: {}", json!(server)))?;
+        writeln!(out, "tools:")?;
+        tools.into_iter().try_for_each(|(tool, seen)| seen.write(&tool, &mut out))?;
+        Ok(status)
+    }
+}

@@ -1,0 +1,110 @@
+//! Packs, maps and overrides are read again when their files change.
+
+use std::{
+    path::PathBuf,
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
+
+use sha2::{Digest, Sha256};
+
+use super::Gate;
+use crate::{
+    action::{Interpreter, ToolMap},
+    claim::{Detector, Grammar},
+    engine::Engine,
+    lexicon::Lexicon,
+    model::{ConfigError, lock},
+    policy::{Overrides, Pack, Policy},
+};
+
+/// What the sources have given, and the files that they read for it.
+#[derive(Default)]
+pub(crate) struct Rules {
+    pub packs: Vec<Pack>,
+    pub maps: Vec<ToolMap>,
+    pub overrides: Overrides,
+    pub files: Vec<PathBuf>,
+}
+
+pub(crate) type Source = Box<dyn Fn(&mut Rules) -> Result<(), ConfigError> + Send + Sync>;
+
+pub(super) struct Loader {
+    pub sources: Vec<Source>,
+    pub lexicon: Arc<Lexicon>,
+    pub detectors: Vec<Arc<dyn Detector>>,
+    pub trusts_reported: Option<bool>,
+    /// The files of the latest attempt. Holding it keeps two reloads from finishing out of order.
+    pub files: Mutex<Vec<PathBuf>>,
+}
+
+impl Loader {
+    pub(super) fn load(&self, files: &mut Vec<PathBuf>) -> Result<Engine, ConfigError> {
+        let mut rules = Rules::default();
+        let read = self.sources.iter().try_for_each(|source| source(&mut rules));
+        *files = rules.files;
+        read?;
+        if !rules.packs.is_empty() {
+            rules.maps.extend(ToolMap::assumed(&rules.maps)?);
+        }
+        let policy = Policy::new(&rules.packs, &rules.overrides, &rules.maps)?;
+        Ok(Engine {
+            trusts_reported: self.trusts_reported.unwrap_or(policy.distrusts_reported().is_none()),
+            interpreter: Interpreter::new(Arc::clone(&self.lexicon), rules.maps)?,
+            grammar: Grammar { lexicon: Arc::clone(&self.lexicon), detectors: self.detectors.clone() },
+            policy,
+        })
+    }
+
+    fn fingerprint(&self) -> Vec<u8> {
+        let contents = lock(&self.files).iter().map(|path| std::fs::read(path).ok()).collect::<Vec<_>>();
+        contents.iter().flat_map(|bytes| Sha256::digest(bytes.as_deref().unwrap_or_default())).collect()
+    }
+}
+
+impl Gate {
+    /// Reads the pack, map and configuration files again, and returns whether the policy changed.
+    ///
+    /// On an error the old policy stays in force. It reads files, so call it off the async runtime.
+    pub fn reload(&self) -> Result<bool, ConfigError> {
+        let mut files = lock(&self.0.loader.files);
+        let engine = self.0.loader.load(&mut files)?;
+        if engine.policy.digest == self.engine().policy.digest {
+            return Ok(false);
+        }
+        tracing::info!(target: "tower_receipts", digest = engine.policy.digest, "the policy was reloaded");
+        *self.0.engine.write().unwrap_or_else(PoisonError::into_inner) = Arc::new(engine);
+        self.announce_policy();
+        Ok(true)
+    }
+
+    pub(super) fn announce_policy(&self) {
+        for warning in self.engine().policy.packs.iter().flat_map(|pack| &pack.warnings) {
+            tracing::warn!(target: "tower_receipts", "{warning}");
+        }
+    }
+
+    /// Reloads on a thread that ends with the gate.
+    pub(super) fn watch(&self, interval: Duration) -> Result<(), ConfigError> {
+        let shared = Arc::downgrade(&self.0);
+        let watch = move || {
+            let (mut seen, mut tried) = (None, None);
+            loop {
+                std::thread::sleep(interval);
+                let Some(gate) = shared.upgrade().map(Gate) else { return };
+                let current = Some(gate.0.loader.fingerprint());
+                // A file that is half saved can be valid and empty, so a change must last for two looks.
+                if std::mem::replace(&mut seen, current) == seen && tried != seen {
+                    tried.clone_from(&seen);
+                    if let Err(error) = gate.reload() {
+                        metrics::counter!("receipts_reload_errors_total").increment(1);
+                        let cause = gate.0.redactor.redact(&error.to_string()).into_owned();
+                        tracing::error!(target: "tower_receipts", cause, "the old policy stays in force");
+                    }
+                }
+            }
+        };
+        let thread = std::thread::Builder::new().name("receipts-reload".to_owned()).spawn(watch);
+        thread.map(drop).map_err(|error| ConfigError::new("the reloading thread", error))
+    }
+}

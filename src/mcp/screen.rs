@@ -1,0 +1,286 @@
+//! Applies the call gate to `tools/call`, and lets every other message through untouched.
+
+use std::{
+    collections::HashMap,
+    sync::{Mutex, OnceLock},
+    time::{Duration, Instant},
+};
+
+use serde_json::{Value, json};
+
+use super::{
+    DecisionLog,
+    message::{self, INVALID_REQUEST, Message, PARSE_ERROR},
+};
+use crate::{
+    gate::{CallError, CallGate, Finished, Gate, Mode, OpenCall, Tool},
+    model::{ConversationId, Decision, Identity, Outcome, json::Fields, lock},
+    receipt::Receipt,
+    wire::META_RECEIPT,
+};
+
+/// Where a host may name the conversation of one call.
+const META_CONVERSATION: &str = "io.crates.tower-receipts/conversation";
+const MAX_WAITING: usize = 10_000;
+/// When there is no room, a call that has waited this long is given up, and its outcome stays unknown.
+const PATIENCE: Duration = Duration::from_secs(3600);
+
+pub(crate) struct Screen {
+    gate: Gate,
+    log: DecisionLog,
+    /// The operator's name for the server, or else its own.
+    server: OnceLock<String>,
+    waiting: Mutex<HashMap<Key, (Instant, Waiting)>>,
+}
+
+/// One client's messages: a process's, a session's, or else one HTTP request's.
+#[derive(Clone)]
+pub(super) struct Channel {
+    pub name: String,
+    pub identity: Identity,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Key {
+    /// The channel and the JSON-RPC id.
+    Request(String, String),
+    Task(String),
+}
+
+enum Waiting {
+    Call(Box<Running>),
+    /// A question about this task, whose answer may be the tool's result.
+    Poll(String),
+}
+
+struct Running {
+    open: OpenCall,
+    calls: CallGate,
+    tool: String,
+    identity: Identity,
+}
+
+/// What becomes of a client's message or batch.
+#[derive(Default)]
+pub(super) struct Routed {
+    pub to_server: Option<String>,
+    pub to_client: Option<String>,
+}
+
+impl Channel {
+    fn key(&self, id: &Value) -> Key {
+        // A server in JavaScript answers 1.0 as 1.
+        Key::Request(self.name.clone(), id.as_f64().map_or_else(|| id.to_string(), |id| id.to_string()))
+    }
+}
+
+impl Screen {
+    pub(crate) fn new(gate: Gate, log: DecisionLog, server: Option<String>) -> Self {
+        Self { gate, log, server: server.map(OnceLock::from).unwrap_or_default(), waiting: Mutex::default() }
+    }
+
+    pub(super) fn new_channel(&self, identity: Identity) -> Channel {
+        Channel { name: self.gate.new_id("mcp"), identity }
+    }
+
+    pub(super) fn enforces(&self) -> bool {
+        self.gate.mode() != Mode::Shadow
+    }
+
+    /// Gives up a channel's calls, whose outcomes stay unknown.
+    pub(super) fn close(&self, channel: &Channel) {
+        lock(&self.waiting).retain(|key, _| !matches!(key, Key::Request(name, _) if *name == channel.name));
+    }
+
+    pub(super) async fn route_request(&self, text: &str, channel: &Channel) -> Routed {
+        let (messages, is_batch) = match message::split(text) {
+            Ok(split) => split,
+            // The server's parser may be laxer than ours, and find a call in it.
+            Err(cause) if self.enforces() => {
+                return Routed {
+                    to_server: None,
+                    to_client: Some(message::error(&Value::Null, PARSE_ERROR, &cause)),
+                };
+            }
+            Err(_) => (Vec::new(), false),
+        };
+        let (mut passed, mut answers) = (Vec::new(), Vec::new());
+        for message in &messages {
+            match self.admit(message, channel).await {
+                Err(answer) if self.enforces() => answers.extend(message.value.has("id").then_some(answer)),
+                _ => passed.push(message.raw.to_owned()),
+            }
+        }
+        let to_server = if passed.len() == messages.len() {
+            Some(text.to_owned())
+        } else {
+            message::join(passed, is_batch)
+        };
+        Routed { to_server, to_client: message::join(answers, is_batch) }
+    }
+
+    /// The error is the answer that the client gets instead of the server's.
+    async fn admit(&self, message: &Message<'_>, channel: &Channel) -> Result<(), String> {
+        let (id, params, method) =
+            (message.value.at("id"), message.value.at("params"), message.value.text("method"));
+        if !method.is_empty() && !id.is_null() && lock(&self.waiting).contains_key(&channel.key(id)) {
+            return Err(message::error(id, INVALID_REQUEST, "a call with this id is still running"));
+        }
+        let waiting = match method {
+            "tools/call" => {
+                let refuse = |text: String| {
+                    json!({ "jsonrpc": "2.0", "id": id, "result": message::refusal(&text) }).to_string()
+                };
+                Waiting::Call(Box::new(
+                    self.begin(message, channel).await.map_err(|error| refuse(error.to_string()))?,
+                ))
+            }
+            "tasks/get" | "tasks/result" => Waiting::Poll(params.text("taskId").to_owned()),
+            // A cancelled call keeps waiting: if its result comes all the same, the rules must see it.
+            _ => return Ok(()),
+        };
+        if !id.is_null() {
+            lock(&self.waiting).insert(channel.key(id), (Instant::now(), waiting));
+        }
+        Ok(())
+    }
+
+    fn has_room(&self) -> bool {
+        let mut waiting = lock(&self.waiting);
+        if waiting.len() >= MAX_WAITING {
+            waiting.retain(|_, (since, _)| since.elapsed() < PATIENCE);
+        }
+        waiting.len() < MAX_WAITING
+    }
+
+    async fn begin(&self, message: &Message<'_>, channel: &Channel) -> Result<Running, CallError> {
+        if !self.has_room() {
+            return Err(CallError::Unavailable("too many calls are running".to_owned()));
+        }
+        let (params, mut identity) = (message.value.at("params"), channel.identity.clone());
+        let named = params.at("_meta").at(META_CONVERSATION).as_str().map(ConversationId::new);
+        identity.conversation = identity.conversation.or(named);
+        let calls = self.gate.watched_calls(self.gate.mode(), identity.clone(), Some(&channel.name));
+        let tool = params.text("name").to_owned();
+        let named = self.server.get().into_iter().fold(Tool::new(&tool), Tool::server);
+        let opened = match message::raw_at(message.raw, &["params", "arguments"]) {
+            Some(arguments) => calls.begin(named, &arguments).await,
+            None => calls.begin(named, &json!({})).await,
+        };
+        let mut entry = self.entry("call", &tool, &identity, &calls, calls.receipts().last());
+        if let (Err(CallError::Unavailable(_)), Some(decision)) = (&opened, entry.get_mut("decision")) {
+            *decision = Decision::Reject.as_str().into();
+        }
+        let (logged, open) = (self.log.append(entry), opened?);
+        if let Some(error) = logged.err().filter(|_| self.enforces()) {
+            open.fail("the decision log cannot be written").await;
+            return Err(CallError::Unavailable(error.to_string()));
+        }
+        Ok(Running { open, calls, tool, identity })
+    }
+
+    fn entry(
+        &self,
+        stage: &str,
+        tool: &str,
+        identity: &Identity,
+        calls: &CallGate,
+        receipt: Option<&Receipt>,
+    ) -> Value {
+        let verdict = calls.take_rulings().pop().map(|verdict| self.gate.publishable(&verdict));
+        let redact = |text: &str| self.gate.redactor().redact(text).into_owned();
+        json!({
+            "time": self.gate.now(),
+            "stage": stage,
+            "mode": if self.enforces() { "block" } else { "shadow" },
+            "server": self.server.get(),
+            "tool": redact(tool),
+            "caller": identity.caller_id(),
+            "conversation": identity.conversation_id(),
+            "id": verdict.as_ref().map(|verdict| &verdict.id),
+            "decision": verdict.as_ref().map_or(Decision::Allow, |verdict| verdict.decision),
+            "findings": verdict.as_ref().map_or(&[][..], |verdict| &verdict.findings),
+            "policy_digest": self.gate.engine().policy.digest,
+            "receipt": receipt.map(|receipt| receipt.redacted(redact)),
+        })
+    }
+
+    /// The server's message or batch as the client gets it, or `None` if that is as it came.
+    pub(super) async fn route_response(&self, text: &str, channel: &Channel) -> Option<String> {
+        let Ok((messages, is_batch)) = message::split(text) else {
+            // It may be a result that the rules would withhold. Anything else, such as a log line, goes through.
+            let is_suspect =
+                self.enforces() && text.trim_start().starts_with(['{', '[']) && text.contains("\"result\"");
+            return is_suspect.then(|| {
+                message::error(&message::id_of(text), PARSE_ERROR, "the server's answer cannot be read")
+            });
+        };
+        let (mut relayed, mut is_changed) = (Vec::new(), false);
+        for message in &messages {
+            let changed = self.answer(message, channel).await;
+            is_changed |= changed.is_some();
+            relayed.push(changed.unwrap_or_else(|| message.raw.to_owned()));
+        }
+        message::join(relayed, is_batch).filter(|_| is_changed)
+    }
+
+    async fn answer(&self, Message { raw, value }: &Message<'_>, channel: &Channel) -> Option<String> {
+        let result = value.at("result");
+        let info =
+            result.get("serverInfo").unwrap_or(result.at("_meta").at("io.modelcontextprotocol/serverInfo"));
+        info.at("name").as_str().into_iter().for_each(|name| drop(self.server.set(name.to_owned())));
+        let take = |key: &Key| lock(&self.waiting).remove(key).map(|(_, waiting)| waiting);
+        // The server numbers its own requests, and they are no answers.
+        let waiting = (!value.has("method")).then(|| take(&channel.key(value.at("id")))).flatten()?;
+        let (running, path): (_, &[&str]) = match waiting {
+            Waiting::Call(running) => (running, &["result"]),
+            Waiting::Poll(task) => {
+                let has_ended = result.has("content")
+                    || matches!(result.text("status"), "completed" | "failed")
+                        && !result.any(&["result", "error"]).is_null();
+                let Some(Waiting::Call(running)) = has_ended.then(|| take(&Key::Task(task))).flatten() else {
+                    return None;
+                };
+                (running, if result.has("content") { &["result"] } else { &["result", "result"] })
+            }
+        };
+        let own = path.iter().fold(value, |value, field| value.at(field));
+        if let Some(task) =
+            own.get("task").unwrap_or(own).at("taskId").as_str().filter(|_| !own.has("content"))
+        {
+            lock(&self.waiting).insert(Key::Task(task.to_owned()), (Instant::now(), Waiting::Call(running)));
+            return None;
+        }
+        let Running { open, calls, tool, identity } = *running;
+        let error = [value.at("error"), result.at("error")]
+            .into_iter()
+            .find(|error| !error.is_null() && own.is_null());
+        let needs_input = own.text("resultType") == "input_required";
+        let finished = match error {
+            Some(error) => open.fail(error.text("message")).await,
+            // Nothing was done. The client will send the call again.
+            None if needs_input => open.finish_as(Outcome::Failed, "the server asked for more input").await,
+            None if own.at("isError") == true => {
+                open.fail(&crate::model::json::as_text(&message::content(own))).await
+            }
+            None => open.finish(&message::content(own)).await,
+        };
+        drop(self.log.append(self.entry("result", &tool, &identity, &calls, Some(&finished.receipt))));
+        (error.is_none() && !needs_input).then(|| receipted(raw, path, own, &finished))
+    }
+}
+
+/// The response with the rules applied to the result at `path`, and the receipt in its `_meta`.
+fn receipted(raw: &str, path: &[&str], result: &Value, finished: &Finished) -> String {
+    let mut shown = result.clone();
+    let edited = match &finished.for_model {
+        Err(withheld) => Some(message::refusal(&withheld.to_string())),
+        Ok(_) => finished
+            .hiding
+            .as_ref()
+            .is_some_and(|hiding| message::redact(&mut shown, hiding))
+            .then_some(shown),
+    };
+    let raw = edited.map_or_else(|| raw.to_owned(), |result| message::with(raw, path, &result));
+    message::with(&raw, &[path, &["_meta", META_RECEIPT]].concat(), finished.receipt.as_json())
+}

@@ -1,0 +1,315 @@
+//! Checks a pack when it loads, so that a misspelling cannot switch a rule off.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+use serde_json::Value;
+use serde_saphyr::Spanned;
+
+use super::{
+    Pack,
+    condition::{Condition, Fault, Names},
+    file::{Effect, FORMAT, Grouping, PackFile, RuleFile, Stage},
+};
+use crate::{
+    model::{ConfigError, Money, decimal_of, yaml},
+    redact::Redactor,
+};
+
+/// CEL's parser recurses deeply when it is built without optimisation.
+const PARSER_STACK: usize = 64 << 20;
+
+#[derive(Debug)]
+pub(crate) struct Rule {
+    pub id: String,
+    pub stages: Vec<Stage>,
+    pub(super) condition: Condition,
+    pub effect: Effect,
+    pub approvers: Option<u32>,
+    pub role: Option<String>,
+    pub(super) hide: Vec<String>,
+    pub(super) hide_values: Option<Condition>,
+    pub(super) confidential: bool,
+    pub message: String,
+    pub motive: Option<String>,
+    /// The settings that it reads and that the operator has not filled in.
+    pub needs: Vec<String>,
+}
+
+#[derive(Debug)]
+pub(super) struct Counter {
+    pub name: String,
+    pub condition: Condition,
+    pub by: Vec<Grouping>,
+    pub window: Duration,
+}
+
+#[derive(Debug)]
+pub(crate) struct Compiled {
+    pub name: String,
+    #[cfg_attr(not(feature = "cli"), allow(dead_code, reason = "only the command line shows it"))]
+    pub description: String,
+    pub(super) includes: Vec<Pack>,
+    pub(super) accepts_reported_writes: bool,
+    pub(super) allows_free_text: bool,
+    pub(super) default_currency: Option<String>,
+    /// Each limit in each of its currencies.
+    pub limits: Vec<(String, Money)>,
+    pub settings: Value,
+    pub(super) terms: BTreeMap<String, Condition>,
+    pub(super) counters: Vec<Counter>,
+    pub rules: Vec<Rule>,
+    pub warnings: Vec<String>,
+}
+
+pub(super) fn read(pack: &Pack) -> Result<PackFile, ConfigError> {
+    let file: PackFile = yaml::parse(&pack.origin, &pack.source)?;
+    ConfigError::require_format(&pack.origin, file.format, FORMAT).map(|()| file)
+}
+
+pub(super) fn compile(pack: &Pack) -> Result<Compiled, ConfigError> {
+    std::thread::scope(|scope| {
+        let parser = std::thread::Builder::new()
+            .stack_size(PARSER_STACK)
+            .spawn_scoped(scope, || Compiler { pack }.compile(read(pack)?));
+        let parser = parser.map_err(|error| ConfigError::new(&pack.origin, error))?;
+        parser.join().unwrap_or_else(|_| Err(ConfigError::new(&pack.origin, "a condition does not parse")))
+    })
+}
+
+struct Compiler<'a> {
+    pack: &'a Pack,
+}
+
+#[cfg(feature = "cli")]
+impl Compiled {
+    /// A rule's condition as it was written, and then each term that it uses.
+    pub(crate) fn wording<'a>(&'a self, rule: &'a Rule) -> impl Iterator<Item = (&'a str, &'a str)> {
+        let terms = self.terms.iter().filter(|(name, _)| rule.condition.variables.contains(name));
+        [("if", &rule.condition)]
+            .into_iter()
+            .chain(terms.map(|(name, term)| (name.as_str(), term)))
+            .map(|(name, condition)| (name, condition.source.as_str()))
+    }
+}
+
+impl Compiler<'_> {
+    /// An error that underlines `word`, at or after the start of `place`.
+    fn fault(&self, place: &Spanned<String>, Fault { word, cause }: Fault) -> ConfigError {
+        let (source, line) = (&*self.pack.source, place.referenced.line() as usize);
+        let start: usize = source.split_inclusive('\n').take(line.saturating_sub(1)).map(str::len).sum();
+        let rest = source.get(start..).unwrap_or_default();
+        let is_whole = |(at, _): &(usize, &str)| {
+            !rest
+                .get(at + word.len()..)
+                .is_some_and(|after| after.starts_with(|c: char| c.is_alphanumeric() || c == '_'))
+        };
+        let found = rest
+            .match_indices(&word)
+            .find(is_whole)
+            .filter(|_| !word.is_empty())
+            .map(|(at, _)| at..at + word.len());
+        let span = found
+            .unwrap_or_else(|| rest.len() - rest.trim_start().len()..rest.find('\n').unwrap_or(rest.len()));
+        let snippet = Snippet::source(source)
+            .path(&self.pack.origin)
+            .annotation(AnnotationKind::Primary.span(start + span.start.min(span.end)..start + span.end));
+        let report = Renderer::plain().render(&[Level::ERROR.primary_title(cause).element(snippet)]);
+        ConfigError::new(&self.pack.origin, report.trim_start_matches("error: "))
+    }
+
+    fn refuse<T>(&self, place: &Spanned<String>, cause: impl Into<String>) -> Result<T, ConfigError> {
+        Err(self.fault(place, Fault { word: place.value.clone(), cause: cause.into() }))
+    }
+
+    fn condition(
+        &self,
+        source: &Spanned<String>,
+        names: &Names<'_>,
+        stages: &[Stage],
+    ) -> Result<Condition, ConfigError> {
+        Condition::compile(&source.value, names, stages).map_err(|fault| self.fault(source, fault))
+    }
+
+    fn compile(&self, mut file: PackFile) -> Result<Compiled, ConfigError> {
+        self.customise(&mut file)?;
+        let mut limits = Vec::new();
+        for (name, currency, amount) in file
+            .limits
+            .iter()
+            .flat_map(|(name, by)| by.iter().map(move |(currency, amount)| (name, currency, amount)))
+        {
+            let money = decimal_of(amount)
+                .ok_or(format!("{amount} is not an amount"))
+                .and_then(|amount| Money::new(amount, currency).map_err(|error| error.to_string()));
+            limits.push((
+                name.clone(),
+                money.map_err(|cause| {
+                    ConfigError::new(&self.pack.origin, format!("limit `{name}`: {cause}"))
+                })?,
+            ));
+        }
+        let currency = |code: &Spanned<String>| {
+            Money::from_minor(0, &code.value)
+                .map(|money| money.currency)
+                .or_else(|error| self.refuse(code, error.to_string()))
+        };
+        let include = |name: &Spanned<String>| {
+            Pack::named(&name.value)
+                .map_or_else(|| self.refuse(name, "only a built-in pack can be included"), Ok)
+        };
+
+        let mut names = Names {
+            limits: keys(&file.limits),
+            settings: keys(&file.settings),
+            counters: Vec::new(),
+            terms: &BTreeMap::new(),
+        };
+        let mut terms = BTreeMap::new();
+        for (name, source) in &file.terms {
+            if Names::is_taken(name) {
+                return self.refuse(source, format!("a term cannot be named `{name}`"));
+            }
+            terms.insert(name.clone(), self.condition(source, &names, &[])?);
+        }
+        names.terms = &terms;
+        let mut counters = Vec::new();
+        for (name, counter) in &file.counters {
+            let window = window(&counter.window.value).map_or_else(
+                || self.refuse(&counter.window, "a window is a number with s, m, h or d, such as 10m"),
+                Ok,
+            )?;
+            counters.push(Counter {
+                name: name.clone(),
+                condition: self.condition(&counter.condition, &names, &[Stage::Before])?,
+                by: counter.by.clone(),
+                window,
+            });
+        }
+        names.counters = keys(&file.counters);
+        let mut rules: Vec<Rule> = Vec::new();
+        for rule in &file.rules {
+            if rules.iter().any(|earlier| earlier.id == rule.id.value) {
+                return self.refuse(&rule.id, "this id is used twice");
+            }
+            let mut rule = self.rule(rule, &names)?;
+            let counted = counters
+                .iter()
+                .filter(|counter| rule.condition.counters.contains(&counter.name))
+                .map(|counter| &counter.condition);
+            let read = counted
+                .chain([&rule.condition])
+                .chain(&rule.hide_values)
+                .flat_map(|condition| &condition.settings);
+            let needs: std::collections::BTreeSet<_> =
+                read.filter(|name| file.settings.get(*name).is_some_and(Value::is_null)).cloned().collect();
+            rule.needs = needs.into_iter().collect();
+            rules.push(rule);
+        }
+        counters.retain(|counter| {
+            rules.iter().any(|rule| rule.needs.is_empty() && rule.condition.counters.contains(&counter.name))
+        });
+        Ok(Compiled {
+            includes: file.include.iter().map(include).collect::<Result<_, _>>()?,
+            default_currency: file.default_currency.as_ref().map(currency).transpose()?,
+            accepts_reported_writes: file.accept_reported_writes.unwrap_or(true),
+            allows_free_text: file.free_text_in_packets.unwrap_or(true),
+            settings: file.settings.into_iter().collect(),
+            name: file.name,
+            warnings: self.pack.warnings.clone(),
+            description: file.description,
+            limits,
+            terms,
+            counters,
+            rules,
+        })
+    }
+
+    /// Writes the operator's limits and settings over the pack's own.
+    fn customise(&self, file: &mut PackFile) -> Result<(), ConfigError> {
+        let unknown = |what: &str, name: &str, known: Vec<&str>| {
+            ConfigError::new(&self.pack.origin, Fault::unknown(what, name, &known).cause)
+        };
+        for (name, amounts) in &self.pack.limits {
+            let Some(limit) = file.limits.get_mut(name) else {
+                return Err(unknown("limit", name, keys(&file.limits)));
+            };
+            limit.extend(
+                amounts.iter().map(|(currency, amount)| (currency.to_ascii_uppercase(), amount.clone())),
+            );
+        }
+        for (name, value) in &self.pack.settings {
+            let Some(setting) = file.settings.get_mut(name) else {
+                return Err(unknown("setting", name, keys(&file.settings)));
+            };
+            if !setting.is_null() && std::mem::discriminant(setting) != std::mem::discriminant(value) {
+                return Err(ConfigError::new(
+                    &self.pack.origin,
+                    format!("the setting `{name}` must be like {setting}"),
+                ));
+            }
+            *setting = value.clone();
+        }
+        Ok(())
+    }
+
+    fn rule(&self, rule: &RuleFile, names: &Names<'_>) -> Result<Rule, ConfigError> {
+        let (stages, redacts, holds) =
+            (&rule.when.0, rule.effect == Effect::Redact, rule.effect == Effect::Hold);
+        let misuse = match () {
+            () if stages.is_empty() => "`when` names no stage",
+            () if redacts && stages.contains(&Stage::Before) => {
+                "a call's arguments are never edited; deny the call instead"
+            }
+            () if redacts == (rule.hide.is_empty() && rule.hide_values.is_none()) => {
+                "`effect: redact` goes together with `hide` or `hide_values`"
+            }
+            () if !holds && (rule.approvers.is_some() || rule.role.is_some()) => {
+                "`approvers` and `role` belong to `effect: hold`"
+            }
+            () if rule.approvers == Some(0) => "a hold needs at least one approver",
+            () => "",
+        };
+        if !misuse.is_empty() {
+            return self.refuse(&rule.id, misuse);
+        }
+        let labels = Redactor::labels();
+        if let Some(label) = rule.hide.iter().find(|label| !labels.contains(&label.value.as_str())) {
+            return Err(self.fault(label, Fault::unknown("sort of data", &label.value, &labels)));
+        }
+        Ok(Rule {
+            id: rule.id.value.clone(),
+            stages: stages.clone(),
+            condition: self.condition(&rule.condition, names, stages)?,
+            effect: rule.effect,
+            approvers: holds.then(|| rule.approvers.unwrap_or(1)),
+            role: rule.role.clone(),
+            hide: rule.hide.iter().map(|label| label.value.clone()).collect(),
+            hide_values: rule
+                .hide_values
+                .as_ref()
+                .map(|values| self.condition(values, names, stages))
+                .transpose()?,
+            confidential: rule.confidential,
+            message: rule.message.clone(),
+            motive: rule.motive.clone(),
+            needs: Vec::new(),
+        })
+    }
+}
+
+fn keys<T>(map: &BTreeMap<String, T>) -> Vec<&str> {
+    map.keys().map(String::as_str).collect()
+}
+
+pub(crate) fn window(text: &str) -> Option<Duration> {
+    let (count, seconds) = [('s', 1), ('m', 60), ('h', 3600), ('d', 86_400)]
+        .into_iter()
+        .find_map(|(unit, seconds)| Some((text.strip_suffix(unit)?, seconds)))?;
+    count
+        .trim()
+        .parse::<u32>()
+        .ok()
+        .filter(|count| *count > 0)
+        .map(|count| Duration::from_secs(u64::from(count) * seconds))
+}

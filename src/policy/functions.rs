@@ -1,0 +1,173 @@
+//! The functions that conditions may call, and the conversion of JSON for them.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, LazyLock, Mutex},
+};
+
+use cel::{Context, Env, ExecutionError, Value as Cel};
+use regex::Regex;
+use serde_json::Value;
+
+use crate::{
+    model::{json, lock, text::glob},
+    redact::Redactor,
+};
+
+pub(super) const FUNCTIONS: &[&str] = &[
+    "size",
+    "contains",
+    "startsWith",
+    "endsWith",
+    "matches",
+    "int",
+    "double",
+    "string",
+    "like",
+    "values",
+    "text",
+    "found",
+    "mentions",
+    "sensitive",
+];
+/// Patterns come from packs, so there are few; this bounds a pack that builds them from arguments.
+const MAX_CACHED_PATTERNS: usize = 256;
+
+pub(super) static STANDARD: LazyLock<Arc<Env>> = LazyLock::new(|| Arc::new(Env::stdlib()));
+
+type Answer = Result<Cel, ExecutionError>;
+
+/// The root of every evaluation. A test calls each function, so none fails to register unnoticed.
+pub(super) static ROOT: LazyLock<Context<'static, 'static>> = LazyLock::new(|| {
+    let mut root = Context::with_env(Arc::clone(&STANDARD));
+    drop(root.add_function("like", like));
+    drop(root.add_function("values", values));
+    drop(root.add_function("text", |value: Cel| -> Answer { Ok(scalars(&value).join("\n").into()) }));
+    drop(root.add_function("found", found));
+    drop(root.add_function("mentions", mentions));
+    drop(root.add_function("sensitive", |value: Cel| -> Answer {
+        Ok(list(Redactor::labels_in(&to_json(&value))))
+    }));
+    root
+});
+
+fn list<T: Into<Cel>>(items: impl IntoIterator<Item = T>) -> Cel {
+    Cel::List(Arc::new(items.into_iter().map(Into::into).collect()))
+}
+
+/// Every string, number and flag in `value`, as text.
+pub(super) fn scalars(value: &Cel) -> Vec<String> {
+    let mut found = Vec::new();
+    json::walk(&to_json(value), "", &mut |_, scalar| {
+        found.extend((!scalar.is_null()).then(|| json::as_text(scalar).into_owned()))
+    });
+    found
+}
+
+/// Whether any text in `value` matches any of the glob `patterns`.
+fn like(value: Cel, patterns: Cel) -> Answer {
+    let patterns = scalars(&patterns);
+    Ok(scalars(&value).iter().any(|text| patterns.iter().any(|pattern| glob(pattern, text.trim()))).into())
+}
+
+/// The texts under any of the keys `names`, at any depth and in any naming style.
+fn values(value: Cel, names: Cel) -> Answer {
+    fn search(value: &Value, names: &[String], found: &mut Vec<String>) {
+        match value {
+            Value::Array(items) => items.iter().for_each(|item| search(item, names, found)),
+            Value::Object(fields) => {
+                fields.iter().for_each(|(name, field)| match names.contains(&bare(name)) {
+                    true => json::walk(field, "", &mut |_, scalar| {
+                        found.extend((!scalar.is_null()).then(|| json::as_text(scalar).into_owned()))
+                    }),
+                    false => search(field, names, found),
+                })
+            }
+            // A request's body, or an MCP result, is often JSON inside a string.
+            Value::String(text) if text.starts_with(['{', '[']) => {
+                json::parse(text).iter().for_each(|inner| search(&inner.value, names, found))
+            }
+            _ => {}
+        }
+    }
+    let (names, mut found): (Vec<String>, _) =
+        (scalars(&names).iter().map(|name| bare(name)).collect(), Vec::new());
+    search(&to_json(&value), &names, &mut found);
+    Ok(list(found))
+}
+
+fn bare(text: &str) -> String {
+    text.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+}
+
+/// Each match of `pattern` in the texts of `value`, or its first group if it has one.
+fn found(value: Cel, pattern: Arc<String>) -> Answer {
+    static PATTERNS: LazyLock<Mutex<HashMap<String, Arc<Regex>>>> = LazyLock::new(Mutex::default);
+    let cached = lock(&PATTERNS).get(&*pattern).cloned();
+    let regex = cached
+        .map_or_else(|| Regex::new(&pattern).map(Arc::new), Ok)
+        .map_err(|error| ExecutionError::function_error("found", error))?;
+    let mut patterns = lock(&PATTERNS);
+    if patterns.len() < MAX_CACHED_PATTERNS && !patterns.contains_key(&*pattern) {
+        patterns.insert(pattern.to_string(), Arc::clone(&regex));
+    }
+    drop(patterns);
+    let texts = scalars(&value);
+    let matches = texts.iter().flat_map(|text| regex.captures_iter(text));
+    Ok(list(matches.map(|groups| groups.get(1).unwrap_or(groups.get_match()).as_str().to_owned())))
+}
+
+/// Whether `value` has the words of `phrase` in a row, whatever their case and punctuation.
+fn mentions(value: Cel, phrase: Arc<String>) -> Answer {
+    let words = |text: &str| {
+        let joined = text.replace(['.', '\'', '’'], "").to_lowercase();
+        // "F. 3d" and "F.3d" are one reporter, but page 12 is not page 123.
+        let spaced: Vec<&str> =
+            joined.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
+        let mut packed = String::from(" ");
+        for word in spaced {
+            let is_number = word.bytes().all(|byte| byte.is_ascii_digit());
+            packed.extend([
+                if is_number && !packed.ends_with(' ') { " " } else { "" },
+                word,
+                if is_number { " " } else { "" },
+            ]);
+        }
+        packed
+    };
+    let (wanted, starts_with_number) = (words(&phrase), phrase.starts_with(|c: char| c.is_ascii_digit()));
+    let wanted = if starts_with_number { &wanted } else { wanted.trim_start() };
+    Ok((!wanted.trim().is_empty() && scalars(&value).iter().any(|text| words(text).contains(wanted))).into())
+}
+
+/// Whole numbers become CEL ints, which unlike its uints mix with the literals in a rule. Null fields are left out.
+pub(super) fn to_cel(value: &Value) -> Cel {
+    match value {
+        Value::Null => Cel::Null,
+        Value::Bool(flag) => (*flag).into(),
+        Value::Number(number) => {
+            number.as_i64().map_or_else(|| number.as_f64().unwrap_or(f64::NAN).into(), Into::into)
+        }
+        Value::String(text) => text.as_str().into(),
+        Value::Array(items) => list(items.iter().map(to_cel)),
+        Value::Object(fields) => {
+            let present = fields.iter().filter(|(_, field)| !field.is_null());
+            present.map(|(name, field)| (name.clone(), to_cel(field))).collect::<HashMap<_, _>>().into()
+        }
+    }
+}
+
+fn to_json(value: &Cel) -> Value {
+    match value {
+        Cel::Bool(flag) => (*flag).into(),
+        Cel::Int(number) => (*number).into(),
+        Cel::UInt(number) => (*number).into(),
+        Cel::Float(number) => (*number).into(),
+        Cel::String(text) => text.as_str().into(),
+        Cel::List(items) => items.iter().map(to_json).collect(),
+        Cel::Map(fields) => {
+            fields.map.iter().map(|(name, field)| (name.to_string(), to_json(field))).collect()
+        }
+        _ => Value::Null,
+    }
+}

@@ -1,0 +1,94 @@
+//! The `[policy]` table: what an operator changes without forking a pack.
+
+use std::collections::BTreeMap;
+
+use jiff::{Timestamp, civil, tz::TimeZone};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Situation, file::Limit};
+use crate::model::text::glob;
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Overrides {
+    pub(crate) time_zone: Option<String>,
+    /// Rule ids and finding codes that are recorded and stop nothing.
+    pub(super) shadow: Vec<String>,
+    pub(super) escalate_on_tool_failure: bool,
+    pub(super) free_text_in_packets: Option<bool>,
+    /// By pack, then by name.
+    pub(super) limits: BTreeMap<String, BTreeMap<String, Limit>>,
+    pub(super) settings: BTreeMap<String, BTreeMap<String, Value>>,
+    pub(super) waivers: Vec<WaiverSettings>,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct WaiverSettings {
+    pub rule: String,
+    caller: Option<String>,
+    tool: Option<String>,
+    subject: Option<String>,
+    recipient: Option<String>,
+    /// A string, or one of TOML's own dates.
+    until: toml::Value,
+    pub granted_by: String,
+    pub reason: String,
+}
+
+#[derive(Debug)]
+pub(super) struct Waiver {
+    pub settings: WaiverSettings,
+    pub until: Timestamp,
+}
+
+impl Waiver {
+    pub(super) fn new(settings: &WaiverSettings, zone: &TimeZone) -> Result<Self, String> {
+        let fault = |cause: &str| format!("the waiver of `{}` {cause}", settings.rule);
+        if [&settings.caller, &settings.tool, &settings.subject, &settings.recipient]
+            .iter()
+            .all(|scope| scope.is_none())
+        {
+            return Err(fault("needs a scope: `caller`, `tool`, `subject` or `recipient`"));
+        }
+        if settings.granted_by.trim().is_empty() || settings.reason.trim().is_empty() {
+            return Err(fault("needs `granted_by` and a `reason`"));
+        }
+        let written = settings
+            .until
+            .as_datetime()
+            .map_or_else(|| settings.until.as_str().unwrap_or_default().to_owned(), ToString::to_string);
+        let local = || {
+            // A bare date lasts to its end.
+            let civil = if written.contains(':') {
+                written.parse::<civil::DateTime>().ok()?
+            } else {
+                written.parse::<civil::Date>().ok()?.at(23, 59, 59, 0)
+            };
+            zone.to_timestamp(civil).ok()
+        };
+        let until = written
+            .parse()
+            .ok()
+            .or_else(local)
+            .ok_or_else(|| fault("needs `until` as 2027-01-31 or 2027-01-31T17:00:00Z"))?;
+        Ok(Self { settings: settings.clone(), until })
+    }
+
+    pub(super) fn covers(&self, rule: &str, situation: &Situation<'_>) -> bool {
+        let WaiverSettings { caller, tool, subject, recipient, .. } = &self.settings;
+        let fits = |scope: &Option<String>, value: Option<&str>| {
+            scope.as_ref().is_none_or(|pattern| value.is_some_and(|value| glob(pattern, value)))
+        };
+        let (call, recipients) =
+            (situation.call, situation.call.map_or(&[][..], |past| &past.action.recipients));
+        self.settings.rule == rule
+            && situation.now <= self.until
+            && fits(caller, situation.caller.map(|caller| caller.id.as_str()))
+            && fits(tool, call.map(|past| past.call.tool.as_str()))
+            && fits(subject, call.and_then(|past| past.action.subject.as_deref()))
+            && (recipient.is_none()
+                || !recipients.is_empty() && recipients.iter().all(|own| fits(recipient, Some(own))))
+    }
+}

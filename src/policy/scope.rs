@@ -1,0 +1,245 @@
+//! The variables that a pack's conditions see.
+
+use std::sync::Arc;
+
+use cel::Context;
+use jiff::{Timestamp, tz::TimeZone};
+use serde_json::{Map, Value, json};
+
+use super::{
+    compile::Compiled,
+    condition::Condition,
+    file::Stage,
+    functions::{ROOT, to_cel},
+    sql,
+};
+use crate::{
+    action::NO_CURRENCY,
+    model::{
+        Action, Call, Caller, Money, Outcome,
+        json::{self, Fields},
+    },
+};
+
+/// A call, with what the engine has made of it.
+#[derive(Clone, Debug)]
+pub(crate) struct Past {
+    pub call: Arc<Call>,
+    pub action: Action,
+    pub outcome: Outcome,
+    pub writes: bool,
+    pub pays_out: bool,
+    /// False for what only the client reports, under a pack that accepts no such evidence.
+    pub trusted: bool,
+}
+
+/// The calls of a conversation so far, and what the user last asked.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct History {
+    pub calls: Vec<Past>,
+    /// The first call since the user last spoke.
+    pub turn_start: usize,
+    pub request: String,
+}
+
+pub(crate) struct Situation<'a> {
+    pub call: Option<&'a Past>,
+    pub reply: Option<&'a str>,
+    pub history: &'a History,
+    pub caller: Option<&'a Caller>,
+    pub now: Timestamp,
+}
+
+impl Past {
+    pub(super) fn result(&self) -> &Value {
+        self.call.result.as_ref().map_or(&Value::Null, |result| &result.content)
+    }
+
+    fn is_proof(&self) -> bool {
+        self.trusted && self.outcome == Outcome::Success
+    }
+
+    /// Whether it is about one of `entities`, going by its arguments or the id that it returned.
+    fn concerns(&self, entities: &[&String]) -> bool {
+        let is_one = |text: &str| entities.iter().any(|entity| entity.eq_ignore_ascii_case(text.trim()));
+        let mut found = self.action.subject.as_deref().is_some_and(is_one)
+            || self.result().has("id") && is_one(&json::as_text(self.result().at("id")));
+        json::walk(&self.call.arguments, "", &mut |_, scalar| found |= is_one(&json::as_text(scalar)));
+        found
+    }
+}
+
+/// One pack's view of a situation. A variable is built when a condition first needs it.
+pub(super) struct Scope<'a> {
+    pack: &'a Compiled,
+    situation: &'a Situation<'a>,
+    stage: Stage,
+    zone: &'a TimeZone,
+    context: Context<'static, 'static>,
+    bound: Vec<String>,
+}
+
+impl<'a> Scope<'a> {
+    pub(super) fn new(
+        pack: &'a Compiled,
+        situation: &'a Situation<'a>,
+        stage: Stage,
+        zone: &'a TimeZone,
+        counters: &Value,
+    ) -> Self {
+        let mut scope =
+            Self { pack, situation, stage, zone, context: ROOT.new_inner_scope(), bound: Vec::new() };
+        ["action", "caller", "limits", "settings"].into_iter().for_each(|name| scope.bind(name));
+        scope.context.add_variable_from_value("counters", to_cel(counters));
+        scope
+    }
+
+    /// Most conditions are settled by the action alone, so the rest is bound only if the first try fails.
+    pub(super) fn evaluate(&mut self, condition: &Condition) -> Result<cel::Value, String> {
+        condition.evaluate(&self.context).or_else(|_| {
+            condition.variables.iter().for_each(|name| self.bind(name));
+            condition.evaluate(&self.context)
+        })
+    }
+
+    pub(super) fn holds(&mut self, condition: &Condition) -> Result<bool, String> {
+        match self.evaluate(condition)? {
+            cel::Value::Bool(holds) => Ok(holds),
+            _ => Err("its condition is not true or false".to_owned()),
+        }
+    }
+
+    fn bind(&mut self, name: &str) {
+        if self.bound.iter().any(|bound| bound == name) {
+            return;
+        }
+        self.bound.push(name.to_owned());
+        let value = match self.pack.terms.get(name) {
+            Some(term) => self.evaluate(term).ok(),
+            None => self.variable(name).as_ref().map(to_cel),
+        };
+        value.into_iter().for_each(|value| self.context.add_variable_from_value(name, value));
+    }
+
+    /// The call's amount, in the pack's currency if it names none.
+    pub(super) fn amount(&self, past: &Past) -> Option<Money> {
+        past.action.amount.clone().map(|money| match &self.pack.default_currency {
+            Some(default) if money.currency == NO_CURRENCY => Money { currency: default.clone(), ..money },
+            _ => money,
+        })
+    }
+
+    pub(super) fn currency(&self) -> Option<String> {
+        self.situation
+            .call
+            .and_then(|past| self.amount(past))
+            .map(|money| money.currency)
+            .or(self.pack.default_currency.clone())
+    }
+
+    fn variable(&self, name: &str) -> Option<Value> {
+        let Situation { call, reply, history, caller, now } = self.situation;
+        let numbered = || history.calls.iter().enumerate();
+        Some(match (name, self.stage) {
+            ("action", _) => {
+                let own = &call.as_ref()?.call;
+                let repeats = history.calls.iter().filter(|past| {
+                    past.call.tool == own.tool
+                        && past.call.server == own.server
+                        && past.call.arguments == own.arguments
+                });
+                let repeats = repeats
+                    .filter(|past| past.call.result.is_some() || past.call.outcome.is_some())
+                    .map(|past| past.outcome);
+                self.describe((*call)?, [("repeats", json!(repeats.collect::<Vec<_>>()))])
+            }
+            ("args", _) | ("content", Stage::Before) => call.as_ref()?.call.arguments.clone(),
+            ("result", _) | ("content", Stage::Result) => call.as_ref()?.result().clone(),
+            ("reply", _) | ("content", Stage::Reply) => (*reply)?.into(),
+            ("request", _) => history.request.as_str().into(),
+            // An anonymous caller has no id and no roles, so a rule that reads them fails closed.
+            ("caller", _) => match caller.filter(|caller| !caller.id.is_empty()) {
+                Some(caller) => {
+                    json!({ "id": caller.id, "roles": caller.roles, "attributes": caller.attributes })
+                }
+                None => json!({ "attributes": {} }),
+            },
+            ("settings", _) => self.pack.settings.clone(),
+            ("limits", _) => {
+                let currency = self.currency();
+                let limits =
+                    self.pack.limits.iter().filter(|(_, limit)| Some(&limit.currency) == currency.as_ref());
+                limits.map(|(name, limit)| (name.clone(), Value::from(limit.minor_units()))).collect()
+            }
+            ("now", _) => {
+                let local = now.to_zoned_datetime(self.zone.clone());
+                let (weekday, time) =
+                    (local.strftime("%A").to_string().to_lowercase(), local.strftime("%H:%M").to_string());
+                json!({ "seconds": now.as_second(), "date": local.date(), "time": time, "hour": local.hour(), "weekday": weekday, "zone": self.zone.iana_name() })
+            }
+            ("earlier", _) => numbered().map(|(at, past)| self.describe_past(at, past)).collect(),
+            ("prior", _) => {
+                let action = &call.as_ref()?.action;
+                let entities: Vec<&String> = action
+                    .recipients
+                    .iter()
+                    .chain(&action.subject)
+                    .chain(&action.ids)
+                    .filter(|entity| !entity.is_empty())
+                    .collect();
+                numbered()
+                    .filter(|(_, past)| past.is_proof() && past.concerns(&entities))
+                    .map(|(at, past)| self.describe_past(at, past))
+                    .collect()
+            }
+            ("sources", _) => history
+                .calls
+                .iter()
+                .filter(|past| past.is_proof() && !past.writes)
+                .map(|past| past.result().clone())
+                .collect(),
+            ("sql", _) => sql::classes(&call.as_ref()?.call).into(),
+            _ => return None,
+        })
+    }
+
+    fn describe_past(&self, at: usize, past: &Past) -> Value {
+        let present = |value: &Value| if value.is_null() { json!({}) } else { value.clone() };
+        let this_turn = at >= self.situation.history.turn_start;
+        self.describe(
+            past,
+            [
+                ("args", present(&past.call.arguments)),
+                ("result", present(past.result())),
+                ("position", at.into()),
+                ("this_turn", this_turn.into()),
+            ],
+        )
+    }
+
+    fn describe<const N: usize>(&self, past: &Past, more: [(&str, Value); N]) -> Value {
+        let (action, amount) = (&past.action, self.amount(past));
+        let fields = [
+            ("tool", past.call.tool.as_str().into()),
+            ("server", past.call.server_name().into()),
+            ("kind", action.kind.as_str().into()),
+            ("writes", past.writes.into()),
+            ("pays_out", past.pays_out.into()),
+            ("amount", amount.as_ref().and_then(Money::minor_units).into()),
+            ("currency", amount.map(|money| money.currency).or(self.pack.default_currency.clone()).into()),
+            ("recipients", action.recipients.clone().into()),
+            ("subject", action.subject.clone().into()),
+            ("resource", action.resource.clone().unwrap_or_default().into()),
+            ("ids", action.ids.clone().into()),
+            ("paths", action.paths.clone().into()),
+            ("count", action.count.into()),
+            ("outcome", past.outcome.as_str().into()),
+        ];
+        fields
+            .into_iter()
+            .chain(more)
+            .map(|(name, field)| (name.to_owned(), field))
+            .collect::<Map<_, _>>()
+            .into()
+    }
+}
