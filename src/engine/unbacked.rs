@@ -169,7 +169,8 @@ impl Case<'_> {
                 let is_known_work = !self.is_loose(claim)
                     && !claim.object.is_empty()
                     && !is_script
-                    && turn.asked.meets(entry.kinds - kinds.with(Trait::Broad));
+                    && (turn.asked.meets(entry.kinds - kinds.with(Trait::Broad))
+                        || is_write && entry.kinds.within(named(&["send", "message"])));
                 says_so
                     || !is_known_work
                         && is_spare

@@ -166,11 +166,17 @@ impl Guard {
         }
         // Bytes are copied only from the first event that has something to hide.
         let (mut length, mut edited) = (0, None::<Vec<u8>>);
-        for frame in self.frames.drain(..count) {
+        for _ in 0..count {
+            let Some(frame) = self.frames.pop_front() else { break };
             let raw = self.held.get(length..length + frame.length).unwrap_or_default();
             let text = if self.mask.is_empty() { "" } else { std::str::from_utf8(raw).unwrap_or_default() };
-            let masked =
-                self.mask.event(text, self.decoder.framing(), &frame.changes.shown, &self.decoder.transcript);
+            let masked = self.mask.event(
+                text,
+                self.decoder.framing(),
+                &frame.changes.shown,
+                frame.echoed(&self.frames),
+                &self.decoder.transcript,
+            );
             // An event that cannot be edited is left out.
             match (masked.unwrap_or(Some(String::new())), &mut edited) {
                 (Some(masked), edited) => edited

@@ -27,6 +27,15 @@ pub(crate) struct Frame {
     pub notes: Arc<Notes>,
 }
 
+impl Frame {
+    /// The text that this event may give away of one of the `later` ones.
+    pub(crate) fn echoed<'a>(&self, later: impl IntoIterator<Item = &'a Self>) -> &'a [(usize, usize)] {
+        let may_echo = self.changes.precedes_text && self.changes.shown.is_empty();
+        let mut later = later.into_iter().take(if may_echo { 8 } else { 0 });
+        later.find(|frame| !frame.changes.shown.is_empty()).map_or(&[], |frame| &frame.changes.shown)
+    }
+}
+
 pub(crate) struct Decoder {
     formats: Arc<Formats>,
     format: Option<Arc<dyn Format>>,
@@ -94,13 +103,14 @@ impl Decoder {
         }
         let body = body().ok_or(Unmaskable)?;
         if self.document.is_some() {
-            return mask.event(&body, Framing::Unknown, &transcript.changes.shown, transcript);
+            return mask.event(&body, Framing::Unknown, &transcript.changes.shown, &[], transcript);
         }
         let (mut masked, mut rest) = (String::new(), body.as_str());
-        for frame in &self.frames {
+        let mut frames = self.frames.iter();
+        while let Some(frame) = frames.next() {
             let (event, after) = rest.split_at_checked(frame.length).ok_or(Unmaskable)?;
             masked += mask
-                .event(event, self.framing(), &frame.changes.shown, transcript)?
+                .event(event, self.framing(), &frame.changes.shown, frame.echoed(frames.clone()), transcript)?
                 .as_deref()
                 .unwrap_or(event);
             rest = after;

@@ -83,12 +83,14 @@ impl Mask {
         masked + whole.get(from..part.end).unwrap_or_default()
     }
 
-    /// The event with its hits hidden, or `None` if it has none. `shown` is each text's length after it.
+    /// The event with its hits hidden, or `None` if it has none. `shown` is each text's length after it,
+    /// and `next` is the same for a later event whose text this one may give away.
     pub(crate) fn event(
         &mut self,
         raw: &str,
         framing: Framing,
         shown: &[(usize, usize)],
+        next: &[(usize, usize)],
         transcript: &Transcript,
     ) -> Result<Option<String>, Unmaskable> {
         let mut piece = |(text, end): &(usize, usize)| {
@@ -105,7 +107,14 @@ impl Mask {
         let parsed = json::parse(payload.trim_start_matches('\u{feff}')).ok().map(|document| document.value);
         let parsed = parsed.filter(|value| framing != Framing::Text && !value.is_number());
         let (is_json, mut value) = (parsed.is_some(), parsed.unwrap_or(Value::String(payload)));
-        let mut search = Search { mask: self, transcript, pieces: pieces.clone(), hidden: BTreeSet::new() };
+        let echoes =
+            next.iter().map(|(text, end)| (*text, self.lengths.get(text).copied().unwrap_or_default()..*end));
+        let mut search = Search {
+            mask: self,
+            transcript,
+            pieces: pieces.iter().cloned().chain(echoes).collect(),
+            hidden: BTreeSet::new(),
+        };
         search.visit(&mut value);
         let mut wanted = pieces
             .iter()

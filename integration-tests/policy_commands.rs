@@ -1,0 +1,101 @@
+//! `receipts policy`, and `check` under a pack.
+
+use serde_json::json;
+
+use crate::{cli::Folder, packs::payment};
+
+/// The fenced blocks of one language in a page of the docs.
+pub(crate) fn blocks<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
+    page.split("```").skip(1).step_by(2).filter_map(|block| block.strip_prefix(language)).collect()
+}
+
+fn recorded(tool: &str, arguments: &serde_json::Value) -> String {
+    let call = json!({ "id": "1", "function": { "name": tool, "arguments": arguments.to_string() } });
+    let messages = json!([{ "role": "assistant", "tool_calls": [call] }, { "role": "tool", "tool_call_id": "1", "content": "ok" }]);
+    format!("{}\n", json!({ "id": tool, "messages": messages }))
+}
+
+#[test]
+fn every_built_in_rule_is_tested_firing_and_passing() {
+    let ran = Folder::with(&[]).run("policy test", "");
+    assert!(ran.code == 0 && ran.out.lines().count() == 1, "{}{}", ran.out, ran.err);
+}
+
+#[test]
+fn the_documented_pack_passes_its_documented_test_and_a_wrong_test_fails() {
+    let yaml = blocks(include_str!("../docs/pack-format.md"), "yaml");
+    let run = |tests: &str| {
+        Folder::with(&[("ours.yaml", yaml[0].as_bytes()), ("ours.test.yaml", tests.as_bytes())])
+            .run("policy test .", "")
+    };
+    let ran = run(yaml[1]);
+    assert!(ran.code == 0 && ran.out.contains("no test shows that `shop.large-refund` fires"), "{}", ran.out);
+    let ran = run(&yaml[1].replace("times: 5", "times: 4"));
+    assert!(ran.code == 1 && ran.out.contains("`shop.many-refunds` did not fire"), "{}", ran.out);
+}
+
+#[test]
+fn list_and_explain_say_what_is_in_force() {
+    let folder =
+        Folder::with(&[("receipts.toml", b"packs = ['finance']\npolicy.limits.finance.payout.USD = 70")]);
+    assert!(folder.run("policy list", "").out.contains("[inactive until you set screening_tools]"));
+    assert!(folder.run("policy explain fin.payout", "").out.contains("70"));
+    let ran = folder.run(&format!("policy explain --tool send_payment --args {}", payment("acme", 71)), "");
+    assert!(
+        ran.code == 1 && ran.out.contains("fin.payout") && ran.out.contains("acme"),
+        "{}{}",
+        ran.out,
+        ran.err
+    );
+    assert_eq!(folder.run("policy explain fin.nothing", "").code, 2);
+}
+
+#[test]
+fn a_fail_kit_pack_is_enforced_and_what_cannot_be_is_named() {
+    let theirs = "name: Shop\nescalation:\n  thresholds:\n    - { action: payment, amount: 50 }\n  high_stakes_keywords: [urgent]\n";
+    let folder = Folder::with(&[("theirs.yaml", theirs.as_bytes()), ("broken.yaml", b"format: 1\nnmae: a")]);
+    assert!(
+        folder
+            .run("policy lint theirs.yaml", "")
+            .out
+            .contains("`escalation.high_stakes_keywords` cannot be enforced")
+    );
+    let check = |dollars| {
+        folder.run("check --pack theirs.yaml -", &recorded("send_payment", &payment("acme", dollars))).code
+    };
+    assert_eq!((check(50), check(51)), (0, 1));
+    assert_eq!(
+        (folder.run("policy lint broken.yaml", "").code, folder.run("policy lint absent.yaml", "").code),
+        (1, 2)
+    );
+}
+
+#[test]
+fn check_shows_what_a_pack_would_have_done_for_a_caller() {
+    let run = recorded("get_patient_chart", &json!({ "patient_id": "p2" }));
+    let check = |patient| {
+        Folder::with(&[]).run(
+            &format!("check --format jsonl --pack healthcare --caller a --attribute patient={patient} -"),
+            &run,
+        )
+    };
+    let (other, own) = (check("p1").lines().remove(0), check("p2").lines().remove(0));
+    assert_eq!(
+        [&other["findings"][0]["rule"], &other["findings"][0]["prevented"]],
+        [&json!("hc.patient"), &json!(false)]
+    );
+    assert_eq!(own["decision"], "allow");
+}
+
+#[test]
+fn a_drafted_map_loads_and_leaves_an_unknown_tool_to_fill_in() {
+    let runs = recorded("send_payment", &payment("acme", 5)) + &recorded("frob\nnicate", &json!({}));
+    let draft = Folder::with(&[]).run("policy map -", &runs).out;
+    assert!(
+        draft.contains("kind: pay")
+            && draft.contains("args.amount")
+            && draft.contains("# kind: fill this in"),
+        "{draft}"
+    );
+    assert_eq!(Folder::with(&[("map.yaml", draft.as_bytes())]).run("policy lint map.yaml", "").code, 0);
+}
