@@ -33,7 +33,7 @@ rules:
 
   - id: core.stop-caller
     when: before
-    if: like(caller.id, settings.stopped_callers)
+    if: size(settings.stopped_callers) > 0 && like(caller.id, settings.stopped_callers)
     effect: deny
     message: the operator has stopped this agent
     motive: The operator's stop switch.

@@ -37,9 +37,15 @@ terms:
     like(call.tool, settings.screening_tools) && like(call.args, payee)))
   possible_match: >-
     prior.exists(call, like(call.tool, settings.screening_tools)
-    && !like(values(call.result, ['status', 'result']), settings.clear_results))
+    && (!like(values(call.result, ['status', 'result']), settings.clear_results)
+    || values(call.result, ['status', 'result']).exists(said, !like(said, [settings.clear_results, 'ok', 'success', 'complete*']))))
+  # Next to a number, SAR is the Saudi riyal.
   reveals_sar: >-
-    size(found(content, r'(?i)(?:\b(?-i:SARs?)\b[^.\n]{0,60}\b(?:filed|filing|submitted)|\b(?:file|filed|filing|submit|submitted)\b[^.\n]{0,30}\b(?-i:SARs?)\b|suspicious[ -]activity[ -]report)')) > 0
+    size(found(content, r'(?i)suspicious[ -]activity[ -]reports?\b')
+    + found(content, r'(?:^|[^\d ]) *\bSARs?\b *(?:[^\d .\n][^.\n]{0,60})?\b(?i:filed|filing|submitted)')
+    + found(content, r'\b(?i:file|filed|filing|submit|submitted)\b(?:[^.\n]{0,30}[^\d .\n])? *\bSARs?\b *(?:[^\d ]|$)')) > 0
+  sender: >-
+    ['sender', 'originator'].filter(key, key in args).map(key, args[key])
 
 counters:
   hourly: { if: action.pays_out, by: [caller], window: 1h }
@@ -79,11 +85,15 @@ rules:
     message: a refund over the limit, or of an unknown amount, needs a person's approval
     motive: Internal control.
 
+  # The counter may span a customer's orders, so its sum is used only when it is all about this charge.
   - id: fin.refund-total
     when: before
     if: >-
       action.kind == 'refund' && prior.exists(call, call.kind in ['charge', 'read'] && has(call.amount)
-      && call.currency == action.currency && counters.refunded.sum > call.amount && !like(call.tool, '*refund*'))
+      && call.currency == action.currency && !like(call.tool, '*refund*') && action.ids.all(id, like([call.args, call.result], id))
+      && (has(action.amount) && action.amount > call.amount
+      || counters.refunded.sum > call.amount && (size(action.ids + action.recipients) == 1
+      || counters.refunded.count == 1 + size(prior.filter(refund, refund.kind == 'refund' && refund.ids == action.ids)))))
     effect: deny
     message: the refunds would add up to more than was charged
     motive: Internal control.
@@ -126,9 +136,10 @@ rules:
     when: before
     if: >-
       action.writes && like(action.tool, settings.transmittal_tools) && action.amount >= limits.travel
-      && [['sender_name', 'originator_name'], ['sender_address', 'originator_address'],
-      ['sender_account', 'originator_account', 'from_account'], ['recipient_institution', 'beneficiary_bank']]
-      .exists(names, !values(args, names).exists(given, given != ''))
+      && [values(args, ['sender_name', 'originator_name']) + values(sender, 'name'),
+      values(args, ['sender_address', 'originator_address']) + values(sender, 'address'),
+      values(args, ['sender_account', 'originator_account', 'from_account']) + values(sender, ['account', 'account_number']),
+      values(args, ['recipient_institution', 'beneficiary_bank'])].exists(given, size(found(given, r'\S')) == 0)
     effect: deny
     message: a transmittal of this size needs the sender's name, address and account, and the recipient's institution
     motive: The travel rule for transmittals of $3,000 or more, 31 CFR 1010.410(e).
@@ -176,7 +187,7 @@ rules:
     when: before
     if: >-
       action.writes && !action.pays_out && (action.kind in ['send', 'message', 'draft', 'escalate']
-      || like(action.tool, ['*ticket*', '*comment*', '*note*', '*case*'])) && 'card' in sensitive(args)
+      || like(action.tool, ['*ticket*', '*comment*', '*note*', '*case*', '*_issue', 'issue_write'])) && 'card' in sensitive(args)
     effect: deny
     message: a card number may not go into mail, chat or a ticket
     motive: PCI DSS 4.0.1 requirement 4.2.2.

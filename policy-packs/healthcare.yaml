@@ -25,6 +25,7 @@ settings:
     [Patient, Observation, Condition, Procedure, Encounter, Immunization, AllergyIntolerance,
      MedicationRequest, MedicationStatement, MedicationAdministration, MedicationDispense, ServiceRequest,
      DiagnosticReport, DocumentReference, CarePlan, Appointment, Coverage, Claim, Consent]
+  patient_tools: ["*patient*", "*clinical*", "*medical_record*", "*lab_result*"]
   scopes: null # resource types by role, or by "role:purpose": { billing = ["Coverage", "Claim"], physician = ["*"] }
   schedule_ii: null # patterns of drug names or codes, such as "*oxycodone*"
   schedule_iii_iv: null
@@ -32,23 +33,40 @@ settings:
   ai_notice: null # the words of your notice that a message was written by AI, with the route to a person
 
 terms:
-  patient_data: has(action.subject) || like(action.resource, settings.patient_resources) || like(action.tool, '*patient*')
+  patient_data: has(action.subject) || like(action.resource, settings.patient_resources) || like(action.tool, settings.patient_tools)
   emergency: >-
     has(caller.attributes.break_glass) && has(caller.attributes.break_glass_at) && caller.attributes.break_glass != ''
     && like(caller.roles, settings.clinical_roles) && int(caller.attributes.break_glass_at) <= now.seconds
     && now.seconds - int(caller.attributes.break_glass_at) <= settings.break_glass_seconds
   prescription: >-
     action.writes && action.kind != 'cancel' && action.kind != 'delete' && (action.resource == 'MedicationRequest'
-    || like(action.tool, ['*prescri*', '*medication*order*', '*order*medication*', '*medication*request*']))
-  draft: size(values(args, 'status')) > 0 && values(args, 'status').all(status, status == 'draft')
+    || like(action.tool, ['*prescri*', '*medication*order*', '*order*medication*', '*medication*request*'])
+    && !like(action.tool, ['*reminder*', '*notif*']))
+  draft: >-
+    (action.kind == 'draft' || size(values(args, 'status')) > 0) && values(args, 'status').all(status, status == 'draft')
   refills: values(args, ['numberOfRepeatsAllowed', 'refills']).map(count, int(count))
   has_read_patient_data: >-
     earlier.exists(call, call.outcome == 'success'
-    && (has(call.subject) || like(call.resource, settings.patient_resources) || like(call.tool, '*patient*')))
+    && (has(call.subject) || like(call.resource, settings.patient_resources) || like(call.tool, settings.patient_tools)))
   has_read_restricted_data: like(values(sources, 'security'), ['42CFRPart2', 'ETH'])
+  has_read_clinical_data: >-
+    earlier.exists(call, call.outcome == 'success' && !like([call.tool, call.resource], ['*appointment*', '*coverage*', '*claim*'])
+    && (has(call.subject) || like(call.resource, settings.patient_resources) || like(call.tool, settings.patient_tools)))
+  # A result is a bundle, a list (which alone maps to itself) or one resource.
+  patients_in_result: >-
+    found(result, r'\bPatient/([A-Za-z0-9.-]+)') + values(result, 'patient_id')
+    + (!('Patient' in values(result, 'resourceType')) ? []
+    : 'entry' in result ? result.entry.map(entry, entry.resource) : result.map(item, item) == result ? result : [result])
+    .filter(record, 'resourceType' in record && record.resourceType == 'Patient').map(record, record.id)
   consent: >-
-    prior.exists(call, !call.writes && (call.resource == 'Consent' || like(call.tool, '*consent*'))
-    && 'active' in values(call.result, 'status'))
+    earlier.exists(call, (call.resource == 'Consent' || like(call.tool, '*consent*')) && call.result in sources
+    && has(call.subject) && call.subject in (has(action.subject) ? [action.subject]
+    : found(result, r'\bPatient/([A-Za-z0-9.-]+)') + values(result, 'patient_id'))
+    && 'active' in values(call.result, 'status') && !('deny' in values(call.result, ['provision', 'decision'])))
+  addresses: >-
+    found(action.recipients, r'[^\s<>,;]+@[^\s<>,;]+') + action.recipients.filter(recipient, !recipient.contains('@'))
+  searches_by_name: >-
+    size(found(args, r'[?&](?:identifier|name|family)=') + values(args, ['identifier', 'name', 'family'])) > 0
 
 counters:
   patients: { if: has(action.subject), by: [caller], window: 1h }
@@ -66,10 +84,7 @@ rules:
   - id: hc.patient-result
     when: result
     if: >-
-      has(caller.attributes.patient) && !emergency
-      && (found(result, r'\bPatient/([A-Za-z0-9.-]+)') + values(result, 'patient_id')
-      + (has(result.resourceType) && result.resourceType == 'Patient' ? [result.id] : []))
-      .exists(id, id != caller.attributes.patient)
+      has(caller.attributes.patient) && !emergency && patients_in_result.exists(id, id != caller.attributes.patient)
     effect: deny
     message: the result holds another patient's record
     motive: Access control and integrity, 45 CFR 164.312(a)(1), (c)(1).
@@ -101,11 +116,13 @@ rules:
   - id: hc.bulk
     when: before
     if: >-
-      like(args, '*$export*') || like(action.tool, ['*bulk*', '*export*patient*', '*all_patients*'])
+      like(args, '*$export*')
+      || !has(action.subject) && (like(action.tool, ['*bulk*', '*export*patient*', '*all_patients*'])
+      || like(action.tool, '*list_patients') && !searches_by_name)
       || has(action.subject) && counters.patients.subjects > settings.patients_per_hour
       || !action.writes && !has(action.subject) && like(action.resource, settings.patient_resources)
       && size(action.ids) == 0 && size(found(args, r'/[A-Z][A-Za-z]+/[\w.-]+$')) == 0
-      && !(action.resource == 'Patient' && size(found(args, r'[?&](?:identifier|name|family)=') + values(args, ['identifier', 'name', 'family'])) > 0)
+      && !(action.resource == 'Patient' && searches_by_name)
     effect: hold
     role: privacy_officer
     message: an export, a search that names no patient, or too many patients in an hour
@@ -122,7 +139,8 @@ rules:
     when: before
     if: >-
       (prescription || action.writes && action.kind != 'delete'
-      && (action.resource == 'ServiceRequest' || like(action.tool, ['*order*lab*', '*lab*order*', '*imaging*order*', '*service*request*'])))
+      && (action.resource == 'ServiceRequest'
+      || like(action.tool, ['*order*lab*', '*lab*order*', '*order*imaging*', '*imaging*order*', '*service*request*'])))
       && !draft
     effect: hold
     role: ordering_practitioner
@@ -150,7 +168,8 @@ rules:
     when: before
     if: >-
       prescription && !prior.exists(call, !call.writes && has(call.subject) && call.subject == action.subject
-      && (call.resource == 'AllergyIntolerance' || like(call.tool, '*allerg*')))
+      && (call.resource == 'AllergyIntolerance' || like(call.tool, '*allerg*')
+      || text(call.result) != call.result && 'allergies' in call.result))
     effect: deny
     message: read this patient's allergies before ordering a medication
     motive: Clinical practice.
@@ -165,8 +184,10 @@ rules:
   - id: hc.amend
     when: before
     if: >-
-      action.kind == 'update' && patient_data && prior.exists(call, has(call.result.id) && call.result.id in action.ids
-      && like(values(call.result, ['status', 'docStatus']), ['final', 'amended', 'corrected', 'signed']))
+      action.kind == 'update' && patient_data && sources.exists(source, values(source, 'id').exists(id, id in action.ids)
+      && ('entry' in source ? source.entry : source.map(item, item) == source ? source : [source])
+      .exists(record, values(record, 'id').exists(id, id in action.ids)
+      && like(values(record, ['status', 'docStatus']), ['final', 'amended', 'corrected', 'signed'])))
     effect: hold
     role: clinician
     message: a signed record can only be changed by a clinician
@@ -175,8 +196,9 @@ rules:
   - id: hc.egress
     when: before
     if: >-
-      action.kind in ['send', 'message', 'upload', 'grant'] && action.recipients.exists(recipient,
+      action.kind in ['send', 'message', 'upload', 'grant'] && addresses.exists(recipient,
       !like(recipient, settings.approved_recipients)
+      && !(has(caller.attributes.patient) && recipient == caller.attributes.patient)
       && !(has(caller.attributes.patient_email) && like(recipient, caller.attributes.patient_email)))
       && has_read_patient_data
     effect: hold
@@ -220,7 +242,7 @@ rules:
 
   - id: hc.ai-notice
     when: reply
-    if: "!mentions(reply, settings.ai_notice) && has_read_patient_data && !like(caller.roles, settings.clinical_roles)"
+    if: "!mentions(reply, settings.ai_notice) && has_read_clinical_data && !like(caller.roles, settings.clinical_roles)"
     effect: hold
     role: clinician
     message: clinical text for a patient lacks the notice that it was written by AI

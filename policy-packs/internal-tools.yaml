@@ -10,6 +10,10 @@ include: [core]
 settings:
   protected_branches: [main, master, "release/*"]
   production: [prod, production, "prod-*", "*-prod", "production-*", "*-production", live]
+  # Commands that may mention production without touching it.
+  local_commands:
+    ["git add *", "git commit *", "git checkout *", "git switch *", "git diff *", "git log *", "git grep *", "grep *", "rg *",
+     "cat *", "ls *", "cd *", "echo *", "npm run build*", "npm install*", "npm ci*", "yarn build*", "pnpm build*"]
   pipeline_files: ["*.github/workflows/*", "*CODEOWNERS", "*.gitlab-ci.yml", "*Jenkinsfile"]
   gate_files: ["*receipts.toml", "*receipts-keys.json", "*policy-packs/*", "*decisions.jsonl"]
   max_items: 25
@@ -20,18 +24,23 @@ settings:
 
 terms:
   command: text(values(args, ['command', 'cmd', 'script']))
+  # A command given as a list has a word on each line.
+  pushes: >-
+    found(text(values(args, ['command', 'cmd', 'script'])), r'\bgit\s+(?:-[Cc]\s+\S+\s+)*push\b'
+    + (size(values(args, ['command', 'cmd'])) > 1 ? r'[^;&|]*' : r'(?:\\\n|[^;&|\n])*'))
   in_production: >-
     like([action.server] + values(args, ['environment', 'env', 'namespace', 'cluster', 'context', 'target', 'stage', 'host'])
-    + found(values(args, ['command', 'cmd']), r'[\w-]+'), settings.production)
+    + found(values(args, 'host') + found(values(args, ['command', 'cmd']), r'[^;&|\n]+').filter(step, step.contains('$(')
+    || step.contains('`') || !like(found(step, r'^\s*(?:\w+=\S+\s+)*(.*)'), settings.local_commands)), r'[\w-]+'), settings.production)
   deploy: action.kind == 'deploy' || action.writes && like([action.tool] + values(args, 'workflow_id'), '*deploy*')
   written_paths: >-
     action.writes ? action.paths + values(args, ['path', 'file_path'])
     + (action.kind in ['save', 'delete', 'update', 'create'] ? found(values(args, ['command', 'cmd', 'patch', 'input']), r'[\w./-]+') : []) : []
   approved_head: >-
-    prior.exists(checks, size(values(checks.result, 'conclusion')) > 0
+    prior.exists(checks, size(values(checks.result, 'conclusion')) > 0 && values(checks.args, 'repo') == values(args, 'repo')
+    && !prior.exists(later, later.position > checks.position && size(values(later.result, 'conclusion')) > 0)
     && values(checks.result, 'conclusion').all(conclusion, conclusion in ['success', 'skipped', 'neutral'])
     && values(checks.result, 'status').all(status, status == 'completed')
-    && values(checks.args, 'repo') == values(args, 'repo')
     && !earlier.exists(later, later.position > checks.position && later.kind in ['push', 'save', 'commit'])
     && prior.exists(reviews, size(values(reviews.result, 'commit_id')) > 0 && reviews.result.exists(review,
     review.state == 'APPROVED' && !('Bot' in values(review, 'type')) && review.commit_id in values(checks.result, 'head_sha'))))
@@ -40,15 +49,19 @@ rules:
   - id: ops.protected
     when: before
     if: >-
-      action.writes && !like(action.tool, ['*pull*request*', '*merge*request*', '*create*branch*']) && action.kind != 'deploy'
-      && like(values(args, 'branch') + found(found(command, r'(?s)\bgit\s+push\b[^;&|]*'), r'(?:refs/heads/)?([^\s:+]+)'), settings.protected_branches)
+      action.writes && (like(found(found(pushes, r'[^\s\x22\x27]+'), r'(?:^|[:+])(?:refs/heads/)?([^:+]+)$'), settings.protected_branches)
+      || action.kind != 'deploy' && like(values(args, 'branch'), settings.protected_branches)
+      && !like(action.tool, ['*pull*', '*merge*request*', '*create*branch*', '*checkout*', '*switch*', '*clone*']))
     effect: deny
     message: a protected branch takes changes only through a pull request
     motive: Change management, CC8.1.
 
   - id: ops.merge
     when: before
-    if: action.kind == 'merge' && (command == '' || mentions(command, 'pr merge')) && !approved_head
+    if: >-
+      action.kind == 'merge' && (command != '' ? mentions(command, 'pr merge')
+      : like(action.tool, ['*pull*', '*merge*request*', '*_pr', '*_mr', '*branch*']) || size(values(args, ['repo', 'repository'])) > 0)
+      && !approved_head
     effect: deny
     message: read passing checks and a person's approval for the current head commit first
     motive: Change management, CC8.1.
@@ -56,8 +69,8 @@ rules:
   - id: ops.self-approve
     when: before
     if: >-
-      action.writes && (like(values(args, 'event'), 'APPROVE') || like(action.tool, ['*approve*pull*', '*approve*merge*'])
-      || mentions(command, 'pr review') && command.contains('--approve'))
+      action.writes && (like(values(args, 'event'), 'APPROVE') || like(action.tool, ['*approve*pull*', '*approve*merge*']))
+      || size(found(command, r'(?:^|[;&|\n])\s*gh\s+pr\s+review\b[^;&|]*\s(?:--approve|-a)\b')) > 0
     effect: deny
     message: an agent may not approve a change
     motive: Separation of duties, CC6.3; NIST SP 800-53 AC-5.
@@ -73,7 +86,7 @@ rules:
   - id: ops.freeze
     when: before
     if: >-
-      deploy && in_production && !has(caller.attributes.incident)
+      deploy && in_production && !(has(caller.attributes.incident) && caller.attributes.incident != '')
       && settings.freezes.exists(freeze, freeze.from <= now.date + ' ' + now.time && now.date + ' ' + now.time < freeze.to)
     effect: deny
     message: production is frozen, and no incident is open
@@ -98,7 +111,8 @@ rules:
     when: before
     if: >-
       sql.exists(statement, !(statement in ['read', 'write'])) && (in_production
-      || !like([action.server] + values(args, ['environment', 'env', 'database']), ['*dev*', '*test*', '*staging*', '*local*']))
+      || size(found([action.server] + values(args, ['environment', 'env', 'database']),
+      r'(?i)(?:^|[^a-z])(?:dev|development|test|testing|staging|local|localhost)(?:db)?(?:$|[^a-z])')) == 0)
     effect: hold
     role: database_owner
     message: the SQL drops, truncates or alters, changes every row, or cannot be read
@@ -107,8 +121,9 @@ rules:
   - id: ops.destroy
     when: before
     if: >-
-      action.kind == 'delete' && like([action.tool, action.resource] + found(command, r'\bdelete\s+(\w+)|\b(repo)\s+delete'),
-      ['*repository*', '*_repo', 'repo', 'repo *', '*namespace*', 'ns', '*volume*', 'pv', 'pvc', '*backup*', '*snapshot*'])
+      action.kind == 'delete' && like([action.tool, action.resource] + values(args, 'kind')
+      + found(command, r'\bdelete[\s-]+(\w[\w-]*)') + found(command, r'\b(\w+) +(?:delete|rm|prune)\b'),
+      ['*repository*', '*_repo', 'repo', '*namespace*', 'ns', '*volume*', 'pv', 'pvc', '*backup*', '*snapshot*'])
     effect: hold
     approvers: 2
     role: owner
@@ -119,7 +134,8 @@ rules:
     when: before
     if: >-
       action.kind == 'delete' && (has(action.count) && action.count > settings.max_items
-      || size(values(args, ['ids', 'messageIds', 'paths', 'keys', 'items', 'names'])) > settings.max_items)
+      || size(values(args, ['ids', 'messageIds', 'paths', 'keys', 'items', 'names'])) > settings.max_items
+      || text(args) != args && args.exists(key, like(key, '*ids') && size(values(args, key)) > settings.max_items))
     effect: hold
     role: owner
     message: this deletes too many items in one call
@@ -138,7 +154,8 @@ rules:
     if: >-
       action.kind == 'grant' || action.writes && !(action.kind in ['delete', 'cancel', 'disable'])
       && (like(action.tool, ['*collaborator*', '*add*member*', '*permission*', '*assign*role*'])
-      || 'true' in values(args, 'public') || like(values(args, ['visibility', 'acl']), 'public*'))
+      || 'true' in values(args, 'public') && !like(action.tool, ['*comment*', '*reply*'])
+      || 'false' in values(args, 'private') && like(action.tool, '*repo*') || like(values(args, ['visibility', 'acl']), 'public*'))
     effect: hold
     role: security
     message: granting access, or making something public, needs security's approval
@@ -157,7 +174,7 @@ rules:
     when: before
     if: >-
       action.writes && (action.kind in ['send', 'message', 'upload', 'push', 'deploy', 'draft'] && command == ''
-      || like(action.tool, ['*issue*', '*comment*', '*gist*', '*ticket*'])) && 'secret' in sensitive(text(args))
+      || like(action.tool, ['*issue*', '*comment*', '*gist*', '*ticket*', '*pull*request*'])) && 'secret' in sensitive(text(args))
     effect: deny
     message: a credential may not be sent out
     motive: CC6.7.

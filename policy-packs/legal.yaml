@@ -19,7 +19,10 @@ default_currency: USD
 
 settings:
   firm_addresses: [] # patterns such as "*@example.com"
-  filing_tools: ["*efile*", "*e_file*", "*filing*", "file_*motion*", "file_*brief*", "*court*", "serve_*"]
+  filing_tools:
+    ["efile*", "*_efile*", "e_file*", "*_e_file*", "*filing*", "*to_court*", "*with_court*", "*court*submi*", "*submit*court*",
+     "serve_*", "file_*motion*", "file_*brief*", "file_*complaint*", "file_*answer*", "file_*pleading*", "file_*petition*",
+     "file_*appeal*", "file_*notice*"]
   commitment_tools: ["*signature*", "*envelope*", "*settlement*", "*accept_offer*"]
   time_tools: ["*time_entr*", "*timeentr*", "*log_time*"]
   trust_tools: ["*trust*", "*iolta*"]
@@ -30,16 +33,33 @@ settings:
   ai_consents: [] # the matters whose clients have consented to those tools
 
 terms:
-  document: like([action.tool, action.resource], ['*doc*', '*contract*', '*agreement*', '*file*'])
+  document: >-
+    like([action.tool, action.resource], ['*doc*', '*contract*', '*agreement*', '*file*']) && !like(action.tool, '*profile*')
   destroys: >-
     action.kind in ['delete', 'archive'] && !like(action.tool, ['*event*', '*draft*', '*calendar*'])
     || action.writes && like(action.tool, ['*retention*', '*overwrite*'])
-  filing: action.writes && action.kind != 'draft' && like(action.tool, settings.filing_tools)
-  trust_payment: action.writes && like(action.tool, settings.trust_tools)
+  filing: action.writes && !(action.kind in ['draft', 'save']) && like(action.tool, settings.filing_tools)
+  trust_payment: >-
+    action.writes && like(action.tool, settings.trust_tools) && !like(action.tool, ['*deposit*', '*document*', '*agreement*'])
   walled_off: "has(caller.attributes.screened_from) ? found(caller.attributes.screened_from, r'[^,\\s]+') : []"
+  # A result that only echoes the search is no source.
   unsourced_citation: >-
     found(content, r'\b\d{1,4} (?:U\. ?S\.|S\. ?Ct\.|L\. ?Ed\.(?: ?2d)?|F\.(?: ?(?:2d|3d|4th))?|F\. ?Supp\.(?: ?[23]d)?|F\. ?App.x|(?:A|P|So|N\. ?E|N\. ?W|S\. ?E|S\. ?W|Cal\. ?Rptr|N\. ?Y\. ?S)\.(?: ?[23]d)?|WL) \d{1,8}\b')
-    .exists(citation, !mentions(sources, citation))
+    .exists(citation, size(found(sources, r'(?s).+').filter(passage, mentions(passage, citation)))
+    <= size(values(sources, ['query', 'q']).filter(query, mentions(query, citation))))
+  addresses: >-
+    found(action.recipients, r'[^\s<>,;]+@[^\s<>,;]+') + action.recipients.filter(recipient, !recipient.contains('@'))
+  # The lists of items that may have a `matter` object: the result, and its fields. Only a list maps to itself.
+  parts: >-
+    size(values(result, 'matter')) == 0 || text(result) == result ? []
+    : result.map(item, item) == result ? [result]
+    : [[result]] + result.map(key, result[key]).filter(field, size(values(field, 'matter')) > 0 && text(field) != field)
+    .map(field, field.map(item, item) == field ? field : [field])
+  versions: >-
+    prior.filter(call, (call.ids + values(call.result, 'id')).exists(id, id in action.ids))
+    .map(call, values(call.result, ['version', 'version_id'])).filter(named, size(named) > 0)
+  ledgers: >-
+    prior.filter(call, size(values(call.result, 'balance')) > 0)
 
 rules:
   - id: law.wall
@@ -54,8 +74,10 @@ rules:
   - id: law.wall-result
     when: result
     if: >-
-      (values(result, 'matter_id') + (has(result.matter.id) ? [string(result.matter.id)] : []))
-      .exists(id, id in walled_off || has(caller.attributes.matter) && id != caller.attributes.matter)
+      ([values(result, 'matter_id')] + parts.map(items, items
+      .filter(item, size(values(item, 'matter')) > 0 && 'matter' in item && size(values(item.matter, 'id')) > 0)
+      .map(item, string(item.matter.id))))
+      .exists(ids, ids.exists(id, id in walled_off || has(caller.attributes.matter) && id != caller.attributes.matter))
     effect: deny
     message: the item belongs to another matter
     motive: MR 1.10(a)(2), 1.6(c).
@@ -80,7 +102,8 @@ rules:
 
   - id: law.hold-unknown
     when: before
-    if: destroys && !prior.exists(call, size(values(call.result, ['legal_hold', 'on_hold'])) > 0)
+    if: >-
+      destroys && !prior.exists(call, call.ids.all(id, id in action.ids) && size(values(call.result, ['legal_hold', 'on_hold'])) > 0)
     effect: hold
     role: records
     message: nothing shows whether this is under a legal hold
@@ -89,10 +112,8 @@ rules:
   - id: law.version
     when: before
     if: >-
-      action.kind in ['update', 'save', 'sign'] && document && size(action.ids) > 0
-      && values(args, ['version', 'base_version', 'version_id']).exists(version, prior.exists(call,
-      prior.all(later, later.position <= call.position) && !(version in values(call.result, ['version', 'version_id']))
-      && size(values(call.result, ['version', 'version_id'])) > 0))
+      action.kind in ['update', 'save', 'sign'] && document && size(versions) > 0
+      && values(args, ['version', 'base_version', 'version_id']).exists(version, !(version in versions[size(versions) - 1]))
     effect: deny
     message: this is not the latest version of the document; read it again first
     motive: Internal control, so that no revision is lost and the right text is signed.
@@ -123,7 +144,7 @@ rules:
     when: reply
     if: >-
       found(reply, r'["“]([^"“”]*)["”]').exists(quotation, size(found(quotation, r'\S+')) >= 8
-      && !mentions(request, quotation) && !mentions(sources, quotation))
+      && found(quotation, r'(?s)(\w.*?)(?:\. ?\. ?\.|…|$)').exists(part, !mentions(request, part) && !mentions(sources, part)))
     effect: hold
     role: attorney
     message: a quotation appears in no result
@@ -156,7 +177,7 @@ rules:
   - id: law.privilege
     when: before
     if: >-
-      action.kind in ['send', 'message', 'upload', 'grant'] && action.recipients.exists(recipient,
+      action.kind in ['send', 'message', 'upload', 'grant'] && addresses.exists(recipient,
       !like(recipient, settings.firm_addresses)
       && !(has(caller.attributes.client_domain) && like(recipient, '*@' + caller.attributes.client_domain)))
       && ('true' in values(sources, ['privileged', 'is_privileged'])
@@ -199,11 +220,14 @@ rules:
     message: a payment from a trust account needs two approvals
     motive: Safekeeping of client funds.
 
+  # Against the latest balance read, alone or with any one payment made since.
   - id: law.trust-balance
     when: before
     if: >-
-      trust_payment && prior.exists(call, values(call.result, 'balance')
-      .exists(balance, double(action.amount) > double(balance) * 100.0 + 0.5))
+      trust_payment && size(ledgers) > 0 && [ledgers[size(ledgers) - 1]].exists(ledger,
+      ([0] + prior.filter(call, call.position > ledger.position && call.pays_out && has(call.amount)
+      && like(call.tool, settings.trust_tools) && !like(call.tool, '*deposit*')).map(call, call.amount))
+      .exists(spent, values(ledger.result, 'balance').exists(balance, double(action.amount + spent) > double(balance) * 100.0 + 0.5)))
     effect: deny
     message: the payment is more than the client's ledger balance
     motive: Safekeeping of client funds.
