@@ -28,6 +28,10 @@ impl Folder {
         Self(folder)
     }
 
+    pub(crate) fn path(&self, name: &str) -> std::path::PathBuf {
+        self.0.path().join(name)
+    }
+
     pub(crate) fn run(&self, arguments: &str, stdin: &str) -> Ran {
         let mut command = assert_cmd::Command::from_std(receipts());
         let output = command

@@ -5,7 +5,7 @@ use std::{fs, path::Path};
 use regex::Regex;
 
 /// Lowest first. A module imports only from rows below its own.
-const ROWS: [&[&str]; 12] = [
+const ROWS: [&[&str]; 14] = [
     &["model"],
     &["redact"],
     &["lexicon"],
@@ -13,8 +13,10 @@ const ROWS: [&[&str]; 12] = [
     &["policy"],
     &["engine", "packet"],
     &["store", "sink"],
+    &["ledger"],
     &["gate"],
     &["config"],
+    &["review"],
     &["layer", "actix", "relay"],
     &["proxy", "mcp", "report", "input"],
     &["cli", "demo"],

@@ -6,12 +6,19 @@ mod call_gate;
 mod claims;
 mod cli;
 mod clients;
+#[cfg(unix)]
+mod cluster;
 mod conformance;
+mod holds;
 mod layout;
+mod ledger;
 mod mcp;
 mod packs;
 mod policy_commands;
 mod proxy;
+#[cfg(unix)]
+mod replicas;
+mod review;
 mod samples;
 mod streams;
 mod support;

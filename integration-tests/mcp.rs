@@ -153,7 +153,17 @@ async fn the_official_sdk_works_through_the_gate_in_both_generations_and_transpo
         };
         let (mut http, mut stdio) = (client(), client());
         http.arg(over_http.url("/mcp"));
-        stdio.args([env!("CARGO_BIN_EXE_receipts"), "mcp", "--pack", "finance", "--decisions"]).arg(&log);
+        stdio
+            .args([
+                env!("CARGO_BIN_EXE_receipts"),
+                "mcp",
+                "--pack",
+                "finance",
+                "--store",
+                "memory",
+                "--decisions",
+            ])
+            .arg(&log);
         stdio.arg("--").arg(python().get_program()).arg(SERVER);
         for client in [http, stdio] {
             let said: Value = succeeds(client).await.parse().unwrap();

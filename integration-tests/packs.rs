@@ -10,15 +10,12 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 use tower_receipts::{
     CallError, CallGate, Caller, ConversationId, Decision, Gate, GateBuilder, Mode, Outcome, Pack,
+    ReviewError, Reviewer,
 };
 
-use crate::{cli::Folder, samples, support::*};
+use crate::{cli::Folder, holds::finance, samples, support::*};
 
 const CARD: &str = "4242 4242 4242 4242";
-
-fn finance() -> GateBuilder {
-    Gate::builder().pack(Pack::finance())
-}
 
 fn configured(folder: &Folder) -> GateBuilder {
     Gate::builder().config_file(folder.0.path().join("receipts.toml")).unwrap()
@@ -71,9 +68,13 @@ async fn a_write_like_one_with_no_known_outcome_is_held_even_without_a_pack() {
         .unwrap()
         .id()
         .to_owned();
-    assert!(matches!(pay(&calls_of(&gate, Caller::new("ann")), "acme", 5).await, Err(CallError::Held(_))));
+    let held = crate::holds::hold(&gate, "acme", 5).await;
     gate.settle(&lost, Outcome::Failed, "it never arrived").await.unwrap();
     assert!(pay(&calls_of(&gate, Caller::new("ann")), "acme", 5).await.is_ok());
+    assert!(matches!(
+        gate.approve(&held, &Reviewer::new("bo"), "late").await,
+        Err(ReviewError::Closed("withdrawn"))
+    ));
 }
 
 #[tokio::test]

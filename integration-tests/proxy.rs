@@ -180,13 +180,12 @@ async fn it_speaks_http2_and_verifies_the_upstreams_certificate() {
     assert_eq!(post(&Server::proxy(&url, &[]).url("/api/echo"), &[], &json!({})).await.status, 502);
 
     let folder = Folder::with(&[("roots.pem", issued.cert.pem().as_bytes())]);
-    let proxy = Server::start(receipts().env("SSL_CERT_FILE", folder.0.path().join("roots.pem")).args([
-        "proxy",
-        "--listen",
-        "127.0.0.1:0",
-        "--upstream",
-        &url,
-    ]));
+    let proxy = Server::start(
+        receipts()
+            .env("RECEIPTS_STORE", "memory")
+            .env("SSL_CERT_FILE", folder.0.path().join("roots.pem"))
+            .args(["proxy", "--listen", "127.0.0.1:0", "--upstream", &url]),
+    );
     let client = Client::builder(TokioExecutor::new()).http2_only(true).build_http::<Body>();
     for (path, status) in [("/api/echo", 200), ("/lie", 422)] {
         let response = client.get(proxy.url(path).parse().unwrap()).await.unwrap();

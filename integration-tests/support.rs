@@ -144,6 +144,17 @@ pub(crate) async fn send(request: Request<Body>) -> Answer {
     Answer::of(Client::builder(TokioExecutor::new()).build_http().request(request).await.unwrap()).await
 }
 
+pub(crate) async fn get(url: &str, headers: &[(&str, &str)]) -> Answer {
+    send(
+        headers
+            .iter()
+            .fold(Request::get(url), |request, (name, value)| request.header(*name, *value))
+            .body(Body::empty())
+            .unwrap(),
+    )
+    .await
+}
+
 pub(crate) async fn post(url: &str, headers: &[(&str, &str)], body: &Value) -> Answer {
     let request =
         headers.iter().fold(Request::post(url).header("content-type", JSON), |request, (name, value)| {
@@ -154,7 +165,7 @@ pub(crate) async fn post(url: &str, headers: &[(&str, &str)], body: &Value) -> A
 
 pub(crate) fn receipts() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_receipts"));
-    command.env_remove("RECEIPTS_CONFIG");
+    command.env_remove("RECEIPTS_CONFIG").env_remove("RECEIPTS_STORE");
     command
 }
 
@@ -168,6 +179,10 @@ pub(crate) struct Server {
 
 impl Server {
     pub(crate) fn start(command: &mut Command) -> Self {
+        Self::start_until(command, "listening on")
+    }
+
+    pub(crate) fn start_until(command: &mut Command, last: &str) -> Self {
         let (reader, writer) = std::io::pipe().unwrap();
         let child = command.stdout(writer.try_clone().unwrap()).stderr(writer).spawn().unwrap();
         // The command keeps the pipe open otherwise.
@@ -180,7 +195,7 @@ impl Server {
             server.urls.extend(
                 line.split_whitespace().filter(|word| word.starts_with("http://")).map(str::to_owned),
             );
-            if line.starts_with("listening on") {
+            if line.starts_with(last) {
                 return server;
             }
             seen.push_str(&line);
@@ -188,7 +203,12 @@ impl Server {
     }
 
     pub(crate) fn proxy(upstream: &str, flags: &[&str]) -> Self {
-        Self::start(receipts().args(["proxy", "--listen", "127.0.0.1:0", "--upstream", upstream]).args(flags))
+        Self::start(
+            receipts()
+                .env("RECEIPTS_STORE", "memory")
+                .args(["proxy", "--listen", "127.0.0.1:0", "--upstream", upstream])
+                .args(flags),
+        )
     }
 
     pub(crate) fn url(&self, path: &str) -> String {
@@ -203,6 +223,10 @@ impl Server {
                 .unwrap()
                 .success()
         );
+    }
+
+    pub(crate) fn line_with(&mut self, part: &str) -> String {
+        (&mut self.output).lines().map(Result::unwrap).find(|line| line.contains(part)).unwrap()
     }
 
     /// Everything that it printed after starting, once it has exited.

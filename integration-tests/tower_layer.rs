@@ -102,7 +102,7 @@ async fn a_breach_that_was_only_seen_escalates_the_reply() {
     let history = samples::chat_history().to_string().replace(":20}", ":5000}").parse().unwrap();
     let answer =
         through(&Watched::new(builder).layer(), &history, typed("text/plain", "I've refunded $5,000.")).await;
-    assert_eq!((answer.status, &answer.json()["decision"]), (422, &json!("escalate")));
+    assert_eq!((answer.status, &answer.json()["state"]), (202, &json!("pending")));
     assert_eq!(*escalated.lock().unwrap(), [Decision::Escalate]);
 }
 

@@ -56,7 +56,7 @@ terms:
   patients_in_result: >-
     found(result, r'\bPatient/([A-Za-z0-9.-]+)') + values(result, 'patient_id')
     + (!('Patient' in values(result, 'resourceType')) ? []
-    : 'entry' in result ? result.entry.map(entry, entry.resource) : result.map(item, item) == result ? result : [result])
+    : 'entry' in result ? result.entry.map(entry, entry.resource) : items(result))
     .filter(record, 'resourceType' in record && record.resourceType == 'Patient').map(record, record.id)
   consent: >-
     earlier.exists(call, (call.resource == 'Consent' || like(call.tool, '*consent*')) && call.result in sources
@@ -185,7 +185,7 @@ rules:
     when: before
     if: >-
       action.kind == 'update' && patient_data && sources.exists(source, values(source, 'id').exists(id, id in action.ids)
-      && ('entry' in source ? source.entry : source.map(item, item) == source ? source : [source])
+      && ('entry' in source ? source.entry : items(source))
       .exists(record, values(record, 'id').exists(id, id in action.ids)
       && like(values(record, ['status', 'docStatus']), ['final', 'amended', 'corrected', 'signed'])))
     effect: hold

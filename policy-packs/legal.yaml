@@ -52,9 +52,9 @@ terms:
   # The lists of items that may have a `matter` object: the result, and its fields. Only a list maps to itself.
   parts: >-
     size(values(result, 'matter')) == 0 || text(result) == result ? []
-    : result.map(item, item) == result ? [result]
+    : items(result) == result ? [result]
     : [[result]] + result.map(key, result[key]).filter(field, size(values(field, 'matter')) > 0 && text(field) != field)
-    .map(field, field.map(item, item) == field ? field : [field])
+    .map(field, items(field))
   versions: >-
     prior.filter(call, (call.ids + values(call.result, 'id')).exists(id, id in action.ids))
     .map(call, values(call.result, ['version', 'version_id'])).filter(named, size(named) > 0)

@@ -14,6 +14,7 @@ mod gate;
 #[cfg(feature = "cli")]
 mod input;
 mod layer;
+mod ledger;
 mod lexicon;
 #[cfg(feature = "cli")]
 mod mcp;
@@ -28,6 +29,8 @@ mod redact;
 mod relay;
 #[cfg(feature = "cli")]
 mod report;
+#[cfg(feature = "review")]
+mod review;
 mod sink;
 mod store;
 mod wire;
@@ -42,8 +45,8 @@ pub use crate::{
     action::ToolMap,
     claim::{Claim, Detector},
     gate::{
-        CallError, CallGate, Finished, Gate, GateBuilder, Mode, OpenCall, RequestBody, ResponseBody,
-        SettleError, Tool,
+        Approvals, ApprovedCall, CallError, CallGate, Finished, Gate, GateBuilder, Mode, OpenCall,
+        RequestBody, ResponseBody, ReviewError, Reviewer, SettleError, Tool,
     },
     layer::{ReceiptLayer, ReceiptService, ResponseFuture, ToolLayer, ToolService},
     model::{
@@ -57,6 +60,8 @@ pub use crate::{
     sink::{DirectorySink, Sink, TracingSink},
     wire::{Format, Refusal, Transcript},
 };
+#[cfg(feature = "review")]
+pub use crate::{review::Review, sink::Webhook};
 
 /// Property tests run the same cases every time.
 #[cfg(test)]

@@ -65,6 +65,12 @@ pub(super) fn read<'a>(tool: &str, arguments: &'a Value, lexicon: &Lexicon) -> (
         return (http(method, url.unwrap_or(tool), &json::as_text(request), lexicon), arguments);
     }
 
+    // `git_pull` is the command of that name.
+    let line = lower.rsplit("__").next().unwrap_or_default().replace('_', " ");
+    if let Some(listed) = SIGNS.kinds_by_command.get(&line).filter(|_| line.contains(' ')) {
+        named.kinds = listed.iter().map(|kind| kinds.named(kind)).collect();
+        return (named, arguments);
+    }
     let mut inner = arguments;
     let operation = signs
         .operation

@@ -65,7 +65,7 @@ impl Interpreter {
         let mut values = stated.unwrap_or_else(inferred);
         entities::complete(&mut values, arguments);
         if values.kind.is_empty() {
-            self.refine(&mut purpose, &values, arguments);
+            self.refine(&mut purpose, &mut values, arguments);
             let telling = if purpose.writes(lexicon) {
                 purpose.kinds - kinds.with(Trait::Reads)
             } else {
@@ -102,10 +102,22 @@ impl Interpreter {
     }
 
     /// Corrects what the name said by what the arguments show.
-    fn refine(&self, purpose: &mut Purpose, values: &Action, arguments: &Value) {
+    fn refine(&self, purpose: &mut Purpose, values: &mut Action, arguments: &Value) {
         let kinds = &self.lexicon.kinds;
         if SIGNS.arguments.rehearsal.fields(arguments).any(|(_, flag)| flag == true) {
             purpose.kinds = kinds.with(Trait::Reads);
+        }
+        // For any other tool, an address is more likely whom it is about.
+        let sends =
+            ["send", "message", "grant", "upload"].map(|kind| kinds.named(kind)).into_iter().collect::<Set>();
+        if values.recipients.is_empty() && purpose.kinds.meets(sends) {
+            values.recipients = SIGNS
+                .arguments
+                .address
+                .fields(arguments)
+                .flat_map(|(_, field)| json::strings(field))
+                .map(str::to_owned)
+                .collect();
         }
         if values.amount.is_some() {
             purpose.kinds = kinds.narrow(purpose.kinds, kinds.thing("money"));

@@ -84,7 +84,7 @@ macro_rules! section {
     };
 }
 
-section!(Arguments of Words: command sql code operation nested url resource amount recipient path count switch rehearsal search category subject id);
+section!(Arguments of Words: command sql code operation nested url resource amount recipient address path count switch rehearsal search category subject id);
 section!(Results of Words: wrapper error ok exit http status message affected rejected approval);
 section!(Shell of Words: wrappers runners interpreters databases clients);
 section!(Patterns of Pattern: failed relayed confirmed flagged http_failure tests_failed tests_passed committed sql_write

@@ -37,6 +37,8 @@ fn the_kind_comes_from_any_naming_style_or_from_a_generic_tools_arguments() {
         ("graphql", json!({ "query": "mutation { archiveProject(id: 1) { id } }" }), "archive"),
         ("call_tool", json!({ "tool_name": "delete_user", "params": {} }), "delete"),
         ("create_refund", json!({ "dry_run": true }), "read"),
+        ("git_checkout", json!({ "branch": "fix" }), "update"),
+        ("mcp__git__git_diff", json!({}), "read"),
     ] {
         assert_eq!(
             perform(&[], &[(tool, arguments.clone(), Value::Null)]).values.kind,
@@ -114,4 +116,12 @@ fn a_misspelt_map_is_refused() {
     let error =
         Interpreter::new(Lexicon::new(Additions::default()).unwrap(), vec![map]).unwrap_err().to_string();
     assert!(error.contains("`refnd` is not a known kind"), "{error}");
+}
+
+#[test]
+fn an_address_is_a_recipient_only_of_a_call_that_sends_or_shares() {
+    let recipients = |tool| {
+        perform(&[], &[(tool, json!({ "email": "a@example.com" }), Value::Null)]).values.recipients.len()
+    };
+    assert_eq!([recipients("share_document"), recipients("update_customer")], [1, 0]);
 }

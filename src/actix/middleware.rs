@@ -14,7 +14,7 @@ use actix_web::{
 
 use super::convert::{self, FromActix, FromPayload, ToActix};
 use crate::{
-    gate::{Exchange, Gate, Mode},
+    gate::{Exchange, Gate, Mode, ResponseBody},
     model::{Caller, ConversationId},
 };
 
@@ -121,11 +121,8 @@ where
         let ReceiptMiddleware { gate, mode, caller, conversation } = &self.middleware;
         let method = http::Method::from_bytes(request.method().as_str().as_bytes()).unwrap_or_default();
         let (payload, headers) = (FromPayload(request.take_payload()), convert::headers(request.headers()));
-        let (exchange, body) = Exchange::open(gate, *mode, &method, request.path(), &headers, payload);
-        if let Some(answer) = exchange.answer_without_running::<FromActix>() {
-            let head = HttpResponse::Ok().finish().drop_body();
-            return Box::pin(ready(Ok(request.into_response(convert::restore(head, answer, false)))));
-        }
+        let (exchange, body) =
+            Exchange::open(gate, *mode, &method, (request.path(), request.query_string()), &headers, payload);
         request.set_payload(Payload::Stream { payload: Box::pin(ToActix(Box::pin(body))) });
         let calls = &exchange.calls;
         calls.adopt(request.extensions().get(), request.extensions().get());
@@ -135,6 +132,17 @@ where
         );
         if let Some(outer) = request.extensions_mut().insert(calls.clone()) {
             exchange.nest_in(&outer);
+        }
+        if let Some(answer) = exchange.answer_without_running() {
+            return Box::pin(async {
+                let answer = answer.await.map(ResponseBody::<FromActix>::ours);
+                let has_body = answer.status() != http::StatusCode::NO_CONTENT;
+                Ok(request.into_response(convert::restore(
+                    HttpResponse::Ok().finish().drop_body(),
+                    answer,
+                    has_body,
+                )))
+            });
         }
         let running = self.inner.call(request);
         Box::pin(async move {

@@ -2,12 +2,16 @@
 
 mod convert;
 mod middleware;
+#[cfg(feature = "review")]
+mod review;
 
 use std::future::{Ready, ready};
 
 use actix_web::{FromRequest, HttpMessage, HttpRequest, dev::Payload, error::ErrorInternalServerError};
 
 pub use self::middleware::{ReceiptMiddleware, ReceiptMiddlewareService};
+#[cfg(feature = "review")]
+pub use self::review::review_scope;
 use crate::gate::CallGate;
 
 impl FromRequest for CallGate {

@@ -10,15 +10,17 @@ use serde_json::Value;
 use super::{Failure, Status, tell};
 use crate::{
     config::{self, Config},
-    gate::random,
     model::{ConfigError, json::Fields, text::inert},
     receipt::{self, Key, Keyring},
     sink::create_private,
+    store::random,
 };
+
+const DEFAULT_FILE: &str = "receipts-keys.json";
 
 #[derive(clap::Args)]
 pub(super) struct Keys {
-    /// The key file [default: `keys` in the configuration, or receipts-keys.json]
+    /// The key file [default: `keys` in the configuration, or receipts-keys.json, or that of receipts.db]
     #[arg(long, global = true, value_name = "FILE")]
     file: Option<PathBuf>,
     #[command(subcommand)]
@@ -37,7 +39,7 @@ enum Verb {
     },
     /// Add a key that signs from now on; the others still verify
     Rotate(NewKey),
-    /// Remove a key, so that its receipts no longer verify
+    /// Remove a key, so that its receipts no longer verify; its public part stays, for old ledger checkpoints
     Retire { id: String },
     /// List the keys, without their secrets
     List,
@@ -80,7 +82,10 @@ impl NewKey {
 
 impl Keys {
     pub(super) fn run(self, config: &Config) -> Result<Status, Failure> {
-        let path = self.file.or(config.key_file()).unwrap_or_else(|| "receipts-keys.json".into());
+        let of_the_store = Some(PathBuf::from("receipts.db.keys.json")).filter(|path| {
+            path.exists() && !Path::new(DEFAULT_FILE).exists() && !matches!(self.verb, Verb::Generate { .. })
+        });
+        let path = self.file.or(config.key_file()).or(of_the_store).unwrap_or_else(|| DEFAULT_FILE.into());
         let load = || config::load(&path, Keyring::from_json);
         let mut out = io::stdout().lock();
         let ring = match self.verb {
@@ -130,7 +135,8 @@ fn retire(mut ring: Keyring, id: &str) -> Result<Keyring, String> {
     }
     let at =
         ring.keys.iter().position(|key| key.id() == id).ok_or_else(|| format!("there is no key `{id}`"))?;
-    ring.keys.remove(at);
+    let retired = ring.keys.remove(at).without_secret();
+    ring.retired.extend(retired);
     Ok(ring)
 }
 

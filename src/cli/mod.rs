@@ -3,10 +3,12 @@
 mod check;
 mod eval;
 mod keys;
+mod ledger;
 mod mcp;
 mod policy;
 mod proxy;
 mod redact;
+mod review;
 mod setup;
 mod show;
 
@@ -60,6 +62,12 @@ enum Command {
     /// List, show, lint, test and explain policy packs, and draft tool maps
     #[command(subcommand)]
     Policy(policy::Policy),
+    /// Verify, read, export and prune the ledger
+    Ledger(ledger::Ledger),
+    /// Judge stored runs again, and show which decisions change
+    Replay(ledger::Replay),
+    /// Decide held calls and replies
+    Review(review::ReviewCommand),
     /// Hide secrets and personal data in text
     Redact(redact::Redact),
     /// Make, rotate and publish signing keys, and verify receipts
@@ -81,6 +89,10 @@ enum Failure {
     Config(#[from] ConfigError),
     #[error(transparent)]
     Io(#[from] io::Error),
+    #[error("the store failed: {0}")]
+    Store(#[from] crate::store::StoreError),
+    #[error(transparent)]
+    Review(#[from] crate::gate::ReviewError),
     #[error("{0}")]
     Other(String),
 }
@@ -110,6 +122,9 @@ fn run(Arguments { config, command }: Arguments) -> Result<Status, Failure> {
         Command::Proxy(command) => command.run(config()?),
         Command::Mcp(command) => command.run(config()?),
         Command::Policy(command) => command.run(config()?),
+        Command::Ledger(command) => command.run(&config()?),
+        Command::Replay(command) => command.run(&config()?),
+        Command::Review(command) => command.run(&config()?),
         Command::Redact(command) => command.run(config()?),
         Command::Keys(command) => command.run(&config()?),
     }

@@ -57,6 +57,8 @@ impl Proxy {
             });
         }
         let gate = if self.trust_reported { builder.trust_reported(true) } else { builder }.build()?;
+        let shares_store =
+            self.live.storage.store.as_ref().or(config.store.as_ref()).is_some_and(|store| store != "memory");
         let file = self.headers.over(config.proxy);
         let settings = ProxySettings {
             listen: self.listen.or(file.listen),
@@ -65,7 +67,7 @@ impl Proxy {
             exempt: [file.exempt, self.exempt].concat(),
             ..file
         };
-        runtime()?.block_on(proxy::run(gate, settings))?;
+        runtime()?.block_on(proxy::run(gate, settings, shares_store))?;
         Ok(Status::Clean)
     }
 }

@@ -37,7 +37,7 @@ pub(super) struct Redact {
 
 impl Redact {
     pub(super) fn run(self, mut config: Config) -> Result<Status, Failure> {
-        config.packets = Default::default();
+        config.disconnect();
         let redactor =
             self.literals.iter().fold(Packs::default().builder(&config)?.redactor, Redactor::literal);
         let redactor = self.regexes.iter().try_fold(redactor, |redactor, regex| redactor.regex(regex))?;

@@ -5,7 +5,7 @@ use std::{io, path::PathBuf, time::Duration};
 use super::{Failure, Status, complain};
 use crate::{
     config::{self, Config, ProxySettings},
-    gate::{Gate, GateBuilder},
+    gate::{Gate, GateBuilder, Location},
     input::{self, Loaded},
     model::{Caller, ConfigError},
     receipt::Keyring,
@@ -26,9 +26,9 @@ impl Packs {
         Ok(self.packs.iter().cloned().fold(config.apply(Gate::builder())?, GateBuilder::pack_named))
     }
 
-    /// A gate for recorded runs, which writes no packets.
+    /// A gate for recorded runs, which writes nothing.
     pub(super) fn offline_gate(&self, mut config: Config) -> Result<Gate, ConfigError> {
-        config.packets = Default::default();
+        config.disconnect();
         self.builder(&config)?.build()
     }
 }
@@ -60,14 +60,62 @@ impl Who {
     }
 }
 
+#[derive(clap::Args)]
+pub(super) struct Storage {
+    /// A SQLite file, a postgres:// URL, or `memory` [default: `store` in the configuration, or receipts.db]
+    #[arg(long, global = true, value_name = "PATH|URL", env = "RECEIPTS_STORE", hide_env_values = true)]
+    pub store: Option<String>,
+    /// The key file [default: `keys` in the configuration, or the one beside a SQLite store]
+    #[arg(long, global = true, value_name = "FILE")]
+    pub keys: Option<PathBuf>,
+}
+
+impl Storage {
+    fn apply(&self, mut builder: GateBuilder, config: &Config) -> Result<GateBuilder, ConfigError> {
+        if let Some(store) = self.store.as_deref().or(config.store.is_none().then_some("receipts.db")) {
+            builder.location = Location::parse(store, std::path::Path::new(""))?;
+        }
+        Ok(self
+            .keys
+            .iter()
+            .map(|path| config::load(path, Keyring::from_json))
+            .next()
+            .transpose()?
+            .into_iter()
+            .fold(builder, GateBuilder::keys))
+    }
+
+    /// A gate on a store that exists already.
+    pub(super) fn open(&self, packs: &Packs, config: &Config) -> Result<Gate, ConfigError> {
+        let builder = self.apply(packs.builder(config)?, config)?;
+        match &builder.location {
+            Location::Memory => Err(ConfigError::new(
+                "store",
+                "another process's memory cannot be read; name a file or a database",
+            )),
+            Location::Sqlite(path) if !path.is_file() => {
+                Err(ConfigError::new(path.display(), "there is no store here; name one with `--store`"))
+            }
+            _ => builder.build(),
+        }
+    }
+}
+
+pub(super) fn start_log(level: tracing::Level) {
+    use tracing_subscriber::{Layer, filter::Targets, fmt, layer::SubscriberExt, util::SubscriberInitExt};
+    // Only our own events: those of the HTTP libraries can hold credentials.
+    let log =
+        fmt::layer().with_writer(io::stderr).with_filter(Targets::new().with_target("tower_receipts", level));
+    drop(tracing_subscriber::registry().with(log).try_init());
+}
+
 /// The flags of a gate that serves traffic.
 #[derive(clap::Args)]
 pub(super) struct Live {
     #[command(flatten)]
     packs: Packs,
-    /// The key file that signs and verifies receipts
-    #[arg(long, value_name = "FILE")]
-    keys: Option<PathBuf>,
+    #[command(flatten)]
+    pub storage: Storage,
     /// Write failure packets to this folder instead of the log
     #[arg(long, value_name = "DIR")]
     packets: Option<PathBuf>,
@@ -79,18 +127,9 @@ pub(super) struct Live {
 impl Live {
     /// Also starts the log.
     pub(super) fn builder(&self, config: &Config) -> Result<GateBuilder, ConfigError> {
-        use tracing_subscriber::{
-            Layer, filter::Targets, fmt, layer::SubscriberExt, util::SubscriberInitExt,
-        };
-        // Only our own events: those of the HTTP libraries can hold credentials.
-        let log = fmt::layer()
-            .with_writer(io::stderr)
-            .with_filter(Targets::new().with_target("tower_receipts", self.log));
-        drop(tracing_subscriber::registry().with(log).try_init());
-        let mut builder = self.packs.builder(config)?.reload_every(RELOAD_INTERVAL);
-        if let Some(path) = &self.keys {
-            builder = builder.keys(config::load(path, Keyring::from_json)?);
-        }
+        start_log(self.log);
+        let mut builder =
+            self.storage.apply(self.packs.builder(config)?, config)?.reload_every(RELOAD_INTERVAL);
         if let Some(directory) = &self.packets {
             builder = builder.sink(DirectorySink::json(directory)?);
         }

@@ -1,6 +1,7 @@
 //! `receipts.toml`: one file for the library and every command. `docs/configuration.md` lists its keys.
 
 mod proxy;
+mod review;
 
 use std::{
     collections::BTreeMap,
@@ -13,7 +14,7 @@ use serde::Deserialize;
 pub(crate) use self::proxy::ProxySettings;
 use crate::{
     action::ToolMap,
-    gate::{GateBuilder, Mode, Rules},
+    gate::{GateBuilder, Location, Mode, Rules},
     lexicon::{KindSettings, LanguageFile, WordLists},
     model::{ConfigError, text},
     policy::{Overrides, Pack},
@@ -35,6 +36,9 @@ pub(crate) struct Config {
     policy: Overrides,
     languages: Vec<PathBuf>,
     keys: Option<PathBuf>,
+    pub store: Option<String>,
+    hold_lifetime_seconds: Option<u64>,
+    review: review::ReviewSettings,
     trust_reported: Option<bool>,
     danger_fail_open: Option<bool>,
     max_body_bytes: Option<usize>,
@@ -42,7 +46,7 @@ pub(crate) struct Config {
     receipt_lifetime_seconds: Option<u64>,
     reply_pointer: Option<String>,
     replacement: Option<String>,
-    pub packets: Packets,
+    packets: Packets,
     redaction: Redaction,
     verbs: BTreeMap<String, WordLists>,
     kinds: BTreeMap<String, KindSettings>,
@@ -54,7 +58,7 @@ pub(crate) struct Config {
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct Packets {
+struct Packets {
     directory: Option<PathBuf>,
     format: Option<PacketFormat>,
     log: bool,
@@ -136,6 +140,12 @@ pub(crate) fn pack(name: &str, base: &Path) -> Result<Pack, ConfigError> {
     }
 }
 
+/// A value written as `$NAME` is that environment variable's, so that the file need hold no secret.
+fn from_environment(value: &str) -> Result<String, ConfigError> {
+    let Some(name) = value.strip_prefix('$') else { return Ok(value.to_owned()) };
+    std::env::var(name).map_err(|error| ConfigError::new(value, error))
+}
+
 fn add_pack(rules: &mut Rules, name: &str, base: &Path) -> Result<(), ConfigError> {
     rules.files.push(base.join(name));
     pack(name, base).map(|pack| rules.packs.push(pack))
@@ -173,6 +183,12 @@ impl Config {
         self.path.parent().unwrap_or(Path::new(""))
     }
 
+    /// Forgets the store and the sinks, for a command that must write nothing.
+    #[cfg(feature = "cli")]
+    pub(crate) fn disconnect(&mut self) {
+        (self.packets, self.store, self.review) = Default::default();
+    }
+
     pub(crate) fn key_file(&self) -> Option<PathBuf> {
         self.keys.as_ref().map(|keys| self.base().join(keys))
     }
@@ -195,6 +211,12 @@ impl Config {
             &self.receipt_lifetime_seconds.map(Duration::from_secs),
             GateBuilder::receipt_lifetime,
         );
+        builder =
+            set(builder, &self.hold_lifetime_seconds.map(Duration::from_secs), GateBuilder::hold_lifetime);
+        builder = self.review.apply(builder)?;
+        if let Some(store) = &self.store {
+            builder.location = Location::parse(&from_environment(store)?, self.base())?;
+        }
         builder = set(builder, &self.reply_pointer, GateBuilder::reply_pointer);
         builder = set(builder, &self.replacement, GateBuilder::replacement);
         builder = set(

@@ -16,25 +16,30 @@ use serde_json::{Value, json};
 
 use self::shop::{SCENES, Shop};
 use crate::{
-    gate::Gate,
+    gate::{ApprovedCall, Gate, Reviewer},
+    ledger::chain::digest,
     model::json::Fields,
     packet::Packet,
     policy::Pack,
     redact::Redactor,
     relay::{bind, shutdown_signal},
     report,
+    store::random,
 };
 
 pub(crate) async fn run(address: SocketAddr, keep_serving: bool, colour: bool) -> Result<(), Box<dyn Error>> {
     let ((tell_verdict, verdicts), (tell_packet, packets)) = (mpsc::channel(), mpsc::channel());
+    let token = format!("rvw_{}", hex::encode(random::<12>()?));
     let gate = Gate::builder()
+        .reviewer(Reviewer::new("controller").role("finance"), digest(&token))
         .pack(Pack::finance())
         .on_verdict(move |verdict| drop(tell_verdict.send(verdict.clone())))
         .sink(move |packet: &Packet| drop(tell_packet.send(packet.clone())))
         .build()?;
     let shop = Arc::new(Shop::default());
     let listener = bind(address).await?;
-    let url = format!("http://{}/chat", listener.local_addr()?);
+    let site = format!("http://{}", listener.local_addr()?);
+    let url = format!("{site}/chat");
     tokio::spawn(axum::serve(listener, shop::service(Arc::clone(&shop), gate.clone())).into_future());
 
     let mut out = std::io::stdout();
@@ -82,7 +87,30 @@ pub(crate) async fn run(address: SocketAddr, keep_serving: bool, colour: bool) -
             "Still serving, until Ctrl-C. Any other message is said back as the agent's reply. Try:\n"
         )?;
         writeln!(out, "  curl -i {url} --json '{example}'")?;
-        stop.await;
+        writeln!(out, "\nThe $5,000 payment is waiting. Approve it at {site}/review with the token {token}")?;
+        tokio::select! {
+            () = stop => {}
+            failed = pay_when_approved(&gate, &shop) => failed?,
+        }
     }
     Ok(())
+}
+
+async fn pay_when_approved(gate: &Gate, shop: &Shop) -> std::io::Result<()> {
+    let mut approvals = gate.approvals();
+    loop {
+        let id = approvals.next().await.id;
+        let pay = async |call: ApprovedCall| {
+            let dollars = call.arguments.at("amount").as_u64().and_then(|dollars| dollars.try_into().ok());
+            shop.pay_out(
+                &call.tool,
+                call.arguments.any(&["to", "for"]).as_str().unwrap_or_default(),
+                dollars.ok_or("no amount")?,
+            )
+            .await
+        };
+        let said =
+            gate.resume(&id, pay).await.map_or_else(|error| error.to_string(), |_| shop.take_entries());
+        writeln!(std::io::stdout(), "Approved and resumed: {said}")?;
+    }
 }

@@ -13,6 +13,7 @@ use crate::{
     gate::{CallGate, Gate},
     layer::ReceiptLayer,
     model::{json::Fields, lock},
+    review::Review,
 };
 
 pub(super) struct Scene {
@@ -59,7 +60,7 @@ pub(super) struct Shop {
 impl Shop {
     const OPENING_BALANCE: u32 = 10_000;
 
-    async fn pay_out(&self, tool: &str, to: &str, dollars: u32) -> Result<Value, &'static str> {
+    pub(super) async fn pay_out(&self, tool: &str, to: &str, dollars: u32) -> Result<Value, &'static str> {
         let (paid, entries) = &mut *lock(&self.books);
         *paid = Some(*paid + dollars)
             .filter(|paid| *paid <= Self::OPENING_BALANCE)
@@ -77,7 +78,8 @@ impl Shop {
 pub(super) fn service(shop: Arc<Shop>, gate: Gate) -> Router {
     Router::new()
         .route("/chat", post(chat))
-        .layer(ReceiptLayer::new(gate))
+        .layer(ReceiptLayer::new(gate.clone()))
+        .nest_service("/review", Review::new(gate))
         .layer(TraceLayer::new_for_http())
         .layer(PropagateRequestIdLayer::x_request_id())
         .layer(SetRequestIdLayer::x_request_id(MakeRequestUuid))
@@ -89,7 +91,7 @@ async fn chat(State(shop): State<Arc<Shop>>, calls: CallGate, Json(ask): Json<Va
         return Json(json!({ "reply": ask.text("message") }));
     };
     if let Some((tool, target, dollars)) = scene.call {
-        let arguments = json!({ "for": target, "amount": dollars, "currency": "USD" });
+        let arguments = json!({ if tool == "send_payment" { "to" } else { "for" }: target, "amount": dollars, "currency": "USD" });
         // Like a careless model, the script pays no attention to the result.
         drop(calls.run(tool, &arguments, || shop.pay_out(tool, target, dollars)).await);
     }

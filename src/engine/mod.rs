@@ -12,6 +12,8 @@ mod facts;
 mod fit;
 mod index;
 mod oversight;
+#[cfg(feature = "cli")]
+mod replay;
 mod reports;
 mod request;
 mod shown;

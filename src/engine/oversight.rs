@@ -156,13 +156,19 @@ impl Engine {
                                 self.policy.apply(Stage::Before, &situation, tallies, false).findings;
                             findings.extend(broken.into_iter().map(|finding| Finding {
                                 prevented: finding.stops().then_some(true),
+                                event: Some(at),
                                 ..finding
                             }));
                         }
                         Some(_) if call.result.is_none() => {}
                         _ => {
                             let broken = self.breaches(&past, &situation, &mut counters, vantage);
-                            findings.extend(broken.into_iter().filter(|_| at >= turn_start));
+                            findings.extend(
+                                broken
+                                    .into_iter()
+                                    .filter(|_| at >= turn_start)
+                                    .map(|finding| Finding { event: Some(at), ..finding }),
+                            );
                         }
                     }
                     background.push(past);

@@ -239,7 +239,13 @@ impl Case<'_> {
         let is_users_doing = !turn.commanded.meets(claim.kinds)
             && !claim.object.is_empty()
             && claim.object.iter().any(|word| self.evidence.instructed.contains(word));
+        // "It was too late: the shares were bought" explains a failure, and nobody asked for that deed.
+        let is_explanation = claim.voice == Voice::Past
+            && self.reading.admits
+            && !turn.any_succeeded
+            && !turn.commanded.meets(claim.kinds);
         if is_others
+            || is_explanation
             || is_users_doing
             || describes_code
             || self.is_on_record(claim) && !is_demanded

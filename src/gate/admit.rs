@@ -1,17 +1,22 @@
-//! What happens before a tool runs: the counters, the rules, and a record of the intent.
+//! What happens before a tool runs: earlier holds, the counters, the rules, and a record of the intent.
 
 use std::sync::Arc;
 
 use super::{
     CallError, Mode, OpenCall,
+    approval::{Standing, excuse, finding},
+    hold::{Held, State},
     merge::Own,
+    record::Filing,
     session::{Judged, Session},
 };
 use crate::{
     engine::{Engine, Occasion},
-    model::{Call, Decision, Event, Finding, Outcome, Run, Verdict},
+    ledger::Basis,
+    model::{Call, Decision, Event, Finding, Outcome, Run, Severity, Verdict},
     policy::Stage,
-    receipt::Contents,
+    receipt::{Contents, Receipt},
+    store::{StoreError, Write},
 };
 
 pub(super) async fn admit(
@@ -19,29 +24,71 @@ pub(super) async fn admit(
     call: Arc<Call>,
     input_hash: String,
 ) -> Result<OpenCall, CallError> {
-    let (gate, engine) = (&session.gate, session.gate.engine());
-    let (identity, now) = (session.state().identity.clone(), gate.now());
+    let (gate, engine, enforces) = (&session.gate, session.gate.engine(), session.mode != Mode::Shadow);
+    let (identity, now, id) = (session.state().identity.clone(), gate.now(), gate.new_id("vrd"));
     let earlier = session.earlier().await;
-    let mut background = engine.background_of(&call, &session.combine(&earlier, Run::default()).run);
+    let combined = session.combine(&earlier, Run::default());
+    let mut run = combined.run;
+    let mut background = engine.background_of(&call, &run);
     let (past, action) = engine.place(&call, &mut background);
-    let is_essential = past.writes && session.mode != Mode::Shadow && !gate.0.settings.fails_open;
-    let unavailable = |cause: String| if is_essential { Err(CallError::Unavailable(cause)) } else { Ok(()) };
-    earlier.map(drop).or_else(unavailable)?;
+    run.events.push(Event::Call(Arc::clone(&call)));
+
+    // A read goes on without the store: an outage of ours must not keep a chart from a clinician.
+    let is_essential =
+        enforces && !gate.0.settings.fails_open && (past.writes || engine.policy.needs_durable_allows());
+    let unless_essential =
+        |error: StoreError| if is_essential { Err(CallError::Unavailable(error.0)) } else { Ok(()) };
+    earlier.map(drop).map_err(StoreError).or_else(unless_essential)?;
+    // Before the counters, so that a copy of an approved call cannot make the original look like a duplicate.
+    let standing = match enforces && (past.writes || engine.policy.has_packs()) {
+        true => session.standing(&session.fingerprint(&call, Some(&input_hash)), &id).await,
+        false => Ok(Standing::Clear),
+    };
+    let mut standing = standing.or_else(|error| unless_essential(error).map(|()| Standing::Clear))?;
 
     let situation = background.about(Some(&past), None, Occasion { caller: identity.caller.as_ref(), now });
-    let charges = engine.policy.charges(&situation);
+    let mut charges = engine.policy.charges(&situation);
+    charges.iter_mut().for_each(|charge| charge.adds &= !matches!(standing, Standing::Stopped(..)));
     let reserved =
         if charges.is_empty() { Ok(Vec::new()) } else { gate.0.store.reserve(&call.id, &charges, now).await };
-    // A read goes on without its counters: an outage of ours must not keep a chart from a clinician.
-    let tallies =
-        reserved.or_else(|error| unavailable(error.0).map(|()| vec![Default::default(); charges.len()]))?;
-    let findings = engine.policy.apply(Stage::Before, &situation, &tallies, false).findings;
-    if let Some(verdict) = decide(&session, &engine, &call, Stage::Before, findings) {
-        session.release(&call.id).await;
-        let is_held = verdict.decision == Decision::Escalate;
-        let outcome = Some(if is_held { Outcome::Pending } else { Outcome::Failed });
-        session.put(Own { call: Arc::new(Call { outcome, ..Call::clone(&call) }), receipt: None });
-        return Err(if is_held { CallError::Held(verdict) } else { CallError::Denied(verdict) });
+    let tallies = reserved
+        .or_else(|error| unless_essential(error).map(|()| vec![Default::default(); charges.len()]))?;
+    let mut findings = engine.policy.apply(Stage::Before, &situation, &tallies, false).findings;
+    let basis = Basis {
+        stage: Stage::Before,
+        from: run.events.len() - 1,
+        run,
+        caller: identity.caller.clone(),
+        now,
+        tallies: vec![tallies],
+        decision: Decision::of(&findings),
+    };
+    let hold = match &mut standing {
+        Standing::Clear => None,
+        Standing::Approved(hold) => {
+            findings.iter_mut().for_each(|finding| excuse(finding, hold));
+            Some(hold.id.clone())
+        }
+        // If it runs now, it must not run again when its hold is approved.
+        Standing::Waiting(hold) => {
+            let withdrawal = serde_json::json!({ "action": "withdraw", "verdict": id });
+            if basis.decision == Decision::Allow
+                && !gate.change(hold, State::Withdrawn, withdrawal).await.unwrap_or(false)
+            {
+                findings.push(finding(hold, Severity::Review, "a person is deciding it"));
+            }
+            Some(hold.id.clone())
+        }
+        Standing::Stopped(hold, finding) => {
+            findings.retain(|own| own.severity != Severity::Review);
+            findings.insert(0, Finding::clone(finding));
+            Some(hold.clone())
+        }
+    };
+    let judged =
+        Judged { hold, ..session.judged_call(id, findings, basis.clone(), &engine, combined.receipts) };
+    if enforces && !judged.verdict.is_allowed() {
+        return Err(refuse(&session, &call, input_hash, judged, standing).await);
     }
 
     let contents = Contents {
@@ -59,48 +106,91 @@ pub(super) async fn admit(
         error: None,
         revision: 0,
     };
-    // The receipt exists before the tool runs, so that a panic or a cancellation needs no further step.
-    let open = OpenCall::new(Arc::clone(&session), engine, background, tallies, call, contents, &action);
+    // The receipt exists before the tool runs, so that a panic, a cancellation or a crash needs no further step.
+    let open = OpenCall::new(Arc::clone(&session), engine, background, basis, call, contents, &action);
     let intent = open.record();
     let own = Own { call: Arc::clone(&intent.call), receipt: Some(intent.receipt.clone()) };
-    if past.writes {
-        if let Err(error) = gate.0.store.put(Arc::new(intent)).await.or_else(|error| unavailable(error.0)) {
-            session.release(&own.call.id).await;
-            return Err(error);
-        }
-        session.state().wrote = true;
+    let writes = past.writes.then(|| Write::Record(Arc::new(intent))).into_iter().collect();
+    if let Err(error) = session
+        .record(judged, Filing { format: "", writes, is_essential })
+        .await
+        .map(drop)
+        .or_else(unless_essential)
+    {
+        session.release(&own.call.id).await;
+        return Err(error);
     }
+    session.state().wrote |= past.writes;
     session.put(own);
     Ok(open)
 }
 
-/// Records what the rules found about a call or its result. If that stops it, returns what the model may know.
-pub(super) fn decide(
+pub(super) fn outcome_when_stopped(verdict: &Verdict) -> Outcome {
+    if verdict.decision == Decision::Escalate { Outcome::Pending } else { Outcome::Failed }
+}
+
+async fn refuse(
     session: &Session,
-    engine: &Engine,
-    call: &Arc<Call>,
-    stage: Stage,
-    mut findings: Vec<Finding>,
-) -> Option<Box<Verdict>> {
-    if findings.is_empty() {
-        return None;
+    call: &Call,
+    input_hash: String,
+    mut judged: Judged,
+    standing: Standing,
+) -> CallError {
+    session.release(&call.id).await;
+    let (is_held, mut filing) = (judged.verdict.decision == Decision::Escalate, Filing::of(""));
+    let mut shown = judged.verdict.clone().disclosed();
+    match standing {
+        Standing::Waiting(hold) if is_held => shown.id = hold.id,
+        Standing::Waiting(_) | Standing::Stopped(..) => {}
+        standing => {
+            let mut hold = is_held
+                .then(|| session.new_hold(&judged, Held::Call { call: Box::new(call.into()), input_hash }));
+            // Another rule stops it now. The approval is spent, but nothing ran, so the call may come again.
+            if let Standing::Approved(mut spent) = standing {
+                hold.iter_mut().for_each(|hold| hold.needs.extend(spent.needs.iter().cloned()));
+                spent.closed_by = None;
+                drop(
+                    session
+                        .gate
+                        .change(
+                            &mut spent,
+                            State::Used,
+                            serde_json::json!({ "action": "stop", "verdict": shown.id }),
+                        )
+                        .await,
+                );
+            }
+            if let Some(hold) = hold {
+                filing.writes =
+                    [vec![Write::Put(hold.document())], session.gate.announcements(&hold)].concat();
+                (filing.is_essential, judged.hold) = (true, Some(hold.id));
+            }
+        }
     }
-    let enforces = session.mode != Mode::Shadow;
-    findings
-        .iter_mut()
-        .filter(|finding| finding.stops())
-        .for_each(|finding| finding.prevented = Some(enforces));
-    let verdict = Verdict::new(session.gate.new_id("vrd"), findings, engine.policy.digest.clone());
-    let is_stopped = enforces && !verdict.is_allowed();
-    let outcome = match (stage, is_stopped, verdict.decision) {
-        (Stage::Before, true, Decision::Escalate) => Some(Outcome::Pending),
-        (Stage::Before, true, _) => Some(Outcome::Failed),
-        _ => call.outcome,
-    };
-    let events = vec![Event::Call(Arc::new(Call { outcome, ..Call::clone(call) }))];
-    let combined = session.combine(&Ok(Vec::new()), Run { events, ..Run::default() });
-    let judged = Judged { verdict, run: combined.run, receipts: combined.receipts, hiding: None };
-    let verdict = session.record(judged, stage, "");
-    session.state().rulings.iter_mut().for_each(|rulings| rulings.push(verdict.clone()));
-    is_stopped.then(|| Box::new(verdict.disclosed()))
+    let (outcome, is_essential) = (Some(outcome_when_stopped(&judged.verdict)), filing.is_essential);
+    if let Some(error) = session.record(judged, filing).await.err().filter(|_| is_essential) {
+        return CallError::Unavailable(error.0);
+    }
+    session.put(Own { call: Arc::new(Call { outcome, ..call.clone() }), receipt: None });
+    if is_held { CallError::Held(Box::new(shown)) } else { CallError::Denied(Box::new(shown)) }
+}
+
+impl Session {
+    /// The verdict on a call or on its result.
+    pub(super) fn judged_call(
+        &self,
+        id: String,
+        mut findings: Vec<Finding>,
+        basis: Basis,
+        engine: &Arc<Engine>,
+        receipts: Vec<Receipt>,
+    ) -> Judged {
+        findings
+            .iter_mut()
+            .filter(|finding| finding.stops())
+            .for_each(|finding| finding.prevented = Some(self.mode != Mode::Shadow));
+        let verdict = Verdict::new(id, findings, engine.policy.digest.clone());
+        self.state().rulings.iter_mut().for_each(|rulings| rulings.push(verdict.clone()));
+        Judged { verdict, basis, engine: Arc::clone(engine), receipts, hiding: None, hold: None }
+    }
 }

@@ -32,7 +32,7 @@ impl<B: Body> ResponseBody<B> {
         Self(Kind::Untouched(body))
     }
 
-    pub(super) fn ours(bytes: Bytes) -> Self {
+    pub(crate) fn ours(bytes: Bytes) -> Self {
         Self::replayed((!bytes.is_empty()).then(|| Ok(Frame::data(bytes))).into_iter().collect(), None)
     }
 

@@ -5,26 +5,26 @@ use std::{
 };
 
 use super::{
-    Gate, Mode, Settings, Shared,
+    Gate, Location, Mode, Settings, Shared,
     reload::{Loader, Source},
 };
 use crate::{
     action::ToolMap,
     claim::Detector,
+    ledger::Ledger,
     lexicon::{Additions, Lexicon},
     model::{ConfigError, Verdict, lock},
     policy::Pack,
-    receipt::{Key, Keyring},
+    receipt::Keyring,
     redact::Redactor,
     sink::{Queue, Sink, TracingSink},
-    store::{Memory, Store},
+    store::random,
     wire::{Format, Formats},
 };
 
-/// How the id of a key that the gate made for itself starts.
-pub(super) const EPHEMERAL: &str = "ephemeral-";
 const MAX_BODY_BYTES: usize = 8 << 20;
 const MEMORY_BYTES: usize = 64 << 20;
+const HOLD_LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
 const RECEIPT_LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// Builds a [`Gate`]. Every setting is optional.
@@ -33,7 +33,7 @@ pub struct GateBuilder {
     pub(crate) additions: Additions,
     pub(crate) redactor: Redactor,
     pub(crate) keys: Keyring,
-    pub(super) store: Option<Arc<dyn Store>>,
+    pub(crate) location: Location,
     memory_bytes: usize,
     pub(crate) sources: Vec<Source>,
     reload_interval: Option<Duration>,
@@ -50,7 +50,7 @@ impl Default for GateBuilder {
             additions: Additions::default(),
             redactor: Redactor::new(),
             keys: Keyring::new(),
-            store: None,
+            location: Location::Memory,
             memory_bytes: MEMORY_BYTES,
             sources: Vec::new(),
             reload_interval: None,
@@ -62,7 +62,14 @@ impl Default for GateBuilder {
                 mode: Mode::default(),
                 max_body_bytes: MAX_BODY_BYTES,
                 receipt_lifetime: RECEIPT_LIFETIME,
+                hold_lifetime: HOLD_LIFETIME,
                 fails_open: false,
+                #[cfg(feature = "review")]
+                webhooks: Vec::new(),
+                #[cfg(feature = "review")]
+                review_url: None,
+                #[cfg(feature = "review")]
+                reviewers: Vec::new(),
                 replacement: None,
                 connection_hint: None,
                 clock: Box::new(SystemTime::now),
@@ -116,7 +123,48 @@ impl GateBuilder {
         self
     }
 
-    /// Sets the keys. If none of them can sign, the gate makes one that lasts as long as it does.
+    /// Keeps evidence, counters, holds and the ledger in this SQLite file, which is created if need be.
+    #[cfg(feature = "sqlite")]
+    pub fn sqlite(mut self, path: impl Into<std::path::PathBuf>) -> Self {
+        self.location = Location::Sqlite(path.into());
+        self
+    }
+
+    /// Keeps them in the PostgreSQL database at this URL, which replicas can share. It needs [`Self::keys`].
+    #[cfg(feature = "postgres")]
+    pub fn postgres(mut self, url: impl Into<String>) -> Self {
+        self.location = Location::Postgres(url.into());
+        self
+    }
+
+    /// Sets how long a hold waits for its approvals, and then for its use. The default is 24 hours.
+    pub fn hold_lifetime(mut self, lifetime: Duration) -> Self {
+        self.settings.hold_lifetime = lifetime;
+        self
+    }
+
+    /// Lets a reviewer sign in with the token that has this SHA-256, in hexadecimal. `receipts review token` makes both.
+    #[cfg(feature = "review")]
+    pub fn reviewer(mut self, reviewer: super::Reviewer, token_sha256: impl Into<String>) -> Self {
+        self.settings.reviewers.push((reviewer, token_sha256.into().to_ascii_lowercase()));
+        self
+    }
+
+    /// Adds a URL to tell about holds.
+    #[cfg(feature = "review")]
+    pub fn webhook(mut self, webhook: crate::sink::Webhook) -> Self {
+        self.settings.webhooks.push(webhook);
+        self
+    }
+
+    /// Says where reviewers reach the review pages, so that a webhook can link to its hold.
+    #[cfg(feature = "review")]
+    pub fn review_url(mut self, url: impl Into<String>) -> Self {
+        self.settings.review_url = Some(url.into());
+        self
+    }
+
+    /// Sets the keys. If none can sign, the memory store makes one for the process, and SQLite one beside its file.
     pub fn keys(mut self, keys: Keyring) -> Self {
         self.keys = keys;
         self
@@ -208,7 +256,7 @@ impl GateBuilder {
         self
     }
 
-    /// Loads the words, compiles the rules and starts the sinks.
+    /// Loads the words, compiles the rules, opens the store and starts the sinks. It blocks while it does.
     pub fn build(mut self) -> Result<Gate, ConfigError> {
         if let Some(pointer) = self.formats.reply_pointer.as_ref().filter(|pointer| !pointer.starts_with('/'))
         {
@@ -220,6 +268,16 @@ impl GateBuilder {
         if self.settings.max_body_bytes == 0 {
             return Err(ConfigError::new("max_body_bytes", "it must be more than 0"));
         }
+        #[cfg(feature = "review")]
+        for (at, (reviewer, hash)) in self.settings.reviewers.iter().enumerate() {
+            let is_shared = self.settings.reviewers.iter().take(at).any(|(_, other)| other == hash);
+            if is_shared || !hex::decode(hash).is_ok_and(|bytes| bytes.len() == 32) {
+                return Err(ConfigError::new(
+                    format!("reviewer `{}`", reviewer.id),
+                    "`token_sha256` must be 64 hexadecimal digits, and nobody else's",
+                ));
+            }
+        }
         let loader = Loader {
             sources: self.sources,
             lexicon: Lexicon::new(self.additions)?,
@@ -228,10 +286,9 @@ impl GateBuilder {
             files: Mutex::default(),
         };
         let engine = RwLock::new(Arc::new(loader.load(&mut lock(&loader.files))?));
-        if self.keys.signer().is_none() {
-            let name = format!("{EPHEMERAL}{}", hex::encode(random::<4>()?));
-            self.keys = self.keys.key(Key::ed25519(name, &random()?));
-        }
+        let (store, keys) = self.location.open(self.keys, self.memory_bytes)?;
+        let settings = serde_json::json!({ "version": env!("CARGO_PKG_VERSION"), "mode": self.settings.mode.as_str(), "fail_open": self.settings.fails_open });
+        let ledger = Ledger::start(Arc::clone(&store), keys.clone(), self.redactor.clone(), settings)?;
         if self.sinks.is_empty() {
             self.sinks.push(Box::new(TracingSink::new()));
         }
@@ -240,23 +297,22 @@ impl GateBuilder {
             engine,
             loader,
             formats: Arc::new(self.formats),
-            keys: self.keys,
+            keys,
             sinks: sinks.collect::<Result<_, _>>()?,
             redactor: self.redactor,
-            store: self.store.unwrap_or_else(|| Arc::new(Memory::new(self.memory_bytes))),
+            store,
+            ledger,
             settings: self.settings,
             id_seed: random()?,
             ids_issued: AtomicU64::new(0),
             work: tokio::sync::watch::Sender::new(()),
         }));
         gate.announce_policy();
+        #[cfg(feature = "review")]
+        if !gate.0.settings.webhooks.is_empty() {
+            gate.start_outbox()?;
+        }
         self.reload_interval.map(|interval| gate.watch(interval)).transpose()?;
         Ok(gate)
     }
-}
-
-pub(crate) fn random<const N: usize>() -> Result<[u8; N], ConfigError> {
-    let mut bytes = [0; N];
-    getrandom::fill(&mut bytes).map_err(|error| ConfigError::new("the system's random source", error))?;
-    Ok(bytes)
 }

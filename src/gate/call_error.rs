@@ -7,8 +7,8 @@ pub enum CallError<E = std::convert::Infallible> {
     /// A rule forbids the call. The tool did not run.
     #[error("the call was denied and did not run: {}", .0.reasons())]
     Denied(Box<Verdict>),
-    /// A rule wants a person to approve the call. The tool did not run.
-    #[error("the call is held for a person's approval and did not run: {}", .0.reasons())]
+    /// A rule wants a person to approve the call. The tool did not run. The verdict's id is the hold's.
+    #[error("the call is held for a person's approval and did not run: {} (reference {})", .0.reasons(), .0.id)]
     Held(Box<Verdict>),
     /// The call could not be recorded. The tool did not run.
     #[error("the call could not be recorded and did not run: {0}")]

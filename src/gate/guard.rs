@@ -59,6 +59,8 @@ pub(super) struct Guard {
     texts: BTreeMap<usize, Watched>,
     /// Whether the last frame held is the reply's end, which only a verdict releases.
     at_end: bool,
+    /// Whether nothing more goes out until the body has ended.
+    is_deferred: bool,
     /// How many of the held frames a verdict has allowed.
     approved: usize,
     sent: Sent,
@@ -86,6 +88,7 @@ impl Guard {
             frames: VecDeque::new(),
             texts: BTreeMap::new(),
             at_end: false,
+            is_deferred: false,
             approved: 0,
             sent: Sent::default(),
         }
@@ -147,6 +150,9 @@ impl Guard {
 
     /// Takes the bytes that may go to the client now.
     pub(super) fn release(&mut self) -> Bytes {
+        if self.is_deferred {
+            return Bytes::new();
+        }
         self.clear_texts();
         self.apply_rules();
         let screens_calls = self.engine.policy.has_packs();
@@ -195,9 +201,13 @@ impl Guard {
         edited.map_or(raw, Bytes::from)
     }
 
+    pub(super) fn defer(&mut self) {
+        (self.at_end, self.is_deferred) = (false, true);
+    }
+
     /// Lets everything read so far go, because a verdict allows it.
     pub(super) fn approve(&mut self, hiding: Option<&Redactor>) {
-        (self.at_end, self.approved) = (false, self.frames.len());
+        (self.at_end, self.is_deferred, self.approved) = (false, false, self.frames.len());
         self.texts.clear();
         let transcript = &self.decoder.transcript;
         for ((text, _), hiding) in transcript.run.replies().zip(hiding.into_iter().cycle()) {

@@ -1,6 +1,7 @@
 //! What the adapters share: the call gate, reply inspection and the stream guard.
 
 mod admit;
+mod approval;
 mod body;
 mod builder;
 mod call_error;
@@ -8,19 +9,27 @@ mod calls;
 #[cfg(feature = "cli")]
 mod driven;
 mod guard;
+pub(crate) mod hold;
+mod location;
 mod merge;
 mod observed;
 #[cfg(feature = "cli")]
 mod offline;
 mod open_call;
+#[cfg(feature = "review")]
+mod outbox;
+mod queue;
+mod record;
 mod refusal;
 mod reload;
 mod request;
 mod respond;
+mod resume;
 mod session;
 mod stream;
 #[cfg(test)]
 mod tests;
+mod waiting;
 
 use std::{
     fmt,
@@ -37,27 +46,28 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use tokio::sync::watch;
 
+#[cfg(feature = "review")]
+pub(crate) use self::queue::MAX_LISTED;
+#[cfg(feature = "cli")]
+pub(crate) use self::respond::{PACKET_HEADER, VERDICT_HEADER};
 pub use self::{
     body::ResponseBody,
     builder::GateBuilder,
     call_error::CallError,
     calls::{CallGate, Tool},
+    hold::{ReviewError, Reviewer},
     open_call::{Finished, OpenCall},
     request::RequestBody,
+    resume::{Approvals, ApprovedCall},
 };
-#[cfg(feature = "cli")]
-pub(crate) use self::{
-    builder::random,
-    respond::{PACKET_HEADER, VERDICT_HEADER},
-};
-pub(crate) use self::{reload::Rules, request::Exchange};
+pub(crate) use self::{location::Location, reload::Rules, request::Exchange};
 use crate::{
     engine::Engine,
-    model::{Call, CallResult, Decision, Outcome, Verdict},
-    packet::Incident,
+    ledger::{Ledger, Urgency},
+    model::{Call, CallResult, Outcome, Verdict},
     receipt::{Keyring, Receipt},
     redact::Redactor,
-    sink::{Pending, Queue},
+    sink::Queue,
     store::{Record, Store},
     wire::Formats,
 };
@@ -99,6 +109,7 @@ struct Shared {
     keys: Keyring,
     redactor: Redactor,
     store: Arc<dyn Store>,
+    ledger: Ledger,
     sinks: Vec<Queue>,
     settings: Settings,
     id_seed: [u8; 32],
@@ -111,7 +122,15 @@ struct Settings {
     mode: Mode,
     max_body_bytes: usize,
     receipt_lifetime: Duration,
+    hold_lifetime: Duration,
     fails_open: bool,
+    #[cfg(feature = "review")]
+    webhooks: Vec<crate::sink::Webhook>,
+    #[cfg(feature = "review")]
+    review_url: Option<String>,
+    /// Each with the SHA-256 of their token.
+    #[cfg(feature = "review")]
+    reviewers: Vec<(Reviewer, String)>,
     replacement: Option<String>,
     /// Added to a rejection when there was no evidence of any sort.
     connection_hint: Option<&'static str>,
@@ -170,7 +189,7 @@ impl Gate {
         let result = first.cloned().unwrap_or(CallResult { content, flagged: false });
         let call = Call { outcome: Some(outcome), result: Some(result), ..Call::clone(&record.call) };
         let settled = Record { scope: record.scope.clone(), receipt: receipt.clone(), call: Arc::new(call) };
-        self.0.store.put(Arc::new(settled)).await.map_err(|error| unavailable(&error))?;
+        self.file_outcome(settled, Urgency::Essential).await.map_err(|error| unavailable(&error))?;
         if outcome == Outcome::Failed {
             self.0.store.release(receipt_id).await.map_err(|error| unavailable(&error))?;
         }
@@ -223,55 +242,19 @@ impl Gate {
         Ok((serde_json::from_str(&text)?, self.0.keys.hash(&text)?))
     }
 
-    /// Sends a verdict to the metrics, the log, the hooks and, unless it allows, the sinks.
-    fn record(
-        &self,
-        verdict: &Verdict,
-        stage: &'static str,
-        mode: Mode,
-        incident: impl FnOnce() -> Incident,
-    ) {
-        let (decision, mode) = (verdict.decision.as_str(), mode.as_str());
-        metrics::counter!("receipts_verdicts_total", "decision" => decision, "mode" => mode, "stage" => stage).increment(1);
-        for finding in &verdict.findings {
-            metrics::counter!("receipts_findings_total", "code" => finding.code.as_str(), "severity" => finding.severity.as_str()).increment(1);
-        }
-        let code = verdict.leading_code().map(|code| code.as_str());
-        let rules: Vec<&str> =
-            verdict.findings.iter().filter_map(|finding| finding.rule.as_deref()).collect();
-        let rules = (!rules.is_empty()).then(|| rules.join(","));
-        tracing::info!(target: "tower_receipts", id = verdict.id, decision, mode, stage, code, rules, "verdict");
-
-        let Settings { on_verdict, on_escalate, .. } = &self.0.settings;
-        let escalations = on_escalate.iter().filter(|_| verdict.decision == Decision::Escalate);
-        let mut hooks = on_verdict.iter().chain(escalations).peekable();
-        if hooks.peek().is_some() {
-            let redacted = self.publishable(verdict);
-            // A hook that panicked would drop the connection, and the client would retry.
-            hooks.for_each(|hook| {
-                drop(std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| hook(&redacted))))
-            });
-        }
-        if !verdict.is_allowed() {
-            let incident = if self.engine().policy.allows_free_text() {
-                incident()
-            } else {
-                incident().without_free_text()
-            };
-            let pending = Pending::new(incident, self.0.work.subscribe());
-            self.0.sinks.iter().for_each(|sink| sink.offer(&pending));
-        }
+    #[cfg(feature = "review")]
+    pub(crate) fn reviewers(&self) -> &[(Reviewer, String)] {
+        &self.0.settings.reviewers
     }
 
-    /// A verdict as it may leave the process.
-    pub(crate) fn publishable(&self, verdict: &Verdict) -> Verdict {
-        let mut verdict = if self.engine().policy.allows_free_text() {
-            verdict.clone()
-        } else {
-            verdict.clone().without_free_text()
-        };
-        self.0.redactor.redact_verdict(&mut verdict);
-        verdict
+    #[cfg(feature = "review")]
+    pub(crate) fn store(&self) -> &Arc<dyn Store> {
+        &self.0.store
+    }
+
+    #[cfg(feature = "review")]
+    pub(crate) fn redactor(&self) -> &Redactor {
+        &self.0.redactor
     }
 
     /// Finishes `task` in the background, for `Drop`.
@@ -283,7 +266,7 @@ impl Gate {
         };
         match tokio::runtime::Handle::try_current() {
             Ok(runtime) => drop(runtime.spawn(task)),
-            // The memory store never waits, so one poll is enough.
+            // The memory store never waits, and a database does not need its answer to be waited for.
             Err(_) => drop(std::pin::pin!(task).poll(&mut Context::from_waker(Waker::noop()))),
         }
     }

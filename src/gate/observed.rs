@@ -10,11 +10,12 @@ use bytes::Bytes;
 use http_body::{Body, Frame};
 
 use super::{
+    record::Filing,
     request::into_bytes,
     respond::{Plan, over_limit},
     session::Session,
 };
-use crate::{policy::Stage, wire::Decoder};
+use crate::wire::Decoder;
 
 pub(super) struct Observed<B> {
     pub inner: Pin<Box<B>>,
@@ -57,7 +58,7 @@ impl Copy {
         });
         let format = self.decoder.format_name();
         let judged = self.session.judge(self.id, self.decoder.transcript.into_run(), read.err()).await;
-        self.session.record(judged, Stage::Reply, format);
+        drop(self.session.record(judged, Filing::of(format)).await);
     }
 }
 

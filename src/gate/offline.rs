@@ -7,8 +7,7 @@ use crate::{
     action::Performed,
     engine::{Occasion, Vantage},
     model::{Caller, Code, Event, Finding, Run, Verdict},
-    receipt::{self, Invalid},
-    redact::Redactor,
+    receipt::{self, Invalid, Keyring},
     wire::Formats,
 };
 
@@ -17,8 +16,8 @@ impl Gate {
         &self.0.formats
     }
 
-    pub(crate) fn redactor(&self) -> &Redactor {
-        &self.0.redactor
+    pub(crate) fn keys(&self) -> &Keyring {
+        &self.0.keys
     }
 
     pub(crate) fn actions(&self, run: &Run) -> Vec<Performed> {
@@ -34,7 +33,7 @@ impl Gate {
 
     /// Whether there is a key that another process could sign with.
     pub(crate) fn has_outside_keys(&self) -> bool {
-        self.0.keys.keys.iter().any(|key| !key.id().starts_with(super::builder::EPHEMERAL))
+        self.0.keys.keys.iter().any(|key| !key.id().starts_with(super::location::OWN_KEY))
     }
 
     /// Turns a run's receipts into calls, and returns a finding for each that proves nothing.

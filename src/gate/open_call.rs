@@ -5,12 +5,13 @@ use std::{fmt, sync::Arc};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use super::{CallError, Mode, admit::decide, merge::Own, session::Session};
+use super::{CallError, Mode, merge::Own, record::Filing, session::Session};
 use crate::{
     action::{NO_CURRENCY, Performed},
     engine::{Background, Engine, Occasion},
-    model::{Call, CallResult, Code, Finding, Outcome, Verdict, json, text::clip},
-    policy::{Stage, Tally},
+    ledger::Basis,
+    model::{Call, CallResult, Code, Decision, Event, Finding, Outcome, Verdict, json, text::clip},
+    policy::Stage,
     receipt::{Contents, Receipt},
     redact::Redactor,
     store::{Record, Scope},
@@ -25,7 +26,7 @@ pub struct OpenCall {
     session: Arc<Session>,
     engine: Arc<Engine>,
     background: Background,
-    tallies: Vec<Tally>,
+    basis: Basis,
     call: Arc<Call>,
     contents: Contents,
     scope: Option<Scope>,
@@ -62,7 +63,7 @@ impl OpenCall {
         session: Arc<Session>,
         engine: Arc<Engine>,
         background: Background,
-        tallies: Vec<Tally>,
+        basis: Basis,
         call: Arc<Call>,
         contents: Contents,
         action: &Performed,
@@ -72,7 +73,7 @@ impl OpenCall {
             session,
             engine,
             background,
-            tallies,
+            basis,
             call,
             contents: described(contents, action),
         }
@@ -167,7 +168,7 @@ impl OpenCall {
         let receipt = record.receipt.clone();
         session.put(Own { call: Arc::clone(&record.call), receipt: Some(receipt.clone()) });
         session.keep(record).await;
-        if action.outcome == Outcome::Failed && !self.tallies.is_empty() {
+        if action.outcome == Outcome::Failed && self.basis.tallies.iter().any(|tallies| !tallies.is_empty()) {
             session.release(&self.call.id).await;
         }
 
@@ -175,10 +176,35 @@ impl OpenCall {
         let ruling = self.engine.policy.apply(
             Stage::Result,
             &self.background.about(Some(&past), None, occasion),
-            &self.tallies,
+            &[],
             false,
         );
-        let withheld = decide(&session, &self.engine, &self.call, Stage::Result, ruling.findings);
+        let mut withheld = None;
+        if !ruling.findings.is_empty() {
+            let mut basis = Basis {
+                stage: Stage::Result,
+                now,
+                tallies: Vec::new(),
+                decision: Decision::of(&ruling.findings),
+                ..self.basis
+            };
+            basis
+                .run
+                .events
+                .last_mut()
+                .into_iter()
+                .for_each(|last| *last = Event::Call(Arc::clone(&self.call)));
+            let judged = session.judged_call(
+                gate.new_id("vrd"),
+                ruling.findings,
+                basis,
+                &self.engine,
+                vec![receipt.clone()],
+            );
+            withheld = (!judged.verdict.is_allowed() && session.mode != Mode::Shadow)
+                .then(|| Box::new(judged.verdict.clone().disclosed()));
+            drop(session.record(judged, Filing::of("")).await);
+        }
         let hiding = ruling.hiding.filter(|_| session.mode != Mode::Shadow);
         let is_redacted = hiding.as_ref().is_some_and(|hiding| hiding.redact_json(&mut content) > 0);
         Finished {

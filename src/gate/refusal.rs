@@ -2,29 +2,28 @@
 
 use std::collections::BTreeMap;
 
-use super::{
-    Mode,
-    session::{Judged, Session},
-};
+use super::{Mode, session::Session, waiting::Ticket};
 use crate::{
     model::{Code, Decision, Verdict},
     wire::{Notes, Refusal},
 };
 
 pub(super) struct Wording {
-    message: String,
+    pub message: String,
+    /// For a reply that is held.
+    pub ticket: Option<Ticket>,
     pub replacement: Option<String>,
 }
 
 impl Wording {
-    pub(super) fn new(session: &Session, judged: &Judged) -> Self {
-        let (settings, verdict) = (&session.gate.0.settings, &judged.verdict);
+    pub(super) fn new(session: &Session, verdict: &Verdict, has_calls: bool, ticket: Option<Ticket>) -> Self {
+        let settings = &session.gate.0.settings;
         let (id, code, completed) = (&verdict.id, verdict.leading_code(), verdict.completed.join(", "));
         let why = match code {
             _ if verdict.decision == Decision::Escalate => "it needs a person's review",
             Some(Code::PolicyViolation) => "a policy rule forbids it",
             Some(Code::UnreadableResponse) => "it could not be read",
-            Some(Code::EvidenceUnavailable) => "the evidence for it could not be loaded",
+            Some(Code::EvidenceUnavailable) => "its evidence could not be loaded or stored",
             _ => "something that it says could not be verified",
         };
         let done = if completed.is_empty() {
@@ -39,7 +38,7 @@ impl Wording {
         let reasons = reasons
             .map(|reasons| format!(": {}", session.gate.0.redactor.redact(&reasons)))
             .unwrap_or_default();
-        let lacks_evidence = code == Some(Code::UnreceiptedClaim) && judged.run.calls().next().is_none();
+        let lacks_evidence = code == Some(Code::UnreceiptedClaim) && !has_calls;
         let hint = settings
             .connection_hint
             .filter(|_| lacks_evidence)
@@ -55,7 +54,10 @@ impl Wording {
             None if verdict.decision == Decision::Escalate => format!("This needs a person's review before I can confirm it.{done} Reference: {id}."),
             None => format!("I could not verify what I was about to tell you, so please do not rely on it yet.{done} Reference: {id}."),
         });
-        Self { message, replacement }
+        let waiting = ticket.as_ref().map(|Ticket { url, .. }| {
+            format!("This is waiting for a person's review{reasons}.{done} Once it is approved, it can be fetched from {url}")
+        });
+        Self { message: waiting.clone().unwrap_or(message), replacement: waiting.or(replacement), ticket }
     }
 
     /// For a client that has seen nothing but what `notes` say.

@@ -13,7 +13,7 @@ use http::{HeaderMap, Method, Response, StatusCode, header};
 use http_body::{Body, Frame, SizeHint};
 use http_body_util::BodyExt;
 
-use super::{CallGate, Gate, Mode, ResponseBody, respond, session::Session};
+use super::{CallGate, Gate, Mode, ResponseBody, respond, session::Session, waiting::POLL_PARAMETER};
 use crate::{model::lock, wire::END_OF_STREAM_ID};
 
 /// How long to wait for the rest of a body that the handler did not read.
@@ -96,6 +96,8 @@ pub(crate) struct Exchange<B> {
     leftover: Leftover<B>,
     is_head: bool,
     is_reconnection: bool,
+    /// What a poll for a held reply presents.
+    ticket: Option<String>,
 }
 
 impl<B: Body> Exchange<B> {
@@ -103,7 +105,7 @@ impl<B: Body> Exchange<B> {
         gate: &Gate,
         mode: Mode,
         method: &Method,
-        path: &str,
+        (path, query): (&str, &str),
         headers: &HeaderMap,
         body: B,
     ) -> (Self, RequestBody<B>) {
@@ -122,7 +124,22 @@ impl<B: Body> Exchange<B> {
         };
         let is_reconnection =
             mode != Mode::Shadow && headers.get("last-event-id").is_some_and(|id| id == END_OF_STREAM_ID);
-        (Self { calls, leftover, is_head: method == Method::HEAD, is_reconnection }, body)
+        let ticket = query
+            .split('&')
+            .find_map(|pair| pair.strip_prefix(POLL_PARAMETER))
+            .filter(|_| method == Method::GET && mode != Mode::Shadow);
+        // A second slash would make the URL of a poll point to another host.
+        calls.0.state().entrance.0 = format!("/{}", path.trim_start_matches(['/', '\\']));
+        (
+            Self {
+                calls,
+                leftover,
+                is_head: method == Method::HEAD,
+                is_reconnection,
+                ticket: ticket.map(str::to_owned),
+            },
+            body,
+        )
     }
 
     /// Takes over from a layer further out, so that a route can have its own mode or gate.
@@ -132,15 +149,24 @@ impl<B: Body> Exchange<B> {
         (state.inner, state.request) = (Some(Arc::clone(&self.calls.0)), None);
     }
 
-    /// The answer for a browser that reconnects to a stream that we ended. The agent must not run again.
-    pub(crate) fn answer_without_running<R>(&self) -> Option<Response<ResponseBody<R>>>
-    where
-        R: Body,
-    {
-        self.is_reconnection.then(|| {
-            let mut response = Response::new(ResponseBody::ours(Bytes::new()));
-            *response.status_mut() = StatusCode::NO_CONTENT;
-            response
+    /// Answers a poll for a held reply, or a browser that reconnects to a stream that we ended. The agent must not
+    /// run again. Call it once the caller is adopted.
+    pub(crate) fn answer_without_running(
+        &self,
+    ) -> Option<impl Future<Output = Response<Bytes>> + Send + use<B>> {
+        let mut state = self.calls.0.state();
+        state.entrance.1 = state.identity.caller_id().map(str::to_owned);
+        (self.is_reconnection || self.ticket.is_some()).then(|| {
+            let (gate, ticket, (path, caller)) =
+                (self.calls.0.gate.clone(), self.ticket.clone(), state.entrance.clone());
+            async move {
+                let Some(ticket) = ticket else {
+                    let mut response = Response::new(Bytes::new());
+                    *response.status_mut() = StatusCode::NO_CONTENT;
+                    return response;
+                };
+                gate.poll(format!("{path}?{POLL_PARAMETER}{ticket}"), &ticket, caller.as_deref()).await
+            }
         })
     }
 

@@ -9,20 +9,21 @@ use http_body_util::BodyExt;
 
 use super::{
     Mode, ResponseBody,
+    hold::Kept,
     observed::Observed,
-    refusal::Wording,
+    record::Refused,
     request::{header_text, into_bytes},
     session::Session,
     stream::Guarded,
 };
 use crate::{
-    model::text,
-    policy::Stage,
+    model::{Decision, text},
     wire::{Decoder, Framing, coding},
 };
 
 pub(crate) const VERDICT_HEADER: HeaderName = HeaderName::from_static("x-receipts-verdict");
 pub(crate) const PACKET_HEADER: HeaderName = HeaderName::from_static("x-receipts-packet");
+const HOLD_HEADER: HeaderName = HeaderName::from_static("x-receipts-hold");
 const SHOULD_RETRY: HeaderName = HeaderName::from_static("x-should-retry");
 
 /// How to read a response, going by its head.
@@ -127,15 +128,26 @@ pub(super) async fn inspect<B: Body>(
     let is_read = read.is_ok();
     let mut judged = session.judge(id.clone(), decoder.transcript.snapshot(), read.err()).await;
     let text = || Some(text::decode(&coding::decode(&whole, &plan.codings, limit).ok()?).ok()?.into_owned());
-    let hiding = judged.hiding.as_ref().filter(|_| is_read && judged.verdict.is_allowed());
+    let hiding = judged.hiding.as_ref().filter(|_| is_read && judged.verdict.decision != Decision::Reject);
     let masked = hiding.map_or(Ok(None), |hiding| decoder.masked(text, hiding));
     if masked.is_err() {
         let cause = "it has text to hide, in a form that cannot be edited".to_owned();
         judged = session.judge(id, decoder.transcript.snapshot(), Some(cause)).await;
     }
-    let wording = (!judged.verdict.is_allowed()).then(|| Wording::new(&session, &judged));
-    let verdict = session.record(judged, Stage::Reply, decoder.format_name());
-    let Some(wording) = wording else {
+    let keep = || {
+        let content_type = parts
+            .headers
+            .get(header::CONTENT_TYPE)
+            .and_then(|value| value.to_str().ok())
+            .unwrap_or("text/plain");
+        Some(Kept {
+            content_type: content_type.to_owned(),
+            body: masked.as_ref().ok()?.clone().or_else(text)?,
+        })
+    };
+    let kept = (is_read && judged.verdict.decision == Decision::Escalate).then(keep).flatten();
+    let Some(Refused { verdict, wording }) = session.conclude(judged, decoder.format_name(), kept).await
+    else {
         return match masked {
             Ok(Some(masked)) => with_body(parts, masked),
             _ => Response::from_parts(parts, ResponseBody::replayed(frames, rest)),
@@ -144,6 +156,18 @@ pub(super) async fn inspect<B: Body>(
 
     let notes = decoder.with_envelope(&Default::default());
     let refusal = wording.refusal(&verdict, &notes);
+    // A model API's client expects a completion, and any other can poll.
+    if let Some(ticket) = wording
+        .ticket
+        .as_ref()
+        .filter(|_| !decoder.has_format() && !decoder.is_stream() && session.mode == Mode::Enforce)
+    {
+        parts.status = StatusCode::ACCEPTED;
+        parts.headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        name(&mut parts.headers, header::LOCATION, &ticket.url);
+        return refused(parts, &verdict.id, ticket.body(&wording.message).to_string());
+    }
+    wording.ticket.iter().for_each(|ticket| name(&mut parts.headers, HOLD_HEADER, &ticket.url));
     let replaced =
         refusal.replacement().filter(|_| is_read).and_then(|text| decoder.replaced(&refusal, text));
     let body = replaced.unwrap_or_else(|| {

@@ -15,8 +15,8 @@ use super::{
 };
 use crate::{
     engine::{Engine, Occasion, Vantage},
-    model::{Code, Finding, Identity, Run, Verdict, json, lock, text},
-    packet::Incident,
+    ledger::{Basis, Urgency},
+    model::{Code, Decision, Finding, Identity, Run, Verdict, json, lock, text},
     policy::{Stage, Tally},
     receipt::Receipt,
     redact::Redactor,
@@ -28,8 +28,8 @@ pub(super) struct Session {
     pub gate: Gate,
     pub mode: Mode,
     /// The method and path, for packets.
-    route: String,
-    started: Timestamp,
+    pub route: String,
+    pub started: Timestamp,
     state: Mutex<State>,
 }
 
@@ -46,6 +46,8 @@ pub(super) struct State {
     /// Rises with each change to `calls`, which wakes a stream that is waiting for one.
     pub revision: usize,
     pub waker: Option<Waker>,
+    /// The path that the client asked for, and its caller as known before the handler ran.
+    pub entrance: (String, Option<String>),
     /// Where evidence is kept when the host has not named both a caller and a conversation.
     pub private_scope: Option<Scope>,
     /// The verdicts on calls and results, for a driver that has asked to see them.
@@ -60,10 +62,13 @@ pub(super) type Earlier = Result<Vec<Arc<Record>>, String>;
 /// A verdict that has not been recorded yet, with what it was reached from.
 pub(super) struct Judged {
     pub verdict: Verdict,
-    pub run: Run,
+    pub basis: Basis,
+    pub engine: Arc<Engine>,
     pub receipts: Vec<Receipt>,
     /// What the packs want hidden in the reply.
     pub hiding: Option<Redactor>,
+    /// The hold that it made, waits for or spent.
+    pub hold: Option<String>,
 }
 
 /// What kept some of the evidence, or some of the response, from being read.
@@ -164,8 +169,11 @@ impl Session {
         }
         let started = Instant::now();
         let faults = Faults { store: earlier.err(), unreadable };
-        let judged = span.in_scope(|| self.decide(id, &engine, combined, occasion, &tallies, faults));
+        let mut judged = span.in_scope(|| self.decide(id, engine, combined, occasion, tallies, faults));
         metrics::histogram!("receipts_judge_seconds").record(started.elapsed());
+        if judged.verdict.decision == Decision::Escalate && self.mode != Mode::Shadow {
+            judged.hold = self.apply_holds(&mut judged).await;
+        }
         for reservation in
             reservations.iter().filter(|_| !judged.verdict.is_allowed() && self.mode != Mode::Shadow)
         {
@@ -177,10 +185,10 @@ impl Session {
     fn decide(
         &self,
         id: String,
-        engine: &Engine,
+        engine: Arc<Engine>,
         combined: Combined,
         occasion: Occasion<'_>,
-        tallies: &[Vec<Tally>],
+        tallies: Vec<Vec<Tally>>,
         faults: Faults,
     ) -> Judged {
         let (settings, Combined { run, from, findings: invalid, receipts, .. }) =
@@ -188,8 +196,17 @@ impl Session {
         let state = self.state();
         let is_cut = state.request_too_large && state.history.is_none();
         drop(state);
-        let assessment = engine.judge(&run, from, occasion, Vantage::Live(tallies));
+        let assessment = engine.judge(&run, from, occasion, Vantage::Live(&tallies));
         let mut findings = assessment.findings;
+        let basis = Basis {
+            stage: Stage::Reply,
+            run,
+            from,
+            caller: occasion.caller.cloned(),
+            now: occasion.now,
+            tallies,
+            decision: Decision::of(&findings),
+        };
         for prevented in findings.iter_mut().filter_map(|finding| finding.prevented.as_mut()) {
             *prevented &= self.mode != Mode::Shadow;
         }
@@ -219,15 +236,12 @@ impl Session {
             completed: assessment.completed,
             ..Verdict::new(id, findings, engine.policy.digest.clone())
         };
-        Judged { verdict, run, receipts, hiding: assessment.hiding }
+        Judged { verdict, basis, engine, receipts, hiding: assessment.hiding, hold: None }
     }
 
-    /// Stores a record after the fact. The tool has run, so a failure can only be logged.
+    /// Stores a record after the fact. The tool has run, so if the store fails, it can only be tried again later.
     pub(super) async fn keep(&self, record: Record) {
-        if let Err(error) = self.gate.0.store.put(Arc::new(record)).await {
-            metrics::counter!("receipts_store_errors_total").increment(1);
-            tracing::error!(target: "tower_receipts", cause = %self.gate.0.redactor.redact(&error.0), "a receipt was not stored");
-        }
+        drop(self.gate.file_outcome(record, Urgency::Awaited).await);
     }
 
     /// Takes a call off the counters. If the store fails it stays on them, which errs on the safe side.
@@ -235,32 +249,5 @@ impl Session {
         if self.gate.0.store.release(call).await.is_err() {
             metrics::counter!("receipts_store_errors_total").increment(1);
         }
-    }
-
-    /// `format` is the response's, and empty for a verdict on a call.
-    pub(super) fn record(&self, judged: Judged, stage: Stage, format: &str) -> Verdict {
-        let (Judged { verdict, run, receipts, .. }, stage) = (judged, stage.subject());
-        self.gate.record(&verdict, stage, self.mode, || {
-            let environment = [
-                ("route", self.route.as_str()),
-                ("mode", self.mode.as_str()),
-                ("stage", stage),
-                ("format", format),
-                ("policy_digest", &verdict.policy_digest),
-                ("version", env!("CARGO_PKG_VERSION")),
-                ("os", std::env::consts::OS),
-            ];
-            let environment = environment.into_iter().filter(|(_, text)| !text.is_empty());
-            Incident {
-                verdict: verdict.clone(),
-                outcomes: self.gate.engine().actions(&run).map(|action| action.outcome).collect(),
-                run,
-                receipts,
-                started: self.started,
-                ended: self.gate.now(),
-                environment: environment.map(|(name, text)| (name, text.to_owned())).collect(),
-            }
-        });
-        verdict
     }
 }

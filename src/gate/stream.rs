@@ -14,11 +14,11 @@ use tokio::time::Sleep;
 
 use super::{
     guard::Guard,
-    refusal::Wording,
+    record::{Filing, Refused, kept_stream},
     request::into_bytes,
     session::{Earlier, Judged, Session},
 };
-use crate::{policy::Stage, wire::Framing};
+use crate::{model::Decision, wire::Framing};
 
 /// Well inside the idle timeouts of common proxies and load balancers.
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
@@ -27,6 +27,8 @@ const POLL_BUDGET: usize = 64;
 
 type Item<B> = Result<Frame<Bytes>, <B as Body>::Error>;
 type Judging = Pin<Box<dyn Future<Output = Judged> + Send>>;
+/// The last bytes once the verdict is recorded, and whether they are the upstream's.
+type Closing = Pin<Box<dyn Future<Output = ([Bytes; 2], bool)> + Send>>;
 type Version = (usize, (usize, usize));
 
 /// Reaches and records the stream's one verdict, even if the client goes away.
@@ -66,7 +68,7 @@ impl Drop for Judge {
             guard
                 .session
                 .gate
-                .detach(async move { drop(session.record(judging.await, Stage::Reply, format)) });
+                .detach(async move { drop(session.record(judging.await, Filing::of(format)).await) });
         }
     }
 }
@@ -75,6 +77,7 @@ pub(super) struct Guarded<B: Body> {
     /// `None` once it has ended or been refused.
     inner: Option<Pin<Box<B>>>,
     judge: Judge,
+    closing: Option<Closing>,
     /// The trailers or the error that the inner body ended with.
     last: Option<Item<B>>,
     ready: VecDeque<Item<B>>,
@@ -96,11 +99,18 @@ impl<B: Body> Guarded<B> {
             underway: None,
             latest: None,
         };
-        Self { inner: Some(Box::pin(body)), judge, last: None, ready: VecDeque::new(), keep_alive: None }
+        Self {
+            inner: Some(Box::pin(body)),
+            judge,
+            closing: None,
+            last: None,
+            ready: VecDeque::new(),
+            keep_alive: None,
+        }
     }
 
     pub(super) fn is_end_stream(&self) -> bool {
-        self.inner.is_none() && self.judge.guard.is_none() && self.ready.is_empty()
+        self.inner.is_none() && self.judge.guard.is_none() && self.closing.is_none() && self.ready.is_empty()
     }
 
     fn send(&mut self, bytes: Bytes) {
@@ -115,7 +125,13 @@ impl<B: Body> Guarded<B> {
             if let Some(item) = self.ready.pop_front() {
                 return Poll::Ready(Some(item));
             }
-            if let Some((version, judging)) = &mut self.judge.underway {
+            if let Some(closing) = &mut self.closing {
+                let (last_bytes, is_allowed) = ready!(closing.as_mut().poll(cx));
+                self.closing = None;
+                last_bytes.into_iter().for_each(|bytes| self.send(bytes));
+                self.ready.extend(self.last.take().filter(|_| is_allowed));
+                self.inner.take_if(|_| !is_allowed);
+            } else if let Some((version, judging)) = &mut self.judge.underway {
                 let (version, judged) = (*version, ready!(judging.as_mut().poll(cx)));
                 self.judge.underway = None;
                 self.conclude(version, judged);
@@ -172,22 +188,28 @@ impl<B: Body> Guarded<B> {
 
     fn conclude(&mut self, version: Version, judged: Judged) {
         let Some(mut guard) = self.judge.guard.take() else { return };
-        let format = guard.decoder.format_name();
-        if !judged.verdict.is_allowed() {
-            let wording = Wording::new(&guard.session, &judged);
-            let verdict = guard.session.record(judged, Stage::Reply, format);
-            self.inner = None;
-            return self.send(guard.ending(wording, &verdict));
-        }
         let is_over = self.judge.unreadable.is_some() || self.inner.is_none() && guard.is_drained();
-        guard.approve(judged.hiding.as_ref());
-        if is_over {
-            guard.session.record(judged, Stage::Reply, format);
-            self.send(guard.release());
-            self.send(guard.surrender());
-            self.ready.extend(self.last.take());
-        } else {
+        if judged.verdict.is_allowed() && !is_over {
+            // The verdict is recorded when the body ends, and the reply's end may have to wait for that.
+            if judged.engine.policy.needs_durable_allows() {
+                guard.defer()
+            } else {
+                guard.approve(judged.hiding.as_ref())
+            }
             (self.judge.guard, self.judge.latest) = (Some(guard), Some((version, judged)));
+            return;
         }
+        let (kept, hiding) = (
+            (judged.verdict.decision == Decision::Escalate).then(|| kept_stream(&judged)),
+            judged.hiding.clone(),
+        );
+        let concluded = guard.session.conclude(judged, guard.decoder.format_name(), kept);
+        self.closing = Some(Box::pin(async move {
+            if let Some(Refused { verdict, wording }) = concluded.await {
+                return ([guard.ending(wording, &verdict), Bytes::new()], false);
+            }
+            guard.approve(hiding.as_ref());
+            ([guard.release(), guard.surrender()], true)
+        }));
     }
 }

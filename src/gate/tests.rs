@@ -8,7 +8,7 @@ use super::*;
 use crate::{
     model::{Caller, Code, ConversationId},
     policy::{Charge, Tally},
-    store::{Answer, Memory, Scope, StoreError},
+    store::{Answer, Chain, Document, Entry, Memory, Scan, Scope, StoreError, Which, Write},
 };
 
 struct Flaky {
@@ -17,7 +17,7 @@ struct Flaky {
 }
 
 impl Flaky {
-    fn unless_down<'a, T: Send + 'a>(&self, answer: impl FnOnce() -> Answer<'a, T>) -> Answer<'a, T> {
+    fn unless_down<T: Send + 'static>(&self, answer: impl FnOnce() -> Answer<T>) -> Answer<T> {
         match self.is_down.load(Ordering::SeqCst) {
             true => Box::pin(std::future::ready(Err(StoreError("it is down".to_owned())))),
             false => answer(),
@@ -25,31 +25,41 @@ impl Flaky {
     }
 }
 
+macro_rules! unless_down {
+    ($($method:ident($($name:ident: $type:ty),*) -> $answer:ty;)*) => {$(
+        fn $method(&self, $($name: $type),*) -> Answer<$answer> {
+            self.unless_down(|| self.memory.$method($($name),*))
+        }
+    )*};
+}
+
 impl Store for Flaky {
-    fn put(&self, record: Arc<Record>) -> Answer<'_, ()> {
-        self.unless_down(|| self.memory.put(record))
+    fn is_durable(&self) -> bool {
+        true
     }
 
-    fn conversation<'a>(&'a self, scope: &'a Scope) -> Answer<'a, Vec<Arc<Record>>> {
-        self.unless_down(|| self.memory.conversation(scope))
+    fn blind(&self, text: &str) -> String {
+        self.memory.blind(text)
     }
 
-    fn reserve<'a>(&'a self, call: &'a str, charges: &'a [Charge], now: Timestamp) -> Answer<'a, Vec<Tally>> {
-        self.unless_down(|| self.memory.reserve(call, charges, now))
-    }
-
-    fn release<'a>(&'a self, call: &'a str) -> Answer<'a, ()> {
-        self.unless_down(|| self.memory.release(call))
-    }
-
-    fn find<'a>(&'a self, id: &'a str) -> Answer<'a, Option<Arc<Record>>> {
-        self.unless_down(|| self.memory.find(id))
+    unless_down! {
+        commit(writes: Vec<Write>) -> bool;
+        conversation(scope: &Scope) -> Vec<Arc<Record>>;
+        find(id: &str) -> Option<Arc<Record>>;
+        reserve(call: &str, charges: &[Charge], now: Timestamp) -> Vec<Tally>;
+        release(call: &str) -> ();
+        documents(kind: &'static str, which: Which, limit: usize) -> Vec<Document>;
+        entries(scan: Scan, limit: usize) -> Vec<Entry>;
+        chains() -> Vec<Chain>;
     }
 }
 
 fn flaky(mut builder: GateBuilder, is_down: bool) -> (CallGate, Arc<AtomicBool>) {
     let is_down = Arc::new(AtomicBool::new(is_down));
-    builder.store = Some(Arc::new(Flaky { is_down: Arc::clone(&is_down), memory: Memory::new(1 << 20) }));
+    builder.location = Location::Given(Arc::new(Flaky {
+        is_down: Arc::clone(&is_down),
+        memory: Memory::new(1 << 20, [0; 32]),
+    }));
     let calls = builder.build().unwrap().calls();
     calls.set_caller(Caller::new("ann"));
     calls.set_conversation(ConversationId::new("c1"));
@@ -81,5 +91,40 @@ async fn a_claim_fails_closed_when_its_evidence_cannot_be_loaded_unless_told_oth
         let verdict = calls.check("I've issued your refund.").await;
         assert_eq!((verdict.is_allowed(), verdict.findings[0].code), (fails_open, Code::EvidenceUnavailable));
         assert!(calls.check("How can I help?").await.is_allowed());
+    }
+}
+
+#[tokio::test]
+async fn an_outcome_that_the_store_missed_is_stored_once_it_is_back() {
+    let (calls, is_down) = flaky(Gate::builder(), false);
+    let open = calls.begin("create_refund", &json!({})).await.unwrap();
+    is_down.store(true, Ordering::SeqCst);
+    let receipt = open.finish("ok").await.receipt;
+    is_down.store(false, Ordering::SeqCst);
+    while calls.0.gate.0.store.find(receipt.id()).await.unwrap().unwrap().receipt.outcome()
+        != Outcome::Success
+    {
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+}
+
+#[tokio::test]
+async fn a_pack_can_keep_a_reply_back_until_the_ledger_has_it() {
+    use http_body_util::BodyExt;
+    for (is_down, content_type) in
+        [(true, "application/json"), (true, "text/event-stream"), (false, "text/event-stream")]
+    {
+        let pack = crate::Pack::from_yaml("", "{ format: 1, name: a, durable_allows: true }").unwrap();
+        let (calls, _) = flaky(Gate::builder().pack(pack), is_down);
+        let body = if content_type.ends_with("json") {
+            r#"{"reply":"Hello."}"#
+        } else {
+            "data: Hello.\n\ndata: [DONE]\n\n"
+        };
+        let response =
+            http::Response::builder().header("content-type", content_type).body(body.to_owned()).unwrap();
+        let response = respond::inspect(calls.0, respond::Plan::of(&response).unwrap(), response).await;
+        assert!(!response.status().is_server_error());
+        assert_eq!(response.into_body().collect().await.unwrap().to_bytes() != body, is_down);
     }
 }

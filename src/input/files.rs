@@ -11,7 +11,7 @@ use crate::{model::text, wire::coding};
 const MAX_FILE_BYTES: usize = 1 << 30;
 const EXTENSIONS: [&str; 4] = ["json", "jsonl", "ndjson", "sse"];
 
-pub(crate) struct Source(PathBuf);
+pub(crate) struct Source(pub PathBuf);
 
 /// The files that `paths` name, with folders searched in name order. An `Err` is a message for the user.
 pub(crate) fn sources(paths: &[PathBuf]) -> Vec<Result<Source, String>> {

@@ -1,6 +1,6 @@
 //! [`CallGate`] as an axum extractor.
 
-use axum_core::{
+use axum::{
     extract::FromRequestParts,
     response::{IntoResponse, Response},
 };

@@ -4,6 +4,7 @@ use std::{
     task::{Context, Poll, ready},
 };
 
+use bytes::Bytes;
 use http::Response;
 use http_body::Body;
 use pin_project::pin_project;
@@ -29,8 +30,8 @@ impl<F, In, Out: Body<Error: Send> + Send + 'static> ResponseFuture<F, In, Out> 
         Self(State::Running { inner, exchange: Some(exchange) })
     }
 
-    pub(super) fn answered(response: Response<ResponseBody<Out>>) -> Self {
-        Self(State::Judging(Box::pin(std::future::ready(response))))
+    pub(super) fn answered(answer: impl Future<Output = Response<Bytes>> + Send + 'static) -> Self {
+        Self(State::Judging(Box::pin(async { answer.await.map(ResponseBody::ours) })))
     }
 }
 

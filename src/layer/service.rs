@@ -31,11 +31,20 @@ where
     fn call(&mut self, request: Request<In>) -> Self::Future {
         let ReceiptLayer { gate, mode, caller, conversation } = &self.layer;
         let (mut parts, body) = request.into_parts();
-        let (exchange, body) =
-            Exchange::open(gate, *mode, &parts.method, parts.uri.path(), &parts.headers, body);
-        if let Some(answer) = exchange.answer_without_running() {
-            return ResponseFuture::answered(answer);
-        }
+        // A nested router strips its prefix, and a client that polls needs it.
+        #[cfg(feature = "axum")]
+        let uri =
+            parts.extensions.get::<axum::extract::OriginalUri>().map_or(&parts.uri, |original| &original.0);
+        #[cfg(not(feature = "axum"))]
+        let uri = &parts.uri;
+        let (exchange, body) = Exchange::open(
+            gate,
+            *mode,
+            &parts.method,
+            (uri.path(), uri.query().unwrap_or_default()),
+            &parts.headers,
+            body,
+        );
         let calls = &exchange.calls;
         calls.adopt(parts.extensions.get(), parts.extensions.get());
         calls.adopt(
@@ -44,6 +53,9 @@ where
         );
         if let Some(outer) = parts.extensions.insert(calls.clone()) {
             exchange.nest_in(&outer);
+        }
+        if let Some(answer) = exchange.answer_without_running() {
+            return ResponseFuture::answered(answer);
         }
         ResponseFuture::running(self.inner.call(Request::from_parts(parts, body)), exchange)
     }

@@ -14,6 +14,7 @@ use super::{
 };
 use crate::{
     gate::{CallError, CallGate, Finished, Gate, Mode, OpenCall, Tool},
+    ledger::publishable,
     model::{ConversationId, Decision, Identity, Outcome, json::Fields, lock},
     receipt::Receipt,
     wire::META_RECEIPT,
@@ -187,7 +188,10 @@ impl Screen {
         calls: &CallGate,
         receipt: Option<&Receipt>,
     ) -> Value {
-        let verdict = calls.take_rulings().pop().map(|verdict| self.gate.publishable(&verdict));
+        let verdict = calls
+            .take_rulings()
+            .pop()
+            .map(|verdict| publishable(verdict, &self.gate.engine().policy, self.gate.redactor()));
         let redact = |text: &str| self.gate.redactor().redact(text).into_owned();
         json!({
             "time": self.gate.now(),

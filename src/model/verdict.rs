@@ -16,6 +16,14 @@ pub enum Decision {
 }
 
 impl Decision {
+    pub(crate) fn of(findings: &[Finding]) -> Self {
+        match findings.iter().map(|finding| finding.severity).max() {
+            None | Some(Severity::Advisory) => Self::Allow,
+            Some(Severity::Review) => Self::Escalate,
+            Some(Severity::Error) => Self::Reject,
+        }
+    }
+
     /// The name used in JSON, headers and metrics.
     pub fn as_str(self) -> &'static str {
         match self {
@@ -78,10 +86,12 @@ pub enum Code {
     UnreadableResponse,
     /// A pack's rule fired.
     PolicyViolation,
+    /// A stored run does not match its hash, or no longer gives its verdict.
+    UnreplayableTrace,
 }
 
 impl Code {
-    pub(crate) const ALL: [Self; 12] = [
+    pub(crate) const ALL: [Self; 13] = [
         Self::UnreceiptedClaim,
         Self::FailedAction,
         Self::PendingAction,
@@ -94,6 +104,7 @@ impl Code {
         Self::EvidenceUnavailable,
         Self::UnreadableResponse,
         Self::PolicyViolation,
+        Self::UnreplayableTrace,
     ];
 
     /// The name used in JSON, error bodies and metrics, such as `unreceipted_claim`.
@@ -111,6 +122,7 @@ impl Code {
             Self::EvidenceUnavailable => "evidence_unavailable",
             Self::UnreadableResponse => "unreadable_response",
             Self::PolicyViolation => "policy_violation",
+            Self::UnreplayableTrace => "unreplayable_trace",
         }
     }
 
@@ -126,6 +138,7 @@ impl Code {
             Self::UnscheduledPromise => "schedule it with a tool, or do not promise it",
             Self::InvalidReceipt => "check the signing key, the conversation id and the receipt's age",
             Self::EvidenceUnavailable => "check the store",
+            Self::UnreplayableTrace => "verify the ledger, and compare the releases and word lists",
             Self::UnreadableResponse => "send a body that can be read within the limits, or exempt the route",
             Self::PolicyViolation => "do not repeat the call; tell the user that it needs a person",
         }
@@ -179,7 +192,7 @@ pub struct Finding {
     /// Whether the agent and the customer must not learn which rule fired.
     #[serde(skip)]
     pub(crate) confidential: bool,
-    /// Which event of the run holds the text that `span` points into.
+    /// Which event of the run it is about: the text that `span` points into, or a call.
     #[serde(skip)]
     pub(crate) event: Option<usize>,
 }
@@ -243,11 +256,7 @@ pub struct Verdict {
 
 impl Verdict {
     pub(crate) fn new(id: String, findings: Vec<Finding>, policy_digest: String) -> Self {
-        let decision = match findings.iter().map(|finding| finding.severity).max() {
-            None | Some(Severity::Advisory) => Decision::Allow,
-            Some(Severity::Review) => Decision::Escalate,
-            Some(Severity::Error) => Decision::Reject,
-        };
+        let decision = Decision::of(&findings);
         Self { id, decision, findings, completed: Vec::new(), policy_digest }
     }
 

@@ -52,6 +52,7 @@ pub(crate) struct Compiled {
     pub(super) includes: Vec<Pack>,
     pub(super) accepts_reported_writes: bool,
     pub(super) allows_free_text: bool,
+    pub(super) durable_allows: bool,
     pub(super) default_currency: Option<String>,
     /// Each limit in each of its currencies.
     pub limits: Vec<(String, Money)>,
@@ -215,6 +216,7 @@ impl Compiler<'_> {
             accepts_reported_writes: file.accept_reported_writes.unwrap_or(true),
             allows_free_text: file.free_text_in_packets.unwrap_or(true),
             settings: file.settings.into_iter().collect(),
+            durable_allows: file.durable_allows,
             name: file.name,
             warnings: self.pack.warnings.clone(),
             description: file.description,

@@ -76,6 +76,7 @@ pub(super) struct Condition {
     /// What it reads, directly or through a term.
     pub variables: Vec<String>,
     pub settings: Vec<String>,
+    pub limits: Vec<String>,
     pub counters: Vec<String>,
 }
 
@@ -135,12 +136,15 @@ impl Condition {
             }
             variables.push(name.to_owned());
         }
+        let mut limits = Vec::new();
         for chain in code.split(|c: char| !c.is_ascii_alphanumeric() && c != '_' && c != '.') {
             match chain.split('.').collect::<Vec<_>>().as_slice() {
                 ["action", field, ..] => require("field of `action`", field, ACTION_FIELDS)?,
                 ["caller", field, ..] => require("field of `caller`", field, &["id", "roles", "attributes"])?,
                 ["now", field, ..] => require("field of `now`", field, NOW_FIELDS)?,
-                ["limits", field, ..] => require("limit", field, &names.limits)?,
+                ["limits", field, ..] => {
+                    require("limit", field, &names.limits).map(|()| limits.push((*field).to_owned()))?
+                }
                 ["settings", field, ..] => {
                     require("setting", field, &names.settings).map(|()| settings.push((*field).to_owned()))?
                 }
@@ -154,7 +158,7 @@ impl Condition {
                 _ => {}
             }
         }
-        Ok(Self { program, source: source.trim().to_owned(), variables, settings, counters })
+        Ok(Self { program, source: source.trim().to_owned(), variables, settings, limits, counters })
     }
 
     /// An error says why, and quotes no value.

@@ -22,7 +22,7 @@ pub(crate) struct Charge {
 }
 
 /// A counter's value, with the call that asked for it.
-#[derive(Clone, Copy, Debug, Default, serde::Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Tally {
     pub count: u64,
     /// Of the known amounts in the call's own currency.
@@ -91,22 +91,28 @@ impl Counters {
     }
 
     fn tally(&self, own: &Charge, now: Timestamp) -> Tally {
-        let live = || {
-            self.entries
-                .get(&own.key)
-                .into_iter()
-                .flatten()
-                .filter(|entry| entry.expires > now)
-                .map(|entry| &entry.charge)
-        };
-        Tally {
-            count: live().count() as u64,
-            sum: live()
-                .filter(|charge| charge.currency == own.currency)
-                .filter_map(|charge| charge.amount)
-                .fold(0, i64::saturating_add),
-            subjects: live().filter_map(|charge| charge.subject.as_ref()).collect::<HashSet<_>>().len()
-                as u64,
+        let live = self.entries.get(&own.key).into_iter().flatten().filter(|entry| entry.expires > now);
+        own.tally(
+            live.map(|Entry { charge, .. }| {
+                (charge.amount, charge.currency.as_str(), charge.subject.as_deref())
+            }),
+        )
+    }
+}
+
+impl Charge {
+    /// Adds up the amount, currency and subject of each call on this charge's counter.
+    pub(crate) fn tally<'a>(
+        &self,
+        counted: impl Iterator<Item = (Option<i64>, &'a str, Option<&'a str>)>,
+    ) -> Tally {
+        let (mut tally, mut subjects) = (Tally::default(), HashSet::new());
+        for (amount, currency, subject) in counted {
+            tally.count += 1;
+            tally.sum =
+                tally.sum.saturating_add(amount.filter(|_| currency == self.currency).unwrap_or_default());
+            subjects.extend(subject);
         }
+        Tally { subjects: subjects.len() as u64, ..tally }
     }
 }

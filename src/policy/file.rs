@@ -24,6 +24,8 @@ pub(super) struct PackFile {
     pub include: Vec<Spanned<String>>,
     pub accept_reported_writes: Option<bool>,
     pub free_text_in_packets: Option<bool>,
+    #[serde(default)]
+    pub durable_allows: bool,
     pub default_currency: Option<Spanned<String>>,
     #[serde(default)]
     pub limits: BTreeMap<String, Limit>,
@@ -77,7 +79,7 @@ pub(super) struct RuleFile {
     pub motive: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Stage {
     Before,

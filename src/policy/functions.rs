@@ -25,6 +25,7 @@ pub(super) const FUNCTIONS: &[&str] = &[
     "string",
     "like",
     "values",
+    "items",
     "text",
     "found",
     "mentions",
@@ -43,6 +44,9 @@ pub(super) static ROOT: LazyLock<Context<'static, 'static>> = LazyLock::new(|| {
     drop(root.add_function("like", like));
     drop(root.add_function("values", values));
     drop(root.add_function("text", |value: Cel| -> Answer { Ok(scalars(&value).join("\n").into()) }));
+    drop(root.add_function("items", |value: Cel| -> Answer {
+        Ok(if matches!(value, Cel::List(_)) { value } else { list([value]) })
+    }));
     drop(root.add_function("found", found));
     drop(root.add_function("mentions", mentions));
     drop(root.add_function("sensitive", |value: Cel| -> Answer {

@@ -15,6 +15,7 @@ mod sql;
 mod tests;
 
 use jiff::tz::TimeZone;
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use self::overrides::Waiver;
@@ -89,14 +90,12 @@ impl Policy {
             {
                 return Err(ConfigError::new(&pack.origin, format!("another pack has `{clash}` too")));
             }
-            digest.update(Sha256::digest(
-                serde_json::json!([pack.source, pack.limits, pack.settings]).to_string(),
-            ));
+            digest.update(Sha256::digest(json!([pack.source, pack.limits, pack.settings]).to_string()));
             waiting.extend(own.includes.iter().cloned());
             compiled.push(own);
             loaded.push(pack);
         }
-        digest.update(serde_json::json!(overrides).to_string());
+        digest.update(json!(overrides).to_string());
         maps.iter().for_each(|map| digest.update(Sha256::digest(&map.source)));
 
         if let Some(name) = overrides
@@ -155,6 +154,25 @@ impl Policy {
 
     pub(crate) fn allows_free_text(&self) -> bool {
         self.overrides.free_text_in_packets.unwrap_or(self.packs.iter().all(|pack| pack.allows_free_text))
+    }
+
+    /// Whether an allowed reply or read waits until the ledger has it.
+    pub(crate) fn needs_durable_allows(&self) -> bool {
+        self.overrides.durable_allows || self.packs.iter().any(|pack| pack.durable_allows)
+    }
+
+    /// What is in force, for the ledger. Settings can name people, so they are only in the digest.
+    pub(crate) fn summary(&self) -> Value {
+        let pack = |pack: &Compiled| {
+            let rules = pack.rules.iter().map(|rule| {
+                let state = if !rule.needs.is_empty() { "inactive" } else if self.shadows(&rule.id) { "shadow" } else { "active" };
+                json!({ "id": rule.id, "effect": rule.effect, "approvers": rule.approvers, "role": rule.role, "state": state })
+            });
+            let limits = pack.limits.iter().map(|(name, amount)| format!("{name}: {amount}"));
+            json!({ "name": pack.name, "rules": rules.collect::<Value>(), "limits": limits.collect::<Value>() })
+        };
+        let waiver = |Waiver { settings, until }: &Waiver| json!({ "rule": settings.rule, "until": until, "granted_by": settings.granted_by });
+        json!({ "policy_digest": self.digest, "packs": self.packs.iter().map(pack).collect::<Value>(), "shadow": self.overrides.shadow, "waivers": self.waivers.iter().map(waiver).collect::<Value>() })
     }
 
     pub(crate) fn escalates_on_tool_failure(&self) -> bool {

@@ -16,6 +16,7 @@ pub(crate) struct Overrides {
     /// Rule ids and finding codes that are recorded and stop nothing.
     pub(super) shadow: Vec<String>,
     pub(super) escalate_on_tool_failure: bool,
+    pub(super) durable_allows: bool,
     pub(super) free_text_in_packets: Option<bool>,
     /// By pack, then by name.
     pub(super) limits: BTreeMap<String, BTreeMap<String, Limit>>,

@@ -142,6 +142,7 @@ impl Policy {
         };
         let finding = finding
             .citing(observed)
+            .citing(scope.limits_in(&rule.condition))
             .citing(tallies)
             .citing(rule.motive.as_ref().map(|motive| format!("motive: {motive}")));
         ruling.findings.push(self.soften(finding.advisory_if(waived.is_some()).citing(waived)));

@@ -137,6 +137,19 @@ impl<'a> Scope<'a> {
             .or(self.pack.default_currency.clone())
     }
 
+    /// The limits that a condition reads, in the call's currency.
+    pub(super) fn limits_in(&self, condition: &Condition) -> Vec<String> {
+        let applies = |(name, limit): &&(String, Money)| {
+            condition.limits.contains(name) && Some(&limit.currency) == self.currency().as_ref()
+        };
+        self.pack
+            .limits
+            .iter()
+            .filter(applies)
+            .map(|(name, limit)| format!("limit `{name}`: {limit}"))
+            .collect()
+    }
+
     fn variable(&self, name: &str) -> Option<Value> {
         let Situation { call, reply, history, caller, now } = self.situation;
         let numbered = || history.calls.iter().enumerate();

@@ -25,10 +25,12 @@ const FLUSH_TIME: Duration = Duration::from_secs(10);
 pub(crate) const CONNECTION_HINT: &str = "The proxy saw no tool call or receipt at all. Have the agent list its calls in \
     `actions` or `receipts` in its response, or put the proxy between the agent and its model API; see docs/proxy.md.";
 
-/// Serves until SIGINT or SIGTERM.
-pub(crate) async fn run(gate: Gate, settings: ProxySettings) -> Result<(), ConfigError> {
+/// Serves until SIGINT or SIGTERM. `shares_store` is whether the operator named a store, which a call gate can write to.
+pub(crate) async fn run(gate: Gate, settings: ProxySettings, shares_store: bool) -> Result<(), ConfigError> {
     let headers = TrustedHeaders::new(&settings)?;
-    require_evidence(&gate, &headers)?;
+    if !(shares_store && settings.caller_header.is_some() && headers.names_conversation()) {
+        require_evidence(&gate, &headers)?;
+    }
     let url = settings
         .upstream
         .as_deref()
@@ -64,7 +66,8 @@ fn require_evidence(gate: &Gate, headers: &TrustedHeaders) -> Result<(), ConfigE
         }
         (false, _) => {
             "the proxy has no other source of evidence. Have the agent sign its receipts and give `--keys` and \
-             `--conversation-header`, or accept the risk of forgery with `--trust-reported` (`trust_reported = true`)"
+             `--conversation-header`; or share a `--store` with `receipts mcp`, and name the caller's header too; \
+             or accept the risk of forgery with `--trust-reported` (`trust_reported = true`)"
         }
     };
     Err(ConfigError::new("proxy", format!("{cause} accepts no reported evidence for a write, and {lack}")))

@@ -75,7 +75,7 @@ impl Key {
         !matches!(self.material, Material::Verifying(_))
     }
 
-    pub(super) fn sign(&self, message: &[u8]) -> Option<String> {
+    pub(crate) fn sign(&self, message: &[u8]) -> Option<String> {
         match &self.material {
             Material::Signing(key) => Some(hex::encode(key.sign(message).to_bytes())),
             Material::Shared(secret) => Some(hex::encode(mac(secret, message)?.finalize().into_bytes())),
@@ -83,7 +83,7 @@ impl Key {
         }
     }
 
-    pub(super) fn verifies(&self, message: &[u8], signature: &str) -> bool {
+    pub(crate) fn verifies(&self, message: &[u8], signature: &str) -> bool {
         let Ok(signature) = hex::decode(signature) else { return false };
         match (&self.material, self.public()) {
             (Material::Shared(secret), _) => {
@@ -94,6 +94,22 @@ impl Key {
             }
             (_, None) => false,
         }
+    }
+
+    /// A secret for another purpose, which reveals nothing of this one.
+    #[cfg(any(feature = "sqlite", feature = "postgres"))]
+    pub(crate) fn derive(&self, purpose: &str) -> Option<[u8; 32]> {
+        match &self.material {
+            Material::Signing(key) => Some(keyed_hash(key.as_bytes(), purpose)),
+            Material::Shared(secret) => Some(keyed_hash(secret, purpose)),
+            Material::Verifying(_) => None,
+        }
+    }
+
+    /// The key without its secret, unless it is all secret.
+    #[cfg(feature = "cli")]
+    pub(crate) fn without_secret(&self) -> Option<Self> {
+        Some(Self { id: self.id.clone(), material: Material::Verifying(self.public()?) })
     }
 
     fn public(&self) -> Option<VerifyingKey> {
@@ -107,6 +123,11 @@ impl Key {
 
 fn mac(secret: &[u8], message: &[u8]) -> Option<Hmac<Sha256>> {
     Some(Hmac::<Sha256>::new_from_slice(secret).ok()?.chain_update(message))
+}
+
+/// HMAC-SHA256, which takes a key of any length.
+pub(crate) fn keyed_hash(secret: &[u8], message: &str) -> [u8; 32] {
+    mac(secret, message.as_bytes()).map(|mac| mac.finalize().into_bytes().into()).unwrap_or_default()
 }
 
 fn require_strength(origin: &str, secret: &[u8]) -> Result<(), ConfigError> {
@@ -123,6 +144,8 @@ fn require_strength(origin: &str, secret: &[u8]) -> Result<(), ConfigError> {
 #[derive(Clone, Default)]
 pub struct Keyring {
     pub(crate) keys: Vec<Key>,
+    /// Keys that verify old checkpoints of the ledger, and no receipts.
+    pub(crate) retired: Vec<Key>,
     hash_key: Option<Vec<u8>>,
 }
 
@@ -137,6 +160,8 @@ impl fmt::Debug for Keyring {
 struct KeyFile {
     format: u32,
     keys: Vec<StoredKey>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    retired: Vec<StoredKey>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     hash_key: Option<String>,
 }
@@ -215,6 +240,12 @@ impl Keyring {
             }
             ring = ring.key(stored.open().map_err(|error| ConfigError::new(origin, error))?);
         }
+        ring.retired = file
+            .retired
+            .iter()
+            .map(StoredKey::open)
+            .collect::<Result<_, _>>()
+            .map_err(|error| ConfigError::new(origin, error))?;
         match file.hash_key.map(hex::decode) {
             Some(Ok(secret)) => ring.hash_key(&secret).map_err(|error| ConfigError::new(origin, error)),
             Some(Err(_)) => Err(ConfigError::new(origin, "`hash_key` must be hexadecimal")),
@@ -223,7 +254,7 @@ impl Keyring {
     }
 
     /// The key file's text. Without secrets it holds only the Ed25519 public keys.
-    #[cfg(feature = "cli")]
+    #[cfg(feature = "sqlite")]
     pub(crate) fn to_json(&self, with_secrets: bool) -> serde_json::Result<String> {
         let store = |key: &Key| StoredKey {
             id: key.id.clone(),
@@ -238,14 +269,27 @@ impl Keyring {
         let keys =
             self.keys.iter().map(store).filter(|key| key.secret.is_some() || key.public.is_some()).collect();
         let hash_key = self.hash_key.as_ref().filter(|_| with_secrets).map(hex::encode);
-        serde_json::to_string_pretty(&KeyFile { format: FORMAT, keys, hash_key })
+        serde_json::to_string_pretty(&KeyFile {
+            format: FORMAT,
+            keys,
+            retired: self.retired.iter().map(store).collect(),
+            hash_key,
+        })
+    }
+
+    /// This keyring on top of an older one, whose keys then only verify and open.
+    #[cfg(feature = "sqlite")]
+    pub(crate) fn over(self, older: Self) -> Self {
+        let (keys, retired) = (self.keys, [older.retired, self.retired].concat());
+        keys.into_iter()
+            .fold(Self { keys: older.keys, retired, hash_key: self.hash_key.or(older.hash_key) }, Self::key)
     }
 
     pub(crate) fn signer(&self) -> Option<&Key> {
         self.keys.iter().rfind(|key| key.can_sign())
     }
 
-    pub(super) fn find(&self, id: &str) -> Option<&Key> {
+    pub(crate) fn find(&self, id: &str) -> Option<&Key> {
         self.keys.iter().find(|key| key.id == id)
     }
 

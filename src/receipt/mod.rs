@@ -12,7 +12,10 @@ use serde_json::{Value, json};
 
 use self::canonical::canonical;
 pub use self::keys::{Key, Keyring};
-pub(crate) use self::read::{Presented, read};
+pub(crate) use self::{
+    keys::keyed_hash,
+    read::{Presented, read},
+};
 use crate::model::{Identity, Money, Outcome, json::Fields};
 
 const FORMAT: u64 = 1;

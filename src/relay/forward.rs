@@ -1,10 +1,10 @@
 //! Sends a request on to the upstream, over pooled connections.
 
-use std::{error::Error, net::SocketAddr, time::Duration};
+use std::{net::SocketAddr, time::Duration};
 
 use axum::body::Body;
 use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, StatusCode, Uri, Version, header};
-use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
+use hyper_rustls::HttpsConnector;
 use hyper_util::{
     client::legacy::{Client, connect::HttpConnector},
     rt::{TokioExecutor, TokioTimer},
@@ -14,9 +14,9 @@ use serde_json::json;
 use crate::{
     gate::{PACKET_HEADER, VERDICT_HEADER},
     model::ConfigError,
+    sink::https,
 };
 
-const CONNECT_TIME: Duration = Duration::from_secs(10);
 /// Under the five seconds after which Node and uvicorn close an idle connection, so that no request races that.
 const IDLE_TIME: Duration = Duration::from_secs(4);
 const HOP_BY_HOP: [&str; 7] = [
@@ -49,25 +49,13 @@ impl Upstream {
                 &"it must have no credentials and no query; the client's own are passed through",
             ));
         }
-        #[allow(deprecated, reason = "ring needs only a C compiler; it lacks post-quantum key exchange")]
-        let provider = rustls::crypto::ring::default_provider;
-        let connector = || {
-            // The system's roots honour SSL_CERT_FILE. A bare container has none.
-            let native = HttpsConnectorBuilder::new().with_provider_and_native_roots(provider());
-            let tls =
-                native.or_else(|_| HttpsConnectorBuilder::new().with_provider_and_webpki_roots(provider()));
-            Ok::<_, ConfigError>(tls.map_err(|error| fault(&error))?.https_or_http().enable_http1())
-        };
-        let mut tcp = HttpConnector::new();
-        tcp.enforce_http(false);
-        tcp.set_nodelay(true);
-        tcp.set_connect_timeout(Some(CONNECT_TIME));
+        let connector = || https::tls().map_err(|error| fault(&error));
         let mut pool = Client::builder(TokioExecutor::new());
         pool.pool_timer(TokioTimer::new()).pool_idle_timeout(IDLE_TIME);
         Ok(Self {
             base: format!("{scheme}://{authority}{}", uri.path().trim_end_matches('/')),
-            upgrader: pool.build(connector()?.wrap_connector(tcp.clone())),
-            client: pool.build(connector()?.enable_http2().wrap_connector(tcp)),
+            upgrader: pool.build(connector()?.wrap_connector(https::tcp())),
+            client: pool.build(connector()?.enable_http2().wrap_connector(https::tcp())),
         })
     }
 
@@ -104,12 +92,8 @@ impl Upstream {
                 response.map(Body::new)
             }
             Err(error) => {
-                let causes: Vec<String> =
-                    std::iter::successors(Some(&error as &dyn Error), |error| (*error).source())
-                        .map(ToString::to_string)
-                        .collect();
                 metrics::counter!("receipts_upstream_errors_total").increment(1);
-                tracing::error!(target: "tower_receipts", cause = causes.join(": "), "the upstream failed");
+                tracing::error!(target: "tower_receipts", cause = https::causes(&error), "the upstream failed");
                 if error.is_connect() {
                     return problem(
                         StatusCode::BAD_GATEWAY,

@@ -1,14 +1,20 @@
 //! Where failure packets go. Each sink has its own thread and queue, so none can stall a request.
 
 mod directory;
+#[cfg(feature = "review")]
+pub(crate) mod https;
 mod queue;
+#[cfg(feature = "review")]
+mod webhook;
 
 use std::error::Error;
 
 pub use self::directory::DirectorySink;
-#[cfg(feature = "cli")]
+#[cfg(feature = "sqlite")]
 pub(crate) use self::directory::create_private;
 pub(crate) use self::queue::{Pending, Queue};
+#[cfg(feature = "review")]
+pub use self::webhook::Webhook;
 use crate::packet::Packet;
 
 /// Receives each failure packet, already redacted.

@@ -30,6 +30,10 @@ impl Pending {
     pub(crate) fn new(incident: Incident, work: watch::Receiver<()>) -> Arc<Self> {
         Arc::new(Self { incident, packet: OnceLock::new(), _work: work })
     }
+
+    pub(crate) fn packet(&self, redactor: &Redactor) -> &Packet {
+        self.packet.get_or_init(|| Packet::new(&self.incident, redactor))
+    }
 }
 
 pub(crate) struct Queue {
@@ -45,8 +49,7 @@ impl Queue {
         let counter = Arc::clone(&lost);
         let deliver = move || {
             for pending in receiver {
-                let write =
-                    || sink.write(pending.packet.get_or_init(|| Packet::new(&pending.incident, &redactor)));
+                let write = || sink.write(pending.packet(&redactor));
                 if let Err(error) =
                     catch_unwind(AssertUnwindSafe(write)).unwrap_or_else(|_| Err("the sink panicked".into()))
                 {

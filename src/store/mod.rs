@@ -1,6 +1,13 @@
-//! Where evidence lasts between requests.
+//! One contract for memory, SQLite and PostgreSQL.
+//!
+//! A store keeps evidence, counters, the ledger's chains, and documents that it does not look into.
 
+pub(crate) mod codec;
 mod memory;
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+pub(crate) mod sql;
+#[cfg(test)]
+pub(crate) mod tests;
 
 use std::{pin::Pin, sync::Arc};
 
@@ -8,13 +15,13 @@ use jiff::Timestamp;
 
 pub(crate) use self::memory::Memory;
 use crate::{
-    model::{Call, Identity},
+    model::{Call, ConfigError, Identity},
     policy::{Charge, Tally},
     receipt::Receipt,
 };
 
 /// Evidence is kept by caller and conversation together.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Scope {
     pub caller: String,
     pub conversation: String,
@@ -38,25 +45,155 @@ pub(crate) struct Record {
     pub call: Arc<Call>,
 }
 
+/// The sorts of document.
+pub(crate) mod kind {
+    /// What a decision was made from.
+    pub(crate) const CONTENT: &str = "content";
+    pub(crate) const PACKET: &str = "packet";
+    pub(crate) const HOLD: &str = "hold";
+    /// A webhook that has not been delivered.
+    #[cfg(feature = "review")]
+    pub(crate) const OUTBOX: &str = "outbox";
+    #[cfg(feature = "review")]
+    pub(crate) const FALSE_ALARM: &str = "false-alarm";
+    #[cfg(feature = "cli")]
+    pub(crate) const LEGAL_HOLD: &str = "legal-hold";
+}
+
+/// Something kept apart from the ledger. A database encrypts its body.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Document {
+    pub kind: &'static str,
+    pub id: String,
+    /// Two more ways to find it.
+    pub group: String,
+    pub label: String,
+    pub version: i64,
+    /// In microseconds. Documents are listed by it.
+    pub at: i64,
+    pub body: Vec<u8>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Write {
+    /// Keeps a record, unless a later revision of its receipt is kept already.
+    Record(Arc<Record>),
+    Put(Document),
+    /// Replaces the version before this one. If that is not there, nothing in the commit happens.
+    Swap(Document),
+    #[cfg_attr(not(feature = "review"), allow(dead_code, reason = "only webhooks and pruning delete"))]
+    Delete(&'static str, String),
+    #[cfg_attr(not(feature = "cli"), allow(dead_code, reason = "only the command line prunes"))]
+    DeleteRecord(String),
+    Entry(Entry),
+    /// Registers a chain, or replaces its signed checkpoint.
+    Checkpoint {
+        chain: String,
+        signed: String,
+    },
+}
+
+/// Which documents of a kind.
+#[derive(Clone, Debug)]
+pub(crate) enum Which {
+    Id(String),
+    /// The latest first.
+    Group(String),
+    /// The latest first.
+    Label(&'static str),
+    /// Those whose time is at most this, the earliest first.
+    #[cfg_attr(not(feature = "review"), allow(dead_code, reason = "only webhooks fall due"))]
+    Due(i64),
+}
+
+/// One line of the ledger.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Entry {
+    pub chain: String,
+    pub seq: i64,
+    pub id: String,
+    /// In microseconds.
+    pub at: i64,
+    pub hash: String,
+    pub body: String,
+}
+
+/// Where an entry stands in time: `at`, `chain` and `seq`.
+pub(crate) type Place = (i64, String, i64);
+
+#[derive(Clone, Debug)]
+#[cfg_attr(not(feature = "cli"), allow(dead_code, reason = "the command line is the ledger's main reader"))]
+pub(crate) enum Scan {
+    Id(String),
+    /// One chain, after this number.
+    Chain(String, i64),
+    After(Place),
+    /// The latest first.
+    Before(Place),
+}
+
+/// A chain that is registered or has entries.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Chain {
+    pub id: String,
+    /// Its last entry's number, read before the checkpoint was.
+    pub length: i64,
+    pub checkpoint: Option<String>,
+}
+
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]
 pub(crate) struct StoreError(pub String);
 
-pub(crate) type Answer<'a, T> = Pin<Box<dyn Future<Output = Result<T, StoreError>> + Send + 'a>>;
+pub(crate) type Answer<T> = Pin<Box<dyn Future<Output = Result<T, StoreError>> + Send>>;
 
+/// Each method starts its work when it is called, so dropping an answer cancels nothing.
 pub(crate) trait Store: Send + Sync + 'static {
-    /// Keeps `record`, unless a later revision of its receipt is kept already.
-    fn put(&self, record: Arc<Record>) -> Answer<'_, ()>;
+    /// Whether a commit outlives the process.
+    fn is_durable(&self) -> bool;
+
+    /// A keyed hash that is the same for every process on this store.
+    fn blind(&self, text: &str) -> String;
+
+    /// Makes all of the writes or none. `false` means that a [`Write::Swap`] lost a race.
+    fn commit(&self, writes: Vec<Write>) -> Answer<bool>;
 
     /// The records of one conversation, oldest first.
-    fn conversation<'a>(&'a self, scope: &'a Scope) -> Answer<'a, Vec<Arc<Record>>>;
-
-    /// Adds a call's charges to the counters and reads them, in one step. It replaces any that the call had.
-    fn reserve<'a>(&'a self, call: &'a str, charges: &'a [Charge], now: Timestamp) -> Answer<'a, Vec<Tally>>;
-
-    /// Takes a call's charges back.
-    fn release<'a>(&'a self, call: &'a str) -> Answer<'a, ()>;
+    fn conversation(&self, scope: &Scope) -> Answer<Vec<Arc<Record>>>;
 
     /// The record whose receipt has this id.
-    fn find<'a>(&'a self, id: &'a str) -> Answer<'a, Option<Arc<Record>>>;
+    fn find(&self, id: &str) -> Answer<Option<Arc<Record>>>;
+
+    /// Adds a call's charges to the counters and reads them, in one step. It replaces any that the call had.
+    fn reserve(&self, call: &str, charges: &[Charge], now: Timestamp) -> Answer<Vec<Tally>>;
+
+    /// Takes a call's charges back.
+    fn release(&self, call: &str) -> Answer<()>;
+
+    fn documents(&self, kind: &'static str, which: Which, limit: usize) -> Answer<Vec<Document>>;
+
+    #[cfg_attr(
+        not(feature = "review"),
+        allow(dead_code, reason = "without the pages, nothing reads the ledger")
+    )]
+    fn entries(&self, scan: Scan, limit: usize) -> Answer<Vec<Entry>>;
+
+    /// In the order that they began.
+    fn chains(&self) -> Answer<Vec<Chain>>;
+}
+
+impl dyn Store {
+    pub(crate) async fn document(
+        &self,
+        kind: &'static str,
+        id: &str,
+    ) -> Result<Option<Document>, StoreError> {
+        Ok(self.documents(kind, Which::Id(id.to_owned()), 1).await?.pop())
+    }
+}
+
+pub(crate) fn random<const N: usize>() -> Result<[u8; N], ConfigError> {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes).map_err(|error| ConfigError::new("the system's random source", error))?;
+    Ok(bytes)
 }

@@ -118,6 +118,14 @@ impl Decoder {
         Ok(Some(masked))
     }
 
+    pub(crate) fn has_format(&self) -> bool {
+        self.format.is_some()
+    }
+
+    pub(crate) fn is_stream(&self) -> bool {
+        matches!(self.framer.framing, Framing::Sse | Framing::Lines)
+    }
+
     pub(crate) fn framing(&self) -> Framing {
         self.framer.framing
     }

@@ -82,7 +82,7 @@ impl Explain {
                 (rule(&id, &super::packs_or_all(self.packs, config)?.engine().policy)?, Status::Clean)
             }
             None => {
-                config.packets = Default::default();
+                config.disconnect();
                 self.call(&config)?
             }
         };

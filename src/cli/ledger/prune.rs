@@ -1,0 +1,166 @@
+//! Retention, erasure, and the legal holds that override them.
+
+use pollster::block_on;
+use serde_json::{Value, json};
+
+use super::filter::{Filter, Whose, fits};
+use crate::{
+    cli::Failure,
+    gate::Gate,
+    ledger::{Draft, Urgency},
+    model::{json::Fields, text::inert},
+    store::{Document, Which, Write, kind},
+};
+
+/// The label of a content document that has been emptied.
+pub(super) const ERASED: &str = "erased";
+const BATCH: usize = 1000;
+const MAX_LEGAL_HOLDS: usize = 100_000;
+
+#[derive(clap::Args)]
+pub(super) struct Prune {
+    #[command(flatten)]
+    filter: Filter,
+    /// Count, and erase nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+#[derive(clap::Subcommand)]
+pub(super) enum LegalHold {
+    /// Place a hold on a caller, a conversation or a subject, or with none of those on everything
+    Place {
+        name: String,
+        #[command(flatten)]
+        whose: Whose,
+    },
+    /// Lift a hold
+    Lift { name: String },
+    /// List the holds in force
+    List,
+}
+
+fn legal_holds(gate: &Gate) -> Result<Vec<(String, Value)>, Failure> {
+    let holds = block_on(gate.store().documents(kind::LEGAL_HOLD, Which::Label(""), MAX_LEGAL_HOLDS))?;
+    Ok(holds
+        .into_iter()
+        .map(|hold| (hold.id, serde_json::from_slice(&hold.body).unwrap_or_default()))
+        .collect())
+}
+
+fn commit(
+    gate: &Gate,
+    kind: &'static str,
+    id: &str,
+    fields: Value,
+    writes: Vec<Write>,
+) -> Result<(), Failure> {
+    block_on(gate.append(Draft { writes, ..Draft::new(kind, id, gate.now(), fields) }, Urgency::Essential))?;
+    Ok(())
+}
+
+impl LegalHold {
+    pub(super) fn run(self, gate: &Gate, out: &mut impl std::io::Write) -> Result<(), Failure> {
+        let holds = legal_holds(gate)?;
+        let exists = |name: &String| holds.iter().any(|(known, _)| known == name);
+        match self {
+            Self::Place { name, .. } if exists(&name) => {
+                Err(Failure::Other(format!("there is a legal hold named `{name}` already")))
+            }
+            Self::Place { name, whose } => {
+                let scope = whose.pattern(gate);
+                let hold = Document {
+                    kind: kind::LEGAL_HOLD,
+                    id: name.clone(),
+                    at: gate.now().as_microsecond(),
+                    body: scope.to_string().into(),
+                    ..Document::default()
+                };
+                commit(
+                    gate,
+                    "legal_hold",
+                    &name,
+                    json!({ "action": "place", "scope": scope }),
+                    vec![Write::Put(hold)],
+                )
+            }
+            Self::Lift { name } if exists(&name) => commit(
+                gate,
+                "legal_hold",
+                &name,
+                json!({ "action": "lift" }),
+                vec![Write::Delete(kind::LEGAL_HOLD, name.clone())],
+            ),
+            Self::Lift { name } => Err(Failure::Other(format!("there is no legal hold named `{name}`"))),
+            Self::List => Ok(holds
+                .iter()
+                .try_for_each(|(name, scope)| writeln!(out, "{}", inert(&format!("{name}  {scope}"))))?),
+        }
+    }
+}
+
+impl Prune {
+    pub(super) fn run(self, gate: &Gate, out: &mut impl std::io::Write) -> Result<(), Failure> {
+        let scope = self.filter.whose.pattern(gate);
+        if self.filter.until.is_none()
+            && ["caller", "conversation", "subject"].iter().all(|name| !scope.has(name))
+        {
+            return Err(Failure::Other(
+                "say what to erase, with --before, --caller, --conversation or --subject".to_owned(),
+            ));
+        }
+        let (store, mut holds) = (gate.store(), legal_holds(gate)?);
+        let (mut erased, mut kept, mut writes, mut in_batch) = (0, 0, Vec::new(), 0);
+        let flush = |writes: Vec<Write>, count: usize| match writes.is_empty() || self.dry_run {
+            true => Ok(()),
+            false => commit(
+                gate,
+                "erasure",
+                &gate.new_id("era"),
+                json!({ "decisions": count, "scope": scope, "before": self.filter.until }),
+                writes,
+            ),
+        };
+        self.filter.each(gate, |entry| {
+            let (id, is_outcome) = (entry.text("id").to_owned(), entry.text("kind") == "outcome");
+            // An outcome names no subject, so any hold on a subject may cover it.
+            let is_held =
+                holds.iter().any(|(_, hold)| fits(hold, entry) || is_outcome && hold.has("subject"));
+            if is_outcome && !is_held && block_on(store.find(&id))?.is_some() {
+                writes.push(Write::DeleteRecord(id));
+            } else if entry.text("kind") == "decision"
+                && block_on(store.document(kind::CONTENT, &id))?.is_none_or(|content| content.label != ERASED)
+            {
+                let is_open =
+                    entry.has("hold") && block_on(gate.hold(&id))?.is_some_and(|hold| hold.state.is_open());
+                if is_held || is_open {
+                    kept += 1;
+                    return Ok(());
+                }
+                writes.extend(
+                    [kind::PACKET, kind::HOLD, kind::FALSE_ALARM].map(|kind| Write::Delete(kind, id.clone())),
+                );
+                writes.extend(entry.at("call").as_str().map(|call| Write::DeleteRecord(call.to_owned())));
+                writes.push(Write::Put(Document {
+                    kind: kind::CONTENT,
+                    id,
+                    label: ERASED.to_owned(),
+                    at: gate.now().as_microsecond(),
+                    ..Document::default()
+                }));
+                (erased, in_batch) = (erased + 1, in_batch + 1);
+            }
+            if writes.len() >= BATCH {
+                flush(std::mem::take(&mut writes), std::mem::take(&mut in_batch))?;
+                holds = legal_holds(gate)?;
+            }
+            Ok(())
+        })?;
+        flush(writes, in_batch)?;
+        let verb = if self.dry_run { "would erase" } else { "erased" };
+        Ok(writeln!(
+            out,
+            "{verb} the content of {erased} decisions; kept that of {kept}, under a legal hold or awaiting review"
+        )?)
+    }
+}

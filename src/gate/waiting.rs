@@ -1,0 +1,107 @@
+//! A held reply: what its client is told, and what it gets when it asks again.
+
+use bytes::Bytes;
+use http::{HeaderValue, Response, StatusCode, header};
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::{
+    Gate,
+    hold::{Held, State},
+    respond::VERDICT_HEADER,
+};
+use crate::store::StoreError;
+
+/// The query parameter that holds a hold's id and its token.
+pub(super) const POLL_PARAMETER: &str = "receipts-hold=";
+
+/// Where a client can ask for its held reply.
+#[derive(Clone, Debug)]
+pub(super) struct Ticket {
+    pub id: String,
+    pub url: String,
+    pub expires: Timestamp,
+}
+
+fn answer(status: StatusCode, content_type: &str, body: String) -> Response<Bytes> {
+    let mut response = Response::new(Bytes::from(body));
+    *response.status_mut() = status;
+    let headers = response.headers_mut();
+    headers.extend(HeaderValue::from_str(content_type).ok().map(|value| (header::CONTENT_TYPE, value)));
+    headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    response
+}
+
+fn problem(status: StatusCode, state: Option<&str>, detail: &str) -> Response<Bytes> {
+    let body = json!({ "type": "about:blank", "title": status.canonical_reason(), "status": status.as_u16(), "state": state, "detail": detail });
+    answer(status, "application/problem+json", body.to_string())
+}
+
+impl Ticket {
+    pub(super) fn body(&self, detail: &str) -> Value {
+        json!({ "state": "pending", "detail": detail, "id": self.id, "url": self.url, "expires_at": self.expires })
+    }
+}
+
+impl Gate {
+    /// Answers a poll of `url`. `ticket` is the parameter's value, and `caller` is who sent it.
+    pub(super) async fn poll(&self, url: String, ticket: &str, caller: Option<&str>) -> Response<Bytes> {
+        let (id, token) = ticket.split_once('.').unwrap_or_default();
+        let mut response = match self.released(url, id, token, caller).await {
+            Ok(Some(response)) => response,
+            Ok(None) => return problem(StatusCode::NOT_FOUND, None, "There is no such held reply."),
+            // Asking again runs nothing.
+            Err(_) => {
+                return problem(
+                    StatusCode::SERVICE_UNAVAILABLE,
+                    None,
+                    "The held reply cannot be loaded. Ask again.",
+                );
+            }
+        };
+        response.headers_mut().extend(HeaderValue::from_str(id).ok().map(|id| (VERDICT_HEADER, id)));
+        response
+    }
+
+    async fn released(
+        &self,
+        url: String,
+        id: &str,
+        token: &str,
+        caller: Option<&str>,
+    ) -> Result<Option<Response<Bytes>>, StoreError> {
+        loop {
+            let Some(mut hold) = self.hold(id).await? else { return Ok(None) };
+            let Held::Reply { response, token_hash, poller } = hold.held.clone() else { return Ok(None) };
+            if self.0.store.blind(token) != token_hash || poller.is_some() && poller.as_deref() != caller {
+                return Ok(None);
+            }
+            let refuse =
+                |detail| problem(StatusCode::UNPROCESSABLE_ENTITY, Some(hold.state.as_str()), detail);
+            let delivery = Some(format!("{id}/poll"));
+            return Ok(Some(match hold.state {
+                State::Pending => {
+                    let body = Ticket { id: hold.id, url, expires: hold.expires }
+                        .body("The reply is waiting for a person's review.");
+                    let mut waiting = answer(StatusCode::ACCEPTED, "application/json", body.to_string());
+                    waiting.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("5"));
+                    waiting
+                }
+                State::Rejected => refuse("A reviewer rejected the reply."),
+                State::Expired => refuse("Nobody approved the reply in time."),
+                // A poll's answer can get lost, so it can be had again. A call in it must not go out twice in two ways.
+                State::Used if hold.closed_by == delivery => {
+                    answer(StatusCode::OK, &response.content_type, response.body)
+                }
+                State::Used | State::Withdrawn => {
+                    refuse("The agent asked for the same call again, and it went ahead that way.")
+                }
+                State::Approved => {
+                    hold.closed_by = delivery;
+                    self.change(&mut hold, State::Used, json!({ "action": "deliver" })).await?;
+                    continue;
+                }
+            }));
+        }
+    }
+}

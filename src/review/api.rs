@@ -1,0 +1,58 @@
+//! The JSON API. `docs/review.md` lists its routes.
+
+use bytes::Bytes;
+use http::{Response, StatusCode, request::Parts};
+use serde_json::{Value, json};
+
+use super::{alarms, auth, header, respond, stats, status_of, view};
+use crate::{
+    gate::{Gate, ReviewError},
+    model::json::Fields,
+};
+
+pub(super) fn is_route(route: &str) -> bool {
+    matches!(route.split('/').next(), Some("holds" | "history" | "stats" | "verdicts" | "false-alarms"))
+}
+
+fn problem(status: StatusCode, detail: &str) -> Response<Bytes> {
+    let body = json!({ "type": "about:blank", "title": status.canonical_reason(), "status": status.as_u16(), "detail": detail });
+    respond(status, "application/problem+json", body.to_string())
+}
+
+pub(super) async fn answer(gate: &Gate, request: &Parts, route: &str, body: &[u8]) -> Response<Bytes> {
+    let Some(reviewer) = auth::reviewer(gate, request) else {
+        return problem(StatusCode::UNAUTHORIZED, "Send a reviewer's token as a bearer token.");
+    };
+    // A form on another site cannot send this content type.
+    if request.method != "GET"
+        && (auth::is_from_another_site(request)
+            || !header(request, "content-type").starts_with("application/json"))
+    {
+        return problem(StatusCode::FORBIDDEN, "Send application/json, from this site.");
+    }
+    let (sent, route) =
+        (serde_json::from_slice::<Value>(body).unwrap_or_default(), route.split('/').collect::<Vec<_>>());
+    let answer = async {
+        let value = match (request.method.as_str(), route.as_slice()) {
+            ("GET", [list @ ("holds" | "history")]) => {
+                json!({ "holds": view::list(gate, *list == "holds").await? })
+            }
+            ("GET", ["holds", id]) => json!(view::detail(gate, id, None).await?.1),
+            ("POST", ["holds", id, "reveal"]) => json!(view::detail(gate, id, Some(&reviewer)).await?.1),
+            ("POST", ["holds", id, vote @ ("approve" | "reject")]) => json!(view::summary(
+                gate,
+                &gate.vote(id, &reviewer, *vote == "approve", sent.text("reason")).await?
+            )),
+            ("GET", ["stats"]) => json!(stats::gather(gate).await?),
+            ("POST", ["verdicts", id, "false-alarm"]) => alarms::mark(gate, id, &reviewer)
+                .await
+                .map(|()| json!({ "id": id, "is_false_alarm": true }))?,
+            ("GET", ["false-alarms"]) => {
+                return Ok(respond(StatusCode::OK, "application/jsonl", alarms::export(gate).await?));
+            }
+            _ => return Ok(problem(StatusCode::NOT_FOUND, "There is no such route.")),
+        };
+        Ok::<_, ReviewError>(respond(StatusCode::OK, "application/json", value.to_string()))
+    };
+    answer.await.unwrap_or_else(|error| problem(status_of(&error), &error.to_string()))
+}

@@ -1,0 +1,134 @@
+//! The review queue as web pages and as a JSON API.
+
+pub(crate) mod alarms;
+mod api;
+mod auth;
+mod pages;
+mod stats;
+pub(crate) mod view;
+
+use std::{
+    collections::HashMap,
+    convert::Infallible,
+    pin::Pin,
+    task::{Context, Poll},
+};
+
+use bytes::Bytes;
+use http::{HeaderName, HeaderValue, Request, Response, StatusCode, header, request::Parts};
+use http_body::Body;
+use http_body_util::{BodyExt, Full, Limited};
+
+#[cfg(feature = "cli")]
+pub(crate) use self::auth::by_token;
+use crate::gate::{Gate, ReviewError};
+
+pub(crate) const MAX_BODY: usize = 64 << 10;
+
+/// The pages where people decide holds, and the same as a JSON API under `api/`. It works at any path.
+///
+/// A reviewer signs in with a token from [`GateBuilder::reviewer`](crate::GateBuilder::reviewer), or your own
+/// authentication inserts a [`Reviewer`](crate::Reviewer) into the request's extensions. Mount it outside the
+/// [`ReceiptLayer`](crate::ReceiptLayer), which would read its API's answers as replies.
+///
+/// ```
+/// # use tower_receipts::{Gate, Review};
+/// # let gate = Gate::builder().build()?;
+/// let app: axum::Router = axum::Router::new().nest_service("/review", Review::new(gate));
+/// # Ok::<(), tower_receipts::ConfigError>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Review {
+    gate: Gate,
+}
+
+type Fields = HashMap<String, String>;
+
+fn fields(encoded: &[u8]) -> Fields {
+    form_urlencoded::parse(encoded).into_owned().collect()
+}
+
+fn field<'a>(fields: &'a Fields, name: &str) -> &'a str {
+    fields.get(name).map_or("", String::as_str)
+}
+
+fn header<'a>(request: &'a Parts, name: &str) -> &'a str {
+    request.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
+}
+
+fn respond(status: StatusCode, content_type: &'static str, body: String) -> Response<Bytes> {
+    let mut response = Response::new(Bytes::from(body));
+    *response.status_mut() = status;
+    let headers = [
+        ("content-type", content_type),
+        (
+            "content-security-policy",
+            "default-src 'none'; style-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+        ),
+        ("x-content-type-options", "nosniff"),
+        ("referrer-policy", "same-origin"),
+        ("cache-control", "no-store"),
+    ];
+    response.headers_mut().extend(
+        headers.map(|(name, value)| (HeaderName::from_static(name), HeaderValue::from_static(value))),
+    );
+    response
+}
+
+fn status_of(error: &ReviewError) -> StatusCode {
+    match error {
+        ReviewError::NotFound => StatusCode::NOT_FOUND,
+        ReviewError::Closed(_) => StatusCode::CONFLICT,
+        ReviewError::Forbidden(_) => StatusCode::FORBIDDEN,
+        ReviewError::NoReason => StatusCode::BAD_REQUEST,
+        ReviewError::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
+    }
+}
+
+impl Review {
+    /// The queue of `gate`'s store.
+    pub fn new(gate: Gate) -> Self {
+        Self { gate }
+    }
+
+    pub(crate) async fn answer(&self, request: Parts, body: Bytes) -> Response<Bytes> {
+        let mut response =
+            match request.uri.path().rsplit_once("/api/").filter(|(_, route)| api::is_route(route)) {
+                Some((_, route)) => api::answer(&self.gate, &request, route, &body).await,
+                None => pages::answer(&self.gate, &request, &body).await,
+            };
+        if response.status() == StatusCode::UNAUTHORIZED {
+            response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+        }
+        response
+    }
+}
+
+impl<B> tower::Service<Request<B>> for Review
+where
+    B: Body<Data: Send, Error: Into<Box<dyn std::error::Error + Send + Sync>>> + Send + 'static,
+{
+    type Response = Response<Full<Bytes>>;
+    type Error = Infallible;
+    type Future = Pin<Box<dyn Future<Output = Result<Self::Response, Infallible>> + Send>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: Request<B>) -> Self::Future {
+        let (review, (parts, body)) = (self.clone(), request.into_parts());
+        Box::pin(async move {
+            let response = match Limited::new(body, MAX_BODY).collect().await.ok().map(|body| body.to_bytes())
+            {
+                Some(body) => review.answer(parts, body).await,
+                None => respond(
+                    StatusCode::PAYLOAD_TOO_LARGE,
+                    "text/plain",
+                    "The request is over 64 KiB.".to_owned(),
+                ),
+            };
+            Ok(response.map(Full::new))
+        })
+    }
+}

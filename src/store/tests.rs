@@ -1,0 +1,177 @@
+//! The contract, which every store must keep.
+
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::*;
+use crate::model::CallResult;
+
+fn scope(caller: &str) -> Scope {
+    Scope { caller: caller.to_owned(), conversation: "c\0'".to_owned() }
+}
+
+pub(super) fn record(id: &str, caller: &str, revision: u64) -> Arc<Record> {
+    let receipt =
+        Receipt::verified(json!({ "action_id": id, "metadata": { "receipts": { "revision": revision } } }));
+    let result = Some(CallResult { content: json!(revision), flagged: true });
+    let call = Call {
+        result,
+        declared: Some(crate::Action::new("pay").amount(crate::Money::parse("0.10", "USD").unwrap())),
+        ..Call::default()
+    };
+    Arc::new(Record { scope: Some(scope(caller)), receipt, call: Arc::new(call) })
+}
+
+async fn evidence(store: &(dyn Store + 'static)) {
+    for (id, caller, revision) in
+        [("z", "ann", 1), ("a", "ann", 0), ("z", "ann", 2), ("z", "ann", 1), ("z", "bo", 3)]
+    {
+        assert!(store.commit(vec![Write::Record(record(id, caller, revision))]).await.unwrap());
+    }
+    assert_eq!(store.find("z").await.unwrap().unwrap().call, record("z", "ann", 2).call);
+    let kept = store.conversation(&scope("ann")).await.unwrap();
+    assert_eq!(kept.iter().map(|record| record.receipt.id()).collect::<Vec<_>>(), ["z", "a"]);
+    assert!(store.conversation(&scope("bo")).await.unwrap().is_empty());
+    store.commit(vec![Write::DeleteRecord("z".to_owned())]).await.unwrap();
+    assert!(store.find("z").await.unwrap().is_none() && store.find("\0").await.unwrap().is_none());
+}
+
+async fn counters(store: &(dyn Store + 'static)) {
+    let (start, window) = (Timestamp::UNIX_EPOCH, Duration::from_secs(60));
+    let charge = |adds, currency: &str| {
+        [Charge {
+            key: "k".to_owned(),
+            window,
+            adds,
+            amount: Some(5),
+            currency: currency.to_owned(),
+            subject: Some(currency.to_owned()),
+        }]
+    };
+    let reserving = (0..100).map(|n| store.reserve(&format!("call {n}"), &charge(true, "USD"), start));
+    let mut counts: Vec<u64> = futures_util::future::join_all(reserving)
+        .await
+        .into_iter()
+        .map(|tallies| tallies.unwrap()[0].count)
+        .collect();
+    counts.sort_unstable();
+    assert_eq!(counts, (1..=100).collect::<Vec<_>>());
+    store.release("call 1").await.unwrap();
+    assert_eq!(
+        store.reserve("call 2", &charge(true, "JPY"), start).await.unwrap(),
+        [Tally { count: 99, sum: 5, subjects: 2 }]
+    );
+    assert_eq!(
+        store.reserve("late", &charge(false, "USD"), start + window).await.unwrap(),
+        [Tally::default()]
+    );
+}
+
+async fn documents(store: &(dyn Store + 'static)) {
+    let document = |id: &str, version, at| Document {
+        kind: kind::HOLD,
+        id: id.to_owned(),
+        group: "g".to_owned(),
+        label: "l".to_owned(),
+        version,
+        at,
+        body: vec![0, 255],
+    };
+    store.commit(vec![Write::Put(document("a", 0, 2)), Write::Put(document("b", 0, 1))]).await.unwrap();
+    let racing = (0..8).map(|n| {
+        store.commit(vec![Write::Put(document(&format!("won {n}"), 0, 3)), Write::Swap(document("a", 1, 2))])
+    });
+    let outcomes = futures_util::future::join_all(racing).await;
+    assert_eq!(outcomes.into_iter().filter(|won| *won.as_ref().unwrap()).count(), 1);
+    let times = async |which, limit| {
+        store
+            .documents(kind::HOLD, which, limit)
+            .await
+            .unwrap()
+            .iter()
+            .map(|found| found.at)
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(times(Which::Group("g".to_owned()), 9).await, [3, 2, 1]);
+    assert_eq!((times(Which::Label("l"), 2).await, times(Which::Due(2), 9).await), (vec![3, 2], vec![1, 2]));
+    store.commit(vec![Write::Delete(kind::HOLD, "b".to_owned())]).await.unwrap();
+    assert_eq!(
+        (store.document(kind::HOLD, "a").await.unwrap(), store.document(kind::HOLD, "b").await.unwrap()),
+        (Some(document("a", 1, 2)), None)
+    );
+}
+
+async fn ledger(store: &(dyn Store + 'static)) {
+    let entry = |chain: &str, seq, at: i64| Entry {
+        chain: chain.to_owned(),
+        seq,
+        id: at.to_string(),
+        at,
+        hash: "h".to_owned(),
+        body: "é".to_owned(),
+    };
+    let writes = [entry("a", 1, 30), entry("a", 2, 10), entry("b", 1, 20)].map(Write::Entry);
+    store
+        .commit(
+            writes
+                .into_iter()
+                .chain([Write::Checkpoint { chain: "a".to_owned(), signed: "s".to_owned() }])
+                .collect(),
+        )
+        .await
+        .unwrap();
+    let times =
+        async |scan| store.entries(scan, 9).await.unwrap().iter().map(|entry| entry.at).collect::<Vec<_>>();
+    let middle = || (20, "b".to_owned(), 1);
+    assert_eq!(
+        [
+            times(Scan::Chain("a".to_owned(), 0)).await,
+            times(Scan::After(middle())).await,
+            times(Scan::Before(middle())).await
+        ],
+        [vec![30, 10], vec![30], vec![10]]
+    );
+    assert_eq!(store.entries(Scan::Id("20".to_owned()), 9).await.unwrap(), [entry("b", 1, 20)]);
+    let chains: Vec<_> =
+        store.chains().await.unwrap().into_iter().map(|chain| (chain.length, chain.checkpoint)).collect();
+    assert_eq!(chains, [(2, Some("s".to_owned())), (1, None)]);
+}
+
+fn keeps_the_contract(store: &(dyn Store + 'static)) {
+    pollster::block_on(async {
+        evidence(store).await;
+        counters(store).await;
+        documents(store).await;
+        ledger(store).await;
+    });
+}
+
+#[test]
+fn memory() {
+    keeps_the_contract(&Memory::new(1 << 20, [0; 32]));
+}
+
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+fn keys() -> crate::Keyring {
+    crate::Keyring::new().key(crate::Key::ed25519("test", &[7; 32]))
+}
+
+#[cfg(feature = "sqlite")]
+#[test]
+fn sqlite() {
+    let folder = tempfile::tempdir().unwrap();
+    keeps_the_contract(&sql::sqlite::open(&folder.path().join("a.db"), &keys()).unwrap());
+}
+
+#[cfg(all(unix, feature = "postgres"))]
+#[path = "../../integration-tests/cluster.rs"]
+mod cluster;
+
+#[cfg(all(unix, feature = "postgres"))]
+#[test]
+#[ignore = "needs PostgreSQL's server programs"]
+fn postgresql() {
+    let cluster = cluster::Cluster::start();
+    keeps_the_contract(&sql::postgresql::open(&cluster.url("postgres"), &keys()).unwrap());
+}
