@@ -228,6 +228,7 @@ impl Hold {
         self.needs.iter().any(|own| own.rule == need.rule) && self.lacks(need) == 0
     }
 
+    #[cfg(feature = "review")]
     pub(crate) fn concerns(&self, reviewer: &Reviewer) -> bool {
         self.needs.iter().any(|need| need.accepts(&reviewer.roles))
     }

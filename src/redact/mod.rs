@@ -200,6 +200,7 @@ impl Redactor {
     }
 
     /// Redacts `text`, and moves `span` so that it covers the same words afterwards.
+    #[cfg_attr(not(feature = "cli"), allow(dead_code, reason = "only the command line underlines text"))]
     pub(crate) fn redact_around(&self, text: &str, span: &Range<usize>) -> (String, Range<usize>) {
         let hits = self.hits(text);
         let moved = |offset: usize, is_end: bool| {
