@@ -99,3 +99,13 @@ fn a_drafted_map_loads_and_leaves_an_unknown_tool_to_fill_in() {
     );
     assert_eq!(Folder::with(&[("map.yaml", draft.as_bytes())]).run("policy lint map.yaml", "").code, 0);
 }
+
+#[test]
+fn the_documented_overrides_and_map_load() {
+    let (config, map) = (
+        blocks(include_str!("../docs/packs.md"), "toml")[0],
+        blocks(include_str!("../docs/tool-maps.md"), "yaml")[0],
+    );
+    let folder = Folder::with(&[("receipts.toml", config.as_bytes()), ("map.yaml", map.as_bytes())]);
+    assert_eq!([folder.run("policy lint", "").code, folder.run("policy lint map.yaml", "").code], [0, 0]);
+}
