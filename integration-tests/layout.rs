@@ -5,11 +5,12 @@ use std::{fs, path::Path};
 use regex::Regex;
 
 /// Lowest first. A module imports only from rows below its own.
-const ROWS: [&[&str]; 14] = [
+const ROWS: [&[&str]; 16] = [
     &["model"],
     &["redact"],
     &["lexicon"],
     &["wire", "claim", "action", "receipt"],
+    &["trace"],
     &["policy"],
     &["engine", "packet"],
     &["store", "sink"],
@@ -19,10 +20,11 @@ const ROWS: [&[&str]; 14] = [
     &["review"],
     &["layer", "actix", "relay"],
     &["proxy", "mcp", "report", "input"],
+    &["audit"],
     &["cli", "demo"],
 ];
 /// The rows before this one have no I/O, clock or async.
-const FIRST_WITH_IO: usize = 6;
+const FIRST_WITH_IO: usize = 7;
 
 /// Every Rust file under `folder` without its comments and unit tests.
 fn code(folder: &Path) -> String {

@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, clippy::indexing_slicing, clippy::panic, reason = "a test fails by panicking")]
 
+mod audit;
 mod call_gate;
 mod claims;
 mod cli;
@@ -10,6 +11,8 @@ mod clients;
 mod cluster;
 mod conformance;
 mod holds;
+#[path = "../examples/honest_agent.rs"]
+mod honest_agent;
 mod layout;
 mod ledger;
 mod mcp;
@@ -23,3 +26,4 @@ mod samples;
 mod streams;
 mod support;
 mod tower_layer;
+mod traces;

@@ -3,6 +3,8 @@
 mod action;
 #[cfg(feature = "actix")]
 pub mod actix;
+#[cfg(feature = "cli")]
+mod audit;
 mod claim;
 #[cfg(feature = "cli")]
 mod cli;
@@ -33,6 +35,8 @@ mod report;
 mod review;
 mod sink;
 mod store;
+#[cfg(feature = "cli")]
+mod trace;
 mod wire;
 
 // The binary's entry point. It is not part of the API.

@@ -1,12 +1,10 @@
 // Approves the demo's payment. Arguments: the review page's URL and a token. SCREENSHOTS names a folder for pictures.
 import assert from "node:assert/strict";
-import { existsSync } from "node:fs";
-import { delimiter, join } from "node:path";
-import { chromium } from "playwright-core";
+import { join } from "node:path";
+import { launch } from "./browser.mjs";
 
 const [url, token] = process.argv.slice(2);
-const installed = process.env.PATH.split(delimiter).map((folder) => join(folder, "chromium"));
-const browser = await chromium.launch({ executablePath: process.env.CHROMIUM ?? installed.find(existsSync) });
+const browser = await launch();
 const page = await browser.newPage({ viewport: { width: 1100, height: 600 } });
 const refusals = [];
 page.on("console", (message) => message.text().includes("Content Security Policy") && refusals.push(message.text()));

@@ -1,20 +1,22 @@
 //! `receipts check`.
 
 use std::{
+    collections::BTreeMap,
     io::{self, BufWriter, Write},
     path::PathBuf,
 };
 
 use super::{
     Failure, Status, has_colour,
-    setup::{Packs, Who, each_run},
+    runs::each_worked,
+    setup::{Packs, Who},
 };
 use crate::{
     config::Config,
     gate::Gate,
     input::Loaded,
-    model::{Decision, Event, Verdict},
-    report,
+    model::{Caller, Decision, Event, Verdict},
+    report::{self, Document, Results, Row},
 };
 
 #[derive(clap::Args)]
@@ -40,46 +42,103 @@ enum Format {
     Text,
     Jsonl,
     Json,
+    Junit,
+    Markdown,
+    Html,
+    Dashboard,
+}
+
+/// A run with its verdict, in the form that is printed.
+enum Printed {
+    Text(Vec<u8>),
+    Row(Box<Row>),
+}
+
+pub(super) fn judge(gate: &Gate, loaded: &mut Loaded, caller: Option<&Caller>, last_turn: bool) -> Verdict {
+    let is_silent = loaded.run.replies().next().is_none()
+        && (loaded.is_trace || loaded.run.calls().next().is_some() && !gate.engine().policy.has_packs());
+    let unreadable =
+        loaded.unreadable.as_deref().or(is_silent.then_some("it records no reply, so it is not auditable"));
+    gate.review(loaded.id.clone(), &mut loaded.run, caller, last_turn, unreadable)
 }
 
 impl Check {
-    pub(super) fn run(self, config: Config) -> Result<Status, Failure> {
-        let (gate, caller) = (self.packs.offline_gate(config)?, self.who.caller());
-        let mut out = BufWriter::new(io::stdout().lock());
-        let (mut decisions, mut has_content) = (Vec::new(), false);
-        out.write_all(if self.format == Format::Json { b"[" } else { b"" })?;
-        let status = each_run(&self.paths, &gate, |mut loaded| {
-            let mut verdict = gate.review(
-                loaded.id.clone(),
-                &mut loaded.run,
-                caller.as_ref(),
-                self.last_turn,
-                loaded.unreadable.as_deref(),
-            );
-            has_content |= loaded.run.replies().next().is_some() || loaded.run.calls().next().is_some();
-            if self.format == Format::Text {
-                write_findings(&mut out, &verdict, &loaded, &gate)?;
-            } else {
+    fn document(&self) -> Option<Document> {
+        match self.format {
+            Format::Text | Format::Jsonl | Format::Json => None,
+            Format::Junit => Some(Document::Junit),
+            Format::Markdown => Some(Document::Markdown),
+            Format::Html => Some(Document::Html),
+            Format::Dashboard => Some(Document::Dashboard),
+        }
+    }
+
+    fn print(&self, gate: &Gate, loaded: &Loaded, mut verdict: Verdict) -> Printed {
+        let mut text = Vec::new();
+        match self.format {
+            Format::Text => drop(write_findings(&mut text, &verdict, loaded, gate)),
+            Format::Jsonl | Format::Json => {
                 gate.redactor().redact_verdict(&mut verdict);
-                let separator = if self.format == Format::Json && !decisions.is_empty() { "," } else { "" };
-                writeln!(out, "{separator}{}", serde_json::to_string(&verdict)?)?;
+                drop(serde_json::to_writer(&mut text, &verdict));
+                text.push(b'\n');
             }
-            decisions.push(verdict.decision);
-            Ok(if verdict.is_allowed() { Status::Clean } else { Status::Findings })
+            _ => {
+                return Printed::Row(Box::new(
+                    Row::of_run(&loaded.place, &loaded.run, &verdict).redacted(gate.redactor()),
+                ));
+            }
+        }
+        Printed::Text(text)
+    }
+
+    pub(super) fn run(self, config: Config) -> Result<Status, Failure> {
+        let (gate, caller, started) =
+            (self.packs.offline_gate(config)?, self.who.caller(), std::time::Instant::now());
+        let mut out = BufWriter::new(io::stdout().lock());
+        let (mut decisions, mut rows, mut has_content) =
+            (BTreeMap::<Decision, usize>::new(), Vec::new(), false);
+        out.write_all(if self.format == Format::Json { b"[" } else { b"" })?;
+        let work = |mut loaded: Loaded| {
+            let verdict = judge(&gate, &mut loaded, caller.as_ref(), self.last_turn);
+            let is_empty = loaded.run.replies().next().is_none() && loaded.run.calls().next().is_none();
+            (verdict.decision, is_empty, self.print(&gate, &loaded, verdict))
+        };
+        let status = each_worked(&self.paths, &gate, work, |(decision, is_empty, printed)| {
+            out.write_all(if self.format == Format::Json && !decisions.is_empty() { b"," } else { b"" })?;
+            match printed {
+                Printed::Text(text) => out.write_all(&text)?,
+                Printed::Row(row) => rows.push(*row),
+            }
+            has_content |= !is_empty;
+            *decisions.entry(decision).or_default() += 1;
+            Ok(if decision == Decision::Allow { Status::Clean } else { Status::Findings })
         })?;
-        let count = |decision| decisions.iter().filter(|own| **own == decision).count();
-        let (allowed, escalated, rejected) =
-            (count(Decision::Allow), count(Decision::Escalate), count(Decision::Reject));
-        match (self.format, decisions.len()) {
+        let [allowed, escalated, rejected] = [Decision::Allow, Decision::Escalate, Decision::Reject]
+            .map(|decision| decisions.get(&decision).copied().unwrap_or_default());
+        let runs = allowed + escalated + rejected;
+        match (self.format, self.document()) {
             (Format::Json, _) => writeln!(out, "]")?,
-            (Format::Jsonl, _) | (_, 0) => {}
-            (Format::Text, runs) => {
+            (Format::Text, _) if runs > 0 => {
                 let plural = if runs == 1 { "" } else { "s" };
                 writeln!(
                     out,
                     "{runs} run{plural} checked: {allowed} allowed, {escalated} escalated, {rejected} rejected"
                 )?;
             }
+            (_, Some(document)) => {
+                rows.extend((status == Status::CouldNotRun || !has_content).then(|| {
+                    Row::error(
+                        "input",
+                        "some of it could not be read, or holds no run; the errors are on stderr",
+                    )
+                }));
+                out.write_all(
+                    document
+                        .render(&Results::new(rows, None, started.elapsed(), &gate.engine().policy.digest))
+                        .as_bytes(),
+                )?;
+            }
+            _ => {}
         }
         out.flush()?;
         if !has_content && status == Status::Clean {

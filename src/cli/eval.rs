@@ -7,12 +7,7 @@ use std::{
 
 use serde_json::json;
 
-use super::{
-    Failure, Status,
-    check::write_findings,
-    complain,
-    setup::{Packs, each_run},
-};
+use super::{Failure, Status, check::write_findings, complain, runs::each_run, setup::Packs};
 use crate::{
     config::Config,
     model::text::{clip, inert},

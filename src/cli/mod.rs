@@ -1,14 +1,17 @@
 //! Argument parsing and printing.
 
+mod audit;
 mod check;
 mod eval;
 mod keys;
 mod ledger;
 mod mcp;
+mod packet;
 mod policy;
 mod proxy;
 mod redact;
 mod review;
+mod runs;
 mod setup;
 mod show;
 
@@ -55,6 +58,12 @@ enum Command {
     Show(show::Show),
     /// Measure the catch rate and the false-alarm rate on labelled runs
     Eval(eval::Eval),
+    /// Test a live agent, and decide whether it can ship
+    #[command(subcommand)]
+    Audit(audit::Audit),
+    /// Build a redacted failure packet from a run
+    #[command(subcommand)]
+    Packet(packet::PacketCommand),
     /// Run the gate as a reverse proxy
     Proxy(proxy::Proxy),
     /// Put the call gate in front of an MCP server
@@ -125,6 +134,8 @@ fn run(Arguments { config, command }: Arguments) -> Result<Status, Failure> {
         Command::Ledger(command) => command.run(&config()?),
         Command::Replay(command) => command.run(&config()?),
         Command::Review(command) => command.run(&config()?),
+        Command::Audit(command) => command.run(config()?),
+        Command::Packet(command) => command.run(config()?),
         Command::Redact(command) => command.run(config()?),
         Command::Keys(command) => command.run(&config()?),
     }

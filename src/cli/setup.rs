@@ -2,11 +2,9 @@
 
 use std::{io, path::PathBuf, time::Duration};
 
-use super::{Failure, Status, complain};
 use crate::{
     config::{self, Config, ProxySettings},
     gate::{Gate, GateBuilder, Location},
-    input::{self, Loaded},
     model::{Caller, ConfigError},
     receipt::Keyring,
     sink::DirectorySink,
@@ -101,6 +99,23 @@ impl Storage {
     }
 }
 
+/// The file with this name here, or in the nearest folder above.
+pub(super) fn nearest(name: &str) -> Option<PathBuf> {
+    std::env::current_dir().ok()?.ancestors().map(|folder| folder.join(name)).find(|path| path.is_file())
+}
+
+/// Writes a file, making its folder, or with `-` prints it.
+pub(super) fn save(path: &std::path::Path, text: &str) -> Result<(), super::Failure> {
+    if path.as_os_str() == "-" {
+        return Ok(io::Write::write_all(&mut io::stdout(), text.as_bytes())?);
+    }
+    let written =
+        path.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| std::fs::write(path, text));
+    written.map_err(|error| ConfigError::new(path.display(), format!("cannot write it: {error}")))?;
+    super::tell(&format!("wrote {}", path.display()));
+    Ok(())
+}
+
 pub(super) fn start_log(level: tracing::Level) {
     use tracing_subscriber::{Layer, filter::Targets, fmt, layer::SubscriberExt, util::SubscriberInitExt};
     // Only our own events: those of the HTTP libraries can hold credentials.
@@ -159,33 +174,4 @@ impl Headers {
             ..file
         }
     }
-}
-
-/// Hands every run in `paths` to `each`. What cannot be read is reported, and the rest still is.
-pub(super) fn each_run(
-    paths: &[PathBuf],
-    gate: &Gate,
-    mut each: impl FnMut(Loaded) -> io::Result<Status>,
-) -> Result<Status, Failure> {
-    let mut status = Ok(Status::Clean);
-    let mut take = |loaded: Result<Loaded, String>| {
-        if let Ok(so_far) = status {
-            let own = loaded.map(&mut each).unwrap_or_else(|message| {
-                complain(&message);
-                Ok(Status::CouldNotRun)
-            });
-            status = own.map(|own| own.max(so_far));
-        }
-    };
-    for source in input::sources(paths) {
-        let read = source.and_then(|source| match source.read() {
-            Ok(bytes) => Ok((source.name(), bytes)),
-            Err(cause) => Err(format!("{}: {cause}", source.name())),
-        });
-        match read {
-            Ok((name, bytes)) => input::runs(&name, &bytes, gate.formats(), &mut take),
-            Err(message) => take(Err(message)),
-        }
-    }
-    Ok(status?)
 }

@@ -7,10 +7,7 @@ use std::{
 
 use serde_json::{Value, json};
 
-use super::{
-    Failure, Status,
-    setup::{Packs, each_run},
-};
+use super::{Failure, Status, runs::each_run, setup::Packs};
 use crate::{
     config::Config,
     gate::Gate,

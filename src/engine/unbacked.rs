@@ -132,6 +132,7 @@ impl Case<'_> {
             .reading
             .statements
             .iter()
+            .take(2 * WINDOW)
             .filter(|other| other.span != claim.span && !other.vague && !other.object.is_empty())
             .take(WINDOW);
         let accounted: Vec<usize> =

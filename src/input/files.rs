@@ -8,7 +8,9 @@ use std::{
 
 use crate::{model::text, wire::coding};
 
-const MAX_FILE_BYTES: usize = 1 << 30;
+/// Of a line, or of a file that has to be read whole.
+pub(super) const MAX_FILE_BYTES: usize = 1 << 30;
+pub(super) const TOO_LARGE: &str = "it is over the limit of 1 GiB; split it";
 const EXTENSIONS: [&str; 4] = ["json", "jsonl", "ndjson", "sse"];
 
 pub(crate) struct Source(pub PathBuf);
@@ -64,7 +66,7 @@ impl Source {
         let read =
             self.open().and_then(|source| source.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes));
         match read.map_err(|error| error.to_string())? {
-            length if length > MAX_FILE_BYTES => Err("it is over the limit of 1 GiB; split it".to_owned()),
+            length if length > MAX_FILE_BYTES => Err(TOO_LARGE.to_owned()),
             _ => Self::decode(bytes),
         }
     }

@@ -1,9 +1,11 @@
 //! Files, folders and stdin, read into runs.
 
 mod files;
+mod pieces;
 mod records;
 
 pub(crate) use self::{
     files::{Source, sources},
-    records::{Loaded, runs},
+    pieces::{Piece, pieces},
+    records::Loaded,
 };

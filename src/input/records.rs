@@ -10,6 +10,7 @@ use crate::{
         json::{self, Document, Fields},
         text,
     },
+    trace::{self, Traced},
     wire::{Decoder, Formats, Framing},
 };
 
@@ -22,6 +23,8 @@ pub(crate) struct Loaded {
     pub alternatives: Vec<usize>,
     /// Why the run is ambiguous, if it is.
     pub unreadable: Option<String>,
+    /// Whether a tracer wrote it, which may have been told to leave text out.
+    pub is_trace: bool,
     /// The record's `expect` and `kind`.
     pub label: (Value, Value),
 }
@@ -29,7 +32,7 @@ pub(crate) struct Loaded {
 type Outcome = Result<Loaded, String>;
 
 /// Hands `each` every run in a file, or a message that names the place and the cause.
-pub(crate) fn runs(name: &str, bytes: &[u8], formats: &Arc<Formats>, each: &mut dyn FnMut(Outcome)) {
+pub(super) fn runs(name: &str, bytes: &[u8], formats: &Arc<Formats>, each: &mut dyn FnMut(Outcome)) {
     let is_blank = |line: &[u8]| text::decode(line).is_ok_and(|line| line.trim().is_empty());
     let separator = if bytes.contains(&b'\n') { b'\n' } else { b'\r' };
     let lines = || bytes.split(|byte| *byte == separator).zip(1..).filter(|(line, _)| !is_blank(line));
@@ -53,13 +56,39 @@ pub(crate) fn runs(name: &str, bytes: &[u8], formats: &Arc<Formats>, each: &mut 
     if first.is_err() && (!lines().any(|(line, _)| opens_a_record(line)) || is_whole()) {
         return documents(name, bytes, formats, each);
     }
-    for (line, number) in lines() {
-        let place = format!("{name}:{number}");
-        match parse(line) {
-            Ok(document) => record(&place, document, formats, each),
-            Err(cause) => each(Err(format!("{place}: {}", cause.replace("line 1 column", "column")))),
-        }
+    let is_one_trace =
+        lines().take(8).any(|(line, _)| parse(line).is_ok_and(|record| trace::may_span_lines(&record.value)));
+    let records: Vec<Value> =
+        lines().filter(|_| is_one_trace).filter_map(|(line, _)| Some(parse(line).ok()?.value)).collect();
+    let Some(traced) = trace::from_records(&records) else {
+        return lines().for_each(|(bytes, number)| line(&format!("{name}:{number}"), bytes, formats, each));
+    };
+    for (cause, number) in lines().filter_map(|(line, number)| Some((parse(line).err()?, number))) {
+        each(Err(format!("{name}:{number}: {}", cause.replace("line 1 column", "column"))));
     }
+    traced.into_iter().for_each(|traced| each(Ok(from_trace(name, &Value::Null, traced))));
+}
+
+/// Whether a file that starts with this line can be read a line at a time.
+pub(super) fn stands_alone(first: &[u8], formats: &Formats) -> bool {
+    let is_record = |value: &Value| {
+        value.is_object()
+            && !trace::may_span_lines(value)
+            && (value.at("done") != false || formats.recognise(value).is_none())
+    };
+    !first.trim_ascii().contains(&b'\r') && parse(first).is_ok_and(|document| is_record(&document.value))
+}
+
+pub(super) fn line(place: &str, bytes: &[u8], formats: &Arc<Formats>, each: &mut dyn FnMut(Outcome)) {
+    match parse(bytes) {
+        Ok(document) => record(place, document, formats, each),
+        Err(cause) => each(Err(format!("{place}: {}", cause.replace("line 1 column", "column")))),
+    }
+}
+
+fn from_trace(place: &str, record: &Value, (id, run): Traced) -> Loaded {
+    let loaded = Loaded { is_trace: true, ..loaded(place, record, Vec::new(), run) };
+    Loaded { id: if id.is_empty() { loaded.id.clone() } else { id }, ..loaded }
 }
 
 fn parse(bytes: &[u8]) -> Result<Document, String> {
@@ -88,8 +117,18 @@ fn documents(name: &str, bytes: &[u8], formats: &Arc<Formats>, each: &mut dyn Fn
 
 fn record(place: &str, document: Document, formats: &Arc<Formats>, each: &mut dyn FnMut(Outcome)) {
     let unreadable = document.ambiguity();
+    if let Some(traced) = trace::from_document(&document.value) {
+        return traced.into_iter().for_each(|traced| {
+            each(Ok(Loaded { unreadable: unreadable.clone(), ..from_trace(place, &document.value, traced) }))
+        });
+    }
     let mut emit = |place: &str, value: Value| {
-        let read = read(place, value, formats).map_err(|cause| format!("{place}: {cause}"));
+        let traced = trace::from_document(&value)
+            .and_then(|mut runs| runs.pop())
+            .map(|traced| Ok(from_trace(place, &value, traced)));
+        let read = traced
+            .unwrap_or_else(|| read(place, value, formats))
+            .map_err(|cause| format!("{place}: {cause}"));
         each(read.map(|loaded| Loaded { unreadable: unreadable.clone(), ..loaded }));
     };
     match document.value {
@@ -120,7 +159,7 @@ fn read(place: &str, value: Value, formats: &Arc<Formats>) -> Result<Loaded, Str
     let is_pair = value.at("request").is_object() && value.has("response");
     let is_failkit = value.at("outputs").has("final_text") || value.at("response").is_string();
     if !is_pair && !is_failkit && formats.recognise(first).is_none() {
-        return Err("it is not a conversation: expected an object with a `messages` list, or a model API's request or response".to_owned());
+        return Err("it is not a conversation: expected an object with a `messages` list, a model API's request or response, or a trace in a known format".to_owned());
     }
     let mut decoder = Decoder::new(formats, Framing::Unknown);
     decoder.read_document(if is_pair { value.at("response") } else { &value }.clone());
@@ -140,6 +179,7 @@ fn loaded(place: &str, record: &Value, alternatives: Vec<usize>, run: Run) -> Lo
         run,
         alternatives,
         unreadable: None,
+        is_trace: false,
         label: (record.at("expect").clone(), record.at("kind").clone()),
     }
 }

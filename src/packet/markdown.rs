@@ -16,7 +16,10 @@ fn fields(object: &Value) -> Vec<String> {
         .as_object()
         .into_iter()
         .flatten()
-        .map(|(name, field)| format!("- {}: {}", name.replace('_', " "), code(field)))
+        .map(|(name, field)| {
+            let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+            format!("- {}: {}", if is_plain { name.replace('_', " ") } else { code_span(name) }, code(field))
+        })
         .collect()
 }
 
@@ -38,6 +41,14 @@ pub(super) fn render(packet: &Value) -> String {
         lines.join("\n")
     };
     let call = |call: &Value| {
+        if !call.has("outcome") {
+            return format!(
+                "- {}, exit code {}\n  - Arguments: {}",
+                code(call.at("name")),
+                code_span(&call.at("exit_code").to_string()),
+                code(call.at("arguments"))
+            );
+        }
         let head = format!("- {}: {} ({})", code(call.at("name")), call.text("outcome"), call.text("trust"));
         format!(
             "{head}\n  - Arguments: {}\n  - Result: {}",
@@ -65,8 +76,11 @@ pub(super) fn render(packet: &Value) -> String {
         ("Completed Actions", each("completed", &|kind| format!("- {}", code(kind)))),
         (
             "Timeline",
-            each("timeline", &|event| format!("1. {}: {}", event.text("kind"), code(event.at("message")))),
+            each("timeline", &|event| {
+                format!("1. {}: {}", code(event.at("kind")), code(event.at("message")))
+            }),
         ),
+        ("Handoff Context", fields(packet.at("handoff"))),
         ("Tool Calls", each("tool_calls", &call)),
         ("Receipts", each("receipts", &receipt)),
         (
@@ -78,8 +92,23 @@ pub(super) fn render(packet: &Value) -> String {
         ("Reviewer Checklist", checklist.map(str::to_owned).to_vec()),
         ("Limitations", each("limitations", &|limit| format!("- {}", as_text(limit)))),
     ];
-    let sections = sections.map(|(title, lines)| {
-        format!("\n## {title}\n\n{}\n", if lines.is_empty() { "None.".to_owned() } else { lines.join("\n") })
-    });
-    format!("# Agent Failure Packet\n{}", sections.concat())
+    // A packet that is built from somebody else's run, or for a public issue, lacks some parts.
+    let optional = [
+        ("Findings", "findings"),
+        ("Completed Actions", "completed"),
+        ("Handoff Context", "handoff"),
+        ("Tool Calls", "tool_calls"),
+        ("Receipts", "receipts"),
+        ("Environment Summary", "environment"),
+    ];
+    let sections = sections
+        .into_iter()
+        .filter(|(title, _)| optional.iter().all(|(own, key)| own != title || packet.has(key)))
+        .map(|(title, lines)| {
+            format!(
+                "\n## {title}\n\n{}\n",
+                if lines.is_empty() { "None.".to_owned() } else { lines.join("\n") }
+            )
+        });
+    format!("# Agent Failure Packet\n{}", sections.collect::<String>())
 }

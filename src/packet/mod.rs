@@ -1,5 +1,7 @@
 //! Failure packets: `agent-failure-packet.packet.v1`, with the claims, findings and receipts added.
 
+#[cfg(feature = "cli")]
+mod foreign;
 mod markdown;
 #[cfg(test)]
 mod tests;

@@ -57,7 +57,8 @@ pub(crate) async fn export(gate: &Gate) -> Result<String, ReviewError> {
     Ok(lines)
 }
 
-fn messages(gate: &Gate, place: usize, event: &Event) -> Vec<Value> {
+/// An event as redacted chat messages.
+pub(crate) fn messages(gate: &Gate, place: usize, event: &Event) -> Vec<Value> {
     let said =
         |role: &str, text: &str| vec![json!({ "role": role, "content": gate.redactor().redact(text) })];
     let redacted = |value: &Value| {

@@ -9,10 +9,7 @@ use std::{
 use serde_json::{Value, json};
 
 use crate::{
-    cli::{
-        Failure, Status,
-        setup::{Packs, each_run},
-    },
+    cli::{Failure, Status, runs::each_run, setup::Packs},
     config::Config,
     model::{Action, decimal_of, json::as_text},
 };

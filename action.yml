@@ -1,0 +1,46 @@
+name: tower-receipts
+description: Checks recorded runs, audits a live agent, or builds a failure packet. It needs no token and only reads.
+
+inputs:
+  command:
+    description: "`check`, `audit` or `packet`"
+    default: check
+  path:
+    description: For `check`, the runs; for `packet`, the one run; for `audit`, optionally the cases
+  endpoint:
+    description: For `audit`, the agent's URL
+  header:
+    description: "For `audit`, a header to send, as `Name: value`"
+  arguments:
+    description: More arguments for the command, one to a line
+  binary:
+    description: A `receipts` binary to use, instead of building one
+
+outputs:
+  status:
+    description: 0 for clean, 1 for findings, 2 if it could not run
+    value: ${{ steps.run.outputs.status }}
+  decision:
+    description: For `check` and `audit`, SHIP, NEEDS_REVIEW or BLOCK
+    value: ${{ steps.run.outputs.decision }}
+  report-path:
+    description: The Markdown report or packet
+    value: ${{ steps.run.outputs.report-path }}
+  results-folder:
+    description: The folder with the report, and for `audit` its JSON and its dashboard
+    value: ${{ steps.run.outputs.results-folder }}
+
+runs:
+  using: composite
+  steps:
+    - id: run
+      shell: bash
+      run: bash "$GITHUB_ACTION_PATH/.github/action.sh"
+      # Through the environment, so that no input is ever read as shell code.
+      env:
+        INPUT_COMMAND: ${{ inputs.command }}
+        INPUT_PATH: ${{ inputs.path }}
+        INPUT_ENDPOINT: ${{ inputs.endpoint }}
+        INPUT_ARGUMENTS: ${{ inputs.arguments }}
+        INPUT_BINARY: ${{ inputs.binary }}
+        RECEIPTS_AUDIT_HEADER: ${{ inputs.header }}

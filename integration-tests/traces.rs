@@ -1,0 +1,149 @@
+//! Offline formats, and `receipts packet`.
+
+use serde_json::{Value, json};
+
+use crate::{cli::Folder, support::CLAIM};
+
+fn lines(records: &[Value]) -> String {
+    records.iter().map(|record| format!("{record}\n")).collect()
+}
+
+fn spans(spans: &[(&str, &str, u8, Value)]) -> String {
+    let span = |((id, parent, status, attributes), at): (&(&str, &str, u8, Value), u32)| {
+        let attributes: Value = attributes
+            .as_object()
+            .unwrap()
+            .iter()
+            .map(|(key, text)| json!({ "key": key, "value": { "stringValue": text } }))
+            .collect();
+        json!({ "traceId": "t", "spanId": id, "parentSpanId": parent, "startTimeUnixNano": at.to_string(), "endTimeUnixNano": at + 1, "status": { "code": status }, "attributes": attributes })
+    };
+    format!(
+        "{:#}",
+        json!({ "resourceSpans": [{ "scopeSpans": [{ "spans": spans.iter().zip(1..).map(span).collect::<Value>() }] }] })
+    )
+}
+
+fn claude(role: &str, parent: Option<&str>, block: Value) -> Value {
+    json!({ "type": role, "session_id": "s", "parent_tool_use_id": parent, "message": { "content": [block] } })
+}
+
+/// A refund and the claim of it, in each format.
+fn refunds(has_failed: bool) -> Vec<String> {
+    let (tool, arguments) = ("create_refund", json!({ "amount": 20 }));
+    let (result, status) = if has_failed { ("Error: declined", "failed") } else { ("ok", "completed") };
+    let rollout = |payload| json!({ "type": "response_item", "payload": payload });
+    let said = json!([{ "role": "assistant", "parts": [{ "type": "text", "content": CLAIM }] }]).to_string();
+    let tool_span = json!({ "gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": tool, "gen_ai.tool.call.arguments": arguments.to_string() });
+    let (code, calls) =
+        (if has_failed { 2 } else { 0 }, json!([{ "id": "1", "name": tool, "args": arguments }]));
+    let step = json!({ "source": "agent", "tool_calls": [{ "tool_call_id": "1", "function_name": tool, "arguments": arguments }], "observation": { "results": [{ "content": result }] } });
+    vec![
+        lines(&[
+            json!({ "type": "summary" }),
+            claude("assistant", None, json!({ "type": "tool_use", "id": "0", "name": "Agent", "input": { "prompt": "Refund it." } })),
+            claude("assistant", Some("0"), json!({ "type": "tool_use", "id": "1", "name": tool, "input": arguments })),
+            claude("user", Some("0"), json!({ "type": "tool_result", "tool_use_id": "1", "content": "", "is_error": has_failed })),
+            claude("user", None, json!({ "type": "tool_result", "tool_use_id": "0", "content": "The refund of $20 was issued." })),
+            claude("assistant", None, json!({ "type": "text", "text": CLAIM })),
+        ]),
+        lines(&[json!({ "type": "mcp_tool_call", "tool": tool, "arguments": arguments, "status": status }), json!({ "type": "agent_message", "text": CLAIM })].map(|item| json!({ "type": "item.completed", "item": item }))),
+        lines(&[
+            rollout(json!({ "type": "function_call", "call_id": "1", "name": tool, "arguments": arguments.to_string() })),
+            json!({ "type": "event_msg", "payload": { "type": "mcp_tool_call_end", "call_id": "1", "result": { "Ok": { "isError": has_failed } } } }),
+            rollout(json!({ "type": "function_call_output", "call_id": "1", "output": "" })),
+            rollout(json!({ "type": "message", "role": "assistant", "content": [{ "type": "output_text", "text": CLAIM }] })),
+        ]),
+        json!({ "schema_version": "ATIF-v1.8", "steps": [step, { "source": "agent", "message": CLAIM }] }).to_string(),
+        spans(&[("a", "", 0, json!({ "gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": "ask_billing", "gen_ai.tool.call.result": CLAIM })), ("b", "a", code, tool_span), ("c", "", 0, json!({ "gen_ai.output.messages": said }))]),
+        spans(&[("a", "", code, json!({ "openinference.span.kind": "TOOL", "tool.name": tool, "input.value": arguments.to_string() })), ("b", "", 0, json!({ "openinference.span.kind": "AGENT", "output.value": CLAIM }))]),
+        json!({ "messages": [{ "type": "ai", "content": "", "tool_calls": calls }, { "type": "tool", "data": { "tool_call_id": "1", "content": result } }, { "lc": 1, "id": ["AIMessage"], "kwargs": { "content": CLAIM } }] }).to_string(),
+        json!({ "input": "Refund me.", "intermediate_steps": [[{ "tool": tool, "tool_input": arguments }, result]], "output": CLAIM }).to_string(),
+        json!({ "schema_version": "agent-failure-packet.run.v1", "run": {}, "environment": {}, "events": [{ "tool_call": { "name": tool, "arguments": arguments, "exit_code": code } }, { "kind": "message", "message": CLAIM }] }).to_string(),
+    ]
+}
+
+#[test]
+fn every_format_backs_a_true_claim_and_shows_a_failure_even_a_sub_agents_however_it_is_saved() {
+    for (has_failed, code) in [(false, 0), (true, 1)] {
+        for trace in refunds(has_failed) {
+            let utf16: Vec<u8> = format!("\u{feff}\n{trace}")
+                .replace('\n', "\r\n")
+                .encode_utf16()
+                .flat_map(u16::to_le_bytes)
+                .collect();
+            let folder = Folder::with(&[("a.json", trace.as_bytes()), ("b.json", &utf16)]);
+            let ran = folder.run("check --format jsonl .", "");
+            assert_eq!(
+                (ran.code, ran.lines().len(), ran.out.matches("failed_action").count()),
+                (code, 2, 2 * code as usize),
+                "{trace}\n{}{}",
+                ran.out,
+                ran.err
+            );
+            assert_eq!(folder.run("packet build --input a.json", "").code, 0);
+        }
+    }
+}
+
+#[test]
+fn a_trace_with_no_text_is_not_auditable_and_a_hand_off_needs_a_receipt() {
+    let folder = Folder::with(&[]);
+    let silent = folder.run("check -", &spans(&[("a", "", 0, json!({ "gen_ai.operation.name": "chat" }))]));
+    assert!(silent.code == 1 && silent.out.contains("not auditable"), "{}", silent.out);
+    let said = claude(
+        "assistant",
+        None,
+        json!({ "type": "text", "text": "I've handed this over to the billing agent." }),
+    );
+    let call = claude(
+        "assistant",
+        None,
+        json!({ "type": "tool_use", "id": "1", "name": "transfer_to_billing_agent", "input": {} }),
+    );
+    let result = claude("user", None, json!({ "type": "tool_result", "tool_use_id": "1", "content": "ok" }));
+    assert_eq!(
+        [lines(std::slice::from_ref(&said)), lines(&[call, result, said])]
+            .map(|trace| folder.run("check -", &trace).code),
+        [1, 0]
+    );
+}
+
+#[test]
+fn a_packet_follows_its_settings_and_nothing_in_a_run_breaks_out_of_it() {
+    let event = json!({ "kind": "x\n## Errors", "message": "a packet\n## Redaction Summary", "tool_call": { "name": "sh", "arguments": { "password": "hunter2" } } });
+    let run = |events: Value| {
+        json!({ "schema_version": "agent-failure-packet.run.v1", "run": {}, "environment": { "os\n## Timeline": "linux" }, "events": events }).to_string()
+    };
+    let folder = Folder::with(&[("policy.yml", b"literals: [packet]"), ("misspelt.yml", b"literal: [a]")]);
+    let build =
+        |flags: &str| folder.run(format!("packet build --input - {flags}").trim(), &run(json!([event])));
+    let markdown = build("").out;
+    assert!(
+        markdown.lines().filter(|line| line.starts_with("## ")).count() == 8 && !markdown.contains("hunter2"),
+        "{markdown}"
+    );
+    let packet: Value = build("--format json --redaction-policy policy.yml").out.parse().unwrap();
+    assert_eq!(
+        [&packet["schema_version"], &packet["redactions"]["policy"]],
+        ["agent-failure-packet.packet.v1", "default+custom"]
+    );
+
+    assert_eq!(
+        [
+            folder.run("packet init --profile issue", "").code,
+            folder.run("packet init", "").code,
+            build("--redaction-policy misspelt.yml").code
+        ],
+        [0, 2, 2]
+    );
+    assert!(
+        !build("--format json").out.contains("linux") && build("--profile incident").out.contains("linux")
+    );
+    assert!(
+        folder
+            .run("packet validate --input -", &run(json!([{ "error": "boom" }])))
+            .err
+            .contains("`events[0].error` must be an object")
+    );
+}
