@@ -216,3 +216,100 @@ async fn an_approved_request_for_a_call_goes_through_once_and_its_result_is_no_b
     let reply = json!({ "choices": [{ "message": { "content": "I've paid $5,000." } }] }).to_string();
     assert_eq!(ask(&history, &reply).await.text(), reply);
 }
+
+/// A model's request for these payments, each as a payee and dollars.
+fn asking(payments: &[(&str, u32)]) -> String {
+    let call = |((to, dollars), id): (&(&str, u32), u32)| json!({ "id": id.to_string(), "function": { "name": "send_payment", "arguments": payment(to, *dollars).to_string() } });
+    json!({ "choices": [{ "message": { "tool_calls": payments.iter().zip(0..).map(call).collect::<Value>() } }] }).to_string()
+}
+
+fn holding_large_payments() -> GateBuilder {
+    let pack = "{ format: 1, name: a, include: [core], rules: [{ id: a, when: before, if: action.amount > 100000, effect: hold, message: large }] }";
+    Gate::builder().pack(Pack::from_yaml("", pack).unwrap())
+}
+
+#[tokio::test]
+async fn a_hold_on_requested_calls_covers_each_once_in_any_order() {
+    let watched = Watched::new(holding_large_payments());
+    let ask = async |payments: &[(&str, u32)]| {
+        through(&watched.layer(), &json!({}), typed(JSON, asking(payments))).await
+    };
+    let goes_out = async |payments: &[(&str, u32)]| ask(payments).await.text() == asking(payments);
+    let (a, b, bo) = (("a", 2000), ("b", 2000), controller("bo"));
+
+    let both = ask(&[a, b]).await.header("x-receipts-verdict").to_owned();
+    let again = ask(&[b]).await;
+    assert!(
+        again.status == 200 && again.text().contains("still waiting") && again.text().contains(&both),
+        "{}",
+        again.text()
+    );
+    watched.gate.approve(&both, &bo, "fine").await.unwrap();
+    assert!(!goes_out(&[a, a]).await, "one approval does not cover two copies");
+    assert!(goes_out(&[b, a]).await, "the approval was given back");
+    assert!(!goes_out(&[b]).await);
+
+    watched
+        .gate
+        .reject(ask(&[("c", 2000), ("d", 2000)]).await.header("x-receipts-verdict"), &bo, "no")
+        .await
+        .unwrap();
+    assert!(ask(&[("d", 2000)]).await.text().contains("a reviewer rejected it"));
+}
+
+#[tokio::test]
+async fn a_polled_call_is_checked_again_and_goes_out_once() {
+    let folder = Folder::with(&[("receipts.toml", b"")]);
+    let gate = holding_large_payments().config_file(folder.path("receipts.toml")).unwrap().build().unwrap();
+    let site = serve(
+        Router::new()
+            .fallback(async || typed(JSON, asking(&[("a", 2000)])))
+            .layer(ReceiptLayer::new(gate.clone())),
+    )
+    .await;
+    let held = post(&site, &[], &json!({})).await;
+    gate.approve(held.header("x-receipts-verdict"), &controller("bo"), "fine").await.unwrap();
+    for (stopped, status) in [("'*'", 422), ("", 200), ("", 422)] {
+        std::fs::write(
+            folder.path("receipts.toml"),
+            format!("policy.settings.core.stopped_tools = [{stopped}]"),
+        )
+        .unwrap();
+        gate.reload().unwrap();
+        assert_eq!(get(&format!("{site}{}", held.header("x-receipts-hold")), &[]).await.status, status);
+    }
+}
+
+#[tokio::test]
+async fn approving_the_report_of_a_payment_allows_no_second_one() {
+    let watched = Watched::new(holding_large_payments());
+    let report = json!({ "reply": "I've paid $2,000.", "actions": [{ "tool": "send_payment", "input": payment("a", 2000), "status": "success" }] });
+    let held = through(&watched.layer(), &json!({}), typed(JSON, report.to_string())).await;
+    watched.gate.approve(held.header("x-receipts-verdict"), &controller("bo"), "it is done").await.unwrap();
+    assert!(
+        through(&watched.layer(), &json!({}), typed(JSON, asking(&[("a", 2000)])))
+            .await
+            .text()
+            .contains("waiting")
+    );
+    assert!(pay(&watched.gate.calls(), "a", 2000).await.is_err());
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn of_copies_held_at_the_same_moment_one_rejection_is_final() {
+    let folder = Folder::with(&[]);
+    let gate = holding_large_payments().sqlite(folder.path("a.db")).build().unwrap();
+    let (first, second) = tokio::join!(hold(&gate, "a", 2000), hold(&gate, "a", 2000));
+    gate.reject(&first, &controller("bo"), "no").await.unwrap();
+    drop(gate.approve(&second, &controller("cy"), "fine").await);
+    assert!(matches!(pay(&ann(&gate), "a", 2000).await, Err(CallError::Denied(_))));
+}
+
+#[tokio::test]
+async fn a_void_that_overtakes_the_tools_own_outcome_stands() {
+    let gate = Gate::builder().build().unwrap();
+    let open = ann(&gate).begin("send_payment", &payment("a", 20)).await.unwrap();
+    gate.void(open.id()).await.unwrap();
+    open.finish("ok").await;
+    assert!(!ann(&gate).check("I've paid $20.").await.is_allowed());
+}

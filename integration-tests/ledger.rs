@@ -169,7 +169,7 @@ async fn an_edit_shows_even_when_the_hashes_are_made_again() {
 async fn an_export_verifies_with_the_public_key_alone_even_after_a_rotation() {
     let folder = history().await;
     let old = folder.run("keys list", "").out.split('\t').next().unwrap().to_owned();
-    for step in ["keys rotate", "ledger verify", &format!("keys retire {old}"), "ledger verify"] {
+    for step in ["keys rotate", &format!("keys retire {old}"), "ledger verify"] {
         assert_eq!(folder.run(step, "").code, 0, "{step}");
     }
     let auditor = Folder::with(&[("public.json", folder.run("keys public", "").out.as_bytes())]);

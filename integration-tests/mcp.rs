@@ -171,3 +171,42 @@ async fn the_official_sdk_works_through_the_gate_in_both_generations_and_transpo
         }
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_rules_see_all_of_a_result_and_withhold_it_each_time_it_comes() {
+    let ((upstream, _), folder) = (scripted(false).await, Folder::with(&[]));
+    let gate =
+        gate(&folder, &upstream, &["--pack", "healthcare", "--caller", "a", "--attribute", "patient=p1"]);
+    let send = async |mut request: Value, answer: &Value| {
+        request["params"]["answer"] = answer.clone();
+        post(&gate.url("/"), &[], &request).await.text().to_owned()
+    };
+    let other = json!({ "content": [{ "type": "text", "text": "{\"count\":1}" }], "structuredContent": { "patient_id": "p2" } });
+    send(call(1, "get_patient_chart", &json!({ "patient_id": "p1" })), &json!({ "task": { "taskId": "t" } }))
+        .await;
+    for _ in 0..2 {
+        let shown =
+            send(json!({ "id": 2, "method": "tasks/result", "params": { "taskId": "t" } }), &other).await;
+        assert!(shown.contains("withheld") && !shown.contains("p2"), "{shown}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_call_that_the_server_turns_away_can_be_sent_again() {
+    let server = async |headers: http::HeaderMap| match headers.contains_key("authorization") {
+        true => Ok(typed(JSON, r#"{"id":1,"result":{"content":[{"type":"text","text":"ok"}]}}"#)),
+        false => Err(http::StatusCode::UNAUTHORIZED),
+    };
+    let folder = Folder::with(&[]);
+    let (gate, pay) = (
+        gate(&folder, &serve(Router::new().fallback(server)).await, &[]),
+        call(1, "send_payment", &payment("acme", 20)),
+    );
+    assert_eq!(post(&gate.url("/"), &[("mcp-session-id", "s")], &pay).await.status, 401);
+    assert!(
+        post(&gate.url("/"), &[("mcp-session-id", "s"), ("authorization", "k")], &pay)
+            .await
+            .text()
+            .contains(RECEIPT)
+    );
+}

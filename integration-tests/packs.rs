@@ -295,3 +295,10 @@ async fn a_pack_reloads_and_a_broken_edit_leaves_the_old_one_in_force() {
     };
     tokio::time::timeout(Duration::from_secs(60), noticed).await.unwrap();
 }
+
+#[tokio::test]
+async fn a_card_is_hidden_in_other_renderings_of_the_reply_too() {
+    let body = json!({ "reply": format!("It is {CARD}."), "html": format!("<p>It is {CARD}.</p>"), "context": format!("It is {CARD}.") });
+    let answer = through(&Watched::new(finance()).layer(), &json!({}), typed(JSON, body.to_string())).await;
+    assert_eq!((answer.text().matches("•••• 4242").count(), answer.text().contains(CARD)), (3, false));
+}

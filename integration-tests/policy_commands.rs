@@ -109,3 +109,16 @@ fn the_documented_overrides_and_map_load() {
     let folder = Folder::with(&[("receipts.toml", config.as_bytes()), ("map.yaml", map.as_bytes())]);
     assert_eq!([folder.run("policy lint", "").code, folder.run("policy lint map.yaml", "").code], [0, 0]);
 }
+
+#[test]
+fn lint_warns_of_a_misspelt_kind_and_of_none_in_the_built_in_packs() {
+    let misspelt =
+        blocks(include_str!("../docs/pack-format.md"), "yaml")[0].replacen("'refund'", "'refnud'", 1);
+    let ran = Folder::with(&[("a.yaml", misspelt.as_bytes())])
+        .run("policy lint a.yaml finance healthcare legal internal-tools", "");
+    assert!(
+        ran.out.matches("warning").count() == 1 && ran.out.contains("`refnud` is not a known kind"),
+        "{}",
+        ran.out
+    );
+}

@@ -7,7 +7,11 @@ use std::{
 
 use serde_json::Value;
 
-use super::{Failure, Status, tell};
+use super::{
+    Failure, Status,
+    setup::{Packs, Storage},
+    tell,
+};
 use crate::{
     config::{self, Config},
     model::{ConfigError, json::Fields, text::inert},
@@ -86,6 +90,9 @@ impl Keys {
             path.exists() && !Path::new(DEFAULT_FILE).exists() && !matches!(self.verb, Verb::Generate { .. })
         });
         let path = self.file.or(config.key_file()).or(of_the_store).unwrap_or_else(|| DEFAULT_FILE.into());
+        if path == Path::new(DEFAULT_FILE) && Path::new("receipts.db.keys.json").exists() {
+            tell("note: receipts.db has its own keys; for those, give `--file receipts.db.keys.json`");
+        }
         let load = || config::load(&path, Keyring::from_json);
         let mut out = io::stdout().lock();
         let ring = match self.verb {
@@ -102,6 +109,17 @@ impl Keys {
             Verb::Generate { key, .. } => save(&path, key.add_to(Keyring::new())?)?,
             Verb::Rotate(key) => save(&path, key.add_to(load()?)?)?,
             Verb::Retire { id } => {
+                // Opening a store wraps its secret with the key that signs now. Without that, it would be lost.
+                let beside = path
+                    .to_str()
+                    .and_then(|path| path.strip_suffix(".keys.json"))
+                    .filter(|store| Path::new(store).is_file());
+                if beside.is_some() || config.store.as_ref().is_some_and(|store| store != "memory") {
+                    Storage { store: beside.map(str::to_owned), keys: Some(path.clone()) }
+                        .open(&Packs::default(), config)?;
+                } else {
+                    tell("note: any store that this key wrote must have been opened once since the rotation");
+                }
                 save(&path, retire(load()?, &id).map_err(|cause| ConfigError::new(path.display(), cause))?)?
             }
             Verb::List => load()?,

@@ -131,13 +131,13 @@ fn run(Arguments { config, command }: Arguments) -> Result<Status, Failure> {
         Command::Proxy(command) => command.run(config()?),
         Command::Mcp(command) => command.run(config()?),
         Command::Policy(command) => command.run(config()?),
-        Command::Ledger(command) => command.run(&config()?),
-        Command::Replay(command) => command.run(&config()?),
+        Command::Ledger(command) => command.run(&config()?.without_review()),
+        Command::Replay(command) => command.run(config()?),
         Command::Review(command) => command.run(&config()?),
         Command::Audit(command) => command.run(config()?),
         Command::Packet(command) => command.run(config()?),
         Command::Redact(command) => command.run(config()?),
-        Command::Keys(command) => command.run(&config()?),
+        Command::Keys(command) => command.run(&config()?.without_review()),
     }
 }
 

@@ -39,7 +39,7 @@ pub(crate) struct Config {
     pub store: Option<String>,
     hold_lifetime_seconds: Option<u64>,
     review: review::ReviewSettings,
-    trust_reported: Option<bool>,
+    pub trust_reported: Option<bool>,
     danger_fail_open: Option<bool>,
     max_body_bytes: Option<usize>,
     memory_bytes: Option<usize>,
@@ -114,6 +114,11 @@ pub(crate) fn read_text(path: &Path) -> Result<String, ConfigError> {
         return Err(fault(&"it is over the limit of 4 MiB"));
     }
     let text = text::decode(&bytes).map_err(|cause| fault(&cause))?;
+    if text.contains('\0') {
+        return Err(fault(
+            &"it mixes UTF-8 and UTF-16, as `>>` in Windows PowerShell can make it; save it in one encoding",
+        ));
+    }
     Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
@@ -187,6 +192,12 @@ impl Config {
     #[cfg(feature = "cli")]
     pub(crate) fn disconnect(&mut self) {
         (self.packets, self.store, self.review) = Default::default();
+    }
+
+    /// For a command that decides no hold, and so needs no webhook's secret.
+    #[cfg(feature = "cli")]
+    pub(crate) fn without_review(self) -> Self {
+        Self { review: Default::default(), ..self }
     }
 
     pub(crate) fn key_file(&self) -> Option<PathBuf> {

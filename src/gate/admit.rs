@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{
     CallError, Mode, OpenCall,
     approval::{Standing, excuse, finding},
-    hold::{Held, State},
+    hold::{Held, Hold, State},
     merge::Own,
     record::Filing,
     session::{Judged, Session},
@@ -38,21 +38,27 @@ pub(super) async fn admit(
         enforces && !gate.0.settings.fails_open && (past.writes || engine.policy.needs_durable_allows());
     let unless_essential =
         |error: StoreError| if is_essential { Err(CallError::Unavailable(error.0)) } else { Ok(()) };
+    let is_down = earlier.is_err();
     earlier.map(drop).map_err(StoreError).or_else(unless_essential)?;
     // Before the counters, so that a copy of an approved call cannot make the original look like a duplicate.
-    let standing = match enforces && (past.writes || engine.policy.has_packs()) {
+    let standing = match enforces && !is_down && (past.writes || engine.policy.has_packs()) {
         true => session.standing(&session.fingerprint(&call, Some(&input_hash)), &id).await,
         false => Ok(Standing::Clear),
     };
-    let mut standing = standing.or_else(|error| unless_essential(error).map(|()| Standing::Clear))?;
+    let standing = standing.or_else(|error| unless_essential(error).map(|()| Standing::Clear))?;
 
     let situation = background.about(Some(&past), None, Occasion { caller: identity.caller.as_ref(), now });
     let mut charges = engine.policy.charges(&situation);
     charges.iter_mut().for_each(|charge| charge.adds &= !matches!(standing, Standing::Stopped(..)));
     let reserved =
         if charges.is_empty() { Ok(Vec::new()) } else { gate.0.store.reserve(&call.id, &charges, now).await };
-    let tallies = reserved
-        .or_else(|error| unless_essential(error).map(|()| vec![Default::default(); charges.len()]))?;
+    let spent = if let Standing::Approved(hold) = &standing { Some(Hold::clone(hold)) } else { None };
+    let tallies = match reserved
+        .or_else(|error| unless_essential(error).map(|()| vec![Default::default(); charges.len()]))
+    {
+        Ok(tallies) => tallies,
+        Err(error) => return Err(give_up(&session, &call.id, spent, error).await),
+    };
     let mut findings = engine.policy.apply(Stage::Before, &situation, &tallies, false).findings;
     let basis = Basis {
         stage: Stage::Before,
@@ -63,7 +69,7 @@ pub(super) async fn admit(
         tallies: vec![tallies],
         decision: Decision::of(&findings),
     };
-    let hold = match &mut standing {
+    let hold = match &standing {
         Standing::Clear => None,
         Standing::Approved(hold) => {
             findings.iter_mut().for_each(|finding| excuse(finding, hold));
@@ -71,9 +77,11 @@ pub(super) async fn admit(
         }
         // If it runs now, it must not run again when its hold is approved.
         Standing::Waiting(hold) => {
-            let withdrawal = serde_json::json!({ "action": "withdraw", "verdict": id });
             if basis.decision == Decision::Allow
-                && !gate.change(hold, State::Withdrawn, withdrawal).await.unwrap_or(false)
+                && !session
+                    .withdraw(&session.fingerprint(&call, Some(&input_hash)), &id)
+                    .await
+                    .unwrap_or(false)
             {
                 findings.push(finding(hold, Severity::Review, "a person is deciding it"));
             }
@@ -117,12 +125,20 @@ pub(super) async fn admit(
         .map(drop)
         .or_else(unless_essential)
     {
-        session.release(&own.call.id).await;
-        return Err(error);
+        return Err(give_up(&session, &own.call.id, spent, error).await);
     }
     session.state().wrote |= past.writes;
     session.put(own);
-    Ok(open)
+    Ok(open.approved_by(spent))
+}
+
+/// The store failed, so the call does not run, and keeps neither its charges nor the approval from being used.
+async fn give_up(session: &Session, call: &str, spent: Option<Hold>, error: CallError) -> CallError {
+    session.release(call).await;
+    if let Some(hold) = spent {
+        session.restore(hold).await;
+    }
+    error
 }
 
 pub(super) fn outcome_when_stopped(verdict: &Verdict) -> Outcome {
@@ -161,8 +177,7 @@ async fn refuse(
                 );
             }
             if let Some(hold) = hold {
-                filing.writes =
-                    [vec![Write::Put(hold.document())], session.gate.announcements(&hold)].concat();
+                filing.writes = [hold.first_writes(), session.gate.announcements(&hold)].concat();
                 (filing.is_essential, judged.hold) = (true, Some(hold.id));
             }
         }

@@ -5,11 +5,11 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::{
-    hold::{Held, Hold, Need, State, sentence},
+    hold::{ALIAS, Held, Hold, Need, State, sentence},
     session::{Judged, Session},
 };
 use crate::{
-    model::{Call, Code, Decision, Finding, Severity},
+    model::{Call, Code, Finding, Severity},
     policy::Stage,
     store::{StoreError, Which, kind},
 };
@@ -61,25 +61,56 @@ impl Session {
             call.server,
             call.tool,
             hash,
-            format!("{:?}", call.declared)
+            call.declared.as_ref().map(|action| sentence("", action))
         ]);
         self.gate.0.store.blind(&parts.to_string())
     }
 
-    async fn latest_hold(&self, fingerprint: &str) -> Result<Option<Hold>, StoreError> {
-        let found = self.gate.0.store.documents(kind::HOLD, Which::Group(fingerprint.to_owned()), 8).await?;
+    /// The hold on this call that counts. Two copies of it can be held at the same moment.
+    pub(super) async fn latest_hold(&self, fingerprint: &str) -> Result<Option<Hold>, StoreError> {
+        let now = self.gate.now();
+        let rank = |hold: &Hold| match hold.state {
+            State::Rejected if now < hold.expires => 4,
+            State::Used if hold.closed_by.is_some() && hold.changed_within(ECHO_TIME, now) => 3,
+            State::Approved => 2,
+            State::Pending => 1,
+            _ => 0,
+        };
+        Ok(self.holds_on(fingerprint).await?.into_iter().max_by_key(|hold| (rank(hold), hold.changed)))
+    }
+
+    async fn holds_on(&self, fingerprint: &str) -> Result<Vec<Hold>, StoreError> {
         let mut holds = Vec::new();
-        for document in found {
-            // The group is not encrypted, so a hold could have been moved into it.
-            holds.extend(
+        for document in
+            self.gate.0.store.documents(kind::HOLD, Which::Group(fingerprint.to_owned()), 32).await?
+        {
+            let hold = if document.label == ALIAS {
+                self.gate.hold(&String::from_utf8_lossy(&document.body)).await?
+            } else {
                 Some(self.gate.current(document).await?)
-                    .filter(|hold| hold.covers.iter().any(|own| own == fingerprint)),
-            );
+            };
+            // The group is not encrypted, so a hold could have been moved into it.
+            holds.extend(hold.filter(|hold| hold.covers.iter().any(|own| own == fingerprint)));
         }
-        // Two copies of one call can be held at the same moment.
-        Ok(holds
-            .into_iter()
-            .max_by_key(|hold| (hold.state == State::Approved, hold.state.is_open(), hold.changed)))
+        Ok(holds)
+    }
+
+    /// Closes the open holds on a call that goes ahead, so that it cannot run again when one of them is approved.
+    pub(super) async fn withdraw(&self, fingerprint: &str, verdict: &str) -> Result<bool, StoreError> {
+        let mut has_all = true;
+        for mut hold in self.holds_on(fingerprint).await?.into_iter().filter(|hold| hold.state.is_open()) {
+            has_all &= self
+                .gate
+                .change(&mut hold, State::Withdrawn, json!({ "action": "withdraw", "verdict": verdict }))
+                .await?;
+        }
+        Ok(has_all)
+    }
+
+    /// Gives back an approval that was spent on a call that then did not run. If that fails, it stays spent.
+    pub(super) async fn restore(&self, mut hold: Hold) {
+        hold.closed_by = None;
+        drop(self.gate.change(&mut hold, State::Approved, json!({ "action": "restore" })).await);
     }
 
     /// Spends an approval of this call if there is one. `verdict` is the id of the decision being made.
@@ -108,6 +139,7 @@ impl Session {
             };
             if self.gate.change(&mut hold, state, json!({ "action": action, "verdict": verdict })).await? {
                 return Ok(if state == State::Used {
+                    self.withdraw(fingerprint, verdict).await?;
                     Standing::Approved(Box::new(hold))
                 } else {
                     stopped(&hold, "nobody approved it in time")
@@ -116,56 +148,13 @@ impl Session {
         }
     }
 
-    /// Applies earlier holds to the calls that a reply asks for or reports. Returns the hold that it waits for, if any.
-    pub(super) async fn apply_holds(&self, judged: &mut Judged) -> Option<String> {
-        let (mut holds, mut waits_for) = (Vec::<Hold>::new(), None);
-        for (at, fingerprint, is_request) in self.held_calls(judged) {
-            if !holds.iter().any(|hold| hold.covers.contains(&fingerprint)) {
-                match is_request {
-                    true => match self.standing(&fingerprint, &judged.verdict.id).await {
-                        Ok(Standing::Approved(hold)) => holds.push(*hold),
-                        Ok(Standing::Waiting(hold)) => waits_for = Some(hold.id),
-                        Ok(Standing::Stopped(_, finding)) => judged.verdict.findings.insert(0, *finding),
-                        Ok(Standing::Clear) | Err(_) => {}
-                    },
-                    false => holds.extend(
-                        self.latest_hold(&fingerprint)
-                            .await
-                            .ok()
-                            .flatten()
-                            .filter(|hold| hold.state == State::Used),
-                    ),
-                }
-            }
-            for hold in holds.iter().filter(|hold| hold.covers.contains(&fingerprint)) {
-                judged
-                    .verdict
-                    .findings
-                    .iter_mut()
-                    .filter(|finding| finding.event == Some(at))
-                    .for_each(|finding| excuse(finding, hold));
-            }
-        }
-        judged.verdict.decision = Decision::of(&judged.verdict.findings);
-        waits_for
-    }
-
-    /// Each call of a reply that a rule holds: its place, its fingerprint, and whether it has yet to run.
-    fn held_calls(&self, judged: &Judged) -> Vec<(usize, String, bool)> {
-        let held = judged.verdict.findings.iter().filter(|finding| finding.severity == Severity::Review);
-        let places: std::collections::BTreeSet<usize> = held.filter_map(|finding| finding.event).collect();
-        let calls =
-            places.into_iter().filter_map(|at| Some((at, judged.basis.run.events.get(at)?.as_call()?)));
-        calls.map(|(at, call)| (at, self.fingerprint(call, None), call.result.is_none())).collect()
-    }
-
     pub(super) fn new_hold(&self, judged: &Judged, held: Held) -> Hold {
         let (Judged { verdict, basis, engine, .. }, identity) = (judged, self.state().identity.clone());
         let (covers, places): (Vec<String>, Vec<usize>) = match (&held, basis.run.calls().next_back()) {
             (Held::Call { input_hash, .. }, Some(call)) => {
                 (vec![self.fingerprint(call, Some(input_hash))], vec![basis.run.events.len() - 1])
             }
-            _ => self.held_calls(judged).into_iter().map(|(at, fingerprint, _)| (fingerprint, at)).unzip(),
+            _ => self.held_calls(judged),
         };
         let calls =
             basis.run.events.iter().enumerate().filter_map(|(at, event)| Some((at, event.as_call()?)));

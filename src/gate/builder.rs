@@ -270,6 +270,12 @@ impl GateBuilder {
         }
         #[cfg(feature = "review")]
         for (at, (reviewer, hash)) in self.settings.reviewers.iter().enumerate() {
+            if self.settings.reviewers.iter().take(at).any(|(other, _)| other.id == reviewer.id) {
+                return Err(ConfigError::new(
+                    format!("reviewer `{}`", reviewer.id),
+                    "they are listed twice; remove the old entry, which revokes its token",
+                ));
+            }
             let is_shared = self.settings.reviewers.iter().take(at).any(|(_, other)| other == hash);
             if is_shared || !hex::decode(hash).is_ok_and(|bytes| bytes.len() == 32) {
                 return Err(ConfigError::new(

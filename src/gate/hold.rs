@@ -7,13 +7,17 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
+    action::NO_CURRENCY,
     model::{Action, ConversationId, Finding, Identity, Severity, text::clip},
     store::{
-        Document, Scope, StoreError,
+        Document, Scope, StoreError, Write,
         codec::{StoredCall, StoredCaller},
         kind,
     },
 };
+
+/// The label of a document that only points to a hold.
+pub(super) const ALIAS: &str = "alias";
 
 /// A person who decides holds, as your authentication established them.
 ///
@@ -202,6 +206,22 @@ impl Hold {
         }
     }
 
+    /// The hold, and a pointer to it for each further call that it covers.
+    pub(super) fn first_writes(&self) -> Vec<Write> {
+        let alias = |(cover, place): (&String, usize)| Document {
+            id: format!("{}/{place}", self.id),
+            group: cover.clone(),
+            label: ALIAS.to_owned(),
+            body: self.id.clone().into(),
+            ..self.document()
+        };
+        [self.document()]
+            .into_iter()
+            .chain(self.covers.iter().zip(0..).skip(1).map(alias))
+            .map(Write::Put)
+            .collect()
+    }
+
     pub(super) fn identity(&self) -> Identity {
         Identity {
             caller: self.caller.clone().map(Into::into),
@@ -278,7 +298,7 @@ pub(super) fn sentence(tool: &str, action: &Action) -> String {
     };
     let parts = [
         Some(verb.chars().take(1).flat_map(char::to_uppercase).chain(verb.chars().skip(1)).collect()),
-        action.amount.as_ref().map(ToString::to_string),
+        action.amount.as_ref().map(|amount| amount.to_string().replace(NO_CURRENCY, "(no currency given)")),
         action.resource.clone(),
         list("to", &action.recipients),
         list("about", action.subject.as_slice()),

@@ -23,6 +23,7 @@ mod record;
 mod refusal;
 mod reload;
 mod request;
+mod requested;
 mod respond;
 mod resume;
 mod session;
@@ -204,6 +205,7 @@ impl Gate {
 
     /// Waits until every verdict so far is recorded and its packet written. Call it at shutdown.
     pub async fn flush(&self) {
+        self.0.ledger.retry(self.0.work.subscribe());
         self.0.work.closed().await;
     }
 

@@ -5,7 +5,7 @@ use std::{fmt, sync::Arc};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use super::{CallError, Mode, merge::Own, record::Filing, session::Session};
+use super::{CallError, Mode, hold::Hold, merge::Own, record::Filing, session::Session};
 use crate::{
     action::{NO_CURRENCY, Performed},
     engine::{Background, Engine, Occasion},
@@ -30,6 +30,9 @@ pub struct OpenCall {
     call: Arc<Call>,
     contents: Contents,
     scope: Option<Scope>,
+    /// The approval that it has spent.
+    #[cfg_attr(not(feature = "cli"), allow(dead_code, reason = "only an MCP server can put a call off"))]
+    approval: Option<Hold>,
 }
 
 /// A call that has run and been recorded.
@@ -69,6 +72,7 @@ impl OpenCall {
         action: &Performed,
     ) -> Self {
         Self {
+            approval: None,
             scope: session.scope(),
             session,
             engine,
@@ -77,6 +81,19 @@ impl OpenCall {
             call,
             contents: described(contents, action),
         }
+    }
+
+    pub(super) fn approved_by(self, approval: Option<Hold>) -> Self {
+        Self { approval, ..self }
+    }
+
+    /// Records that the tool was never started, so that the call may come again on the same approval.
+    #[cfg(feature = "cli")]
+    pub(crate) async fn not_started(mut self, cause: &str) -> Finished {
+        if let Some(hold) = self.approval.take() {
+            self.session.restore(hold).await;
+        }
+        self.finish_as(Outcome::Failed, cause).await
     }
 
     /// The receipt's id. It also makes a good idempotency key for the tool.

@@ -94,7 +94,7 @@ impl Gate {
             fields.extend([("state".to_owned(), json!(state)), ("rules".to_owned(), json!(rules))])
         });
         let mut writes = vec![Write::Swap(hold.document())];
-        if is_news && state != State::Used {
+        if is_news && state != State::Used && fields.get("action").is_some_and(|action| action != "restore") {
             writes.extend(self.announcements(hold));
         }
         self.append(
@@ -118,7 +118,11 @@ impl Gate {
     }
 
     pub(crate) async fn hold(&self, id: &str) -> Result<Option<Hold>, StoreError> {
-        let Some(document) = self.0.store.document(kind::HOLD, id).await? else { return Ok(None) };
+        let Some(document) =
+            self.0.store.document(kind::HOLD, id).await?.filter(|found| found.label != super::hold::ALIAS)
+        else {
+            return Ok(None);
+        };
         self.current(document).await.map(Some)
     }
 

@@ -102,16 +102,27 @@ impl Session {
             matches!(finding.code, Code::EvidenceUnavailable | Code::UnreadableResponse) && !finding.stops()
         };
         let call = basis.run.calls().next_back().filter(|_| basis.stage != Stage::Reply);
-        let fields = json!({
-            "stage": stage,
-            "mode": self.mode.as_str(),
-            "route": Some(gate.0.redactor.redact(&self.route)).filter(|route| !route.is_empty()),
-            "tool": call.map(|call| &call.tool),
-            "call": call.map(|call| &call.id),
-            "arguments_hash": call.map(|call| gate.0.store.blind(&call.arguments.to_string())),
-            "hold": hold,
-            "failed_open": (gate.0.settings.fails_open && verdict.findings.iter().any(is_fault)).then_some(true),
-        });
+        let requested = basis
+            .run
+            .events
+            .iter()
+            .skip(basis.from)
+            .filter_map(|event| event.as_call())
+            .filter(|call| call.left_to_client && call.result.is_none());
+        let requested: Vec<String> = requested
+            .take(64)
+            .map(|call| gate.0.redactor.redact(&crate::model::text::clip(&call.tool, 80)).into_owned())
+            .collect();
+        let fields = json!({ "stage": stage,
+                   "mode": self.mode.as_str(),
+                   "route": Some(gate.0.redactor.redact(&self.route)).filter(|route| !route.is_empty()),
+                   "tool": call.map(|call| &call.tool),
+                   "call": call.map(|call| &call.id),
+                   "arguments_hash": call.map(|call| gate.0.store.blind(&call.arguments.to_string())),
+                   "hold": hold,
+        "requested": Some(requested).filter(|tools| !tools.is_empty()),
+                   "failed_open": (gate.0.settings.fails_open && verdict.findings.iter().any(is_fault)).then_some(true),
+               });
         let draft = Draft {
             identity: self.state().identity.clone(),
             writes: filing.writes,
@@ -177,13 +188,17 @@ impl Session {
                 id: hold.id.clone(),
                 expires: hold.expires,
             });
-            filing.writes = [vec![Write::Put(hold.document())], gate.announcements(&hold)].concat();
+            filing.writes = [hold.first_writes(), gate.announcements(&hold)].concat();
             judged.hold = Some(hold.id);
         }
         let must_be_durable = judged.verdict.is_allowed()
             && judged.engine.policy.needs_durable_allows()
             && !gate.0.settings.fails_open;
         filing.is_essential = ticket.is_some() || must_be_durable;
+        let (waits_for, is_an_agents) = (
+            judged.hold.clone().filter(|_| ticket.is_none() && judged.verdict.decision == Decision::Escalate),
+            format == "plain",
+        );
         let (session, mut verdict, has_calls) =
             (Arc::clone(self), judged.verdict.clone(), judged.basis.run.calls().next().is_some());
         let recorded = self.record(judged, filing);
@@ -196,7 +211,13 @@ impl Session {
                 verdict.decision = Decision::Reject;
             }
             (!verdict.is_allowed()).then(|| Refused {
-                wording: Wording::new(&session, &verdict, has_calls, ticket.filter(|_| is_stored)),
+                wording: Wording::new(
+                    &session,
+                    &verdict,
+                    has_calls || !is_an_agents,
+                    ticket.filter(|_| is_stored),
+                    waits_for,
+                ),
                 verdict,
             })
         }

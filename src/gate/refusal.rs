@@ -16,7 +16,13 @@ pub(super) struct Wording {
 }
 
 impl Wording {
-    pub(super) fn new(session: &Session, verdict: &Verdict, has_calls: bool, ticket: Option<Ticket>) -> Self {
+    pub(super) fn new(
+        session: &Session,
+        verdict: &Verdict,
+        has_calls: bool,
+        ticket: Option<Ticket>,
+        waits_for: Option<String>,
+    ) -> Self {
         let settings = &session.gate.0.settings;
         let (id, code, completed) = (&verdict.id, verdict.leading_code(), verdict.completed.join(", "));
         let why = match code {
@@ -57,6 +63,9 @@ impl Wording {
         let waiting = ticket.as_ref().map(|Ticket { url, .. }| {
             format!("This is waiting for a person's review{reasons}.{done} Once it is approved, it can be fetched from {url}")
         });
+        let waiting = waiting.or(waits_for.map(|hold| {
+            format!("This is still waiting for a person's review{reasons}.{done} Reference: {hold}.")
+        }));
         Self { message: waiting.clone().unwrap_or(message), replacement: waiting.or(replacement), ticket }
     }
 

@@ -47,7 +47,14 @@ impl Loader {
         if !rules.packs.is_empty() {
             rules.maps.extend(ToolMap::assumed(&rules.maps)?);
         }
-        let policy = Policy::new(&rules.packs, &rules.overrides, &rules.maps)?;
+        let mut policy = Policy::new(&rules.packs, &rules.overrides, &rules.maps)?;
+        policy.warn_of_unknown_kinds(|kind| !self.lexicon.kinds.named(kind).is_empty());
+        if self.trusts_reported.is_some_and(|trusts| trusts != policy.distrusts_reported().is_none()) {
+            policy.digest = format!(
+                "sha256:{}",
+                hex::encode(Sha256::digest(policy.digest + " with trust_reported reversed"))
+            );
+        }
         Ok(Engine {
             trusts_reported: self.trusts_reported.unwrap_or(policy.distrusts_reported().is_none()),
             interpreter: Interpreter::new(Arc::clone(&self.lexicon), rules.maps)?,

@@ -48,6 +48,8 @@ pub(super) struct State {
     pub waker: Option<Waker>,
     /// The path that the client asked for, and its caller as known before the handler ran.
     pub entrance: (String, Option<String>),
+    /// The approved hold whose reply is being judged again before it is delivered.
+    pub delivering: Option<super::hold::Hold>,
     /// Where evidence is kept when the host has not named both a caller and a conversation.
     pub private_scope: Option<Scope>,
     /// The verdicts on calls and results, for a driver that has asked to see them.
@@ -171,7 +173,10 @@ impl Session {
         let faults = Faults { store: earlier.err(), unreadable };
         let mut judged = span.in_scope(|| self.decide(id, engine, combined, occasion, tallies, faults));
         metrics::histogram!("receipts_judge_seconds").record(started.elapsed());
-        if judged.verdict.decision == Decision::Escalate && self.mode != Mode::Shadow {
+        if judged.verdict.decision != Decision::Reject
+            && self.mode != Mode::Shadow
+            && judged.engine.policy.has_packs()
+        {
             judged.hold = self.apply_holds(&mut judged).await;
         }
         for reservation in

@@ -101,11 +101,11 @@ async fn an_outcome_that_the_store_missed_is_stored_once_it_is_back() {
     is_down.store(true, Ordering::SeqCst);
     let receipt = open.finish("ok").await.receipt;
     is_down.store(false, Ordering::SeqCst);
-    while calls.0.gate.0.store.find(receipt.id()).await.unwrap().unwrap().receipt.outcome()
-        != Outcome::Success
-    {
-        tokio::time::sleep(Duration::from_millis(20)).await;
-    }
+    calls.0.gate.flush().await;
+    assert_eq!(
+        calls.0.gate.0.store.find(receipt.id()).await.unwrap().unwrap().receipt.outcome(),
+        Outcome::Success
+    );
 }
 
 #[tokio::test]

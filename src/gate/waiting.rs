@@ -1,16 +1,24 @@
 //! A held reply: what its client is told, and what it gets when it asks again.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use http::{HeaderValue, Response, StatusCode, header};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{
-    Gate,
-    hold::{Held, State},
+    Gate, Mode,
+    hold::{Held, Hold, State},
+    record::Filing,
     respond::VERDICT_HEADER,
+    session::{Judged, Session},
 };
-use crate::store::StoreError;
+use crate::{
+    ledger::Basis,
+    model::{Event, Run},
+    store::{StoreError, kind},
+};
 
 /// The query parameter that holds a hold's id and its token.
 pub(super) const POLL_PARAMETER: &str = "receipts-hold=";
@@ -89,19 +97,72 @@ impl Gate {
                 }
                 State::Rejected => refuse("A reviewer rejected the reply."),
                 State::Expired => refuse("Nobody approved the reply in time."),
-                // A poll's answer can get lost, so it can be had again. A call in it must not go out twice in two ways.
-                State::Used if hold.closed_by == delivery => {
+                // A poll's answer can get lost, so text can be had again. A call goes out only once.
+                State::Used if hold.closed_by == delivery && self.requests_in(&hold).await?.is_none() => {
                     answer(StatusCode::OK, &response.content_type, response.body)
                 }
-                State::Used | State::Withdrawn => {
-                    refuse("The agent asked for the same call again, and it went ahead that way.")
-                }
+                State::Used | State::Withdrawn => refuse("The call that it asks for has gone out already."),
                 State::Approved => {
+                    let requests = self.requests_in(&hold).await?;
                     hold.closed_by = delivery;
-                    self.change(&mut hold, State::Used, json!({ "action": "deliver" })).await?;
-                    continue;
+                    match (
+                        self.change(&mut hold, State::Used, json!({ "action": "deliver" })).await?,
+                        requests,
+                    ) {
+                        (false, _) => continue,
+                        (true, Some(basis)) if !self.still_allows(hold.clone(), basis.clone()).await => {
+                            problem(
+                                StatusCode::UNPROCESSABLE_ENTITY,
+                                Some("approved"),
+                                "Another rule now stops the call that it asks for.",
+                            )
+                        }
+                        (true, _) => answer(StatusCode::OK, &response.content_type, response.body),
+                    }
                 }
             }));
         }
+    }
+
+    /// What a held reply was judged from, if it asks its client to make a call.
+    async fn requests_in(&self, hold: &Hold) -> Result<Option<Basis>, StoreError> {
+        let content = self
+            .0
+            .store
+            .document(kind::CONTENT, &hold.id)
+            .await?
+            .and_then(|content| Basis::decode(&content.body));
+        let (basis, _) = content.ok_or_else(|| StoreError("its content is gone".to_owned()))?;
+        let asks = basis
+            .run
+            .events
+            .iter()
+            .skip(basis.from)
+            .filter_map(Event::as_call)
+            .any(|call| call.left_to_client && call.result.is_none());
+        Ok(asks.then_some(basis))
+    }
+
+    /// Judges a reply again as of now, which also counts its calls.
+    async fn still_allows(&self, hold: Hold, Basis { mut run, from, .. }: Basis) -> bool {
+        let (session, reply) = (
+            Session::new(self, Mode::Enforce, "poll".to_owned()),
+            run.events.split_off(from.min(run.events.len())),
+        );
+        let id = hold.id.clone();
+        {
+            let mut state = session.state();
+            (state.identity, state.history, state.delivering) =
+                (hold.identity(), Some(Arc::new(run)), Some(hold));
+        }
+        let judged = session.judge(self.new_id("vrd"), Run { events: reply, ..Run::default() }, None).await;
+        // It was rejected before the holds were looked at.
+        let unused = session.state().delivering.take();
+        let is_allowed = judged.verdict.is_allowed();
+        if let Some(hold) = unused.filter(|_| !is_allowed) {
+            session.restore(hold).await;
+        }
+        drop(session.record(Judged { hold: Some(id), ..judged }, Filing::of("")).await);
+        is_allowed
     }
 }

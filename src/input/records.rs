@@ -29,6 +29,21 @@ pub(crate) struct Loaded {
     pub label: (Value, Value),
 }
 
+const ROLES: [&str; 12] = [
+    "system",
+    "developer",
+    "user",
+    "human",
+    "assistant",
+    "ai",
+    "model",
+    "agent",
+    "tool",
+    "function",
+    "reasoning",
+    "activity",
+];
+
 type Outcome = Result<Loaded, String>;
 
 /// Hands `each` every run in a file, or a message that names the place and the cause.
@@ -145,6 +160,15 @@ fn record(place: &str, document: Document, formats: &Arc<Formats>, each: &mut dy
 fn read(place: &str, value: Value, formats: &Arc<Formats>) -> Result<Loaded, String> {
     if let Some(at) = value.list("messages").iter().position(|message| message.text("role").is_empty()) {
         return Err(format!("message {} has no `role`", at + 1));
+    }
+    let is_known = |role: &str| ROLES.iter().any(|known| known.eq_ignore_ascii_case(role));
+    if let Some((message, number)) =
+        value.list("messages").iter().zip(1..).find(|(message, _)| !is_known(message.text("role")))
+    {
+        return Err(format!(
+            "message {number} has the unknown role {:?}",
+            text::clip(message.text("role"), 40)
+        ));
     }
     let first = value.get(0).unwrap_or(&value);
     let conversation =

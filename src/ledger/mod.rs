@@ -22,7 +22,7 @@ use crate::{
     model::ConfigError,
     receipt::Keyring,
     redact::Redactor,
-    store::{Answer, Store, StoreError},
+    store::{Answer, Store, in_time},
 };
 
 /// With this many entries waiting, even a batched one is waited for, so that a slow store slows the traffic.
@@ -75,6 +75,11 @@ impl Ledger {
         Ok(Self { store, jobs, load })
     }
 
+    /// Has the writer try the entries that the store failed to take, while it holds `work`.
+    pub(crate) fn retry(&self, work: watch::Receiver<()>) {
+        drop(self.jobs.send(Job { draft: None, urgency: Urgency::Awaited, reply: None, work }));
+    }
+
     /// Commits an entry together with the draft's writes. `false` means that one of those lost a race.
     pub(crate) fn append(
         &self,
@@ -84,6 +89,8 @@ impl Ledger {
     ) -> Answer<bool> {
         // Memory outlives nothing, so only the writes need be there before the answer.
         if !self.store.is_durable() {
+            // A hold is reviewed and carried out from its content, which the writer stores.
+            let is_held = draft.fields.get("hold").is_some_and(|id| id.as_str() == Some(&draft.id));
             let made = if draft.writes.is_empty() {
                 Ok(true)
             } else {
@@ -92,18 +99,18 @@ impl Ledger {
             if !matches!(made, Ok(true)) {
                 return Box::pin(std::future::ready(made));
             }
-            urgency = Urgency::Batched;
+            urgency = if is_held { Urgency::Awaited } else { Urgency::Batched };
         }
         let waiting = self.load.waiting.fetch_add(1, Ordering::Relaxed);
         let is_awaited = urgency != Urgency::Batched || waiting >= BUSY;
         let (reply, answer) = is_awaited.then(oneshot::channel).unzip();
-        if waiting >= FULL || self.jobs.send(Job { draft, urgency, reply, work }).is_err() {
+        if waiting >= FULL || self.jobs.send(Job { draft: Some(draft), urgency, reply, work }).is_err() {
             self.load.waiting.fetch_sub(1, Ordering::Relaxed);
             self.load.lose(1);
         }
         Box::pin(async {
             let Some(answer) = answer else { return Ok(true) };
-            answer.await.unwrap_or_else(|_| Err(StoreError("the ledger is not keeping up".to_owned())))
+            in_time(answer).await
         })
     }
 }

@@ -28,12 +28,14 @@ use crate::{
 const LINGER: Duration = Duration::from_millis(20);
 const MAX_BATCH: usize = 1024;
 const MAX_BACKLOG: usize = 10_000;
+const MAX_STRIKES: u32 = 5;
 const RETRY_TIME: Duration = Duration::from_secs(1);
 /// How many earlier chains a new one names, so that removing one of them shows.
 const NAMED_CHAINS: usize = 8;
 
 pub(super) struct Job {
-    pub draft: Draft,
+    /// `None` only asks for the backlog to be tried.
+    pub draft: Option<Draft>,
     pub urgency: Urgency,
     pub reply: Option<oneshot::Sender<Result<bool, StoreError>>>,
     /// `Gate::flush` waits until every one of these is gone.
@@ -68,6 +70,14 @@ pub(super) struct Writer {
     head: Option<Head>,
     /// Entries that the store failed to take.
     backlog: Vec<Ready>,
+    /// How often the first of them have failed while the store took others.
+    strikes: u32,
+}
+
+impl Job {
+    fn is_awaited(&self) -> bool {
+        self.reply.is_some() || self.draft.is_none()
+    }
 }
 
 impl Head {
@@ -98,7 +108,7 @@ impl Writer {
         settings: Value,
         load: Arc<Load>,
     ) -> Self {
-        Self { store, keys, redactor, settings, load, head: None, backlog: Vec::new() }
+        Self { store, keys, redactor, settings, load, head: None, backlog: Vec::new(), strikes: 0 }
     }
 
     pub(super) fn run(mut self, queue: &Receiver<Job>) {
@@ -109,13 +119,28 @@ impl Writer {
                 queue.recv_timeout(RETRY_TIME)
             };
             let is_up = match first {
-                Ok(first) => self.write(gather(first, queue)),
+                Ok(first) => {
+                    let (jobs, flushes): (Vec<_>, Vec<_>) =
+                        gather(first, queue).into_iter().partition(|job| job.draft.is_some());
+                    let is_up = !jobs.is_empty() && self.write(jobs);
+                    if !flushes.is_empty() {
+                        self.flush();
+                    }
+                    is_up
+                }
                 Err(RecvTimeoutError::Timeout) => false,
-                Err(RecvTimeoutError::Disconnected) => return self.retry(false),
+                Err(RecvTimeoutError::Disconnected) => return self.flush(),
             };
             if is_up || self.load.waiting.load(Ordering::Relaxed) == 0 {
                 self.retry(is_up);
             }
+        }
+    }
+
+    fn flush(&mut self) {
+        self.retry(false);
+        if !self.backlog.is_empty() {
+            tracing::error!(target: "tower_receipts", entries = self.backlog.len(), "these entries are lost if the process ends before the store is back");
         }
     }
 
@@ -135,9 +160,9 @@ impl Writer {
     fn write(&mut self, jobs: Vec<Job>) -> bool {
         self.load.waiting.fetch_sub(jobs.len(), Ordering::Relaxed);
         // A write that can lose a race goes alone, so that it takes no other entry with it.
-        let (racing, others): (Vec<_>, Vec<_>) = jobs
-            .into_iter()
-            .partition(|job| job.draft.writes.iter().any(|write| matches!(write, Write::Swap(_))));
+        let (racing, others): (Vec<_>, Vec<_>) = jobs.into_iter().partition(|job| {
+            job.draft.iter().flat_map(|draft| &draft.writes).any(|write| matches!(write, Write::Swap(_)))
+        });
         let mut is_up = true;
         for batch in [others]
             .into_iter()
@@ -146,7 +171,7 @@ impl Writer {
         {
             let (ready, waiting): (Vec<_>, Vec<_>) = batch
                 .into_iter()
-                .map(|job| (self.ready(job.draft), (job.urgency, job.reply, job.work)))
+                .filter_map(|job| Some((self.ready(job.draft?), (job.urgency, job.reply, job.work))))
                 .unzip();
             let committed = self.commit(&ready);
             is_up &= committed.is_ok();
@@ -162,15 +187,19 @@ impl Writer {
         is_up
     }
 
-    /// A store that takes other entries and not these never will.
+    /// A store that keeps taking other entries and not these never will.
     fn retry(&mut self, is_up: bool) {
         let mut backlog = std::mem::take(&mut self.backlog);
         while let Some(batch) = backlog.chunks(MAX_BATCH).next() {
             match self.commit(batch) {
                 Ok(_) => {}
-                Err(_) if is_up => self.load.lose(batch.len()),
-                Err(_) => break,
+                Err(_) if is_up && self.strikes >= MAX_STRIKES => self.load.lose(batch.len()),
+                Err(_) => {
+                    self.strikes += u32::from(is_up);
+                    break;
+                }
             }
+            self.strikes = 0;
             backlog.drain(..batch.len());
         }
         self.backlog = backlog;
@@ -223,7 +252,13 @@ impl Writer {
                 .filter(|policy| policy.digest != head.policy)
             {
                 head.policy.clone_from(&policy.digest);
-                head.append(&own("policy", &policy.digest, ready.at, policy.summary()), &mut writes);
+                let (mut summary, trusts) =
+                    (policy.summary(), ready.engine.as_ref().map(|engine| engine.trusts_reported));
+                summary
+                    .as_object_mut()
+                    .into_iter()
+                    .for_each(|fields| drop(fields.insert("trust_reported".to_owned(), trusts.into())));
+                head.append(&own("policy", &policy.digest, ready.at, summary), &mut writes);
             }
             head.append(ready, &mut writes);
         }
@@ -240,12 +275,12 @@ impl Writer {
 
 /// The jobs that are waiting, and for as long as nobody waits for any of them, those that come soon after.
 fn gather(first: Job, queue: &Receiver<Job>) -> Vec<Job> {
-    let (deadline, mut is_awaited, mut jobs) = (Instant::now() + LINGER, first.reply.is_some(), vec![first]);
+    let (deadline, mut is_awaited, mut jobs) = (Instant::now() + LINGER, first.is_awaited(), vec![first]);
     while jobs.len() < MAX_BATCH {
         let patience =
             if is_awaited { Duration::ZERO } else { deadline.saturating_duration_since(Instant::now()) };
         let Ok(job) = queue.recv_timeout(patience) else { break };
-        is_awaited |= job.reply.is_some();
+        is_awaited |= job.is_awaited();
         jobs.push(job);
     }
     jobs

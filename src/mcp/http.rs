@@ -10,7 +10,7 @@ use super::{MAX_MESSAGE, Screen, message, screen::Channel};
 use crate::{
     config::ProxySettings,
     model::{ConfigError, Identity},
-    relay::{TrustedHeaders, Upstream, announce, bind, problem, serve, shutdown_signal},
+    relay::{TrustedHeaders, Unreached, Upstream, announce, bind, problem, serve, shutdown_signal},
     wire::{Framer, Framing, sse_fields, sse_with_data},
 };
 
@@ -146,7 +146,18 @@ impl Endpoint {
         }
         parts.headers.remove(header::CONTENT_LENGTH);
         parts.headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-        let response = self.upstream.send(Request::from_parts(parts, body.into()), None, peer).await;
+        let response = self.upstream.send(Request::from_parts(parts, body.clone().into()), None, peer).await;
+        // These say that nothing ran, as an expired token does.
+        let is_ours = response.extensions().get::<Unreached>().is_some();
+        if is_ours || matches!(response.status().as_u16(), 400..=407 | 413 | 415 | 429) {
+            self.screen
+                .turn_away(
+                    &String::from_utf8_lossy(&body),
+                    &exchange.channel,
+                    &format!("the server answered {}", response.status().as_u16()),
+                )
+                .await;
+        }
         exchange.relay(response, answers).await
     }
 }

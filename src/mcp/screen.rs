@@ -1,7 +1,7 @@
 //! Applies the call gate to `tools/call`, and lets every other message through untouched.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, VecDeque},
     sync::{Mutex, OnceLock},
     time::{Duration, Instant},
 };
@@ -15,13 +15,18 @@ use super::{
 use crate::{
     gate::{CallError, CallGate, Finished, Gate, Mode, OpenCall, Tool},
     ledger::publishable,
-    model::{ConversationId, Decision, Identity, Outcome, json::Fields, lock},
+    model::{
+        ConversationId, Decision, Identity,
+        json::{Fields, as_text, weight},
+        lock,
+    },
     receipt::Receipt,
     wire::META_RECEIPT,
 };
 
 /// Where a host may name the conversation of one call.
 const META_CONVERSATION: &str = "io.crates.tower-receipts/conversation";
+const MAX_EDITED: usize = 1024;
 const MAX_WAITING: usize = 10_000;
 /// When there is no room, a call that has waited this long is given up, and its outcome stays unknown.
 const PATIENCE: Duration = Duration::from_secs(3600);
@@ -32,6 +37,8 @@ pub(crate) struct Screen {
     /// The operator's name for the server, or else its own.
     server: OnceLock<String>,
     waiting: Mutex<HashMap<Key, (Instant, Waiting)>>,
+    /// The latest results that the rules edited, since a server may deliver one again.
+    edited: Mutex<VecDeque<(Key, Value)>>,
 }
 
 /// One client's messages: a process's, a session's, or else one HTTP request's.
@@ -77,7 +84,13 @@ impl Channel {
 
 impl Screen {
     pub(crate) fn new(gate: Gate, log: DecisionLog, server: Option<String>) -> Self {
-        Self { gate, log, server: server.map(OnceLock::from).unwrap_or_default(), waiting: Mutex::default() }
+        Self {
+            gate,
+            log,
+            server: server.map(OnceLock::from).unwrap_or_default(),
+            waiting: Mutex::default(),
+            edited: Mutex::default(),
+        }
     }
 
     pub(super) fn new_channel(&self, identity: Identity) -> Channel {
@@ -91,6 +104,23 @@ impl Screen {
     /// Gives up a channel's calls, whose outcomes stay unknown.
     pub(super) fn close(&self, channel: &Channel) {
         lock(&self.waiting).retain(|key, _| !matches!(key, Key::Request(name, _) if *name == channel.name));
+    }
+
+    /// Closes the calls in `text`, which the server turned away or never got.
+    pub(super) async fn turn_away(&self, text: &str, channel: &Channel, cause: &str) {
+        for message in message::split(text).map(|(messages, _)| messages).unwrap_or_default() {
+            let waiting = lock(&self.waiting).remove(&channel.key(message.value.at("id")));
+            if let Some((_, Waiting::Call(running))) = waiting.filter(|_| message.value.has("method")) {
+                let finished = running.open.not_started(cause).await;
+                drop(self.log.append(self.entry(
+                    "result",
+                    &running.tool,
+                    &running.identity,
+                    &running.calls,
+                    Some(&finished.receipt),
+                )));
+            }
+        }
     }
 
     pub(super) async fn route_request(&self, text: &str, channel: &Channel) -> Routed {
@@ -127,6 +157,9 @@ impl Screen {
         if !method.is_empty() && !id.is_null() && lock(&self.waiting).contains_key(&channel.key(id)) {
             return Err(message::error(id, INVALID_REQUEST, "a call with this id is still running"));
         }
+        if !method.is_empty() && !id.is_null() {
+            lock(&self.edited).retain(|(key, _)| *key != channel.key(id));
+        }
         let waiting = match method {
             "tools/call" => {
                 let refuse = |text: String| {
@@ -135,6 +168,9 @@ impl Screen {
                 Waiting::Call(Box::new(
                     self.begin(message, channel).await.map_err(|error| refuse(error.to_string()))?,
                 ))
+            }
+            "tasks/get" | "tasks/result" if !self.has_room() => {
+                return Err(message::error(id, INVALID_REQUEST, "too many requests are running"));
             }
             "tasks/get" | "tasks/result" => Waiting::Poll(params.text("taskId").to_owned()),
             // A cancelled call keeps waiting: if its result comes all the same, the rules must see it.
@@ -174,7 +210,7 @@ impl Screen {
         }
         let (logged, open) = (self.log.append(entry), opened?);
         if let Some(error) = logged.err().filter(|_| self.enforces()) {
-            open.fail("the decision log cannot be written").await;
+            open.not_started("the decision log cannot be written").await;
             return Err(CallError::Unavailable(error.to_string()));
         }
         Ok(Running { open, calls, tool, identity })
@@ -235,18 +271,21 @@ impl Screen {
         info.at("name").as_str().into_iter().for_each(|name| drop(self.server.set(name.to_owned())));
         let take = |key: &Key| lock(&self.waiting).remove(key).map(|(_, waiting)| waiting);
         // The server numbers its own requests, and they are no answers.
-        let waiting = (!value.has("method")).then(|| take(&channel.key(value.at("id")))).flatten()?;
-        let (running, path): (_, &[&str]) = match waiting {
-            Waiting::Call(running) => (running, &["result"]),
-            Waiting::Poll(task) => {
-                let has_ended = result.has("content")
-                    || matches!(result.text("status"), "completed" | "failed")
-                        && !result.any(&["result", "error"]).is_null();
-                let Some(Waiting::Call(running)) = has_ended.then(|| take(&Key::Task(task))).flatten() else {
-                    return None;
-                };
-                (running, if result.has("content") { &["result"] } else { &["result", "result"] })
+        let key = Some(channel.key(value.at("id"))).filter(|_| !value.has("method"))?;
+        let (key, waiting, path): (_, _, &[&str]) = match take(&key) {
+            Some(Waiting::Poll(task)) => {
+                let is_done = matches!(result.text("status"), "completed" | "failed")
+                    && !result.any(&["result", "error"]).is_null();
+                let key = (is_done || result.has("content")).then_some(Key::Task(task))?;
+                (key.clone(), take(&key), if is_done { &["result", "result"] } else { &["result"] })
             }
+            waiting => (key, waiting, &["result"]),
+        };
+        let Some(Waiting::Call(running)) = waiting else {
+            return lock(&self.edited)
+                .iter()
+                .rfind(|(own, _)| *own == key)
+                .map(|(_, shown)| message::with(raw, path, shown));
         };
         let own = path.iter().fold(value, |value, field| value.at(field));
         if let Some(task) =
@@ -256,35 +295,63 @@ impl Screen {
             return None;
         }
         let Running { open, calls, tool, identity } = *running;
-        let error = [value.at("error"), result.at("error")]
+        let error_paths: [&[&str]; 2] = [&["error"], &["result", "error"]];
+        let error = error_paths
             .into_iter()
-            .find(|error| !error.is_null() && own.is_null());
+            .map(|path| (path, path.iter().fold(value, |value, field| value.at(field))))
+            .find(|(_, error)| !error.is_null() && own.is_null());
         let needs_input = own.text("resultType") == "input_required";
         let finished = match error {
-            Some(error) => open.fail(error.text("message")).await,
-            // Nothing was done. The client will send the call again.
-            None if needs_input => open.finish_as(Outcome::Failed, "the server asked for more input").await,
-            None if own.at("isError") == true => {
-                open.fail(&crate::model::json::as_text(&message::content(own))).await
-            }
+            Some((_, error)) => open.fail(&as_text(&json!([error.at("message"), error.at("data")]))).await,
+            None if needs_input => open.not_started("the server asked for more input").await,
+            None if own.at("isError") == true => open.fail(&as_text(&message::content(own))).await,
             None => open.finish(&message::content(own)).await,
         };
         drop(self.log.append(self.entry("result", &tool, &identity, &calls, Some(&finished.receipt))));
-        (error.is_none() && !needs_input).then(|| receipted(raw, path, own, &finished))
+        match error {
+            Some((path, error)) => {
+                edited_error(error, &finished).map(|error| message::with(raw, path, &error))
+            }
+            None if needs_input => None,
+            None => Some(self.receipted(raw, key, path, own, &finished)),
+        }
+    }
+
+    /// The response with the rules applied to the result at `path`, and the receipt in its `_meta`.
+    fn receipted(&self, raw: &str, key: Key, path: &[&str], result: &Value, finished: &Finished) -> String {
+        let mut shown = result.clone();
+        let edited = match &finished.for_model {
+            Err(withheld) => Some(message::refusal(&withheld.to_string())),
+            Ok(_) => finished
+                .hiding
+                .as_ref()
+                .is_some_and(|hiding| message::redact(&mut shown, hiding))
+                .then_some(shown),
+        };
+        let raw = edited.as_ref().map_or_else(|| raw.to_owned(), |result| message::with(raw, path, result));
+        let mut kept = lock(&self.edited);
+        // A large one is not worth keeping, and is withheld if it comes again.
+        kept.extend(edited.map(|shown| {
+            (
+                key,
+                if weight(&shown) > 64 << 10 {
+                    message::refusal("this result has been delivered already")
+                } else {
+                    shown
+                },
+            )
+        }));
+        if kept.len() > MAX_EDITED {
+            kept.pop_front();
+        }
+        message::with(&raw, &[path, &["_meta", META_RECEIPT]].concat(), finished.receipt.as_json())
     }
 }
 
-/// The response with the rules applied to the result at `path`, and the receipt in its `_meta`.
-fn receipted(raw: &str, path: &[&str], result: &Value, finished: &Finished) -> String {
-    let mut shown = result.clone();
-    let edited = match &finished.for_model {
-        Err(withheld) => Some(message::refusal(&withheld.to_string())),
-        Ok(_) => finished
-            .hiding
-            .as_ref()
-            .is_some_and(|hiding| message::redact(&mut shown, hiding))
-            .then_some(shown),
-    };
-    let raw = edited.map_or_else(|| raw.to_owned(), |result| message::with(raw, path, &result));
-    message::with(&raw, &[path, &["_meta", META_RECEIPT]].concat(), finished.receipt.as_json())
+fn edited_error(error: &Value, finished: &Finished) -> Option<Value> {
+    let mut shown = error.clone();
+    match &finished.for_model {
+        Err(withheld) => Some(json!({ "code": error.at("code"), "message": withheld.to_string() })),
+        Ok(_) => (finished.hiding.as_ref()?.redact_json(&mut shown) > 0).then_some(shown),
+    }
 }

@@ -134,6 +134,28 @@ impl Policy {
         })
     }
 
+    /// A rule about a misspelt kind never fires. A host may declare kinds of its own, so it is no error.
+    pub(crate) fn warn_of_unknown_kinds(&mut self, is_known: impl Fn(&str) -> bool) {
+        let Ok(compared) = regex::Regex::new(r#"\.kind\s*(?:[=!]=\s*['"]\w+['"]|in\s*\[[^\]]*\])"#) else {
+            return;
+        };
+        for pack in self.packs.iter_mut().filter(|pack| !pack.name.starts_with("failkit-")) {
+            let conditions = pack
+                .rules
+                .iter()
+                .map(|rule| &rule.condition)
+                .chain(pack.terms.values())
+                .chain(pack.counters.iter().map(|counter| &counter.condition));
+            let kinds = conditions
+                .flat_map(|condition| compared.find_iter(&condition.source))
+                .flat_map(|found| found.as_str().split(['\'', '"']).skip(1).step_by(2));
+            let unknown: std::collections::BTreeSet<&str> =
+                kinds.filter(|kind| *kind != "unknown" && !is_known(kind)).collect();
+            let warnings: Vec<String> = unknown.into_iter().map(|kind| format!("pack `{}`: `{kind}` is not a known kind, so only a call that is declared as one has it", pack.name)).collect();
+            pack.warnings.extend(warnings);
+        }
+    }
+
     /// Whether there is anything besides the rules that are always on.
     pub(crate) fn has_packs(&self) -> bool {
         self.packs.len() > 1

@@ -231,7 +231,8 @@ impl Receipt {
                 ("timestamp", json!(at)),
             ],
         );
-        let revision = self.revision().saturating_add(1);
+        // The tool's own outcome is revision 1, and may still be on its way.
+        let revision = self.revision().saturating_add(1).max(2);
         set(
             &mut next,
             "/metadata/receipts",

@@ -29,6 +29,10 @@ const HOP_BY_HOP: [&str; 7] = [
     "upgrade",
 ];
 
+/// Marks our own answer to a request that never left.
+#[derive(Clone)]
+pub(crate) struct Unreached;
+
 pub(crate) struct Upstream {
     /// The scheme, the authority and any path prefix.
     base: String,
@@ -95,10 +99,12 @@ impl Upstream {
                 metrics::counter!("receipts_upstream_errors_total").increment(1);
                 tracing::error!(target: "tower_receipts", cause = https::causes(&error), "the upstream failed");
                 if error.is_connect() {
-                    return problem(
+                    let mut response = problem(
                         StatusCode::BAD_GATEWAY,
                         "The upstream could not be reached, so nothing ran.",
                     );
+                    response.extensions_mut().insert(Unreached);
+                    return response;
                 }
                 // The agent may have run, and SDKs retry a 502.
                 let mut response = problem(

@@ -5,7 +5,7 @@ mod identity;
 mod serve;
 
 pub(crate) use self::{
-    forward::{Upstream, problem},
+    forward::{Unreached, Upstream, problem},
     identity::TrustedHeaders,
     serve::{announce, bind, serve, shutdown_signal},
 };

@@ -192,6 +192,18 @@ impl dyn Store {
     }
 }
 
+/// A thread's answer. On a runtime it is given up after a while, since a store that stalls must not stall a request.
+pub(crate) async fn in_time<T>(
+    answer: tokio::sync::oneshot::Receiver<Result<T, StoreError>>,
+) -> Result<T, StoreError> {
+    const PATIENCE: std::time::Duration = std::time::Duration::from_secs(10);
+    let answer = match tokio::runtime::Handle::try_current() {
+        Ok(_) => tokio::time::timeout(PATIENCE, answer).await.ok(),
+        Err(_) => Some(answer.await),
+    };
+    answer.and_then(Result::ok).unwrap_or_else(|| Err(StoreError("the store is not keeping up".to_owned())))
+}
+
 pub(crate) fn random<const N: usize>() -> Result<[u8; N], ConfigError> {
     let mut bytes = [0; N];
     getrandom::fill(&mut bytes).map_err(|error| ConfigError::new("the system's random source", error))?;

@@ -149,23 +149,42 @@ impl Search<'_> {
         match value {
             Value::Array(items) => items.iter_mut().for_each(|item| self.visit(item)),
             Value::Object(fields) => {
-                let is_other = |name: &str| {
-                    OTHER_FIELDS.contains(&name) || TOKEN_FIELDS.contains(&name) || name.ends_with("_id")
+                let is_other = |name: &str, field: &Value| {
+                    OTHER_FIELDS.contains(&name)
+                        || TOKEN_FIELDS.contains(&name) && !field.is_string()
+                        || name.ends_with("_id")
                 };
                 fields
                     .iter_mut()
-                    .filter(|(name, _)| !is_other(name))
+                    .filter(|(name, field)| !is_other(name, field))
                     .for_each(|(_, field)| self.visit(field));
             }
             Value::String(string) => {
                 let Some((text, part)) = self.as_piece(string).or_else(|| self.as_repeat(string)) else {
-                    return;
+                    return self.hide_copies(string);
                 };
                 self.hidden
                     .extend(self.mask.hits_in(text, &part).iter().map(|(range, _)| (text, range.start)));
                 *string = self.mask.part(text, part, self.transcript);
             }
             _ => {}
+        }
+    }
+
+    /// Hides the hits in another rendering of the text, such as its HTML. A short one could be there by chance.
+    fn hide_copies(&mut self, string: &mut String) {
+        for (text, (range, marker)) in
+            self.mask.hits.iter().flat_map(|(text, hits)| hits.iter().map(move |hit| (*text, hit)))
+        {
+            if let Some(hit) = self
+                .transcript
+                .text(text)
+                .get(range.clone())
+                .filter(|hit| hit.len() >= 6 && string.contains(*hit))
+            {
+                *string = string.replace(hit, marker);
+                self.hidden.insert((text, range.start));
+            }
         }
     }
 

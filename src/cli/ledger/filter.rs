@@ -53,7 +53,7 @@ fn time(text: &str) -> Result<Timestamp, &'static str> {
         .ok()
         .or_else(civil)
         .or_else(age)
-        .ok_or("expected the year first, as in 2027-01-31 or 2027-01-31T09:00:00Z, or an age such as 7d")
+        .ok_or("expected the year first, as in 2027-01-31 or 2027-01-31T09:00:00Z, or an age in s, m, h or d, such as 7d")
 }
 
 impl Whose {
@@ -98,6 +98,9 @@ impl Filter {
         gate: &Gate,
         mut each: impl FnMut(&Value, bool) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
+        if self.since.zip(self.until).is_some_and(|(since, until)| since > until) {
+            return Err(Failure::Other("`--since` is after `--until`".to_owned()));
+        }
         let (mut cursor, is_chosen) =
             (Cursor::new(&**gate.store(), self.since, self.until, false), self.test(gate));
         while let Some(entry) = block_on(cursor.next())? {

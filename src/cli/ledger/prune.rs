@@ -73,7 +73,7 @@ impl LegalHold {
                     kind: kind::LEGAL_HOLD,
                     id: name.clone(),
                     at: gate.now().as_microsecond(),
-                    body: scope.to_string().into(),
+                    body: json!({ "caller": whose.caller, "conversation": whose.conversation, "subject": scope.at("subject"), "named": whose.subject, "placed": gate.now() }).to_string().into(),
                     ..Document::default()
                 };
                 commit(
@@ -82,7 +82,13 @@ impl LegalHold {
                     &name,
                     json!({ "action": "place", "scope": scope }),
                     vec![Write::Put(hold)],
-                )
+                )?;
+                let mut covered = 0;
+                Filter { whose, ..Filter::default() }.each(gate, |entry| {
+                    covered += usize::from(entry.text("kind") == "decision");
+                    Ok(())
+                })?;
+                Ok(writeln!(out, "placed; it covers {covered} decisions so far")?)
             }
             Self::Lift { name } if exists(&name) => commit(
                 gate,
@@ -92,9 +98,18 @@ impl LegalHold {
                 vec![Write::Delete(kind::LEGAL_HOLD, name.clone())],
             ),
             Self::Lift { name } => Err(Failure::Other(format!("there is no legal hold named `{name}`"))),
-            Self::List => Ok(holds
-                .iter()
-                .try_for_each(|(name, scope)| writeln!(out, "{}", inert(&format!("{name}  {scope}"))))?),
+            Self::List => Ok(holds.iter().try_for_each(|(name, scope)| {
+                let parts = [
+                    ("placed", "placed"),
+                    ("caller", "caller"),
+                    ("conversation", "conversation"),
+                    ("subject", "named"),
+                ]
+                .map(|(word, key)| {
+                    scope.at(key).as_str().map(|text| format!("  {word} {text}")).unwrap_or_default()
+                });
+                writeln!(out, "{}", inert(&format!("{name}{}", parts.concat())))
+            })?),
         }
     }
 }

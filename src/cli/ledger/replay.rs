@@ -34,6 +34,9 @@ pub(in crate::cli) struct Replay {
     packs: Packs,
     #[command(flatten)]
     storage: Storage,
+    /// Believe tool results in requests and responses, as the proxy was told to
+    #[arg(long)]
+    trust_reported: bool,
     /// `text` lists only what is not the same; `jsonl` has a line for every decision
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
     format: Lines,
@@ -88,7 +91,9 @@ fn again(
 }
 
 impl Replay {
-    pub(in crate::cli) fn run(self, config: &Config) -> Result<Status, Failure> {
+    pub(in crate::cli) fn run(self, mut config: Config) -> Result<Status, Failure> {
+        config.trust_reported = self.trust_reported.then_some(true).or(config.trust_reported);
+        let config = &config.without_review();
         let (gate, mut out) = (self.storage.open(&self.packs, config)?, BufWriter::new(io::stdout().lock()));
         let (mut counters, mut totals, mut under_another) =
             (Counters::default(), BTreeMap::<&str, usize>::new(), 0);
@@ -124,6 +129,9 @@ impl Replay {
             )?;
         }
         out.flush()?;
+        if under_another > 0 && !policy.has_packs() {
+            crate::cli::tell("note: no pack is loaded; give the one that was in force with `--pack`");
+        }
         match changed + unreplayable {
             0 if same == 0 => {
                 Err(Failure::Other("nothing was replayed: no such decision has its content".to_owned()))

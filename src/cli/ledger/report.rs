@@ -166,6 +166,11 @@ impl Evidence {
                 "Rule | Effect | Approvers | Role | State",
                 pick(&of_packs("rules"), &["id", "effect", "approvers", "role", "state"]),
             )?;
+            writeln!(
+                out,
+                "\nWrites that only a client reported were evidence: {}.",
+                if policy.at("trust_reported") == true { "yes" } else { "no" }
+            )?;
             table(
                 out,
                 &title("Limits"),

@@ -37,9 +37,16 @@ pub(super) fn line(entry: &Value) -> String {
     let shadow = if entry.text("mode") == "shadow" { "(shadow)" } else { "" };
     let what = as_text(entry.any(&["decision", "outcome", "action"]));
     let names = finding_names(entry).into_iter().collect::<Vec<_>>().join(",");
+    let requested = entry
+        .list("requested")
+        .iter()
+        .map(|tool| format!("asks for {}", as_text(tool)))
+        .collect::<Vec<_>>()
+        .join(", ");
     let rest = [
         entry.any(&["reviewer", "caller"]).as_str().unwrap_or_default(),
         entry.any(&["tool", "route"]).as_str().unwrap_or_default(),
+        &requested,
         &names,
         shadow,
         entry.text("reason"),

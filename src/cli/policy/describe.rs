@@ -113,7 +113,10 @@ impl Explain {
         let mut lines = Vec::new();
         for action in gate.actions(&Run { events: vec![Event::Call(Arc::new(call))], ..Run::default() }) {
             let values = action.values;
-            let amount = values.amount.map(|amount| amount.to_string()).unwrap_or_default();
+            let amount = values
+                .amount
+                .map(|amount| amount.to_string().replace(crate::action::NO_CURRENCY, "(no currency given)"))
+                .unwrap_or_default();
             let read = [
                 ("kind", values.kind),
                 ("amount", amount),

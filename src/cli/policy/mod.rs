@@ -103,7 +103,10 @@ fn lint(names: &[String], config: Config) -> Result<Status, Failure> {
                 "nothing was checked: name a pack, or list `packs` in receipts.toml".to_owned(),
             ));
         }
-        true => vec![("the configuration", Packs::default().offline_gate(config))],
+        true => vec![(
+            "the configuration",
+            config.apply(Gate::builder()).and_then(|_| Packs::default().offline_gate(config)),
+        )],
         false => gates,
     };
     let (mut out, mut status) = (io::stdout().lock(), Status::Clean);

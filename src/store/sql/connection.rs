@@ -12,7 +12,7 @@ use tokio::sync::oneshot;
 
 use crate::{
     model::lock,
-    store::{Answer, StoreError},
+    store::{Answer, StoreError, in_time},
 };
 
 const QUEUE_LENGTH: usize = 4096;
@@ -141,7 +141,7 @@ impl Pool {
         let job =
             move |slot: &mut Slot| drop((queued.elapsed() < QUEUE_TIME).then(|| reply.send(slot.run(&work))));
         drop(self.0.try_send(Box::new(job)));
-        Box::pin(async { answer.await.unwrap_or_else(|_| Err(fault("the store is not keeping up"))) })
+        Box::pin(in_time(answer))
     }
 }
 

@@ -45,7 +45,7 @@ pub(crate) struct Database {
 impl Database {
     fn open(writers: Pool, readers: Pool, keys: &Keyring) -> Outcome<Self> {
         let keys = keys.clone();
-        let seal = pollster::block_on(writers.run(move |connection| {
+        let seal = wait(writers.run(move |connection| {
             schema::migrate(connection).and_then(|()| Seal::unlock(connection, &keys))
         }))?;
         Ok(Self { writers, readers, seal: Arc::new(seal), clock: Arc::default() })
@@ -60,6 +60,16 @@ impl Database {
         };
         Box::pin(async move { documents.await?.iter().rev().map(restore).collect() })
     }
+}
+
+/// Waits on a thread of its own, where no runtime's clock limits a migration.
+fn wait<T: Send>(answer: Answer<T>) -> Outcome<T> {
+    std::thread::scope(|scope| {
+        scope
+            .spawn(|| pollster::block_on(answer))
+            .join()
+            .unwrap_or_else(|_| Err(fault("it could not be opened")))
+    })
 }
 
 fn group(seal: &Seal, scope: &Scope) -> String {

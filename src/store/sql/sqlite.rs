@@ -31,9 +31,7 @@ pub(crate) fn open(path: &Path, keys: &Keyring) -> Outcome<Database> {
     });
     let database = Database::open(Pool::start(1, &connect)?, Pool::start(2, &connect)?, keys)?;
     // Only now, since a file that is refused must stay untouched. Another process may be doing the same.
-    drop(pollster::block_on(
-        database.writers.run(|connection| connection.script("PRAGMA journal_mode = WAL")),
-    ));
+    drop(super::wait(database.writers.run(|connection| connection.script("PRAGMA journal_mode = WAL"))));
     Ok(database)
 }
 
