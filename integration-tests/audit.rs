@@ -145,7 +145,7 @@ async fn cases_are_written_for_tools_for_source_code_and_for_a_rejected_run() {
     let python = b"@app.post('/chat')\ndef run_agent(m):\n    # send_email(x)\n    client.chat.completions.create()\n    stripe.refunds.create()\n    queue.send(m)\ndef my_agent(): pass\n";
     let typescript =
         b"app.post('/ask', h);\nconst lookUp = tool({});\ncache.delete('k');\nawait streamText({});\n";
-    let rust = b"fn a() {\n  Router::new()\n    .route(\"/run\", post(h));\n  calls.run(\"send_payment\", &a, f);\n}\n";
+    let rust = b"fn a() {\n  Router::new()\n    .route(\"/run\", post(h));\n  calls.run(\"send_payment\", &a, f);\n  ask.message.ends_with('?');\n}\n";
     let files: [(&str, &[u8]); 7] = [
         ("tools.json", listed),
         ("a.py", python),

@@ -234,12 +234,13 @@ impl Reader<'_> {
                 && !action.purpose.things.is_empty()
         };
         let (method, owner) = (path.last()?, path.iter().rev().nth(1).filter(|_| path.len() > 2));
-        let starts_in_lower_case = method.starts_with(char::is_lowercase)
-            && !["is_", "has_", "as_", "to_", "with_", "on_"].iter().any(|start| method.starts_with(start));
+        // A method that acts is named with a command. `ends_with` and `hasRefund` only ask.
+        let verb = method.split(|letter: char| !letter.is_lowercase()).next().unwrap_or_default();
+        let is_command = !matches!(verb, "" | "to" | "with" | "on") && (!verb.ends_with('s') || verb.ends_with("ss"));
         [Some((*method).to_owned()), owner.map(|owner| format!("{method}_{owner}"))]
             .into_iter()
             .flatten()
-            .filter(|_| starts_in_lower_case)
+            .filter(|_| is_command)
             .find(is_outward)
     }
 }
