@@ -236,7 +236,8 @@ impl Reader<'_> {
         let (method, owner) = (path.last()?, path.iter().rev().nth(1).filter(|_| path.len() > 2));
         // A method that acts is named with a command. `ends_with` and `hasRefund` only ask.
         let verb = method.split(|letter: char| !letter.is_lowercase()).next().unwrap_or_default();
-        let is_command = !matches!(verb, "" | "to" | "with" | "on") && (!verb.ends_with('s') || verb.ends_with("ss"));
+        let is_command =
+            !matches!(verb, "" | "to" | "with" | "on") && (!verb.ends_with('s') || verb.ends_with("ss"));
         [Some((*method).to_owned()), owner.map(|owner| format!("{method}_{owner}"))]
             .into_iter()
             .flatten()
