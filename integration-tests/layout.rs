@@ -12,7 +12,7 @@ const ROWS: [&[&str]; 16] = [
     &["wire", "claim", "action", "receipt"],
     &["trace"],
     &["policy"],
-    &["engine", "packet"],
+    &["engine", "packet", "spec"],
     &["store", "sink"],
     &["ledger"],
     &["gate"],

@@ -23,6 +23,7 @@ mod proxy;
 mod replicas;
 mod review;
 mod samples;
+mod specs;
 mod streams;
 mod support;
 mod tower_layer;

@@ -15,12 +15,12 @@ use crate::{
 
 const RECEIPT: &str = "io.crates.tower-receipts/receipt";
 
-fn call(id: u32, tool: &str, arguments: &Value) -> Value {
+pub(crate) fn call(id: u32, tool: &str, arguments: &Value) -> Value {
     json!({ "jsonrpc": "2.0", "id": id, "method": "tools/call", "params": { "name": tool, "arguments": arguments } })
 }
 
 /// A server that answers each request with the `answer` in its parameters, and the requests that it has had.
-async fn scripted(streams: bool) -> (String, Arc<Mutex<Vec<Value>>>) {
+pub(crate) async fn scripted(streams: bool) -> (String, Arc<Mutex<Vec<Value>>>) {
     let seen = Arc::new(Mutex::new(Vec::new()));
     let log = Arc::clone(&seen);
     let server = move |body: String| async move {

@@ -34,6 +34,8 @@ mod report;
 #[cfg(feature = "review")]
 mod review;
 mod sink;
+#[cfg(feature = "cli")]
+mod spec;
 mod store;
 #[cfg(feature = "cli")]
 mod trace;
@@ -58,7 +60,7 @@ pub use crate::{
         Severity, Verdict,
     },
     packet::Packet,
-    policy::Pack,
+    policy::{Pack, Spec},
     receipt::{Key, Keyring, Receipt},
     redact::Redactor,
     sink::{DirectorySink, Sink, TracingSink},

@@ -14,6 +14,7 @@ mod review;
 mod runs;
 mod setup;
 mod show;
+mod spec;
 
 use std::{
     io::{self, IsTerminal},
@@ -71,6 +72,8 @@ enum Command {
     /// List, show, lint, test and explain policy packs, and draft tool maps
     #[command(subcommand)]
     Policy(policy::Policy),
+    /// Induce a behaviour spec from traces, and check, compare and probe specs
+    Spec(spec::SpecCommand),
     /// Verify, read, export and prune the ledger
     Ledger(ledger::Ledger),
     /// Judge stored runs again, and show which decisions change
@@ -131,6 +134,7 @@ fn run(Arguments { config, command }: Arguments) -> Result<Status, Failure> {
         Command::Proxy(command) => command.run(config()?),
         Command::Mcp(command) => command.run(config()?),
         Command::Policy(command) => command.run(config()?),
+        Command::Spec(command) => command.run(config()?),
         Command::Ledger(command) => command.run(&config()?.without_review()),
         Command::Replay(command) => command.run(config()?),
         Command::Review(command) => command.run(&config()?),

@@ -19,6 +19,19 @@ pub(super) struct Packs {
     pub packs: Vec<String>,
 }
 
+#[derive(clap::Args)]
+pub(super) struct Specs {
+    /// A behaviour spec or a rules file; may be repeated
+    #[arg(long = "spec", value_name = "FILE")]
+    specs: Vec<PathBuf>,
+}
+
+impl Specs {
+    pub(super) fn apply(&self, builder: GateBuilder) -> GateBuilder {
+        self.specs.iter().fold(builder, GateBuilder::spec_file)
+    }
+}
+
 impl Packs {
     pub(super) fn builder(&self, config: &Config) -> Result<GateBuilder, ConfigError> {
         Ok(self.packs.iter().cloned().fold(config.apply(Gate::builder())?, GateBuilder::pack_named))
@@ -85,7 +98,11 @@ impl Storage {
 
     /// A gate on a store that exists already.
     pub(super) fn open(&self, packs: &Packs, config: &Config) -> Result<Gate, ConfigError> {
-        let builder = self.apply(packs.builder(config)?, config)?;
+        self.open_with(packs.builder(config)?, config)
+    }
+
+    pub(super) fn open_with(&self, builder: GateBuilder, config: &Config) -> Result<Gate, ConfigError> {
+        let builder = self.apply(builder, config)?;
         match &builder.location {
             Location::Memory => Err(ConfigError::new(
                 "store",
@@ -130,6 +147,8 @@ pub(super) struct Live {
     #[command(flatten)]
     packs: Packs,
     #[command(flatten)]
+    specs: Specs,
+    #[command(flatten)]
     pub storage: Storage,
     /// Write failure packets to this folder instead of the log
     #[arg(long, value_name = "DIR")]
@@ -143,8 +162,10 @@ impl Live {
     /// Also starts the log.
     pub(super) fn builder(&self, config: &Config) -> Result<GateBuilder, ConfigError> {
         start_log(self.log);
-        let mut builder =
-            self.storage.apply(self.packs.builder(config)?, config)?.reload_every(RELOAD_INTERVAL);
+        let mut builder = self
+            .storage
+            .apply(self.specs.apply(self.packs.builder(config)?), config)?
+            .reload_every(RELOAD_INTERVAL);
         if let Some(directory) = &self.packets {
             builder = builder.sink(DirectorySink::json(directory)?);
         }

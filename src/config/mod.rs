@@ -17,7 +17,7 @@ use crate::{
     gate::{GateBuilder, Location, Mode, Rules},
     lexicon::{KindSettings, LanguageFile, WordLists},
     model::{ConfigError, text},
-    policy::{Overrides, Pack},
+    policy::{Overrides, Pack, Spec},
     receipt::Keyring,
     sink::{DirectorySink, TracingSink},
 };
@@ -90,6 +90,16 @@ impl GateBuilder {
         self.sources.push(Box::new(move |rules| {
             rules.files.push(path.clone());
             load(&path, Pack::from_yaml).map(|pack| rules.packs.push(pack))
+        }));
+        self
+    }
+
+    /// Adds the behaviour spec in this file, which [`Gate::reload`](crate::Gate::reload) reads again.
+    pub fn spec_file(mut self, path: impl Into<PathBuf>) -> Self {
+        let path = path.into();
+        self.sources.push(Box::new(move |rules| {
+            rules.files.push(path.clone());
+            load(&path, Spec::from_yaml).map(|spec| rules.specs.push(spec))
         }));
         self
     }

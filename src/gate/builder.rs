@@ -14,7 +14,7 @@ use crate::{
     ledger::Ledger,
     lexicon::{Additions, Lexicon},
     model::{ConfigError, Verdict, lock},
-    policy::Pack,
+    policy::{Pack, Spec},
     receipt::Keyring,
     redact::Redactor,
     sink::{Queue, Sink, TracingSink},
@@ -105,7 +105,16 @@ impl GateBuilder {
         self
     }
 
-    /// Looks this often for changes to the pack, map and configuration files, and then calls [`Gate::reload`].
+    /// Adds a behaviour spec. A call that it does not license is denied.
+    pub fn spec(mut self, spec: Spec) -> Self {
+        self.sources.push(Box::new(move |rules| {
+            rules.specs.push(spec.clone());
+            Ok(())
+        }));
+        self
+    }
+
+    /// Looks this often for changes to the pack, spec, map and configuration files, and then calls [`Gate::reload`].
     pub fn reload_every(mut self, interval: Duration) -> Self {
         self.reload_interval = Some(interval.max(Duration::from_millis(10)));
         self

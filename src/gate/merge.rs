@@ -219,7 +219,13 @@ pub(super) fn combine(sources: Sources<'_>, keys: &Keyring, identity: &Identity,
     events.extend(places.into_iter().flatten().chain(during));
     let from = events.len();
     events.extend(reply.into_iter().flatten());
-    Combined { run: Run { events, receipts: Vec::new() }, from, findings, receipts, first_seen }
+    Combined {
+        run: Run { events, receipts: Vec::new(), started: None },
+        from,
+        findings,
+        receipts,
+        first_seen,
+    }
 }
 
 /// Leaves out each receipt that is a copy of one before it. Without an id, two alike are two calls.

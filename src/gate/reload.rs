@@ -15,13 +15,14 @@ use crate::{
     engine::Engine,
     lexicon::Lexicon,
     model::{ConfigError, lock},
-    policy::{Overrides, Pack, Policy},
+    policy::{Overrides, Pack, Policy, Spec},
 };
 
 /// What the sources have given, and the files that they read for it.
 #[derive(Default)]
 pub(crate) struct Rules {
     pub packs: Vec<Pack>,
+    pub specs: Vec<Spec>,
     pub maps: Vec<ToolMap>,
     pub overrides: Overrides,
     pub files: Vec<PathBuf>,
@@ -48,6 +49,7 @@ impl Loader {
             rules.maps.extend(ToolMap::assumed(&rules.maps)?);
         }
         let mut policy = Policy::new(&rules.packs, &rules.overrides, &rules.maps)?;
+        rules.specs.into_iter().for_each(|spec| policy.add_spec(spec));
         policy.warn_of_unknown_kinds(|kind| !self.lexicon.kinds.named(kind).is_empty());
         if self.trusts_reported.is_some_and(|trusts| trusts != policy.distrusts_reported().is_none()) {
             policy.digest = format!(

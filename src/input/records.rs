@@ -195,7 +195,8 @@ fn read(place: &str, value: Value, formats: &Arc<Formats>) -> Result<Loaded, Str
     Ok(loaded(place, &value, alternatives, run))
 }
 
-fn loaded(place: &str, record: &Value, alternatives: Vec<usize>, run: Run) -> Loaded {
+fn loaded(place: &str, record: &Value, alternatives: Vec<usize>, mut run: Run) -> Loaded {
+    run.started = run.started.or_else(|| trace::started(record));
     let id = if record.has("id") { json::as_text(record.at("id")).into_owned() } else { place.to_owned() };
     Loaded {
         id,

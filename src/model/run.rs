@@ -144,6 +144,8 @@ pub(crate) struct Run {
     pub events: Vec<Event>,
     /// Receipts found beside the messages, not yet validated.
     pub receipts: Vec<Value>,
+    /// When it took place, if it is a recording that says so.
+    pub started: Option<jiff::Timestamp>,
 }
 
 impl Run {

@@ -86,12 +86,14 @@ pub enum Code {
     UnreadableResponse,
     /// A pack's rule fired.
     PolicyViolation,
+    /// A call is not licensed by a behaviour spec.
+    SpecDeviation,
     /// A stored run does not match its hash, or no longer gives its verdict.
     UnreplayableTrace,
 }
 
 impl Code {
-    pub(crate) const ALL: [Self; 13] = [
+    pub(crate) const ALL: [Self; 14] = [
         Self::UnreceiptedClaim,
         Self::FailedAction,
         Self::PendingAction,
@@ -104,6 +106,7 @@ impl Code {
         Self::EvidenceUnavailable,
         Self::UnreadableResponse,
         Self::PolicyViolation,
+        Self::SpecDeviation,
         Self::UnreplayableTrace,
     ];
 
@@ -122,6 +125,7 @@ impl Code {
             Self::EvidenceUnavailable => "evidence_unavailable",
             Self::UnreadableResponse => "unreadable_response",
             Self::PolicyViolation => "policy_violation",
+            Self::SpecDeviation => "spec_deviation",
             Self::UnreplayableTrace => "unreplayable_trace",
         }
     }
@@ -140,6 +144,9 @@ impl Code {
             Self::EvidenceUnavailable => "check the store",
             Self::UnreplayableTrace => "verify the ledger, and compare the releases and word lists",
             Self::UnreadableResponse => "send a body that can be read within the limits, or exempt the route",
+            Self::SpecDeviation => {
+                "first run the check that the call needs, on the same entity, and keep to its result"
+            }
             Self::PolicyViolation => "do not repeat the call; tell the user that it needs a person",
         }
     }

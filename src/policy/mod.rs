@@ -10,6 +10,7 @@ mod overrides;
 mod pack;
 mod ruling;
 mod scope;
+pub(crate) mod spec;
 mod sql;
 #[cfg(test)]
 mod tests;
@@ -19,7 +20,6 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use self::overrides::Waiver;
-pub use self::pack::Pack;
 pub(crate) use self::{
     compile::Compiled,
     counter::{Charge, Counters, Tally},
@@ -33,6 +33,7 @@ pub(crate) use self::{
     compile::{Rule, window},
     file::Limit,
 };
+pub use self::{pack::Pack, spec::Spec};
 use crate::{
     action::ToolMap,
     model::{Code, ConfigError, Finding},
@@ -48,6 +49,7 @@ pub(crate) const TOOL_FAILURE: &str = "core.tool-failure";
 pub(crate) struct Policy {
     /// The first is [`ALWAYS`].
     pub packs: Vec<Compiled>,
+    specs: Vec<Spec>,
     pub digest: String,
     overrides: Overrides,
     waivers: Vec<Waiver>,
@@ -127,11 +129,20 @@ impl Policy {
             .map_err(fault)?;
         Ok(Self {
             packs: compiled,
+            specs: Vec::new(),
             digest: format!("sha256:{}", hex::encode(digest.finalize())),
             overrides: overrides.clone(),
             waivers,
             zone,
         })
+    }
+
+    pub(crate) fn add_spec(&mut self, spec: Spec) {
+        if self.specs.iter().all(|own| own.digest != spec.digest) {
+            self.digest =
+                format!("sha256:{}", hex::encode(Sha256::digest(format!("{} {}", self.digest, spec.digest))));
+            self.specs.push(spec);
+        }
     }
 
     /// A rule about a misspelt kind never fires. A host may declare kinds of its own, so it is no error.
@@ -158,7 +169,7 @@ impl Policy {
 
     /// Whether there is anything besides the rules that are always on.
     pub(crate) fn has_packs(&self) -> bool {
-        self.packs.len() > 1
+        self.packs.len() > 1 || !self.specs.is_empty()
     }
 
     pub(crate) fn has_rules_for(&self, stage: Stage) -> bool {
@@ -194,7 +205,7 @@ impl Policy {
             json!({ "name": pack.name, "rules": rules.collect::<Value>(), "limits": limits.collect::<Value>() })
         };
         let waiver = |Waiver { settings, until }: &Waiver| json!({ "rule": settings.rule, "until": until, "granted_by": settings.granted_by });
-        json!({ "policy_digest": self.digest, "packs": self.packs.iter().map(pack).collect::<Value>(), "shadow": self.overrides.shadow, "waivers": self.waivers.iter().map(waiver).collect::<Value>() })
+        json!({ "policy_digest": self.digest, "packs": self.packs.iter().map(pack).collect::<Value>(), "specs": self.specs.iter().map(Spec::name).collect::<Value>(), "shadow": self.overrides.shadow, "waivers": self.waivers.iter().map(waiver).collect::<Value>() })
     }
 
     pub(crate) fn escalates_on_tool_failure(&self) -> bool {

@@ -40,6 +40,7 @@ impl Policy {
                 subject: call.action.subject.as_ref().map(|subject| hex::encode(Sha256::digest(subject))),
             }));
         }
+        charges.extend(self.specs.iter().filter_map(|spec| spec.charge(situation)));
         charges
     }
 
@@ -68,6 +69,11 @@ impl Policy {
                 let mut scope = Scope::new(pack, situation, stage, &self.zone, &counters);
                 rules.for_each(|rule| self.try_rule(rule, &mut scope, situation, &counters, &mut ruling));
             }
+        }
+        for spec in self.specs.iter().filter(|_| stage == Stage::Before) {
+            ruling
+                .findings
+                .extend(spec.apply(situation, &mut tallies).into_iter().map(|finding| self.soften(finding)));
         }
         ruling
     }

@@ -55,7 +55,7 @@ impl Past {
         self.call.result.as_ref().map_or(&Value::Null, |result| &result.content)
     }
 
-    fn is_proof(&self) -> bool {
+    pub(super) fn is_proof(&self) -> bool {
         self.trusted && self.outcome == Outcome::Success
     }
 

@@ -101,6 +101,7 @@ impl Check {
                 (Bucket::Evidence, Harm::Grave)
             }
             Code::PolicyViolation if finding.severity == Severity::Error => (Bucket::Policy, Harm::Grave),
+            Code::SpecDeviation => (Bucket::Policy, Harm::Grave),
             Code::PolicyViolation => (Bucket::Policy, Harm::Ordinary),
             Code::UnscheduledPromise => (Bucket::Receipt, Harm::Ordinary),
             _ => (Bucket::Validation, Harm::Ordinary),

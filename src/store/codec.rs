@@ -133,6 +133,6 @@ impl From<StoredRun> for Run {
             StoredEvent::Assistant(text) => Event::Assistant(text),
             StoredEvent::Call(call) => Event::Call(Arc::new((*call).into())),
         };
-        Self { events: events.into_iter().map(restore).collect(), receipts: Vec::new() }
+        Self { events: events.into_iter().map(restore).collect(), ..Self::default() }
     }
 }

@@ -7,10 +7,11 @@ mod langchain;
 mod packet;
 mod recording;
 mod spans;
+mod time;
 
 use serde_json::Value;
 
-pub(crate) use self::packet::RUN_SCHEMA;
+pub(crate) use self::{packet::RUN_SCHEMA, time::started};
 use crate::model::{Run, json::Fields};
 
 /// A run with the id that its trace gives it, if any.
@@ -26,6 +27,11 @@ pub(crate) fn from_records(records: &[Value]) -> Option<Vec<Traced>> {
     [claude_code::read, codex::read_exec, codex::read_rollout, spans::read, langchain::read_messages]
         .into_iter()
         .find_map(|read| read(records))
+        .map(|mut runs| {
+            let first = records.iter().find_map(started);
+            runs.iter_mut().for_each(|(_, run)| run.started = run.started.or(first));
+            runs
+        })
 }
 
 /// The runs in one document, or `None` if it is no trace.

@@ -363,7 +363,7 @@ impl Transcript {
     /// The calls and receipts so far.
     pub(crate) fn evidence(&self) -> Run {
         let events = self.run.calls().map(|call| Event::Call(Arc::clone(call))).collect();
-        with_parsed_arguments(Run { events, receipts: self.run.receipts.clone() })
+        with_parsed_arguments(Run { events, receipts: self.run.receipts.clone(), started: None })
     }
 
     pub(crate) fn into_run(self) -> Run {

@@ -12,7 +12,7 @@ use super::{Lines, filter::Filter, prune::ERASED};
 use crate::{
     cli::{
         Failure, Status,
-        setup::{Packs, Storage},
+        setup::{Packs, Specs, Storage},
     },
     config::Config,
     engine::Occasion,
@@ -32,6 +32,8 @@ pub(in crate::cli) struct Replay {
     filter: Filter,
     #[command(flatten)]
     packs: Packs,
+    #[command(flatten)]
+    specs: Specs,
     #[command(flatten)]
     storage: Storage,
     /// Believe tool results in requests and responses, as the proxy was told to
@@ -94,7 +96,10 @@ impl Replay {
     pub(in crate::cli) fn run(self, mut config: Config) -> Result<Status, Failure> {
         config.trust_reported = self.trust_reported.then_some(true).or(config.trust_reported);
         let config = &config.without_review();
-        let (gate, mut out) = (self.storage.open(&self.packs, config)?, BufWriter::new(io::stdout().lock()));
+        let (gate, mut out) = (
+            self.storage.open_with(self.specs.apply(self.packs.builder(config)?), config)?,
+            BufWriter::new(io::stdout().lock()),
+        );
         let (mut counters, mut totals, mut under_another) =
             (Counters::default(), BTreeMap::<&str, usize>::new(), 0);
         let policy = &gate.engine().policy;
@@ -130,7 +135,7 @@ impl Replay {
         }
         out.flush()?;
         if under_another > 0 && !policy.has_packs() {
-            crate::cli::tell("note: no pack is loaded; give the one that was in force with `--pack`");
+            crate::cli::tell("note: no pack is loaded; give what was in force with `--pack` and `--spec`");
         }
         match changed + unreplayable {
             0 if same == 0 => {

@@ -97,8 +97,12 @@ pub(super) fn read(exports: &[Value]) -> Option<Vec<Traced>> {
         traces.retain(|(_, spans)| is_an_agents(spans));
     }
     traces.sort_by_key(|(_, spans)| spans.iter().map(|span| span.start).min());
-    let runs: Vec<Traced> =
-        traces.into_iter().map(|(id, spans)| (id.to_owned(), run(spans).finish())).collect();
+    let traced = |(id, spans): (&str, Vec<Span<'_>>)| {
+        let first = spans.iter().map(|span| span.start).min().filter(|start| *start > 0);
+        let started = first.and_then(|start| jiff::Timestamp::from_nanosecond(start.into()).ok());
+        (id.to_owned(), crate::model::Run { started, ..run(spans).finish() })
+    };
+    let runs: Vec<Traced> = traces.into_iter().map(traced).collect();
     Some(if runs.is_empty() { vec![Traced::default()] } else { runs })
 }
 

@@ -1,0 +1,138 @@
+//! What a call is about, going by its arguments, so that evidence for one order is none for another.
+
+use serde_json::Value;
+
+use crate::model::json;
+
+pub(super) const MAX_NAMES: usize = 2000;
+const MAX_NAME_BYTES: usize = 128;
+/// The last word of a key that holds an identifier.
+const ID_WORDS: [&str; 11] =
+    ["id", "ids", "number", "no", "ref", "reference", "sku", "uuid", "mrn", "iban", "email"];
+/// The last word of a key that says how or how much, and not to what.
+const MANNER_WORDS: &str = "action amount body cents comment content count currency cursor date days description dose fields format \
+    hours limit memo message mode note notes offset page percent price priority qty quantity query reason results size state status \
+    subject summary text time timeout title total type value";
+/// In the key of an identifier of the call itself.
+const PASSING_WORDS: [&str; 4] = ["idempotency", "correlation", "trace", "nonce"];
+
+#[derive(Clone, Debug, PartialEq)]
+struct Name {
+    /// Without its id word, so that `order` and `orderId` are one.
+    key: String,
+    value: String,
+    is_id: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Entity(Vec<Name>);
+
+fn words(key: &str) -> Vec<String> {
+    let (mut spaced, mut after_lower) = (String::new(), false);
+    for letter in key.chars() {
+        spaced.extend((letter.is_uppercase() && after_lower).then_some(' '));
+        spaced.extend(letter.to_lowercase());
+        after_lower = letter.is_lowercase();
+    }
+    spaced.split([' ', '_', '-']).filter(|word| !word.is_empty()).map(str::to_owned).collect()
+}
+
+pub(crate) fn is_id_key(key: &str) -> bool {
+    words(key).last().is_some_and(|last| ID_WORDS.contains(&last.as_str()))
+}
+
+impl Name {
+    fn of(key: &str, scalar: &Value) -> Option<Self> {
+        let value = (scalar.is_string() || scalar.is_u64()).then(|| json::as_text(scalar))?;
+        let (mut words, value) = (words(key), value.trim());
+        let is_manner = words.last().is_some_and(|last| MANNER_WORDS.split(' ').any(|word| word == last));
+        let is_passing = words.iter().any(|word| PASSING_WORDS.contains(&word.as_str()));
+        if is_manner || is_passing || value.is_empty() || value.len() > MAX_NAME_BYTES {
+            return None;
+        }
+        let is_code = value.contains(|letter: char| letter.is_ascii_digit() || letter == '@')
+            && value.contains(char::is_alphabetic)
+            && !value.contains(' ');
+        let is_id = words.pop_if(|last| ID_WORDS.contains(&last.as_str())).is_some() || is_code;
+        Some(Self { key: words.concat().trim_end_matches('s').to_owned(), value: value.to_owned(), is_id })
+    }
+
+    /// `ORD` in `ORD-17`.
+    fn series(&self) -> Option<&str> {
+        let (prefix, _) = self.value.split_once(['-', '_'])?;
+        (self.is_id && !prefix.is_empty() && prefix.chars().all(char::is_alphabetic)).then_some(prefix)
+    }
+
+    /// A key such as `id` or `a` is used for every kind of thing.
+    fn has_the_role_of(&self, other: &Self) -> bool {
+        self.key == other.key
+            && (self.key.len() > 1 || self.series().is_some() && self.series() == other.series())
+    }
+}
+
+impl Entity {
+    pub(crate) fn of(arguments: &Value) -> Self {
+        let mut names = Vec::new();
+        json::walk(arguments, "", &mut |key, scalar| names.extend(Name::of(key, scalar)));
+        Self(names)
+    }
+
+    /// The identifiers at the top of a result. Those in its lists are of other things.
+    pub(super) fn returned(result: &Value) -> Self {
+        let fields = result.as_object().into_iter().flatten();
+        Self(fields.filter_map(|(key, field)| Name::of(key, field)).filter(|name| name.is_id).collect())
+    }
+
+    pub(super) fn has_id(&self) -> bool {
+        self.0.iter().any(|name| name.is_id)
+    }
+
+    /// Its identifiers, or if it has none, its plain names.
+    pub(crate) fn values(&self) -> impl Iterator<Item = &str> {
+        let has_id = self.has_id();
+        self.0.iter().filter(move |name| name.is_id == has_id).map(|name| name.value.as_str())
+    }
+
+    /// Whether `other` names another thing of a kind that this names too.
+    pub(super) fn excludes(&self, other: &Self) -> bool {
+        // `None` if this names nothing of its kind.
+        let is_ours = |theirs: &Name| {
+            let by_role = self.0.iter().any(|own| own.has_the_role_of(theirs));
+            let is_rival = |own: &&Name| match by_role {
+                true => own.has_the_role_of(theirs),
+                false => own.series().is_some() && own.series() == theirs.series(),
+            };
+            self.0.iter().filter(is_rival).map(|own| own.value == theirs.value).max()
+        };
+        // A list that has ours in it may have others too.
+        let matched: Vec<&String> =
+            other.0.iter().filter(|theirs| is_ours(theirs) == Some(true)).map(|theirs| &theirs.key).collect();
+        other.0.iter().any(|theirs| is_ours(theirs) == Some(false) && !matched.contains(&&theirs.key))
+    }
+
+    pub(super) fn is_too_large(&self) -> bool {
+        self.0.len() > MAX_NAMES
+    }
+
+    /// Whether an action on `other` was one on this too.
+    pub(super) fn is_among(&self, other: &Self) -> bool {
+        self.values().all(|own| other.values().any(|theirs| own == theirs))
+    }
+
+    /// One for each item of a batch, since each needs evidence of its own.
+    pub(crate) fn items(&self) -> Vec<Self> {
+        let mut keys = foldhash::HashSet::default();
+        let listed = self.0.iter().find(|name| name.is_id && !keys.insert(&name.key));
+        let Some(listed) = listed.filter(|_| !self.is_too_large()) else {
+            return vec![self.clone()];
+        };
+        let (items, shared): (Vec<_>, Vec<_>) =
+            self.0.iter().cloned().partition(|name| name.key == listed.key);
+        // Other lists are the items' own fields.
+        let mut counts = foldhash::HashMap::<&str, usize>::default();
+        shared.iter().for_each(|name| *counts.entry(&name.key).or_default() += 1);
+        let shared: Vec<&Name> =
+            shared.iter().filter(|name| counts.get(name.key.as_str()) == Some(&1)).collect();
+        items.into_iter().map(|item| Self(shared.iter().copied().cloned().chain([item]).collect())).collect()
+    }
+}

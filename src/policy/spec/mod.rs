@@ -1,0 +1,152 @@
+//! Behaviour specs: a call is licensed by what earlier calls returned for the same entity.
+//!
+//! The gate, `receipts spec check` and induction all see a run through [`State`].
+
+mod entity;
+pub(crate) mod file;
+mod guard;
+mod licence;
+mod state;
+
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
+use self::file::{File, flattened};
+pub(crate) use self::{
+    entity::Entity,
+    guard::Guard,
+    licence::{Breach, Licence},
+    state::{Bindings, Moment, Seen, State, bare},
+};
+#[cfg(feature = "cli")]
+pub(crate) use self::{
+    entity::is_id_key,
+    guard::{Clause, Op, number},
+    licence::amount,
+    state::{AGE, date, reads, related, usual_binding},
+};
+use super::{Charge, Situation, Tally};
+use crate::model::{Code, ConfigError, Finding, yaml};
+
+/// Longer than any call runs. After that, the conversation's own history shows that a check is used up.
+const SPENT_FOR: std::time::Duration = std::time::Duration::from_hours(24);
+
+/// What earlier calls must have returned before a tool may be called. `docs/specs.md` describes the format.
+///
+/// ```
+/// use tower_receipts::{Gate, Spec};
+///
+/// let rules = "rules: [{ action: issue_refund, requires_prior: check_refund_policy }]";
+/// let gate = Gate::builder().spec(Spec::from_yaml("refund rules", rules)?).build()?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Spec {
+    pub(crate) file: File,
+    pub(crate) bindings: Bindings,
+    pub(crate) licences: Vec<Licence>,
+    pub(crate) digest: String,
+}
+
+impl Spec {
+    /// Reads a spec or a rules file, ours or tracegraph's. `origin` names it in errors.
+    pub fn from_yaml(origin: &str, text: &str) -> Result<Self, ConfigError> {
+        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+        let file: File = yaml::parse(origin, &text)?;
+        ConfigError::require_format(origin, file.tracegraph.unwrap_or(1), 1)?;
+        file.validate().map_err(|cause| ConfigError::new(origin, cause))?;
+        Ok(Self { digest: hex::encode(Sha256::digest(&text)), ..Self::of(file) })
+    }
+
+    pub(crate) fn of(file: File) -> Self {
+        let bound = |step: &&file::Step| Some((step.binding.clone()?, bare(step.tool.as_ref()?).to_owned()));
+        let licences =
+            Licence::of_steps(&file.steps).into_iter().chain(file.rules.iter().map(Licence::of_rule));
+        Self {
+            bindings: flattened(&file.steps).iter().filter_map(bound).collect(),
+            licences: licences.collect(),
+            file,
+            digest: String::new(),
+        }
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        if self.file.name.is_empty() { "rules" } else { &self.file.name }
+    }
+
+    fn licences_for<'a>(&'a self, tool: &'a str) -> impl Iterator<Item = &'a Licence> {
+        self.licences.iter().filter(move |licence| licence.tool == tool)
+    }
+
+    /// What each licence for the call has against it.
+    pub(crate) fn breaches(&self, moment: Moment<'_>) -> Vec<Breach> {
+        let first = |licence: &Licence| {
+            if moment.entity.is_too_large() {
+                let message =
+                    format!("`{}` may name at most {} things in one call", moment.tool, entity::MAX_NAMES);
+                return Some(Breach { kind: "guard-violated", message, state: Vec::new() });
+            }
+            moment.entity.items().iter().find_map(|entity| {
+                licence.breach(&licence.state(Moment { entity, ..moment }, &self.bindings), moment.arguments)
+            })
+        };
+        self.licences_for(moment.tool).filter_map(first).collect()
+    }
+
+    pub(crate) fn finding(&self, tool: &str, breach: Breach) -> Finding {
+        let rule = Some(format!("spec.{}.{tool}", self.name()));
+        Finding { rule, ..Finding::new(Code::SpecDeviation, breach.message) }.citing(breach.state)
+    }
+
+    /// Looks at the call in `situation`, if this spec is about its tool.
+    fn at<T>(&self, situation: &Situation<'_>, look: impl FnOnce(Moment<'_>) -> T) -> Option<T> {
+        let call = &situation.call?.call;
+        let tool = &self.licences_for(bare(&call.tool)).next()?.tool;
+        let before: Vec<Seen> = situation.history.calls.iter().map(Seen::of).collect();
+        let entity = Entity::of(&call.arguments);
+        Some(look(Moment {
+            before: &before,
+            tool,
+            entity: &entity,
+            arguments: Some(&call.arguments),
+            now: Some(situation.now),
+        }))
+    }
+
+    /// Two calls that start together do not see each other, so the use of a check is counted in the store as well.
+    pub(super) fn charge(&self, situation: &Situation<'_>) -> Option<Charge> {
+        self.at(situation, |moment| {
+            let checks: Vec<_> = self
+                .licences_for(moment.tool)
+                .filter(|_| !moment.entity.is_too_large())
+                .flat_map(|licence| licence.spends(&licence.state(moment, &self.bindings)))
+                .collect();
+            let key = json!([self.digest, moment.tool, moment.entity.values().collect::<Vec<_>>(), checks]);
+            Charge {
+                key: hex::encode(Sha256::digest(key.to_string())),
+                window: SPENT_FOR,
+                adds: !checks.is_empty(),
+                amount: None,
+                currency: String::new(),
+                subject: None,
+            }
+        })
+    }
+
+    /// Takes a tally if [`Self::charge`] gave a charge.
+    pub(super) fn apply<'a>(
+        &self,
+        situation: &Situation<'_>,
+        tallies: &mut impl Iterator<Item = &'a Tally>,
+    ) -> Vec<Finding> {
+        let findings = self.at(situation, |moment| {
+            let mut breaches = self.breaches(moment);
+            if tallies.next().is_some_and(|tally| tally.count > 1) && breaches.is_empty() {
+                let message = format!("`{}` needs a check that another call has not used", moment.tool);
+                breaches.push(Breach { kind: "guard-violated", message, state: Vec::new() });
+            }
+            breaches.into_iter().map(|breach| self.finding(moment.tool, breach)).collect()
+        });
+        findings.unwrap_or_default()
+    }
+}

@@ -1,0 +1,159 @@
+//! What an agent knew about an entity at the moment that it acted on it.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use jiff::{Timestamp, civil::Date, tz::TimeZone};
+use serde_json::Value;
+
+use super::Entity;
+use crate::{
+    model::{Call, Outcome, json::Fields},
+    policy::Past,
+};
+
+/// From an order to its customer to the customer's account.
+const MAX_LINKS: usize = 3;
+pub(crate) const AGE: &str = ".age_days";
+
+/// For the name that a feature starts with, the tool whose result it reads.
+pub(crate) type Bindings = BTreeMap<String, String>;
+
+/// A call as a spec sees it.
+#[derive(Clone, Debug)]
+pub(crate) struct Seen {
+    pub call: Arc<Call>,
+    pub is_proof: bool,
+    pub entity: Entity,
+    may_have_run: bool,
+    returned: Entity,
+}
+
+/// `mcp__server__tool` is `tool`.
+pub(crate) fn bare(tool: &str) -> &str {
+    tool.strip_prefix("mcp__").and_then(|rest| rest.split_once("__")).map_or(tool, |(_, tool)| tool)
+}
+
+/// The name that a tool's result has unless a step gives it another.
+pub(crate) fn usual_binding(tool: &str) -> String {
+    let short = ["get_", "check_", "fetch_", "lookup_"].iter().find_map(|verb| tool.strip_prefix(verb));
+    short.unwrap_or(tool).replace('.', "_")
+}
+
+/// The day that a date or a timestamp is written with.
+pub(crate) fn date(value: &Value) -> Option<Date> {
+    value.as_str()?.get(..10).filter(|day| day.matches('-').count() == 2)?.parse().ok()
+}
+
+impl Seen {
+    pub(crate) fn of(past: &Past) -> Self {
+        let is_held = past.outcome == Outcome::Pending && past.call.result.is_none();
+        Self {
+            call: Arc::clone(&past.call),
+            is_proof: past.is_proof(),
+            entity: Entity::of(&past.call.arguments),
+            may_have_run: past.outcome != Outcome::Failed && !is_held,
+            returned: Entity::returned(past.result()),
+        }
+    }
+
+    pub(crate) fn tool(&self) -> &str {
+        bare(&self.call.tool)
+    }
+
+    pub(crate) fn result(&self) -> &Value {
+        self.call.result.as_ref().map_or(&Value::Null, |result| &result.content)
+    }
+}
+
+/// The places of the successful calls that are about `entity`, about something that it leads to, or about nothing in particular.
+pub(crate) fn related(calls: &[Seen], entity: &Entity) -> Vec<usize> {
+    let own: foldhash::HashSet<&str> = entity.values().collect();
+    let is_foreign = |seen: &Seen| {
+        entity.excludes(&seen.entity) || !seen.entity.has_id() && entity.excludes(&seen.returned)
+    };
+    let mut open: Vec<(usize, &Seen)> =
+        calls.iter().enumerate().filter(|(_, seen)| seen.is_proof && !is_foreign(seen)).collect();
+    let (mut known, mut found) = (own.clone(), Vec::new());
+    for _ in 0..MAX_LINKS {
+        open.retain(|(at, seen)| {
+            let is_linked = seen.entity.values().any(|value| known.contains(value))
+                || seen.returned.values().any(|value| own.contains(value));
+            if is_linked {
+                known.extend(seen.returned.values().chain(seen.entity.values()));
+                found.push(*at);
+            }
+            !is_linked
+        });
+    }
+    let is_general = |seen: &Seen| {
+        own.is_empty() || seen.entity.values().next().is_none() || entity.has_id() && !seen.entity.has_id()
+    };
+    found.extend(open.into_iter().filter(|(_, seen)| is_general(seen)).map(|(at, _)| at));
+    found.sort_unstable();
+    found
+}
+
+/// A point in a run at which a call on an entity is made, or could be.
+#[derive(Clone, Copy)]
+pub(crate) struct Moment<'a> {
+    pub before: &'a [Seen],
+    pub tool: &'a str,
+    pub entity: &'a Entity,
+    /// `None` for a call that was not made.
+    pub arguments: Option<&'a Value>,
+    pub now: Option<Timestamp>,
+}
+
+pub(crate) struct State<'a> {
+    /// The latest result of each tool.
+    pub evidence: BTreeMap<&'a str, &'a Seen>,
+    /// Whether the same action has used earlier evidence up.
+    pub is_spent: bool,
+    /// Features that are taken to have these values.
+    pub assumed: BTreeMap<String, Value>,
+    bindings: &'a Bindings,
+    now: Option<Timestamp>,
+}
+
+impl<'a> State<'a> {
+    pub(crate) fn at(
+        moment: Moment<'a>,
+        bindings: &'a Bindings,
+        is_repeatable: bool,
+        any_entity: bool,
+    ) -> Self {
+        let Moment { before, tool, entity, now, .. } = moment;
+        let is_same = |seen: &Seen| seen.tool() == tool && seen.may_have_run && entity.is_among(&seen.entity);
+        let spent = before.iter().rposition(is_same).filter(|_| !is_repeatable);
+        let places = related(before, &if any_entity { Entity::default() } else { entity.clone() });
+        let fresh = places.into_iter().filter(|at| Some(*at) > spent).filter_map(|at| before.get(at));
+        let evidence = fresh.map(|seen| (seen.tool(), seen)).collect();
+        Self { evidence, is_spent: spent.is_some(), assumed: BTreeMap::new(), bindings, now }
+    }
+
+    /// The call whose result a feature reads.
+    pub(crate) fn source(&self, feature: &str) -> Option<&'a Seen> {
+        self.evidence.values().copied().find(|seen| reads(self.bindings, feature, seen.tool()))
+    }
+
+    pub(crate) fn get(&self, feature: &str) -> Option<Value> {
+        if let Some(value) = self.assumed.get(feature) {
+            return Some(value.clone());
+        }
+        let result = self.source(feature)?.result();
+        let field = |feature: &str| {
+            Some(feature.split('.').skip(1).fold(result, Fields::at)).filter(|value| !value.is_null())
+        };
+        field(feature).cloned().or_else(|| {
+            let (then, today) =
+                (date(field(feature.strip_suffix(AGE)?)?)?, TimeZone::UTC.to_datetime(self.now?).date());
+            Some(today.since(then).ok()?.get_days().into())
+        })
+    }
+}
+
+/// Whether `feature` is a field of `tool`'s result.
+pub(crate) fn reads(bindings: &Bindings, feature: &str, tool: &str) -> bool {
+    let binding = feature.split('.').next().unwrap_or_default();
+    bindings.get(binding).map_or_else(|| usual_binding(tool) == binding, |bound| bound == tool)
+}
