@@ -367,3 +367,71 @@ async fn the_proxy_stops_a_model_from_asking_for_an_unlicensed_call() {
         assert_eq!(answer.status == 200, is_allowed, "{}", answer.text());
     }
 }
+
+#[test]
+fn a_check_is_matched_to_its_entity_however_that_is_named() {
+    let rules = "rules: [{ action: act, requires_guard: [[{ feature: x.is_fine, op: '==', value: true }]] }]";
+    let get = |arguments| ("get_x", arguments, json!({ "is_fine": true }));
+    let act = |arguments| ("act", arguments, json!({ "ok": true }));
+    let (web, db) =
+        (json!({ "service": "web", "version": "v2" }), json!({ "service": "db", "version": "v2" }));
+    let wrapped = ("get_rx", json!({ "rxId": 1 }), json!({ "data": { "patientId": 5 } }));
+    let cases: [(Calls, usize); 10] = [
+        (vec![get(web.clone()), get(db.clone()), act(web.clone()), act(db)], 0),
+        (vec![wrapped, get(json!({ "patientId": 5 })), act(json!({ "rxId": 1 }))], 0),
+        (vec![get(json!({ "to": "A@x.com" })), act(json!({ "to": "a@x.com" }))], 0),
+        (
+            vec![
+                get(json!({ "id": "A-1" })),
+                act(json!({ "id": "A-1", "request_id": "r1" })),
+                act(json!({ "id": "A-1", "request_id": "r2" })),
+            ],
+            1,
+        ),
+        (vec![get(json!({ "service": "web" })), act(json!({ "services": ["web", "db"] }))], 1),
+        (vec![get(json!({ "ticker": "AB" })), act(json!({ "account_id": "C-1", "symbol": "XY" }))], 1),
+        (
+            vec![
+                get(json!({ "company_id": "C-1", "id": 11 })),
+                act(json!({ "company_id": "C-1", "employee_id": 12 })),
+            ],
+            1,
+        ),
+        (
+            vec![
+                get(json!({ "name": "web", "env": "prod" })),
+                act(json!({ "service": "db", "env": "prod" })),
+            ],
+            1,
+        ),
+        (vec![get(json!({ "patient_id": 7 })), act(json!({ "prescription_id": 7 }))], 1),
+        (vec![get(web.clone()), ("get_x", web.clone(), json!({ "status": "failed" })), act(web)], 1),
+    ];
+    for (calls, expected) in cases {
+        assert_eq!(deviations(rules, &calls).len(), expected, "{calls:?}");
+    }
+}
+
+#[test]
+fn a_guard_lists_the_categories_that_were_allowed_and_a_case_may_have_two_ids() {
+    let (guards, said) = induced(1, 80, "", |random, id| {
+        let (stage, account) = (
+            ["approved", "cleared", "open", "void"][random.random_range(0..4)],
+            format!("ACC-{}", random.random_range(0..999)),
+        );
+        let mut calls = vec![
+            ("get_invoice", json!({ "invoice_id": id }), json!({ "stage": stage })),
+            (
+                "get_account",
+                json!({ "account_id": account }),
+                json!({ "balance": random.random_range(0..99) }),
+            ),
+        ];
+        calls.extend((stage < "d").then(|| {
+            ("pay_invoice", json!({ "invoice_id": id, "account_id": account }), json!({ "ok": true }))
+        }));
+        run(&calls, "")
+    });
+    assert_eq!(guards, [r#"invoice.stage == "approved" or invoice.stage == "cleared""#]);
+    assert!(said.contains("on 80 decisions"), "{said}");
+}

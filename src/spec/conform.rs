@@ -64,8 +64,13 @@ pub(crate) fn remarks(specs: &[Spec], trace: &Trace) -> Vec<Remark> {
             {
                 let moment = chance.moment();
                 if licence.breach(&licence.state(moment, &spec.bindings), None).is_none() {
-                    let entity: String =
-                        moment.entity.values().take(1).map(|value| format!(" for {value}")).collect();
+                    let entity: String = moment
+                        .entity
+                        .values()
+                        .take(3)
+                        .zip([" for", ",", ","])
+                        .map(|(value, before)| format!("{before} {value}"))
+                        .collect();
                     let message =
                         format!("the guard of `{}` held{entity}, and it was never called", licence.tool);
                     remark(spec, &licence.tool, None, plain("missed-action", message));

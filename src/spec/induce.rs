@@ -167,9 +167,7 @@ impl Induction<'_> {
         let (mut counts, mut calls) = (BTreeMap::<&str, usize>::new(), 0);
         for trace in self.traces {
             let Some(own) = trace.calls.iter().find(|seen| seen.tool() == action) else { continue };
-            let shares = |seen: &&Seen| {
-                seen.is_proof && seen.entity.values().any(|value| own.entity.values().any(|own| own == value))
-            };
+            let shares = |seen: &&Seen| seen.is_proof && seen.entity.meets(&own.entity);
             let tools: BTreeSet<&str> = trace
                 .calls
                 .iter()

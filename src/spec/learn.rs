@@ -14,6 +14,7 @@ const MAX_ALTERNATIVES: usize = 8;
 const MAX_CATEGORIES: usize = 16;
 const MAX_CUTS: usize = 32;
 const BEAM: usize = 12;
+const MAX_SPELT_OUT: usize = 4;
 const MIN_FLAGGED_CALLS: usize = 5;
 const FOLDS: usize = 10;
 
@@ -240,20 +241,25 @@ fn tighten(clauses: &mut Vec<Clause>, rows: &[&Row], bounds: &BTreeMap<String, S
         rows.iter().filter(|row| row.acted && clauses.iter().all(|clause| row.passes(clause))).collect();
     let binding = |feature: &str| feature.split('.').next().map(str::to_owned);
     let is_beside = |feature: &str| clauses.iter().any(|clause| binding(&clause.feature) == binding(feature));
+    let is_status =
+        |feature: &str| [".status", ".state", ".conclusion"].iter().any(|end| feature.ends_with(end));
     let flags = allowed
         .first()
         .into_iter()
         .flat_map(|row| &row.features)
-        .filter(|(feature, value)| value.is_boolean() && is_beside(feature));
+        .filter(|(feature, value)| (value.is_boolean() || is_status(feature)) && is_beside(feature));
     let flags = flags
         .map(|(feature, value)| Clause { feature: feature.clone(), op: Op::Is, value: value.clone() })
         .filter(|flag| {
             // A flag that is rarely set the other way may have held by luck.
-            let against = rows
-                .iter()
-                .filter(|row| !row.acted && !row.passes(flag) && row.features.contains_key(&flag.feature));
-            against.count() * 2 > rows.iter().filter(|row| !row.acted).count()
-                && allowed.len() >= MIN_FLAGGED_CALLS
+            let against = rows.iter().filter(|row| {
+                !row.acted
+                    && !row.passes(flag)
+                    && (is_status(&flag.feature) || row.features.contains_key(&flag.feature))
+            });
+            let needed =
+                if is_status(&flag.feature) { 1 } else { rows.iter().filter(|row| !row.acted).count() / 2 };
+            against.count() > needed && allowed.len() >= MIN_FLAGGED_CALLS
         });
     let floors =
         bounds.values().map(|feature| Clause { feature: feature.clone(), op: Op::Above, value: 0.into() });
@@ -265,13 +271,32 @@ fn tighten(clauses: &mut Vec<Clause>, rows: &[&Row], bounds: &BTreeMap<String, S
     clauses.dedup();
 }
 
+/// Spells a `!=` out as the values that were seen, if they are few, so that a new one is not allowed.
+fn closed(clauses: Vec<Clause>, rows: &[&Row]) -> Vec<Vec<Clause>> {
+    let Some(open) = clauses.iter().find(|clause| clause.op == Op::IsNot) else { return vec![clauses] };
+    let allowed = rows.iter().filter(|row| row.acted && clauses.iter().all(|clause| row.passes(clause)));
+    let seen: BTreeSet<&str> = allowed.filter_map(|row| row.features.get(&open.feature)?.as_str()).collect();
+    if seen.len() > MAX_SPELT_OUT {
+        return vec![clauses];
+    }
+    let others = clauses.iter().filter(|clause| clause.feature != open.feature).cloned();
+    let with = |value: &str| {
+        others
+            .clone()
+            .chain([Clause { feature: open.feature.clone(), op: Op::Is, value: value.into() }])
+            .collect()
+    };
+    seen.into_iter().flat_map(|value| closed(with(value), rows)).collect()
+}
+
 /// The guard, and the bounds on the arguments of the calls that it allows.
 pub(super) fn fit(rows: &[&Row]) -> (Guard, BTreeMap<String, String>) {
-    let mut guard = separating(rows);
+    let mut guard = Guard(separating(rows).0.into_iter().flat_map(|clauses| closed(clauses, rows)).collect());
     let allowed = rows.iter().filter(|row| row.acted && row.is_allowed_by(&guard));
     let bounds = super::flow::bounds(&allowed.map(|row| (&row.arguments, &row.features)).collect::<Vec<_>>());
     guard.0.iter_mut().for_each(|clauses| tighten(clauses, rows, &bounds));
     guard.0.sort_by_key(|clauses| clauses.iter().map(Clause::to_string).collect::<Vec<_>>());
+    guard.0.dedup();
     (guard, bounds)
 }
 

@@ -40,13 +40,26 @@ pub(crate) struct Chance<'a> {
 impl Trace {
     /// Each call of `action`, and each other entity that a tool which `opens` a case was asked about.
     pub(crate) fn chances<'a>(&'a self, action: &'a str, opens: impl Fn(&str) -> bool) -> Vec<Chance<'a>> {
-        let (mut chances, mut covered) = (Vec::new(), BTreeSet::new());
+        let (mut chances, mut covered, mut asked) =
+            (Vec::<Chance<'_>>::new(), BTreeSet::new(), BTreeSet::new());
         let calls = || self.calls.iter().enumerate();
         let taken = calls().filter(|(_, seen)| seen.tool() == action).map(|(at, seen)| (at, seen, Some(at)));
         let left = calls().filter(|(_, seen)| seen.is_proof && seen.tool() != action && opens(seen.tool()));
         for (at, seen, taken) in taken.chain(left.map(|(at, seen)| (at, seen, None))) {
             if taken.is_some() || !covered.contains(&at) {
-                for entity in seen.entity.items() {
+                for mut entity in seen.entity.items() {
+                    // An invoice and then an account are one case, if the action would name both.
+                    let is_one_case = |last: &mut Chance<'_>| {
+                        taken.is_none()
+                            && last.taken.is_none()
+                            && !asked.contains(seen.tool())
+                            && !last.entity.excludes(&entity)
+                    };
+                    match chances.pop_if(is_one_case) {
+                        Some(last) => entity.join(&last.entity),
+                        None => asked.clear(),
+                    }
+                    asked.insert(seen.tool());
                     covered.extend(related(&self.calls, &entity));
                     chances.push(Chance { trace: self, tool: action, entity, taken });
                 }

@@ -54,7 +54,18 @@ impl Name {
             && value.contains(char::is_alphabetic)
             && !value.contains(' ');
         let is_id = words.pop_if(|last| ID_WORDS.contains(&last.as_str())).is_some() || is_code;
-        Some(Self { key: words.concat().trim_end_matches('s').to_owned(), value: value.to_owned(), is_id })
+        let value = if value.contains('@') { value.to_lowercase() } else { value.to_owned() };
+        Some(Self { key: words.concat().trim_end_matches('s').to_owned(), value, is_id })
+    }
+
+    /// Patient 7 is not prescription 7.
+    fn is(&self, other: &Self) -> bool {
+        let is_alike = || {
+            self.key.len().min(other.key.len()) < 2
+                || self.key.contains(&other.key)
+                || other.key.contains(&self.key)
+        };
+        self.value == other.value && (!self.value.bytes().all(|byte| byte.is_ascii_digit()) || is_alike())
     }
 
     /// `ORD` in `ORD-17`.
@@ -77,24 +88,60 @@ impl Entity {
         Self(names)
     }
 
-    /// The identifiers at the top of a result. Those in its lists are of other things.
+    /// The identifiers in a result, outside its lists: those are of other things.
     pub(super) fn returned(result: &Value) -> Self {
-        let fields = result.as_object().into_iter().flatten();
-        Self(fields.filter_map(|(key, field)| Name::of(key, field)).filter(|name| name.is_id).collect())
+        let (mut names, mut waiting) = (Vec::new(), vec![result]);
+        while let Some(object) = waiting.pop() {
+            for (key, field) in object.as_object().into_iter().flatten() {
+                names.extend(Name::of(key, field).filter(|name| name.is_id));
+                waiting.push(field);
+            }
+        }
+        Self(names)
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     pub(super) fn has_id(&self) -> bool {
         self.0.iter().any(|name| name.is_id)
     }
 
-    /// Its identifiers, or if it has none, its plain names.
     pub(crate) fn values(&self) -> impl Iterator<Item = &str> {
-        let has_id = self.has_id();
-        self.0.iter().filter(move |name| name.is_id == has_id).map(|name| name.value.as_str())
+        self.0.iter().map(|name| name.value.as_str())
+    }
+
+    fn has(&self, name: &Name) -> bool {
+        self.0.iter().any(|own| own.is(name))
+    }
+
+    pub(crate) fn meets(&self, other: &Self) -> bool {
+        other.0.iter().any(|name| self.has(name))
+    }
+
+    pub(crate) fn join(&mut self, other: &Self) {
+        let more: Vec<Name> =
+            other.0.iter().filter(|name| !self.has(name)).take(MAX_NAMES).cloned().collect();
+        self.0.extend(more);
+    }
+
+    /// Those of its names that one of `others` has too.
+    pub(super) fn mentioned<'a>(&self, others: impl Iterator<Item = &'a Self> + Clone) -> Self {
+        Self(self.0.iter().filter(|name| others.clone().any(|other| other.has(name))).cloned().collect())
+    }
+
+    /// Whether a call shares only a context with this, such as a tenant: each names something that the other does not.
+    pub(super) fn is_beside(&self, given: &Self, returned: &Self, known: &Self) -> bool {
+        let shares_an_id = given.0.iter().any(|name| name.is_id && self.has(name));
+        let counts = |name: &&Name| name.is_id || !shares_an_id;
+        self.meets(given)
+            && given.0.iter().filter(counts).any(|name| !known.has(name))
+            && self.0.iter().filter(counts).any(|name| !given.has(name) && !returned.has(name))
     }
 
     /// Whether `other` names another thing of a kind that this names too.
-    pub(super) fn excludes(&self, other: &Self) -> bool {
+    pub(crate) fn excludes(&self, other: &Self) -> bool {
         // `None` if this names nothing of its kind.
         let is_ours = |theirs: &Name| {
             let by_role = self.0.iter().any(|own| own.has_the_role_of(theirs));
@@ -116,13 +163,13 @@ impl Entity {
 
     /// Whether an action on `other` was one on this too.
     pub(super) fn is_among(&self, other: &Self) -> bool {
-        self.values().all(|own| other.values().any(|theirs| own == theirs))
+        self.0.iter().all(|name| other.has(name))
     }
 
     /// One for each item of a batch, since each needs evidence of its own.
     pub(crate) fn items(&self) -> Vec<Self> {
         let mut keys = foldhash::HashSet::default();
-        let listed = self.0.iter().find(|name| name.is_id && !keys.insert(&name.key));
+        let listed = self.0.iter().filter(|name| !keys.insert(&name.key)).max_by_key(|name| name.is_id);
         let Some(listed) = listed.filter(|_| !self.is_too_large()) else {
             return vec![self.clone()];
         };

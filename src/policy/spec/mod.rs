@@ -121,7 +121,8 @@ impl Spec {
                 .filter(|_| !moment.entity.is_too_large())
                 .flat_map(|licence| licence.spends(&licence.state(moment, &self.bindings)))
                 .collect();
-            let key = json!([self.digest, moment.tool, moment.entity.values().collect::<Vec<_>>(), checks]);
+            let key =
+                json!([self.digest, moment.tool, moment.subject().values().collect::<Vec<_>>(), checks]);
             Charge {
                 key: hex::encode(Sha256::digest(key.to_string())),
                 window: SPENT_FOR,

@@ -67,28 +67,28 @@ impl Seen {
 
 /// The places of the successful calls that are about `entity`, about something that it leads to, or about nothing in particular.
 pub(crate) fn related(calls: &[Seen], entity: &Entity) -> Vec<usize> {
-    let own: foldhash::HashSet<&str> = entity.values().collect();
     let is_foreign = |seen: &Seen| {
         entity.excludes(&seen.entity) || !seen.entity.has_id() && entity.excludes(&seen.returned)
     };
     let mut open: Vec<(usize, &Seen)> =
         calls.iter().enumerate().filter(|(_, seen)| seen.is_proof && !is_foreign(seen)).collect();
-    let (mut known, mut found) = (own.clone(), Vec::new());
+    let (mut known, mut found) = (entity.clone(), Vec::new());
     for _ in 0..MAX_LINKS {
         open.retain(|(at, seen)| {
-            let is_linked = seen.entity.values().any(|value| known.contains(value))
-                || seen.returned.values().any(|value| own.contains(value));
+            let led_here = entity.meets(&seen.returned) && !entity.meets(&seen.entity);
+            let is_linked = led_here
+                || known.meets(&seen.entity) && !entity.is_beside(&seen.entity, &seen.returned, &known);
             if is_linked {
-                known.extend(seen.returned.values().chain(seen.entity.values()));
+                known.join(&seen.returned);
+                known.join(&seen.entity);
                 found.push(*at);
             }
             !is_linked
         });
     }
-    let is_general = |seen: &Seen| {
-        own.is_empty() || seen.entity.values().next().is_none() || entity.has_id() && !seen.entity.has_id()
-    };
-    found.extend(open.into_iter().filter(|(_, seen)| is_general(seen)).map(|(at, _)| at));
+    found.extend(
+        open.into_iter().filter(|(_, seen)| entity.is_empty() || seen.entity.is_empty()).map(|(at, _)| at),
+    );
     found.sort_unstable();
     found
 }
@@ -102,6 +102,15 @@ pub(crate) struct Moment<'a> {
     /// `None` for a call that was not made.
     pub arguments: Option<&'a Value>,
     pub now: Option<Timestamp>,
+}
+
+impl Moment<'_> {
+    /// What was looked up of the entity. A name that is new with the call, such as a request id, makes it no other action.
+    pub(super) fn subject(&self) -> Entity {
+        let others = self.before.iter().filter(|seen| seen.is_proof && seen.tool() != self.tool);
+        let mentioned = self.entity.mentioned(others.flat_map(|seen| [&seen.entity, &seen.returned]));
+        if mentioned.is_empty() { self.entity.clone() } else { mentioned }
+    }
 }
 
 pub(crate) struct State<'a> {
@@ -123,11 +132,29 @@ impl<'a> State<'a> {
         any_entity: bool,
     ) -> Self {
         let Moment { before, tool, entity, now, .. } = moment;
-        let is_same = |seen: &Seen| seen.tool() == tool && seen.may_have_run && entity.is_among(&seen.entity);
+        let subject = moment.subject();
+        let is_same =
+            |seen: &Seen| seen.tool() == tool && seen.may_have_run && subject.is_among(&seen.entity);
         let spent = before.iter().rposition(is_same).filter(|_| !is_repeatable);
         let places = related(before, &if any_entity { Entity::default() } else { entity.clone() });
-        let fresh = places.into_iter().filter(|at| Some(*at) > spent).filter_map(|at| before.get(at));
-        let evidence = fresh.map(|seen| (seen.tool(), seen)).collect();
+        let mut latest: BTreeMap<&str, (usize, &Seen)> = BTreeMap::new();
+        latest.extend(
+            places
+                .into_iter()
+                .filter(|at| Some(*at) > spent)
+                .filter_map(|at| before.get(at).map(|seen| (seen.tool(), (at, seen)))),
+        );
+        // A look-up that says "failed" the second time cannot be told from one that failed.
+        let is_overtaken = |at: usize, seen: &Seen| {
+            let is_twin =
+                |later: &&Seen| later.tool() == seen.tool() && later.call.arguments == seen.call.arguments;
+            before.iter().skip(at).filter(is_twin).any(|later| !later.is_proof && later.call.result.is_some())
+        };
+        let evidence = latest
+            .into_iter()
+            .filter(|(_, (at, seen))| !is_overtaken(*at, seen))
+            .map(|(tool, (_, seen))| (tool, seen))
+            .collect();
         Self { evidence, is_spent: spent.is_some(), assumed: BTreeMap::new(), bindings, now }
     }
 
