@@ -37,6 +37,7 @@ fn words(key: &str) -> Vec<String> {
     spaced.split([' ', '_', '-']).filter(|word| !word.is_empty()).map(str::to_owned).collect()
 }
 
+#[cfg(feature = "cli")]
 pub(crate) fn is_id_key(key: &str) -> bool {
     words(key).last().is_some_and(|last| ID_WORDS.contains(&last.as_str()))
 }

@@ -39,6 +39,7 @@ pub(crate) struct Licence {
 /// Why a call is not licensed. The kinds are tracegraph's, and `bound-exceeded`.
 #[derive(Clone, Debug)]
 pub(crate) struct Breach {
+    #[cfg_attr(not(feature = "cli"), allow(dead_code, reason = "only `spec check` reports it"))]
     pub kind: &'static str,
     pub message: String,
     /// The values that were found.
