@@ -112,6 +112,11 @@ pub(crate) struct Call {
 }
 
 impl Call {
+    /// What it returned, and null if it has no result.
+    pub(crate) fn content(&self) -> &Value {
+        self.result.as_ref().map_or(&Value::Null, |result| &result.content)
+    }
+
     /// The server that the format names, or that a name such as `mcp__billing__refund` starts with.
     pub(crate) fn server_name(&self) -> &str {
         let in_name =

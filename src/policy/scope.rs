@@ -52,7 +52,7 @@ pub(crate) struct Situation<'a> {
 
 impl Past {
     pub(super) fn result(&self) -> &Value {
-        self.call.result.as_ref().map_or(&Value::Null, |result| &result.content)
+        self.call.content()
     }
 
     pub(super) fn is_proof(&self) -> bool {

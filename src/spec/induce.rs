@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     policy::spec::{
-        AGE, Bindings, Guard, Seen, State, bare, date,
+        AGE, Bindings, Guard, Seen, State, bare, binding_in, date,
         file::{File, Kind, Step},
         is_id_key, usual_binding,
     },
@@ -247,12 +247,11 @@ impl Induction<'_> {
 
     /// Works back from the actions: a call bears load if one that does reads its result.
     fn steps(&self, order: &[(&str, &Usage)], names: &BTreeMap<&str, String>, gated: &[Gated]) -> Vec<Step> {
-        let binding_in = |feature: &str| feature.split('.').next().unwrap_or_default().to_owned();
         let features = gated.iter().flat_map(|gated| {
             gated.guard.clauses().map(|clause| &clause.feature).chain(gated.bounds.values())
         });
         let (mut needed, mut steps): (BTreeSet<String>, _) =
-            (features.map(|feature| binding_in(feature)).collect(), Vec::new());
+            (features.map(|feature| binding_in(feature).to_owned()).collect(), Vec::new());
         for (tool, usage) in order.iter().rev() {
             let (own, binding) = (gated.iter().find(|gated| gated.action == *tool), names.get(tool).cloned());
             let bears_load =
@@ -268,7 +267,7 @@ impl Induction<'_> {
                 load_bearing: Some(bears_load),
                 ..Step::default()
             };
-            needed.extend(references(&call).filter(|_| bears_load).map(binding_in));
+            needed.extend(references(&call).filter(|_| bears_load).map(binding_in).map(str::to_owned));
             steps.push(match own {
                 None => call,
                 Some(own) => Step {

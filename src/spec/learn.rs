@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 
 use super::share;
-use crate::policy::spec::{Clause, Guard, Op, number};
+use crate::policy::spec::{Clause, Guard, Op, binding_in, number};
 
 const MAX_CLAUSES: usize = 3;
 const MAX_ALTERNATIVES: usize = 8;
@@ -239,8 +239,9 @@ fn sharpened(clause: &Clause, decided: &[&Row]) -> Option<Value> {
 fn tighten(clauses: &mut Vec<Clause>, rows: &[&Row], bounds: &BTreeMap<String, String>) {
     let allowed: Vec<&&Row> =
         rows.iter().filter(|row| row.acted && clauses.iter().all(|clause| row.passes(clause))).collect();
-    let binding = |feature: &str| feature.split('.').next().map(str::to_owned);
-    let is_beside = |feature: &str| clauses.iter().any(|clause| binding(&clause.feature) == binding(feature));
+
+    let is_beside =
+        |feature: &str| clauses.iter().any(|clause| binding_in(&clause.feature) == binding_in(feature));
     let is_status =
         |feature: &str| [".status", ".state", ".conclusion"].iter().any(|end| feature.ends_with(end));
     let flags = allowed

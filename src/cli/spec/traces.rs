@@ -53,7 +53,7 @@ fn episodes(gate: &Gate, Loaded { id, place, mut run, .. }: Loaded, splits: bool
 
 /// The traces that could be read, and whether that is all of them.
 pub(super) fn read(gate: &Gate, paths: &[PathBuf], splits: bool) -> Result<(Vec<Trace>, Status), Failure> {
-    let (mut files, mut status, mut runs) = (Vec::new(), Status::Clean, Vec::new());
+    let (mut files, mut runs) = (Vec::new(), Vec::new());
     for source in input::sources(paths) {
         match source {
             Ok(source) => files.extend(Some(source.0).filter(|path| !path.ends_with(MANIFEST))),
@@ -64,12 +64,12 @@ pub(super) fn read(gate: &Gate, paths: &[PathBuf], splits: bool) -> Result<(Vec<
         Some(cause) => Err(format!("{}: {cause}", loaded.place)),
         None => Ok((loaded.id.len(), episodes(gate, loaded, splits))),
     };
-    status = status.max(each_worked(&files, gate, work, |run| {
+    let status = each_worked(&files, gate, work, |run| {
         Ok(run
             .map(|run| runs.push(run))
             .inspect_err(|message| complain(message))
             .map_or(Status::CouldNotRun, |()| Status::Clean))
-    })?);
+    })?;
     // A run that has a file to itself goes by the file's name.
     let mut shares = BTreeMap::<String, usize>::new();
     runs.iter()

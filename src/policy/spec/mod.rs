@@ -23,7 +23,7 @@ pub(crate) use self::{
     entity::is_id_key,
     guard::{Clause, Op, number},
     licence::amount,
-    state::{AGE, date, reads, related, usual_binding},
+    state::{AGE, binding_in, date, reads, related, usual_binding},
 };
 use super::{Charge, Situation, Tally};
 use crate::model::{Code, ConfigError, Finding, yaml};

@@ -61,7 +61,7 @@ impl Seen {
     }
 
     pub(crate) fn result(&self) -> &Value {
-        self.call.result.as_ref().map_or(&Value::Null, |result| &result.content)
+        self.call.content()
     }
 }
 
@@ -179,8 +179,13 @@ impl<'a> State<'a> {
     }
 }
 
+/// `order` in `order.total`.
+pub(crate) fn binding_in(feature: &str) -> &str {
+    feature.split('.').next().unwrap_or_default()
+}
+
 /// Whether `feature` is a field of `tool`'s result.
 pub(crate) fn reads(bindings: &Bindings, feature: &str, tool: &str) -> bool {
-    let binding = feature.split('.').next().unwrap_or_default();
+    let binding = binding_in(feature);
     bindings.get(binding).map_or_else(|| usual_binding(tool) == binding, |bound| bound == tool)
 }
