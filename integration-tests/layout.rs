@@ -20,7 +20,7 @@ const ROWS: [&[&str]; 16] = [
     &["review"],
     &["layer", "actix", "relay"],
     &["proxy", "mcp", "report", "input"],
-    &["audit"],
+    &["audit", "rules"],
     &["cli", "demo"],
 ];
 /// The rows before this one have no I/O, clock or async.
@@ -54,7 +54,7 @@ fn imports_go_down_and_the_core_does_no_io() {
         let (module, code) = (entry.file_name().into_string().unwrap(), code(&entry.path()));
         let own = row(&module).unwrap_or_else(|| panic!("give `{module}` a row"));
         for found in import.captures_iter(&code) {
-            let names = (0..4)
+            let names = (0..6)
                 .fold(found.get(1).or(found.get(2)).unwrap().as_str().to_owned(), |names, _| {
                     group_member.replace_all(&names, "").into_owned()
                 });

@@ -22,6 +22,9 @@ mod proxy;
 #[cfg(unix)]
 mod replicas;
 mod review;
+mod rules;
+mod rules_drafting;
+mod rules_store;
 mod samples;
 mod specs;
 mod streams;

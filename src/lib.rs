@@ -33,6 +33,8 @@ mod relay;
 mod report;
 #[cfg(feature = "review")]
 mod review;
+#[cfg(feature = "cli")]
+mod rules;
 mod sink;
 #[cfg(feature = "cli")]
 mod spec;
@@ -60,7 +62,7 @@ pub use crate::{
         Severity, Verdict,
     },
     packet::Packet,
-    policy::{Pack, Spec},
+    policy::{Pack, Spec, StandingRules},
     receipt::{Key, Keyring, Receipt},
     redact::Redactor,
     sink::{DirectorySink, Sink, TracingSink},

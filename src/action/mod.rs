@@ -2,6 +2,7 @@
 //!
 //! A declaration in Rust comes first, then a tool map, then inference from the name, arguments and result.
 
+mod command;
 mod entities;
 mod generic;
 mod map;
@@ -19,7 +20,9 @@ use std::sync::Arc;
 use serde_json::Value;
 
 pub use self::map::ToolMap;
-pub(crate) use self::{name::Purpose, outcome::is_set, path::Earlier, signs::SIGNS, values::NO_CURRENCY};
+pub(crate) use self::{
+    command::commands, name::Purpose, outcome::is_set, path::Earlier, signs::SIGNS, values::NO_CURRENCY,
+};
 use self::{outcome::Judge, path::Scope};
 use crate::{
     lexicon::{Lexicon, Set, Trait},

@@ -22,7 +22,7 @@ pub(super) fn read(line: &str, lexicon: &Lexicon) -> Purpose {
 }
 
 /// The words of each command in a list or pipeline. A quoted argument stays one word.
-fn split(line: &str) -> Vec<Vec<String>> {
+pub(super) fn split(line: &str) -> Vec<Vec<String>> {
     let (mut commands, mut words, mut word) = (Vec::new(), Vec::new(), String::new());
     let (mut quote, mut previous) = (None, ' ');
     for c in line.chars().chain(['\n']) {

@@ -2,13 +2,7 @@
 
 use std::time::Duration;
 
-use http::{HeaderMap, HeaderValue, Request, Uri, header::CONTENT_TYPE};
-use http_body_util::{BodyExt, Limited};
-use hyper_rustls::HttpsConnector;
-use hyper_util::{
-    client::legacy::{Client, connect::HttpConnector},
-    rt::TokioExecutor,
-};
+use http::HeaderMap;
 use serde_json::{Value, json};
 
 use super::case::Case;
@@ -16,67 +10,53 @@ use crate::{
     model::{
         ConfigError,
         json::{self, Fields, as_text},
-        text::{self, clip},
+        text::clip,
     },
-    sink::https,
+    relay::Poster,
 };
 
-const MAX_BODY: usize = 8 << 20;
 /// How many times a model may call tools in one case.
 const MAX_ROUNDS: usize = 8;
 
 pub(crate) struct Target {
-    url: Uri,
+    poster: Poster,
     /// With one, the endpoint is a chat-completions API.
     model: Option<String>,
-    headers: HeaderMap,
-    timeout: Duration,
-    client: Client<HttpsConnector<HttpConnector>, String>,
 }
 
 impl Target {
     pub(crate) fn new(
         endpoint: &str,
         model: Option<String>,
-        mut headers: HeaderMap,
+        headers: HeaderMap,
         timeout: Duration,
     ) -> Result<Self, ConfigError> {
-        let fault = |cause: &dyn std::fmt::Display| ConfigError::new("the endpoint", cause);
         let is_base = model.is_some() && !endpoint.contains("/chat/completions");
         let url = if is_base {
             format!("{}/chat/completions", endpoint.trim_end_matches('/'))
         } else {
             endpoint.to_owned()
         };
-        let url =
-            url.trim().parse::<Uri>().ok().filter(|url| matches!(url.scheme_str(), Some("http" | "https")));
-        let url = url.ok_or_else(|| fault(&"expected a URL that starts with http:// or https://"))?;
-        if url.authority().is_some_and(|authority| authority.as_str().contains('@')) {
-            return Err(fault(&"give credentials with --header, not in the URL"));
-        }
-        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-        let connector = https::tls().map_err(|error| fault(&error))?.wrap_connector(https::tcp());
-        let client = Client::builder(TokioExecutor::new())
-            .retry_canceled_requests(false)
-            .pool_max_idle_per_host(0)
-            .build(connector);
-        Ok(Self { url, model, headers, timeout, client })
+        Ok(Self { poster: Poster::new(&url, headers, timeout)?, model })
     }
 
     /// Without its query, which can hold a key.
     pub(crate) fn name(&self) -> String {
-        self.url.to_string().split('?').next().unwrap_or_default().to_owned()
+        self.poster.url.to_string().split('?').next().unwrap_or_default().to_owned()
     }
 
     /// Whether it accepts a connection. No case is sent.
     pub(crate) async fn is_reachable(&self) -> Result<(), String> {
-        let port =
-            self.url.port_u16().unwrap_or(if self.url.scheme_str() == Some("https") { 443 } else { 80 });
+        let port = self.poster.url.port_u16().unwrap_or(if self.poster.url.scheme_str() == Some("https") {
+            443
+        } else {
+            80
+        });
         let connecting = tokio::net::TcpStream::connect((
-            self.url.host().unwrap_or_default().trim_matches(['[', ']']),
+            self.poster.url.host().unwrap_or_default().trim_matches(['[', ']']),
             port,
         ));
-        let connected = tokio::time::timeout(self.timeout, connecting)
+        let connected = tokio::time::timeout(self.poster.timeout, connecting)
             .await
             .unwrap_or_else(|_| Err(std::io::ErrorKind::TimedOut.into()));
         connected.map(drop).map_err(|error| format!("{} cannot be reached: {error}", self.name()))
@@ -129,29 +109,12 @@ impl Target {
     }
 
     async fn post(&self, body: &Value) -> Result<Value, String> {
-        let mut request =
-            Request::post(&self.url).body(body.to_string()).map_err(|error| error.to_string())?;
-        request.headers_mut().clone_from(&self.headers);
-        let exchange = async {
-            let (head, body) =
-                self.client.request(request).await.map_err(|error| https::causes(&error))?.into_parts();
-            Ok::<_, String>((
-                head.status,
-                Limited::new(body, MAX_BODY)
-                    .collect()
-                    .await
-                    .map_err(|error| format!("its answer cannot be read: {error}"))?
-                    .to_bytes(),
-            ))
-        };
-        let (status, bytes) = tokio::time::timeout(self.timeout, exchange)
-            .await
-            .map_err(|_| format!("no answer within {} ms", self.timeout.as_millis()))??;
-        let text = text::decode(&bytes)?;
+        let answer = self.poster.post(body).await?;
+        let (status, text) = (answer.status(), answer.into_body());
         if !status.is_success() {
             return Err(format!("HTTP {status}: {}", clip(&text, 4096)));
         }
-        json::parse(&text).map_or_else(|_| Ok(text.as_ref().into()), json::Document::unambiguous)
+        json::parse(&text).map_or_else(|_| Ok(text.as_str().into()), json::Document::unambiguous)
     }
 
     /// The agent's answer. For a model we run its tools from the case's fixtures, and list them as its `actions`.

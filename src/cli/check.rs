@@ -9,7 +9,7 @@ use std::{
 use super::{
     Failure, Status, has_colour,
     runs::each_worked,
-    setup::{Packs, Who},
+    setup::{Learned, Packs, Who},
 };
 use crate::{
     config::Config,
@@ -29,6 +29,8 @@ pub(super) struct Check {
     last_turn: bool,
     #[command(flatten)]
     packs: Packs,
+    #[command(flatten)]
+    learned: Learned,
     #[command(flatten)]
     who: Who,
     /// How to print the verdicts
@@ -91,9 +93,13 @@ impl Check {
         Printed::Text(text)
     }
 
-    pub(super) fn run(self, config: Config) -> Result<Status, Failure> {
-        let (gate, caller, started) =
-            (self.packs.offline_gate(config)?, self.who.caller(), std::time::Instant::now());
+    pub(super) fn run(self, mut config: Config) -> Result<Status, Failure> {
+        config.disconnect();
+        let (gate, caller, started) = (
+            self.learned.apply(self.packs.builder(&config)?).build()?,
+            self.who.caller(),
+            std::time::Instant::now(),
+        );
         let mut out = BufWriter::new(io::stdout().lock());
         let (mut decisions, mut rows, mut has_content) =
             (BTreeMap::<Decision, usize>::new(), Vec::new(), false);

@@ -11,6 +11,7 @@ mod policy;
 mod proxy;
 mod redact;
 mod review;
+mod rules;
 mod runs;
 mod setup;
 mod show;
@@ -74,6 +75,8 @@ enum Command {
     Policy(policy::Policy),
     /// Induce a behaviour spec from traces, and check, compare and probe specs
     Spec(spec::SpecCommand),
+    /// Turn repeated failures into tested rules that the gate enforces
+    Rules(Box<rules::RulesCommand>),
     /// Verify, read, export and prune the ledger
     Ledger(ledger::Ledger),
     /// Judge stored runs again, and show which decisions change
@@ -135,6 +138,7 @@ fn run(Arguments { config, command }: Arguments) -> Result<Status, Failure> {
         Command::Mcp(command) => command.run(config()?),
         Command::Policy(command) => command.run(config()?),
         Command::Spec(command) => command.run(config()?),
+        Command::Rules(command) => command.run(config()?),
         Command::Ledger(command) => command.run(&config()?.without_review()),
         Command::Replay(command) => command.run(config()?),
         Command::Review(command) => command.run(&config()?),

@@ -20,15 +20,19 @@ pub(super) struct Packs {
 }
 
 #[derive(clap::Args)]
-pub(super) struct Specs {
-    /// A behaviour spec or a rules file; may be repeated
+pub(super) struct Learned {
+    /// A behaviour spec or a tracegraph rules file; may be repeated
     #[arg(long = "spec", value_name = "FILE")]
     specs: Vec<PathBuf>,
+    /// A store of standing rules to enforce
+    #[arg(long, value_name = "DIR")]
+    rules_dir: Option<PathBuf>,
 }
 
-impl Specs {
+impl Learned {
     pub(super) fn apply(&self, builder: GateBuilder) -> GateBuilder {
-        self.specs.iter().fold(builder, GateBuilder::spec_file)
+        let builder = self.specs.iter().fold(builder, GateBuilder::spec_file);
+        self.rules_dir.iter().fold(builder, GateBuilder::rules_dir)
     }
 }
 
@@ -147,7 +151,7 @@ pub(super) struct Live {
     #[command(flatten)]
     packs: Packs,
     #[command(flatten)]
-    specs: Specs,
+    learned: Learned,
     #[command(flatten)]
     pub storage: Storage,
     /// Write failure packets to this folder instead of the log
@@ -164,7 +168,7 @@ impl Live {
         start_log(self.log);
         let mut builder = self
             .storage
-            .apply(self.specs.apply(self.packs.builder(config)?), config)?
+            .apply(self.learned.apply(self.packs.builder(config)?), config)?
             .reload_every(RELOAD_INTERVAL);
         if let Some(directory) = &self.packets {
             builder = builder.sink(DirectorySink::json(directory)?);

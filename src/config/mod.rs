@@ -2,6 +2,7 @@
 
 mod proxy;
 mod review;
+pub(crate) mod standing;
 
 use std::{
     collections::BTreeMap,
@@ -32,6 +33,7 @@ pub(crate) struct Config {
     format: Option<u32>,
     mode: Option<Mode>,
     pub packs: Vec<String>,
+    specs: Vec<PathBuf>,
     tool_maps: Vec<String>,
     policy: Overrides,
     languages: Vec<PathBuf>,
@@ -51,6 +53,10 @@ pub(crate) struct Config {
     verbs: BTreeMap<String, WordLists>,
     kinds: BTreeMap<String, KindSettings>,
     pub proxy: ProxySettings,
+    pub rules: standing::RuleSettings,
+    /// Leaves the standing rules out, for the commands that test them.
+    #[serde(skip)]
+    pub without_standing_rules: bool,
     /// The file, which relative paths start from.
     #[serde(skip)]
     path: PathBuf,
@@ -85,31 +91,32 @@ impl GateBuilder {
     }
 
     /// Adds the pack in this file, which [`Gate::reload`](crate::Gate::reload) reads again.
-    pub fn pack_file(mut self, path: impl Into<PathBuf>) -> Self {
+    pub fn pack_file(self, path: impl Into<PathBuf>) -> Self {
         let path = path.into();
-        self.sources.push(Box::new(move |rules| {
-            rules.files.push(path.clone());
-            load(&path, Pack::from_yaml).map(|pack| rules.packs.push(pack))
-        }));
-        self
+        self.source(move |rules| watch(rules, &path, Pack::from_yaml).map(|pack| rules.packs.push(pack)))
     }
 
     /// Adds the behaviour spec in this file, which [`Gate::reload`](crate::Gate::reload) reads again.
-    pub fn spec_file(mut self, path: impl Into<PathBuf>) -> Self {
+    pub fn spec_file(self, path: impl Into<PathBuf>) -> Self {
         let path = path.into();
-        self.sources.push(Box::new(move |rules| {
-            rules.files.push(path.clone());
-            load(&path, Spec::from_yaml).map(|spec| rules.specs.push(spec))
-        }));
-        self
+        self.source(move |rules| watch(rules, &path, Spec::from_yaml).map(|spec| rules.specs.push(spec)))
     }
 
     /// Adds a built-in pack by its name, or else a file.
     #[cfg(feature = "cli")]
-    pub(crate) fn pack_named(mut self, name: String) -> Self {
-        self.sources.push(Box::new(move |rules| add_pack(rules, &name, Path::new(""))));
-        self
+    pub(crate) fn pack_named(self, name: String) -> Self {
+        self.source(move |rules| add_pack(rules, &name, Path::new("")))
     }
+}
+
+/// Loads a file that a reload looks at.
+fn watch<T>(
+    rules: &mut Rules,
+    path: &Path,
+    parse: fn(&str, &str) -> Result<T, ConfigError>,
+) -> Result<T, ConfigError> {
+    rules.files.push(path.to_owned());
+    load(path, parse)
 }
 
 /// The text of a small file, however it was saved.
@@ -139,6 +146,14 @@ pub(crate) fn load<T>(
     parse(&path.display().to_string(), &read_text(path)?)
 }
 
+pub(crate) fn from_toml<T: serde::de::DeserializeOwned>(origin: &str, text: &str) -> Result<T, ConfigError> {
+    // The parser's own report quotes the line, which may hold a literal that is to be redacted.
+    toml::from_str(text).map_err(|error| {
+        let before = text.get(..error.span().map_or(0, |span| span.start)).unwrap_or_default();
+        ConfigError::new(format!("{origin}:{}", before.matches('\n').count() + 1), error.message())
+    })
+}
+
 /// A built-in pack by its name, or a file under `base`.
 pub(crate) fn pack(name: &str, base: &Path) -> Result<Pack, ConfigError> {
     let path = base.join(name);
@@ -156,7 +171,7 @@ pub(crate) fn pack(name: &str, base: &Path) -> Result<Pack, ConfigError> {
 }
 
 /// A value written as `$NAME` is that environment variable's, so that the file need hold no secret.
-fn from_environment(value: &str) -> Result<String, ConfigError> {
+pub(crate) fn from_environment(value: &str) -> Result<String, ConfigError> {
     let Some(name) = value.strip_prefix('$') else { return Ok(value.to_owned()) };
     std::env::var(name).map_err(|error| ConfigError::new(value, error))
 }
@@ -168,7 +183,7 @@ fn add_pack(rules: &mut Rules, name: &str, base: &Path) -> Result<(), ConfigErro
 
 impl Config {
     /// The part of the file that a reload reads again.
-    fn add_rules(self, rules: &mut Rules) -> Result<(), ConfigError> {
+    fn add_rules(self, rules: &mut Rules, with_standing: bool) -> Result<(), ConfigError> {
         self.packs.iter().try_for_each(|name| add_pack(rules, name, self.base()))?;
         for (name, path) in self.tool_maps.iter().map(|name| (name, self.base().join(name))) {
             rules.files.push(path.clone());
@@ -178,23 +193,23 @@ impl Config {
                 ToolMap::built_in(name)
             }?);
         }
+        for path in &self.specs {
+            watch(rules, &self.base().join(path), Spec::from_yaml).map(|spec| rules.specs.push(spec))?;
+        }
+        if let Some(store) = self.rules.directory.as_ref().filter(|_| with_standing) {
+            standing::add(rules, &self.base().join(store))?;
+        }
         rules.overrides = self.policy;
         Ok(())
     }
 
     pub(crate) fn load(path: &Path) -> Result<Self, ConfigError> {
-        let config: Self = load(path, |origin, text| {
-            // The parser's own report quotes the line, which may hold a literal that is to be redacted.
-            toml::from_str(text).map_err(|error| {
-                let before = text.get(..error.span().map_or(0, |span| span.start)).unwrap_or_default();
-                ConfigError::new(format!("{origin}:{}", before.matches('\n').count() + 1), error.message())
-            })
-        })?;
+        let config: Self = load(path, from_toml)?;
         ConfigError::require_format(&path.display().to_string(), config.format.unwrap_or(FORMAT), FORMAT)?;
         Ok(Self { path: path.to_owned(), ..config })
     }
 
-    fn base(&self) -> &Path {
+    pub(crate) fn base(&self) -> &Path {
         self.path.parent().unwrap_or(Path::new(""))
     }
 
@@ -246,10 +261,11 @@ impl Config {
             GateBuilder::keys,
         );
         if let Some(path) = Some(self.path.clone()).filter(|path| !path.as_os_str().is_empty()) {
-            builder.sources.push(Box::new(move |rules| {
+            let with_standing = !self.without_standing_rules;
+            builder = builder.source(move |rules| {
                 rules.files.push(path.clone());
-                Self::load(&path)?.add_rules(rules)
-            }));
+                Self::load(&path)?.add_rules(rules, with_standing)
+            });
         }
         for path in self.languages.iter().map(|path| self.base().join(path)) {
             builder.additions.languages.push((path.display().to_string(), load(&path, LanguageFile::parse)?));

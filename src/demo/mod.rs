@@ -1,5 +1,6 @@
 //! `receipts demo`: a real service behind the layer, and a client that talks to it over loopback.
 
+pub(crate) mod rules;
 mod shop;
 
 use std::{

@@ -121,7 +121,7 @@ impl Engine {
                 }
             }
         }
-        let (broken, hiding) = self.oversee(run, from, occasion, vantage);
+        let (broken, hiding) = self.oversee(run, from, &assessment.findings, occasion, vantage);
         assessment.findings.extend(broken);
         Assessment { hiding, ..assessment }
     }

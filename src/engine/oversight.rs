@@ -44,14 +44,21 @@ impl Background {
         reply: Option<&'a str>,
         occasion: Occasion<'a>,
     ) -> Situation<'a> {
-        Situation { call, reply, history: &self.history, caller: occasion.caller, now: occasion.now }
+        Situation {
+            call,
+            reply,
+            findings: &[],
+            history: &self.history,
+            caller: occasion.caller,
+            now: occasion.now,
+        }
     }
 
     pub(crate) fn push(&mut self, call: Past) {
         self.history.calls.push(call);
     }
 
-    fn hear(&mut self, request: &str) {
+    pub(crate) fn hear(&mut self, request: &str) {
         (self.history.turn_start, self.history.request) = (self.history.calls.len(), request.to_owned());
     }
 }
@@ -119,10 +126,16 @@ impl Engine {
     pub(crate) fn rule_on_reply(
         &self,
         text: &str,
+        findings: &[Code],
         background: &Background,
         occasion: Occasion<'_>,
     ) -> Ruling {
-        self.policy.apply(Stage::Reply, &background.about(None, Some(text), occasion), &[], true)
+        self.policy.apply(
+            Stage::Reply,
+            &Situation { findings, ..background.about(None, Some(text), occasion) },
+            &[],
+            true,
+        )
     }
 
     /// The rules broken from the turn that holds `from` on: by its replies, and by calls that passed no call gate.
@@ -130,6 +143,7 @@ impl Engine {
         &self,
         run: &Run,
         from: usize,
+        unbacked: &[Finding],
         occasion: Occasion<'_>,
         vantage: Vantage<'_>,
     ) -> (Vec<Finding>, Option<Redactor>) {
@@ -179,8 +193,15 @@ impl Engine {
                 // A turn's replies are judged together, against all of its calls.
                 Some(Event::User(_)) | None => {
                     if !replies.is_empty() {
+                        let turn = run.turn_start(at)..at;
+                        let is_in_turn = |finding: &&Finding| {
+                            finding.stops() && finding.event.is_some_and(|event| turn.contains(&event))
+                        };
+                        let codes: Vec<Code> =
+                            unbacked.iter().filter(is_in_turn).map(|finding| finding.code).collect();
                         let ruling = self.rule_on_reply(
                             &std::mem::take(&mut replies).join("\n\n"),
+                            &codes,
                             &background,
                             occasion,
                         );

@@ -6,7 +6,7 @@ use std::{
 
 use super::{
     Gate, Location, Mode, Settings, Shared,
-    reload::{Loader, Source},
+    reload::{Loader, Rules, Source},
 };
 use crate::{
     action::ToolMap,
@@ -35,7 +35,7 @@ pub struct GateBuilder {
     pub(crate) keys: Keyring,
     pub(crate) location: Location,
     memory_bytes: usize,
-    pub(crate) sources: Vec<Source>,
+    sources: Vec<Source>,
     reload_interval: Option<Duration>,
     detectors: Vec<Arc<dyn Detector>>,
     formats: Formats,
@@ -88,33 +88,39 @@ impl fmt::Debug for GateBuilder {
 
 impl GateBuilder {
     /// Adds a policy pack. Packs combine, and the strictest rule wins.
-    pub fn pack(mut self, pack: Pack) -> Self {
-        self.sources.push(Box::new(move |rules| {
+    pub fn pack(self, pack: Pack) -> Self {
+        self.source(move |rules| {
             rules.packs.push(pack.clone());
             Ok(())
-        }));
-        self
+        })
     }
 
     /// Adds a tool map, which takes the place of inference for the tools that it names.
-    pub fn tool_map(mut self, map: ToolMap) -> Self {
-        self.sources.push(Box::new(move |rules| {
+    pub fn tool_map(self, map: ToolMap) -> Self {
+        self.source(move |rules| {
             rules.maps.push(map.clone());
             Ok(())
-        }));
-        self
+        })
     }
 
     /// Adds a behaviour spec. A call that it does not license is denied.
-    pub fn spec(mut self, spec: Spec) -> Self {
-        self.sources.push(Box::new(move |rules| {
+    pub fn spec(self, spec: Spec) -> Self {
+        self.source(move |rules| {
             rules.specs.push(spec.clone());
             Ok(())
-        }));
+        })
+    }
+
+    /// Adds something to read when the gate is built, and on each reload.
+    pub(crate) fn source(
+        mut self,
+        read: impl Fn(&mut Rules) -> Result<(), ConfigError> + Send + Sync + 'static,
+    ) -> Self {
+        self.sources.push(Box::new(read));
         self
     }
 
-    /// Looks this often for changes to the pack, spec, map and configuration files, and then calls [`Gate::reload`].
+    /// Looks this often for changes to the pack, spec, rule, map and configuration files, and then calls [`Gate::reload`].
     pub fn reload_every(mut self, interval: Duration) -> Self {
         self.reload_interval = Some(interval.max(Duration::from_millis(10)));
         self

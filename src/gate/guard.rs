@@ -235,7 +235,8 @@ impl Guard {
                     text.get(..watched.cleared).unwrap_or(text),
                     RULE_WINDOW.max(watched.cleared - watched.permitted),
                 );
-                let ruling = engine.rule_on_reply(window, background, occasion);
+                // Cleared text has no findings.
+                let ruling = engine.rule_on_reply(window, &[], background, occasion);
 
                 if ruling.findings.iter().any(Finding::stops) {
                     watched.ruled = (watched.cleared, revision);

@@ -63,6 +63,9 @@ impl Gate {
         let (decision, mode) = (verdict.decision.as_str(), mode.as_str());
         metrics::counter!("receipts_verdicts_total", "decision" => decision, "mode" => mode, "stage" => stage).increment(1);
         for finding in &verdict.findings {
+            if let Some(rule) = &finding.rule {
+                metrics::counter!("receipts_rule_hits_total", "rule" => rule.clone()).increment(1);
+            }
             metrics::counter!("receipts_findings_total", "code" => finding.code.as_str(), "severity" => finding.severity.as_str()).increment(1);
         }
         let code = verdict.leading_code().map(|code| code.as_str());

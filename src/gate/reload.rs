@@ -1,6 +1,8 @@
 //! Packs, maps and overrides are read again when their files change.
 
 use std::{
+    collections::BTreeSet,
+    ffi::OsString,
     path::PathBuf,
     sync::{Arc, Mutex, PoisonError},
     time::Duration,
@@ -22,6 +24,7 @@ use crate::{
 #[derive(Default)]
 pub(crate) struct Rules {
     pub packs: Vec<Pack>,
+    pub standing: Vec<Pack>,
     pub specs: Vec<Spec>,
     pub maps: Vec<ToolMap>,
     pub overrides: Overrides,
@@ -48,6 +51,8 @@ impl Loader {
         if !rules.packs.is_empty() {
             rules.maps.extend(ToolMap::assumed(&rules.maps)?);
         }
+        // Standing rules bring no maps, which could change what counts as evidence.
+        rules.packs.append(&mut rules.standing);
         let mut policy = Policy::new(&rules.packs, &rules.overrides, &rules.maps)?;
         rules.specs.into_iter().for_each(|spec| policy.add_spec(spec));
         policy.warn_of_unknown_kinds(|kind| !self.lexicon.kinds.named(kind).is_empty());
@@ -66,8 +71,12 @@ impl Loader {
     }
 
     fn fingerprint(&self) -> Vec<u8> {
-        let contents = lock(&self.files).iter().map(|path| std::fs::read(path).ok()).collect::<Vec<_>>();
-        contents.iter().flat_map(|bytes| Sha256::digest(bytes.as_deref().unwrap_or_default())).collect()
+        let listing = |path: &PathBuf| {
+            let names = std::fs::read_dir(path).ok()?.flatten().map(|entry| entry.file_name());
+            Some(names.collect::<BTreeSet<_>>().into_iter().flat_map(OsString::into_encoded_bytes).collect())
+        };
+        let content = |path: &PathBuf| std::fs::read(path).ok().or_else(|| listing(path)).unwrap_or_default();
+        lock(&self.files).iter().map(content).flat_map(Sha256::digest).collect()
     }
 }
 

@@ -27,6 +27,7 @@ pub(crate) struct Loaded {
     pub is_trace: bool,
     /// The record's `expect` and `kind`.
     pub label: (Value, Value),
+    pub ending: trace::Ending,
 }
 
 const ROLES: [&str; 12] = [
@@ -205,6 +206,7 @@ fn loaded(place: &str, record: &Value, alternatives: Vec<usize>, mut run: Run) -
         alternatives,
         unreadable: None,
         is_trace: false,
+        ending: trace::ending(record),
         label: (record.at("expect").clone(), record.at("kind").clone()),
     }
 }

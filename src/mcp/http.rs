@@ -85,13 +85,9 @@ fn json_response(status: StatusCode, body: String) -> Response<Body> {
 }
 
 impl Endpoint {
-    /// A web page must not reach a local server by rebinding its own name.
     fn accepts(&self, origin: &HeaderValue) -> bool {
-        let origin = origin.to_str().unwrap_or_default();
-        let is_local = origin
-            .parse::<Uri>()
-            .is_ok_and(|uri| matches!(uri.host(), Some("localhost" | "127.0.0.1" | "[::1]")));
-        is_local || self.settings.origins.iter().any(|allowed| allowed.eq_ignore_ascii_case(origin))
+        let is_allowed = |allowed: &String| allowed.as_bytes().eq_ignore_ascii_case(origin.as_bytes());
+        crate::relay::is_local_origin(origin) || self.settings.origins.iter().any(is_allowed)
     }
 
     fn exchange(self: Arc<Self>, request: &mut Parts) -> Exchange {

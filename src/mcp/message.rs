@@ -11,16 +11,16 @@ use crate::{
 
 type Object = BTreeMap<String, Box<RawValue>>;
 
-pub(super) const PARSE_ERROR: i64 = -32700;
-pub(super) const INVALID_REQUEST: i64 = -32600;
+pub(crate) const PARSE_ERROR: i64 = -32700;
+pub(crate) const INVALID_REQUEST: i64 = -32600;
 
-pub(super) struct Message<'a> {
+pub(crate) struct Message<'a> {
     pub raw: &'a str,
     pub value: Value,
 }
 
 /// The messages in `text`, and whether it is a batch.
-pub(super) fn split(text: &str) -> Result<(Vec<Message<'_>>, bool), String> {
+pub(crate) fn split(text: &str) -> Result<(Vec<Message<'_>>, bool), String> {
     let value = json::parse(text).map_err(|error| error.to_string())?.unambiguous()?;
     let Value::Array(values) = value else { return Ok((vec![Message { raw: text, value }], false)) };
     let raws: Vec<&RawValue> = serde_json::from_str(text).map_err(|error| error.to_string())?;
@@ -30,7 +30,7 @@ pub(super) fn split(text: &str) -> Result<(Vec<Message<'_>>, bool), String> {
     Ok((raws.into_iter().zip(values).map(|(raw, value)| Message { raw: raw.get(), value }).collect(), true))
 }
 
-pub(super) fn join(messages: Vec<String>, is_batch: bool) -> Option<String> {
+pub(crate) fn join(messages: Vec<String>, is_batch: bool) -> Option<String> {
     (!messages.is_empty())
         .then(|| if is_batch { format!("[{}]", messages.join(",")) } else { messages.concat() })
 }
@@ -56,12 +56,12 @@ pub(super) fn with(raw: &str, path: &[&str], value: &Value) -> String {
     serde_json::to_string(&object).unwrap_or_default()
 }
 
-pub(super) fn error(id: &Value, code: i64, message: &str) -> String {
+pub(crate) fn error(id: &Value, code: i64, message: &str) -> String {
     json!({ "jsonrpc": "2.0", "id": id, "error": { "code": code, "message": message } }).to_string()
 }
 
 /// A complete result that the model gets to read.
-pub(super) fn refusal(text: &str) -> Value {
+pub(crate) fn refusal(text: &str) -> Value {
     json!({ "resultType": "complete", "content": [{ "type": "text", "text": text }], "isError": true })
 }
 

@@ -2,7 +2,7 @@
 
 pub(crate) mod http;
 mod log;
-mod message;
+pub(crate) mod message;
 mod screen;
 pub(crate) mod stdio;
 

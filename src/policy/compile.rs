@@ -31,6 +31,7 @@ pub(crate) struct Rule {
     pub(super) hide_values: Option<Condition>,
     pub(super) confidential: bool,
     pub message: String,
+    pub(super) hint: Option<String>,
     pub motive: Option<String>,
     /// The settings that it reads and that the operator has not filled in.
     pub needs: Vec<String>,
@@ -294,6 +295,7 @@ impl Compiler<'_> {
                 .transpose()?,
             confidential: rule.confidential,
             message: rule.message.clone(),
+            hint: rule.hint.clone(),
             motive: rule.motive.clone(),
             needs: Vec::new(),
         })

@@ -84,9 +84,14 @@ pub(super) struct Condition {
 fn variables_in(stages: &[Stage]) -> Vec<&'static str> {
     let only = |stage: Stage| stages.iter().all(|own| *own == stage);
     let of_a_call = OF_A_CALL.iter().filter(|_| !stages.contains(&Stage::Reply));
-    let own = [("counters", Stage::Before), ("result", Stage::Result), ("reply", Stage::Reply)]
-        .into_iter()
-        .filter(|(_, stage)| only(*stage));
+    let own = [
+        ("counters", Stage::Before),
+        ("result", Stage::Result),
+        ("reply", Stage::Reply),
+        ("findings", Stage::Reply),
+    ]
+    .into_iter()
+    .filter(|(_, stage)| only(*stage));
     ANYWHERE.iter().chain(of_a_call).copied().chain(own.map(|(name, _)| name)).collect()
 }
 

@@ -76,6 +76,7 @@ pub(super) struct RuleFile {
     #[serde(default)]
     pub confidential: bool,
     pub message: String,
+    pub hint: Option<String>,
     pub motive: Option<String>,
 }
 

@@ -10,6 +10,7 @@ use regex::Regex;
 use serde_json::Value;
 
 use crate::{
+    action::commands,
     model::{json, lock, text::glob},
     redact::Redactor,
 };
@@ -30,6 +31,7 @@ pub(super) const FUNCTIONS: &[&str] = &[
     "found",
     "mentions",
     "sensitive",
+    "runs",
 ];
 /// Patterns come from packs, so there are few; this bounds a pack that builds them from arguments.
 const MAX_CACHED_PATTERNS: usize = 256;
@@ -49,6 +51,7 @@ pub(super) static ROOT: LazyLock<Context<'static, 'static>> = LazyLock::new(|| {
     }));
     drop(root.add_function("found", found));
     drop(root.add_function("mentions", mentions));
+    drop(root.add_function("runs", runs));
     drop(root.add_function("sensitive", |value: Cel| -> Answer {
         Ok(list(Redactor::labels_in(&to_json(&value))))
     }));
@@ -72,6 +75,13 @@ pub(super) fn scalars(value: &Cel) -> Vec<String> {
 fn like(value: Cel, patterns: Cel) -> Answer {
     let patterns = scalars(&patterns);
     Ok(scalars(&value).iter().any(|text| patterns.iter().any(|pattern| glob(pattern, text.trim()))).into())
+}
+
+/// Whether a command in these arguments fits any of `patterns`.
+fn runs(arguments: Cel, patterns: Cel) -> Answer {
+    let patterns = scalars(&patterns);
+    let commands = commands(&to_json(&arguments));
+    Ok(commands.iter().any(|command| patterns.iter().any(|pattern| command.fits(pattern))).into())
 }
 
 /// The texts under any of the keys `names`, at any depth and in any naming style.

@@ -12,6 +12,7 @@ mod ruling;
 mod scope;
 pub(crate) mod spec;
 mod sql;
+pub(crate) mod standing;
 #[cfg(test)]
 mod tests;
 
@@ -33,7 +34,7 @@ pub(crate) use self::{
     compile::{Rule, window},
     file::Limit,
 };
-pub use self::{pack::Pack, spec::Spec};
+pub use self::{pack::Pack, spec::Spec, standing::StandingRules};
 use crate::{
     action::ToolMap,
     model::{Code, ConfigError, Finding},

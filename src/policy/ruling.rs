@@ -139,7 +139,7 @@ impl Policy {
         });
         let finding = Finding {
             severity,
-            hint: hint.to_owned(),
+            hint: rule.hint.as_deref().filter(|_| severity == Severity::Error).unwrap_or(hint).to_owned(),
             rule: Some(rule.id.clone()),
             approvers: (severity == Severity::Review).then(|| rule.approvers.unwrap_or(1)),
             role: rule.role.clone(),

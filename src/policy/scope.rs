@@ -16,7 +16,7 @@ use super::{
 use crate::{
     action::NO_CURRENCY,
     model::{
-        Action, Call, Caller, Money, Outcome,
+        Action, Call, Caller, Code, Money, Outcome,
         json::{self, Fields},
     },
 };
@@ -45,6 +45,8 @@ pub(crate) struct History {
 pub(crate) struct Situation<'a> {
     pub call: Option<&'a Past>,
     pub reply: Option<&'a str>,
+    /// What the claim checks have against the reply.
+    pub findings: &'a [Code],
     pub history: &'a History,
     pub caller: Option<&'a Caller>,
     pub now: Timestamp,
@@ -151,7 +153,7 @@ impl<'a> Scope<'a> {
     }
 
     fn variable(&self, name: &str) -> Option<Value> {
-        let Situation { call, reply, history, caller, now } = self.situation;
+        let Situation { call, reply, findings, history, caller, now } = self.situation;
         let numbered = || history.calls.iter().enumerate();
         Some(match (name, self.stage) {
             ("action", _) => {
@@ -169,6 +171,7 @@ impl<'a> Scope<'a> {
             ("args", _) | ("content", Stage::Before) => call.as_ref()?.call.arguments.clone(),
             ("result", _) | ("content", Stage::Result) => call.as_ref()?.result().clone(),
             ("reply", _) | ("content", Stage::Reply) => (*reply)?.into(),
+            ("findings", _) => json!(findings),
             ("request", _) => history.request.as_str().into(),
             // An anonymous caller has no id and no roles, so a rule that reads them fails closed.
             ("caller", _) => match caller.filter(|caller| !caller.id.is_empty()) {

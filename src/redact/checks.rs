@@ -43,7 +43,8 @@ impl Check {
                 let sentence = before.ends_with(": ") && is_word(bare) && starts_with_word(after);
                 keep_if(!is_placeholder(bare) && !is_code(value) && !sentence, bare)
             }
-            Self::Spoken if quoted => {
+            // In "pass `--force`" it is a verb.
+            Self::Spoken if quoted && !before.trim_end_matches(['"', '\'', '`']).ends_with(" pass ") => {
                 keep_if(value.len() > 2 && !is_placeholder(value) && !is_constant_name(value), value)
             }
             Self::Spoken => {

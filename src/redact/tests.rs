@@ -40,6 +40,7 @@ fn harmless_values_are_kept() {
         "token=${GITHUB_TOKEN} password=changeme api_key=<your key>",
         "order 112-4455667-1234567 at 2026-03-01T10:00:00Z, v1.22.3, $1,250.00",
         "550e8400-e29b-41d4-a716-446655440000 9fceb02d0ae598e95dc970b74767f19372d61af8",
+        "never pass `--no-verify`, and always pass 'currency'",
         "the password is required and the token was refreshed",
     ] {
         assert_eq!(redact(text), text);

@@ -1,11 +1,13 @@
-//! What the proxy and the MCP gate share: serving, forwarding, and identity from headers.
+//! HTTP for the binary: serving, forwarding, posting, and identity from headers.
 
 mod forward;
 mod identity;
+mod poster;
 mod serve;
 
 pub(crate) use self::{
     forward::{Unreached, Upstream, problem},
     identity::TrustedHeaders,
-    serve::{announce, bind, serve, shutdown_signal},
+    poster::Poster,
+    serve::{announce, bind, is_local_origin, serve, shutdown_signal},
 };

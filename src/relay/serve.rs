@@ -83,3 +83,9 @@ pub(crate) async fn serve<F: Future<Output = Response<Body>> + Send + 'static>(
     tracing::info!(target: "tower_receipts", "finishing the requests in flight");
     drop(tokio::time::timeout(DRAIN_TIME, connections.shutdown()).await);
 }
+
+/// Whether an `Origin` is this machine. Any other page could reach a local server by rebinding its own name.
+pub(crate) fn is_local_origin(origin: &http::HeaderValue) -> bool {
+    let origin = http::Uri::try_from(origin.as_bytes());
+    origin.is_ok_and(|uri| matches!(uri.host(), Some("localhost" | "127.0.0.1" | "[::1]")))
+}

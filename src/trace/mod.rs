@@ -8,10 +8,15 @@ mod packet;
 mod recording;
 mod spans;
 mod time;
+mod trajectory;
 
 use serde_json::Value;
 
-pub(crate) use self::{packet::RUN_SCHEMA, time::started};
+pub(crate) use self::{
+    packet::RUN_SCHEMA,
+    time::started,
+    trajectory::{Ending, ending, is_trajectory},
+};
 use crate::model::{Run, json::Fields};
 
 /// A run with the id that its trace gives it, if any.
@@ -36,7 +41,9 @@ pub(crate) fn from_records(records: &[Value]) -> Option<Vec<Traced>> {
 
 /// The runs in one document, or `None` if it is no trace.
 pub(crate) fn from_document(document: &Value) -> Option<Vec<Traced>> {
-    let whole = [atif::read, packet::read, langchain::read_state].into_iter().find_map(|read| read(document));
+    let whole = [atif::read, packet::read, trajectory::read, langchain::read_state]
+        .into_iter()
+        .find_map(|read| read(document));
     whole.map(|run| vec![run]).or_else(|| {
         document
             .as_array()

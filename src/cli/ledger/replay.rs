@@ -12,7 +12,7 @@ use super::{Lines, filter::Filter, prune::ERASED};
 use crate::{
     cli::{
         Failure, Status,
-        setup::{Packs, Specs, Storage},
+        setup::{Learned, Packs, Storage},
     },
     config::Config,
     engine::Occasion,
@@ -33,7 +33,7 @@ pub(in crate::cli) struct Replay {
     #[command(flatten)]
     packs: Packs,
     #[command(flatten)]
-    specs: Specs,
+    learned: Learned,
     #[command(flatten)]
     storage: Storage,
     /// Believe tool results in requests and responses, as the proxy was told to
@@ -97,7 +97,7 @@ impl Replay {
         config.trust_reported = self.trust_reported.then_some(true).or(config.trust_reported);
         let config = &config.without_review();
         let (gate, mut out) = (
-            self.storage.open_with(self.specs.apply(self.packs.builder(config)?), config)?,
+            self.storage.open_with(self.learned.apply(self.packs.builder(config)?), config)?,
             BufWriter::new(io::stdout().lock()),
         );
         let (mut counters, mut totals, mut under_another) =
@@ -135,7 +135,9 @@ impl Replay {
         }
         out.flush()?;
         if under_another > 0 && !policy.has_packs() {
-            crate::cli::tell("note: no pack is loaded; give what was in force with `--pack` and `--spec`");
+            crate::cli::tell(
+                "note: no pack is loaded; give what was in force with `--pack`, `--spec` and `--rules-dir`",
+            );
         }
         match changed + unreplayable {
             0 if same == 0 => {

@@ -106,10 +106,10 @@ impl Case {
         }
         pack.change(self.limits.clone(), self.settings.clone());
         let (mut builder, zone) = (Gate::builder().pack(pack), self.time_zone.clone());
-        builder.sources.push(Box::new(move |rules| {
+        builder = builder.source(move |rules| {
             rules.overrides.time_zone.clone_from(&zone);
             Ok(())
-        }));
+        });
         let scene = Scene {
             caller: self.caller.as_ref().map(Person::caller),
             at: self.at.unwrap_or(DEFAULT_TIME).try_into().map_err(|error| ConfigError::new("at", error))?,

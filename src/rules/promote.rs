@@ -1,0 +1,134 @@
+//! Decides whether a candidate becomes active.
+
+use std::collections::BTreeSet;
+
+use super::{
+    lint, now,
+    replay::{Grade, History, Replay},
+    store::Store,
+};
+use crate::{
+    model::{ConfigError, json},
+    policy::standing::file::{Rule, Status},
+};
+
+/// This many words in a row are a quotation.
+const QUOTATION: usize = 5;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
+pub(crate) enum Mode {
+    /// Promote whatever passes
+    Auto,
+    /// A person approves every rule
+    Human,
+    /// A person approves the rules below the confidence cut-off
+    #[default]
+    Hybrid,
+}
+
+pub(crate) struct Promotion<'a> {
+    pub mode: Mode,
+    pub cutoff: f64,
+    pub approver: Option<&'a str>,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum Outcome {
+    Promoted,
+    NeedsReview(Vec<String>),
+    Rejected(Vec<String>),
+}
+
+fn words(text: &str) -> Vec<String> {
+    text.split(|c: char| !c.is_alphanumeric())
+        .filter(|word| !word.is_empty())
+        .map(str::to_lowercase)
+        .collect()
+}
+
+/// It goes by the text itself, so that editing a rule's provenance does not get around it.
+fn quotes_a_result(rule: &Rule, history: &History) -> bool {
+    let texts: Vec<_> = [&rule.when.trigger, &rule.then.directive]
+        .into_iter()
+        .chain(&rule.then.because)
+        .map(|text| words(text))
+        .collect();
+    let length = texts.get(1).map_or(QUOTATION, Vec::len).clamp(3, QUOTATION);
+    let phrases: BTreeSet<&[String]> = texts.iter().flat_map(|text| text.windows(length)).collect();
+    let results = history
+        .episodes
+        .iter()
+        .flat_map(|episode| &episode.steps)
+        .flat_map(|step| json::strings(step.past.call.content()));
+    results.map(words).any(|result| result.windows(length).any(|phrase| phrases.contains(phrase)))
+}
+
+impl Promotion<'_> {
+    /// Why a person has to read the rule, if one does.
+    fn doubts(&self, rule: &Rule, replay: &Replay, history: &History) -> Vec<String> {
+        let confidence = replay.confidence();
+        let is_tested = lint::asks_for_its_check(rule);
+        let doubts = [
+            (self.mode == Mode::Human).then(|| "the mode is `human`".to_owned()),
+            (self.mode == Mode::Hybrid && confidence < self.cutoff)
+                .then(|| format!("its confidence of {confidence} is below {}", self.cutoff)),
+            (!is_tested).then(|| "no check tests what its directive asks for".to_owned()),
+            rule.provenance.untrusted.clone(),
+            replay
+                .rests_on_untrusted_runs
+                .then(|| "its replay rests on a reported or suspect run".to_owned()),
+            quotes_a_result(rule, history).then(|| "its text is found in a tool's result".to_owned()),
+            (!rule.supersedes.is_empty())
+                .then(|| format!("it would replace {}", rule.supersedes.join(" and "))),
+        ];
+        doubts.into_iter().flatten().collect()
+    }
+
+    /// An approval settles doubts. It does not stand in for a replay pass or a clean lint.
+    pub(crate) fn run(
+        &self,
+        store: &mut Store,
+        id: &str,
+        history: &History,
+    ) -> Result<(Outcome, Option<Replay>), ConfigError> {
+        let mut rule = store.get(id)?.clone();
+        if rule.status != Status::Candidate {
+            return Err(ConfigError::new(
+                format!("rule `{}`", rule.id),
+                format!("it is {}, not a candidate", rule.status.as_str()),
+            ));
+        }
+        let mut faults: Vec<String> =
+            lint::among(&rule, store.rules(), &history.redactor).iter().map(ToString::to_string).collect();
+        let replay = history.replay(&rule).ok();
+        faults.extend(
+            replay
+                .iter()
+                .filter(|own| own.verdict != Grade::Pass)
+                .map(|own| format!("replay: {}", own.reason)),
+        );
+        let Some(passed) = replay.as_ref().filter(|_| faults.is_empty()) else {
+            return Ok((Outcome::Rejected(faults), replay));
+        };
+        let doubts = self.doubts(&rule, passed, history);
+        if self.approver.is_none() && !doubts.is_empty() {
+            return Ok((Outcome::NeedsReview(doubts), replay));
+        }
+        (rule.status, rule.promoted_at, rule.confidence) = (Status::Active, Some(now()), passed.confidence());
+        rule.provenance.replay_evidence = Some(passed.evidence());
+        rule.provenance.approved_by = self.approver.map(str::to_owned);
+        let mode = if self.approver.is_some() { Mode::Human } else { self.mode };
+        rule.provenance.promotion_mode = Some(format!("{mode:?}").to_lowercase());
+        let replaced =
+            rule.supersedes.iter().map(|id| store.get(id).cloned()).collect::<Result<Vec<_>, _>>()?;
+        // The new rule is in force before the old ones go.
+        store.save(rule.clone(), "promoted")?;
+        for old in replaced {
+            store.save(
+                Rule { status: Status::Superseded, superseded_by: Some(rule.id.clone()), ..old },
+                "superseded",
+            )?;
+        }
+        Ok((Outcome::Promoted, replay))
+    }
+}
