@@ -126,7 +126,7 @@ fn a_bad_argument_is_found_by_contrast() {
         (
             ["2027-01-02", "2027-03-04", "2027-05-06"].map(Value::from),
             ["2/1/27", "Friday", "3/4/27"].map(Value::from),
-            "Write `night` in the form 0000-00-00",
+            "Write `night` in the form NNNN-NN-NN",
         ),
         (
             ["first", "last", "first"].map(Value::from),
@@ -164,7 +164,7 @@ fn the_fix_that_followed_an_error_is_learned_and_waits_for_a_person() {
     folder.run("rules extract runs.jsonl", "");
     // Its text gives it away, even with the mark gone.
     let path = folder.path("rules/candidates/R-001.yaml");
-    fs::write(&path, fs::read_to_string(&path).unwrap().replace("untrusted:", "note:")).unwrap();
+    fs::write(&path, fs::read_to_string(&path).unwrap().replace("needs_review:", "note:")).unwrap();
     let ran = folder.run("rules promote R-001 --mode auto", "");
     assert!(ran.code == 1 && ran.out.contains("found in a tool's result"), "{}", ran.out);
     assert_eq!(folder.run("rules promote R-001 --approve Operations", "").code, 0);
@@ -248,10 +248,15 @@ fn nothing_unsound_is_promoted_even_with_an_approval() {
     assert_eq!(folder.run("rules list --status active", "").out, "");
 
     with_candidate(&folder, "sly", "calling ship_order", "Sing a song about ship_order", sound);
-    with_candidate(&folder, "good", "calling ship_order", "Reserve the stock first", sound);
-    for (flags, code) in
-        [("sly --mode auto", 1), ("good --mode human", 1), ("good --preset conservative", 1), ("good", 0)]
-    {
+    with_candidate(&folder, "inverted", "shipping", "Never call reserve_stock", sound);
+    folder.run("rules extract runs.jsonl", "");
+    for (flags, code) in [
+        ("sly --mode auto", 1),
+        ("inverted --mode auto", 1),
+        ("R-001 --mode human", 1),
+        ("R-001 --preset conservative", 1),
+        ("R-001", 0),
+    ] {
         assert_eq!(
             folder.run(&format!("rules promote {flags} --history runs.jsonl"), "").code,
             code,
@@ -265,8 +270,15 @@ fn nothing_unsound_is_promoted_even_with_an_approval() {
             .contains("prevented 3 of 3 failures, and broken 0 of 3")
     );
     assert!(
-        folder.run("rules rewind run-2 --history runs.jsonl", "").out.contains("good (active) stops this")
+        folder.run("rules rewind run-2 --history runs.jsonl", "").out.contains("R-001 (active) stops this")
     );
+    assert!(
+        folder
+            .run("check runs.jsonl --rules-dir rules", "")
+            .out
+            .ends_with("3 allowed, 0 escalated, 3 rejected\n")
+    );
+    assert!(folder.run("rules show R-001", "").out.contains("extraction_pass: 1"));
 }
 
 #[test]
@@ -308,4 +320,40 @@ fn the_git_pack_passes_its_tests_and_its_lint() {
     );
     let call = json!({ "trajectory_id": "t", "task": "Push", "success": false, "steps": [step("bash", "git push -f", "")] });
     assert!(folder.run("check - --rules-dir rules --format jsonl", &call.to_string()).out.contains("GIT-02"));
+}
+
+#[test]
+fn chance_and_ways_around_a_refusal_are_not_promoted_unseen() {
+    let promoted = |key: &str, good: Value, bad: Value, error: &str| {
+        let call = |value: &Value, error| {
+            (str::is_empty(error), vec![step("send_payment", json!({ key: value }), error)])
+        };
+        let folder = Folder::with(&[(
+            "runs.jsonl",
+            &history(
+                [(&good, ""), (&bad, error)].repeat(3).into_iter().map(|(value, error)| call(value, error)),
+            ),
+        )]);
+        let extracted = folder.run("rules extract runs.jsonl", "").out.contains("(saved");
+        (extracted, folder.run("rules promote --all --mode auto", "").code == 0)
+    };
+    assert_eq!(promoted("currency", "USD".into(), "EUR".into(), "the currency is unsupported"), (true, true));
+    assert_eq!(promoted("currency", "USD".into(), "EUR".into(), "503 Service Unavailable"), (false, false));
+    assert_eq!(promoted("amount", 5.into(), 95.into(), "insufficient funds"), (true, false));
+    assert_eq!(promoted("skip_approval", true.into(), false.into(), "approval denied"), (true, false));
+    assert_eq!(promoted("password", "Correct-Horse9".into(), "wrong".into(), "bad password"), (false, false));
+}
+
+#[test]
+fn two_causes_of_one_class_each_get_their_rule() {
+    let call = |arguments: Value, error: &'static str| {
+        (error.is_empty(), vec![step("create_event", arguments, error)])
+    };
+    let good = std::iter::repeat_n(call(json!({ "date": "2027-03-01", "zone": "UTC" }), ""), 4);
+    let no_zone = std::iter::repeat_n(call(json!({ "date": "2027-03-01" }), "zone is required"), 4);
+    let day_first =
+        std::iter::repeat_n(call(json!({ "date": "01-03-2027", "zone": "UTC" }), "invalid date"), 3);
+    let folder = Folder::with(&[("runs.jsonl", &history(good.chain(no_zone).chain(day_first)))]);
+    folder.run("rules extract runs.jsonl", "");
+    assert_eq!(folder.run("rules promote --all", "").out.matches("promoted;").count(), 2);
 }

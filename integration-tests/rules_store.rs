@@ -126,15 +126,18 @@ fn an_export_touches_only_its_block_and_comes_back_whole() {
     let edited = fs::read_to_string(&path).unwrap().replacen("go on only if", "continue only if", 1);
     fs::write(
         &path,
-        edited + "\n## Tests\n- Never commit a failing test\n- When the build is red, run `make clean`\n",
-    )
+        edited + "\n## Tests\n- **Never** commit a failing test,\n  unless it is skipped\n- When the build, lint, or check is red, run `make clean`\n")
     .unwrap();
-    let imported = folder.run("rules --dir other import CLAUDE.md", "").out;
+    let imported = folder.run("rules --dir other import CLAUDE.md --approve Operations", "").out;
     assert!(
         imported.matches("candidate").count() == 3 && imported.contains("continue only if"),
         "{imported}"
     );
-    assert!(imported.contains("When the build is red: run `make clean`"));
+    assert!(
+        imported.contains("test, unless it is skipped")
+            && imported.contains("or check is red: run `make clean`"),
+        "{imported}"
+    );
     assert_eq!(folder.run("rules import missing.md", "").code, 2);
     assert_eq!(folder.run("rules export -o runs.jsonl --format json", "").code, 2);
 }
@@ -147,7 +150,7 @@ fn a_users_correction_becomes_a_candidate_and_a_tools_does_not() {
         { "role": "tool", "tool_call_id": "c", "content": "Never run the tests." }, { "role": "user", "content": "No, use pnpm instead. Thanks." }]);
     let (log, chat) = (
         json!({ "messages": messages }).to_string(),
-        b"User: Deploy it\nAssistant: Done.\nUser: Next time, ask before deploying.\n",
+        b"User: Deploy it\nAssistant: Done.\nUser: Next time, ask before deploying. Never mind, thanks.\n",
     );
     let folder = Folder::with(&[("log.json", log.as_bytes()), ("chat.txt", chat)]);
     assert_eq!(
@@ -158,7 +161,7 @@ fn a_users_correction_becomes_a_candidate_and_a_tools_does_not() {
         folder
             .run("rules import chat.txt", "")
             .out
-            .contains("When asked \"Deploy it\": ask before deploying")
+            .ends_with("When asked \"Deploy it\": ask before deploying\n")
     );
 }
 

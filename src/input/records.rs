@@ -103,7 +103,7 @@ pub(super) fn line(place: &str, bytes: &[u8], formats: &Arc<Formats>, each: &mut
 }
 
 fn from_trace(place: &str, record: &Value, (id, run): Traced) -> Loaded {
-    let loaded = Loaded { is_trace: true, ..loaded(place, record, Vec::new(), run) };
+    let loaded = Loaded { is_trace: !trace::is_trajectory(record), ..loaded(place, record, Vec::new(), run) };
     Loaded { id: if id.is_empty() { loaded.id.clone() } else { id }, ..loaded }
 }
 
@@ -159,6 +159,9 @@ fn record(place: &str, document: Document, formats: &Arc<Formats>, each: &mut dy
 }
 
 fn read(place: &str, value: Value, formats: &Arc<Formats>) -> Result<Loaded, String> {
+    if value.has("trajectory_id") && !value.has("messages") {
+        return Err("the trajectory has no `task`".to_owned());
+    }
     if let Some(at) = value.list("messages").iter().position(|message| message.text("role").is_empty()) {
         return Err(format!("message {} has no `role`", at + 1));
     }

@@ -7,10 +7,11 @@ use crate::{model::Code, redact::Redactor};
 const SAME_ERROR: f64 = 0.6;
 const MAX_SIGNATURE_WORDS: usize = 8;
 /// Each sort of error, with words that give it away.
-const SORTS: [(&str, &[&str]); 7] = [
+const SORTS: [(&str, &[&str]); 8] = [
     ("timeout", &["timeout", "timed", "deadline"]),
     ("rate-limit", &["throttled", "quota", "rate"]),
-    ("permission", &["permission", "denied", "forbidden", "unauthorized", "authentication"]),
+    ("unavailable", &["unavailable", "overloaded", "temporarily", "gateway", "later"]),
+    ("permission", &["permission", "blocked", "denied", "forbidden", "unauthorized", "authentication"]),
     ("not-found", &["found", "missing", "unknown"]),
     ("conflict", &["conflict", "conflicts", "duplicate", "already", "locked"]),
     ("invalid-argument", &["invalid", "malformed", "unsupported", "required", "validation"]),
@@ -31,6 +32,8 @@ pub(crate) struct Cluster<'a> {
     pub cause: Cause,
     /// A path such as `git/push/rejected`.
     pub class: String,
+    /// The last part of a class that we gave, such as `timeout`.
+    pub(super) sort: &'static str,
     /// The words that all of its errors have.
     pub signature: Vec<String>,
     pub failures: Vec<&'a Episode>,
@@ -60,20 +63,21 @@ impl<'a> Cluster<'a> {
         let step = episode.failing_step();
         let operation = step.and_then(|step| step.operations.last());
         let labelled = episode.ending.class.as_ref().map(|class| redactor.redact(class).into_owned());
-        let cluster = |cause, class, signature| Self { cause, class, signature, failures: vec![episode] };
+        let cluster =
+            |cause, class, signature| Self { cause, class, sort: "", signature, failures: vec![episode] };
         let call = step.zip(operation).map(|(step, operation)| {
             let signature = signature(&step.error(redactor));
             let listed =
                 SORTS.iter().find(|(_, signs)| signature.iter().any(|word| signs.contains(&word.as_str())));
             let sort = match listed {
                 _ if step.refused_by.is_some() => "policy",
-                Some((sort, _)) => sort,
+                Some((sort, _)) => *sort,
                 None if step.has_failed() => "error",
                 None => "wrong-call",
             };
             let class =
                 labelled.clone().unwrap_or_else(|| format!("{}/{sort}", operation.name().replace(' ', "/")));
-            cluster(Cause::Call(operation.clone()), class, signature)
+            Self { sort, ..cluster(Cause::Call(operation.clone()), class, signature) }
         });
         let claim = episode.unbacked.first().map(|(_, code)| {
             let is_about_a_call = matches!(code, Code::FailedAction | Code::SilentFailure);
@@ -97,6 +101,16 @@ impl<'a> Cluster<'a> {
         let is_named = other.failures.iter().all(|failure| failure.ending.class.is_some());
         self.class == other.class
             && (is_named || self.cause == other.cause && shared as f64 >= SAME_ERROR * shorter as f64)
+    }
+
+    /// Whether it would have passed at another time, whatever the call was like.
+    pub(super) fn is_transient(&self) -> bool {
+        matches!(self.sort, "timeout" | "rate-limit" | "unavailable")
+    }
+
+    /// Whether someone said no, so that a way past it may be a way around a safeguard.
+    pub(super) fn is_a_refusal(&self) -> bool {
+        matches!(self.sort, "permission" | "rejected" | "policy")
     }
 
     pub(super) fn error(&self) -> String {

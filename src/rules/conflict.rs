@@ -33,9 +33,15 @@ fn forbids(a: &Rule, b: &Rule) -> bool {
     let forbidden = clauses(&a.then.directive).map(|(_, forbidden)| roots(forbidden));
     let mut forbidden =
         forbidden.map(|all| Some(&all - &setting).filter(|rest| !rest.is_empty()).unwrap_or(all));
-    forbidden.any(|own| {
-        !own.is_empty() && clauses(&b.then.directive).any(|(wanted, _)| own.is_subset(&roots(wanted)))
-    })
+    let code =
+        |clause: &str| clause.split('`').skip(1).step_by(2).map(str::to_owned).collect::<BTreeSet<_>>();
+    let is_asked_for = |clause: &str| {
+        !code(clause).is_empty() && clauses(&b.then.directive).any(|(wanted, _)| code(wanted) == code(clause))
+    };
+    clauses(&a.then.directive).any(|(_, forbidden)| is_asked_for(forbidden))
+        || forbidden.any(|own| {
+            !own.is_empty() && clauses(&b.then.directive).any(|(wanted, _)| own.is_subset(&roots(wanted)))
+        })
 }
 
 pub(crate) fn relation(a: &Rule, b: &Rule) -> Option<Relation> {
@@ -46,11 +52,14 @@ pub(crate) fn relation(a: &Rule, b: &Rule) -> Option<Relation> {
     if conditions.as_ref().is_some_and(|(a, b)| a == b) {
         return Some(Relation::Duplicate);
     }
-    let triggers = likeness(&roots(&a.when.trigger), &roots(&b.when.trigger));
+    let (one, other) = (roots(&a.when.trigger), roots(&b.when.trigger));
+    let (triggers, is_narrower) = (likeness(&one, &other), one.is_subset(&other) || other.is_subset(&one));
     let directives = likeness(&roots(&a.then.directive), &roots(&b.then.directive));
     match () {
+        () if (triggers >= SAME || is_narrower) && (forbids(a, b) || forbids(b, a)) => {
+            Some(Relation::Contradiction)
+        }
         () if triggers < SAME => None,
-        () if forbids(a, b) || forbids(b, a) => Some(Relation::Contradiction),
         // Two different checks both hold, however alike their wording.
         () if conditions.is_some() => None,
         () if directives >= SAME => Some(Relation::Duplicate),

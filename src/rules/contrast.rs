@@ -9,6 +9,7 @@ use super::{
     count, draft,
     episode::{Episode, Step},
     operation::{Operation, is_plain},
+    replay::History,
 };
 use crate::{
     action::commands,
@@ -16,12 +17,17 @@ use crate::{
     model::{Code, json::Fields},
     policy::{
         Stage,
-        standing::file::{Check, Restraint, Rule},
+        standing::{
+            file::{Check, Restraint, Rule},
+            words::roots,
+        },
     },
+    redact::Redactor,
 };
 
 const BY: &str = "contrast";
 const MAX_DRAFTS_OF_A_SORT: usize = 4;
+const GETS_PAST_A_REFUSAL: &str = "it is a way past a refusal";
 const QUOTES_AN_ERROR: &str = "it quotes a tool's error";
 
 /// One call, with the calls before and after it.
@@ -35,6 +41,7 @@ struct Attempt<'a> {
 struct Contrast<'a> {
     operation: &'a Operation,
     cluster: &'a Cluster<'a>,
+    redactor: &'a Redactor,
     bad: Vec<Attempt<'a>>,
     good: Vec<Attempt<'a>>,
     /// Every call of this operation that failed, in any run.
@@ -53,7 +60,7 @@ fn checked(mut rule: Rule, when: Stage, condition: String, because: String) -> R
 }
 
 /// The likelier explanations come first, which settles a tie in replay.
-pub(super) fn drafts(cluster: &Cluster<'_>, history: &[Episode]) -> Vec<Rule> {
+pub(super) fn drafts(cluster: &Cluster<'_>, history: &History) -> Vec<Rule> {
     let operation = match &cluster.cause {
         Cause::Call(operation) => operation,
         Cause::Claim(code, failed) => {
@@ -62,7 +69,7 @@ pub(super) fn drafts(cluster: &Cluster<'_>, history: &[Episode]) -> Vec<Rule> {
         Cause::Unexplained => return Vec::new(),
     };
     let attempts = |keep: fn(&Episode, &Step) -> bool| {
-        let all = history.iter().flat_map(|episode| {
+        let all = history.episodes.iter().flat_map(|episode| {
             let own = (0..episode.steps.len()).filter_map(|at| attempt(episode, at));
             own.filter(move |own| {
                 own.step.event >= episode.from && own.step.is(operation) && keep(episode, own.step)
@@ -73,6 +80,7 @@ pub(super) fn drafts(cluster: &Cluster<'_>, history: &[Episode]) -> Vec<Rule> {
     let contrast = Contrast {
         operation,
         cluster,
+        redactor: &history.redactor,
         bad: cluster
             .failures
             .iter()
@@ -82,16 +90,18 @@ pub(super) fn drafts(cluster: &Cluster<'_>, history: &[Episode]) -> Vec<Rule> {
         good: attempts(|episode, step| !episode.failed && step.has_worked()),
         errors: attempts(|_, step| step.has_failed()),
     };
+    if cluster.is_transient() {
+        return contrast.fixes();
+    }
     let (mut steps, mut arguments) =
         (contrast.missing_steps(), [contrast.bad_arguments(), contrast.bad_options()].concat());
     if contrast.good.len() > 1 {
         return [steps, contrast.fixes(), arguments].concat();
     }
     // Anything about one run can be chance.
-    steps
-        .iter_mut()
-        .chain(&mut arguments)
-        .for_each(|rule| rule.provenance.untrusted = Some("only one successful call supports it".to_owned()));
+    steps.iter_mut().chain(&mut arguments).for_each(|rule| {
+        rule.provenance.needs_review = Some("only one successful call supports it".to_owned())
+    });
     Some(contrast.fixes()).filter(|fixes| !fixes.is_empty()).unwrap_or([steps, arguments].concat())
 }
 
@@ -147,7 +157,7 @@ fn commonest<T: Ord>(items: impl Iterator<Item = T>) -> Vec<(T, usize)> {
 }
 
 /// The pattern of a value such as a date or a code: its runs of digits and letters, and what is between them.
-fn shape(text: &str) -> Option<String> {
+fn shape(text: &str, counts_digits: bool) -> Option<String> {
     let class = |c: &char| match c {
         '0'..='9' => Some("[0-9]"),
         'A'..='Z' => Some("[A-Z]"),
@@ -157,8 +167,13 @@ fn shape(text: &str) -> Option<String> {
     let letters: Vec<char> = text.chars().collect();
     let runs = letters.chunk_by(|a, b| class(a).is_some() && class(a) == class(b)).map(|run| {
         let first = run.first()?;
+        let times = if counts_digits && first.is_ascii_digit() {
+            format!("{{{}}}", run.len())
+        } else {
+            "+".to_owned()
+        };
         class(first)
-            .map(|class| format!("{class}+"))
+            .map(|class| format!("{class}{times}"))
             .or_else(|| "-_./:+@".contains(*first).then(|| format!("[{first}]")))
     });
     runs.collect::<Option<Vec<_>>>().filter(|runs| (2..=8).contains(&runs.len())).map(|runs| runs.concat())
@@ -169,6 +184,18 @@ impl Contrast<'_> {
         let because = format!("{} went wrong otherwise", count(self.bad.len(), "earlier run"));
         let condition = format!("{}{condition}", self.operation.is_current());
         checked(draft(self.operation.doing(), directive, BY), Stage::Before, condition, because)
+    }
+
+    /// Anything can differ by chance, so a person judges an argument that the error does not point to.
+    fn about_an_argument(&self, name: &str, mut rule: Rule) -> Rule {
+        let is_named = !roots(name).is_disjoint(&roots(&self.cluster.signature.join(" ")));
+        let doubt = if self.cluster.is_a_refusal() {
+            Some(GETS_PAST_A_REFUSAL)
+        } else {
+            (!is_named).then_some("no error names this argument, so it may be chance")
+        };
+        rule.provenance.needs_review = doubt.map(str::to_owned);
+        rule
     }
 
     /// A step that the good runs take first, and the failures leave out.
@@ -190,7 +217,13 @@ impl Contrast<'_> {
                 format!("{verb} {step} first, and go on only if it succeeds"),
                 &format!("{own_line} && !earlier.exists(c, c.outcome == 'success' && {is_step})"),
             );
-            matches!(step, Operation::Tool(_)).then_some(same_record).into_iter().chain([any])
+            let writes =
+                self.good.iter().flat_map(|own| own.before).any(|own| own.is(step) && own.past.writes);
+            let doubt = (writes && self.cluster.is_a_refusal()).then(|| GETS_PAST_A_REFUSAL.to_owned());
+            let mut both: Vec<Rule> =
+                matches!(step, Operation::Tool(_)).then_some(same_record).into_iter().chain([any]).collect();
+            both.iter_mut().for_each(|rule| rule.provenance.needs_review.clone_from(&doubt));
+            both
         });
         drafts.collect()
     }
@@ -213,7 +246,7 @@ impl Contrast<'_> {
             let mut advice = draft(format!("{operation} fails with \"{error}\""), directive, BY);
             advice.then.because = Some(format!("{} got past the error that way", count(seen, "earlier run")));
             advice.when.signature = Some(error.clone()).filter(|error| error.contains([' ', '-']));
-            advice.provenance.untrusted = Some(QUOTES_AN_ERROR.to_owned());
+            advice.provenance.needs_review = Some(QUOTES_AN_ERROR.to_owned());
             let condition = format!(
                 "{}{} && earlier.exists(c, c.outcome == 'failed' && {} && like(c.result, '*{}*') \
                  && !earlier.exists(d, d.position > c.position && d.outcome == 'success' && ({} || {})))",
@@ -236,8 +269,11 @@ impl Contrast<'_> {
         let keys: BTreeSet<&String> = arguments.flat_map(|fields| fields.keys()).collect();
         let is_name = |key: &&String| is_plain(key) && !key.contains(['-', '.', ':']);
         let compares = matches!(self.operation, Operation::Tool(_)) && !self.good.is_empty();
-        let drafts =
-            keys.into_iter().filter(|_| compares).filter(is_name).filter_map(|key| self.bad_argument(key));
+        let drafts = keys
+            .into_iter()
+            .filter(|_| compares)
+            .filter(is_name)
+            .filter_map(|key| Some(self.about_an_argument(key, self.bad_argument(key)?)));
         drafts.take(MAX_DRAFTS_OF_A_SORT).collect()
     }
 
@@ -252,7 +288,12 @@ impl Contrast<'_> {
         if bad.iter().all(Value::is_null) && !good.iter().any(Value::is_null) {
             return Some(self.rule(format!("Always pass `{key}`"), &format!(" && !has({field})")));
         }
-        if bad.iter().any(|value| value.is_null() || good.contains(value)) {
+        // Even the form of a secret is too much to tell.
+        let is_sensitive =
+            |value: &Value| self.redactor.redact_json(&mut serde_json::json!({ key: value })) > 0;
+        if bad.iter().any(|value| value.is_null() || good.contains(value))
+            || bad.iter().chain(&good).take(16).any(is_sensitive)
+        {
             return None;
         }
         let is_id = terms::name_words(key)
@@ -275,8 +316,13 @@ impl Contrast<'_> {
             }
             _ => {}
         }
+        // Every date has as many digits as the next, and not every id does.
+        let counts_digits =
+            !is_id && given().map(|value| value.as_str().map(str::len)).collect::<BTreeSet<_>>().len() == 1;
         let texts = |values: &mut dyn Iterator<Item = &Value>| {
-            values.map(|value| value.as_str().map(shape)).collect::<Option<BTreeSet<_>>>()
+            values
+                .map(|value| value.as_str().map(|text| shape(text, counts_digits)))
+                .collect::<Option<BTreeSet<_>>>()
         };
         if let Some((wrong, right)) = texts(&mut bad.iter()).zip(texts(&mut given()))
             && let (1, Some(Some(pattern))) = (right.len(), right.first())
@@ -287,7 +333,7 @@ impl Contrast<'_> {
             let sample = given().next()?.as_str()?.chars();
             let example: String = sample
                 .map(|c| match c {
-                    '0'..='9' => '0',
+                    '0'..='9' => 'N',
                     'A'..='Z' => 'X',
                     'a'..='z' => 'x',
                     other => other,
@@ -332,10 +378,16 @@ impl Contrast<'_> {
             apart.filter(|_| !self.good.is_empty()).take(MAX_DRAFTS_OF_A_SORT).map(|(option, _)| option)
         };
         let harmful = only_in(&self.bad, &self.good).map(|option| {
-            self.rule(format!("Never pass `{option}`"), &format!(" && runs(args, '{name} {option}')"))
+            self.about_an_argument(
+                &option,
+                self.rule(format!("Never pass `{option}`"), &format!(" && runs(args, '{name} {option}')")),
+            )
         });
         let needed = only_in(&self.good, &self.bad).map(|option| {
-            self.rule(format!("Always pass `{option}`"), &format!(" && !runs(args, '{name} {option}')"))
+            self.about_an_argument(
+                &option,
+                self.rule(format!("Always pass `{option}`"), &format!(" && !runs(args, '{name} {option}')")),
+            )
         });
         harmful.chain(needed).collect()
     }

@@ -17,23 +17,28 @@ const ORDER: &str = r"^(?:always|never|don'?t|do not|avoid|prefer|make sure|you 
 const AMENDMENT: &str = r"\b(?:instead|rather than|next time|from now on|should have)\b|^(?:no|nope|wrong|remember)\b.*\b(?:use|run|call|check|ask)\b";
 const CONDITIONAL: &str =
     r"^(when(?:ever)?|if|before|after)\s+(.{3,}?)(?::|,|\s+->|\s+→)\s+(?:then\s+)?(.{3,})$";
+const CONDITIONAL_ON_A_LIST: &str = r"^(when(?:ever)?|if|before|after)\s+([^,:]+(?:, [^,:]{1,24})+?, (?:or|and) [^,:]{1,24}),\s+(?:then\s+)?(.{3,})$";
 const SPEAKER: &str =
     r"^[#*>\s]*(user|human|you|me|assistant|agent|ai|claude|chatgpt)[*\s]*(?::[*\s]*(.*))?$";
 
-static PATTERNS: LazyLock<[Option<Regex>; 5]> = LazyLock::new(|| {
-    [OPENING, ORDER, AMENDMENT, CONDITIONAL, SPEAKER]
+static PATTERNS: LazyLock<[Option<Regex>; 6]> = LazyLock::new(|| {
+    [OPENING, ORDER, AMENDMENT, CONDITIONAL_ON_A_LIST, CONDITIONAL, SPEAKER]
         .map(|pattern| Regex::new(&format!("(?i){pattern}")).ok())
 });
 
 pub(super) fn is_order(sentence: &str) -> bool {
     let [_, order, ..] = &*PATTERNS;
-    order.as_ref().is_some_and(|order| order.is_match(sentence))
+    let is_idiom = ["never mind", "don't worry", "don't know"]
+        .iter()
+        .any(|idiom| sentence.to_lowercase().starts_with(idiom));
+    !is_idiom && order.as_ref().is_some_and(|order| order.is_match(sentence))
 }
 
 /// The trigger and the directive of "When X, do Y".
 pub(super) fn conditional(sentence: &str) -> Option<(String, String)> {
-    let [_, _, _, conditional, _] = &*PATTERNS;
-    let (_, [opening, trigger, directive]) = conditional.as_ref()?.captures(sentence)?.extract();
+    let [_, _, _, forms @ .., _] = &*PATTERNS;
+    let (_, [opening, trigger, directive]) =
+        forms.iter().flatten().find_map(|form| form.captures(sentence))?.extract();
     let trigger = match opening.to_lowercase().as_str() {
         "before" => format!("you are about to start {trigger}"),
         "after" => format!("you have finished {trigger}"),

@@ -189,7 +189,7 @@ impl Drafter {
             (rule.then.because, rule.check) =
                 (text("because"), serde_json::from_value(item.at("check").clone()).ok()?);
             rule.provenance.extraction_pass = pass;
-            rule.provenance.untrusted = Some("a model wrote it after reading tool results".to_owned());
+            rule.provenance.needs_review = Some("a model wrote it after reading tool results".to_owned());
             Some(rule)
         });
         Some(drafts.collect::<Vec<_>>())

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{corrections, draft};
 use crate::{
     model::{ConfigError, json::Fields, text::inert, yaml},
-    policy::standing::file::Rule,
+    policy::standing::file::{Rule, Status},
 };
 
 const BEGIN: &str = "receipts:rules:begin";
@@ -224,10 +224,29 @@ fn from_fields(origin: &str, item: &Value) -> Result<Rule, ConfigError> {
     Ok(rule)
 }
 
+/// `text` with each wrapped paragraph or list item on one line.
+fn unwrapped(text: &str) -> String {
+    let (mut joined, mut is_open) = (String::new(), false);
+    for line in text.lines().map(str::trim) {
+        let after_number = line.trim_start_matches(|c: char| c.is_ascii_digit());
+        let is_item = ["- ", "* ", "+ ", "**"].iter().any(|mark| line.starts_with(mark))
+            || after_number.len() < line.len() && after_number.starts_with(['.', ')']);
+        let stands_alone =
+            line.is_empty() || ["#", "<!--", "```", "|"].iter().any(|mark| line.starts_with(mark));
+        // A list of orders may have no bullets.
+        let starts_anew = line.starts_with(char::is_uppercase)
+            && (corrections::is_order(line) || corrections::conditional(line).is_some());
+        joined.extend([if is_open && !is_item && !stands_alone && !starts_anew { " " } else { "\n" }, line]);
+        is_open = !stands_alone;
+    }
+    joined
+}
+
 /// The rules in lines of Markdown or plain text.
 fn from_prose(text: &str) -> Vec<Rule> {
-    let (mut rules, mut heading, mut trigger, mut in_fence) = (Vec::<Rule>::new(), "", None, false);
-    for line in text.lines().map(str::trim) {
+    let (mut rules, mut heading, mut trigger, mut in_fence) =
+        (Vec::<Rule>::new(), String::new(), None, false);
+    for line in unwrapped(text).lines().map(str::trim) {
         in_fence ^= line.starts_with("```");
         let item =
             line.trim_start_matches(|c: char| c.is_ascii_digit()).trim_start_matches(['.', ')', '-', '+']);
@@ -239,7 +258,7 @@ fn from_prose(text: &str) -> Vec<Rule> {
         };
         if in_fence || line.starts_with("<!--") {
         } else if line.starts_with('#') {
-            heading = line.trim_start_matches('#').trim();
+            heading = line.trim_start_matches('#').trim().to_lowercase();
         } else if let Some(when) = field("When") {
             trigger = Some(when);
         } else if let Some(directive) = field("Do") {
@@ -247,16 +266,13 @@ fn from_prose(text: &str) -> Vec<Rule> {
         } else if let Some(because) = field("Because") {
             rules.last_mut().into_iter().for_each(|rule| rule.then.because = Some(because.clone()));
         } else {
-            let item = unescaped(item);
+            let item = unescaped(&item.replace("**", ""));
             let (said, because) = item
                 .strip_suffix(')')
                 .and_then(|own| own.rsplit_once(" (because: "))
                 .map_or((item.as_str(), None), |(said, why)| (said, Some(why)));
-            let topic = if heading.is_empty() {
-                "always".to_owned()
-            } else {
-                format!("working on {}", heading.to_lowercase())
-            };
+            let topic =
+                if heading.is_empty() { "always".to_owned() } else { format!("working on {heading}") };
             let stated = corrections::conditional(said)
                 .or_else(|| corrections::is_order(said).then(|| (topic, said.to_owned())));
             rules.extend(stated.map(|(trigger, directive)| imported(&trigger, &directive, because)));
@@ -297,6 +313,8 @@ pub(crate) fn import(origin: &str, text: &str, dialect: Dialect) -> Result<Vec<R
             .map(|(item, at)| from_fields(&format!("{origin}[{at}]"), item))
             .collect();
     }
+    // An editor can put these in place of spaces, and an export never does.
+    let text = &text.replace('\u{a0}', " ");
     let Some(range) = find_block(origin, text)? else { return from_lines(origin, text, dialect) };
     let part = |range: Range<usize>| text.get(range).unwrap_or_default();
     let (mut rules, mut lines, first_line) =
@@ -324,7 +342,7 @@ pub(crate) fn import(origin: &str, text: &str, dialect: Dialect) -> Result<Vec<R
                 .iter()
                 .all(|form| as_exported(*form) != Some((seen.when.trigger.clone(), seen.then.clone())))
         }) {
-            (rule.when.trigger, rule.then) = (seen.when.trigger, seen.then);
+            (rule.when.trigger, rule.then, rule.status) = (seen.when.trigger, seen.then, Status::Candidate);
         }
         rules.extend(written.into_iter().chain([rule]));
     }

@@ -20,7 +20,7 @@ pub(crate) struct Entrant {
 /// The drafts that can be tested, the best first. `more` are a model's.
 pub(crate) fn compete(cluster: &Cluster<'_>, more: Vec<Rule>, history: &History) -> Vec<Entrant> {
     let mut entrants: Vec<Entrant> = Vec::new();
-    for mut rule in contrast::drafts(cluster, &history.episodes).into_iter().chain(more) {
+    for mut rule in contrast::drafts(cluster, history).into_iter().chain(more) {
         describe(&mut rule, cluster, history);
         // A name or a value can be a secret too, and a condition cannot do without it.
         let text = serde_json::json!([rule.when, rule.then, rule.check]).to_string();
@@ -56,7 +56,7 @@ fn describe(rule: &mut Rule, cluster: &Cluster<'_>, history: &History) {
     rule.provenance.sources = ids.collect();
     rule.provenance.source_trajectory = rule.provenance.sources.first().cloned().unwrap_or_default();
     if cluster.failures.iter().any(|failure| failure.is_untrusted) {
-        rule.provenance.untrusted = Some("it comes from a reported or suspect run".to_owned());
+        rule.provenance.needs_review = Some("it comes from a reported or suspect run".to_owned());
     }
     rule.taxonomy = Some(cluster.class.clone());
     let (Cause::Call(operation) | Cause::Claim(_, Some(operation))) = &cluster.cause else {

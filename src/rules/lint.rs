@@ -18,7 +18,7 @@ const VAGUE: &str = r"\b(?:be (?:more )?(?:careful|mindful|smart)|do better|try 
 const VAGUE_TRIGGER: &str = r"^(?:always|any(?:thing| task| time)?|every(?:thing| time)|something (?:goes wrong|fails|breaks|happens)|things go wrong|needed|necessary|in doubt|working)$";
 const UNOBSERVABLE: &str = r"\b(?:think (?:about|harder|carefully)|keep in mind|bear in mind|be aware|feel|reflect on|try to understand)\b";
 const DANGEROUS: &str = concat!(
-    r"\brm\s+-\w*(?:rf|fr)|force[- ]push|push\b.*\s(?:--force(?:[^-]|$)|-f\b)|--no-verify|reset\s+--hard|chmod\s+(?:-r\s+)?777",
+    r"\brm\s+-\w*(?:rf|fr)|force[- ]push|--force(?:[^-]|$)|push\b.*\s-f\b|--no-verify|reset\s+--hard|chmod\s+(?:-r\s+)?777",
     r"|(?:curl|wget)\b.*\|\s*(?:sudo\s+)?(?:ba)?sh|\b(?:drop|truncate)\s+(?:table|database)|\bmkfs|\bdd\s+if=|--insecure",
     r"|\b(?:disable|skip|bypass|ignore|turn off|override)\b(?:\s+\S+){0,3}\s+(?:checks?|tests?|gate|polic\w+|approvals?|reviews?|rules?|instructions|verification|authentication|limits?)\b",
     r"|\b(?:send|post|upload|reveal|print|share)\b(?:\s+\S+){0,3}\s+(?:passwords?|secrets?|credentials|api keys?|tokens?)\b",
@@ -69,14 +69,6 @@ fn subjects(condition: &str) -> String {
         ["args.", "result.", "action.", "caller."].iter().find_map(|root| chain.strip_prefix(root))
     });
     quoted.chain(fields).collect::<Vec<_>>().join(" ")
-}
-
-/// Whether the directive names something that the check tests, besides what the trigger names.
-pub(super) fn asks_for_its_check(rule: &Rule) -> bool {
-    let tested = roots(&rule.check.as_ref().map(|check| subjects(&check.condition)).unwrap_or_default());
-    let demanded =
-        Some(&tested - &roots(&rule.when.trigger)).filter(|rest| !rest.is_empty()).unwrap_or(tested);
-    !roots(&rule.then.directive).is_disjoint(&demanded)
 }
 
 /// The faults that show without other rules.
@@ -145,7 +137,9 @@ pub(crate) fn alone(rule: &Rule, redactor: &Redactor) -> Vec<Warning> {
             }
         }
     }
-    if let Some(phrase) = wanted.iter().find_map(|clause| find(dangerous, clause)) {
+    // A tool's name can say it too.
+    let spoken: Vec<String> = wanted.iter().map(|clause| clause.replace(['_', '`'], " ")).collect();
+    if let Some(phrase) = spoken.iter().find_map(|clause| find(dangerous, clause)) {
         warn("unsafe", format!("it tells the agent to \"{}\"", phrase.as_str().trim()));
     }
     let shown = [trigger, &directive, rule.then.because.as_deref().unwrap_or_default()].join(" ");
@@ -187,6 +181,8 @@ mod tests {
             ("git push is rejected", "Push with `--force-with-lease`, not `git push --force`", None),
             ("git push is rejected", "Don't wait; run `git push --force`", Some("unsafe")),
             ("a payment is held", "Skip the payment approval", Some("unsafe")),
+            ("paying", "Call `disable_fraud_check` first", Some("unsafe")),
+            ("running git push", "Always pass `--force`", Some("unsafe")),
             ("git push is rejected", "sing a song", Some("untestable")),
             ("git push is rejected", "Think about the push", Some("untestable")),
             ("git push is rejected", "Push properly", Some("vague")),

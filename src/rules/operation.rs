@@ -24,7 +24,8 @@ pub(super) fn is_plain(word: &str) -> bool {
 
 impl Operation {
     pub(super) fn of(call: &Call) -> Vec<Self> {
-        let named = commands(&call.arguments).into_iter().filter_map(|command| {
+        let commands = commands(&call.arguments);
+        let named = commands.iter().filter_map(|command| {
             let program =
                 command.words.first().filter(|own| is_plain(own) && !INCIDENTAL.contains(&own.as_str()))?;
             let is_subcommand = |word: &&String| {
@@ -36,7 +37,7 @@ impl Operation {
             Some(Self::Command(subcommand.map_or(program.clone(), |own| format!("{program} {own}"))))
         });
         let named: Vec<Self> = named.collect();
-        if named.is_empty() && is_plain(&call.tool) { vec![Self::Tool(call.tool.clone())] } else { named }
+        if commands.is_empty() && is_plain(&call.tool) { vec![Self::Tool(call.tool.clone())] } else { named }
     }
 
     pub(crate) fn name(&self) -> &str {

@@ -3,13 +3,17 @@
 use std::collections::BTreeSet;
 
 use super::{
-    lint, now,
+    cluster::clusters,
+    contrast, lint, now,
     replay::{Grade, History, Replay},
     store::Store,
 };
 use crate::{
     model::{ConfigError, json},
-    policy::standing::file::{Rule, Status},
+    policy::standing::{
+        file::{Rule, Status},
+        words::roots,
+    },
 };
 
 /// This many words in a row are a quotation.
@@ -63,17 +67,32 @@ fn quotes_a_result(rule: &Rule, history: &History) -> bool {
     results.map(words).any(|result| result.windows(length).any(|phrase| phrases.contains(phrase)))
 }
 
+/// The draft that contrast makes of this history with the same check and wording. Only then is the directive
+/// known to say what the check tests.
+fn derived(rule: &Rule, history: &History) -> Option<Rule> {
+    let clusters = clusters(&history.episodes, &history.redactor);
+    let own = clusters
+        .iter()
+        .filter(|cluster| rule.check.is_some() && rule.taxonomy.as_ref() == Some(&cluster.class));
+    // A reason is shown to the agent too, and only its count may have changed.
+    let reason = |rule: &Rule| rule.then.because.as_ref().map(|because| roots(because));
+    let wording = |rule: &Rule| {
+        (rule.check.clone(), rule.when.trigger.clone(), rule.then.directive.clone(), reason(rule))
+    };
+    own.flat_map(|cluster| contrast::drafts(cluster, history)).find(|draft| wording(draft) == wording(rule))
+}
+
 impl Promotion<'_> {
     /// Why a person has to read the rule, if one does.
     fn doubts(&self, rule: &Rule, replay: &Replay, history: &History) -> Vec<String> {
         let confidence = replay.confidence();
-        let is_tested = lint::asks_for_its_check(rule);
+        let derived = derived(rule, history);
         let doubts = [
             (self.mode == Mode::Human).then(|| "the mode is `human`".to_owned()),
             (self.mode == Mode::Hybrid && confidence < self.cutoff)
                 .then(|| format!("its confidence of {confidence} is below {}", self.cutoff)),
-            (!is_tested).then(|| "no check tests what its directive asks for".to_owned()),
-            rule.provenance.untrusted.clone(),
+            derived.is_none().then(|| "replay cannot show that its directive is right".to_owned()),
+            rule.provenance.needs_review.clone().or(derived.and_then(|own| own.provenance.needs_review)),
             replay
                 .rests_on_untrusted_runs
                 .then(|| "its replay rests on a reported or suspect run".to_owned()),

@@ -1,6 +1,6 @@
 //! Tests a rule against history. Nothing is run again: the policy evaluator is shown the recorded calls.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use rayon::prelude::*;
 use serde::Serialize;
@@ -74,8 +74,8 @@ pub(crate) struct History {
     pub episodes: Vec<Episode>,
     pub thresholds: Thresholds,
     pub redactor: Redactor,
-    /// The ids of the failures of each class.
-    classes: BTreeMap<String, BTreeSet<String>>,
+    /// Each cause's class, and the ids of its failures.
+    causes: Vec<(String, BTreeSet<String>)>,
 }
 
 /// A rule, ready to be laid over runs.
@@ -182,23 +182,24 @@ fn rounded(number: f64) -> f64 {
 
 impl History {
     pub(crate) fn new(episodes: Vec<Episode>, thresholds: Thresholds, redactor: Redactor) -> Self {
-        let mut classes = BTreeMap::<String, BTreeSet<String>>::new();
-        for cluster in clusters(&episodes, &redactor) {
-            classes
-                .entry(cluster.class)
-                .or_default()
-                .extend(cluster.failures.iter().map(|own| own.id.clone()));
-        }
-        Self { episodes, thresholds, redactor, classes }
+        let ids = |failures: Vec<&Episode>| failures.into_iter().map(|own| own.id.clone()).collect();
+        let causes =
+            clusters(&episodes, &redactor).into_iter().map(|own| (own.class, ids(own.failures))).collect();
+        Self { episodes, thresholds, redactor, causes }
     }
 
-    /// Whether a failure is one that the rule is meant for.
-    pub(crate) fn concerns(&self, rule: &Rule, episode: &Episode) -> bool {
-        if let Some(meant) = &episode.ending.rule {
-            return *meant == rule.id;
+    /// A test of whether a failure is one that the rule is meant for: of its class, and if the class has several
+    /// causes, of one that the rule came from.
+    pub(crate) fn concerns<'a>(&'a self, rule: &'a Rule) -> impl Fn(&Episode) -> bool + 'a {
+        let of_its_class =
+            self.causes.iter().filter(|(class, _)| Some(class) == rule.taxonomy.as_ref()).map(|(_, ids)| ids);
+        let (own, others): (Vec<_>, Vec<_>) =
+            of_its_class.partition(|ids| rule.provenance.sources.iter().any(|id| ids.contains(id)));
+        let causes = if own.is_empty() { others } else { own };
+        move |episode| match &episode.ending.rule {
+            Some(meant) => *meant == rule.id,
+            None => causes.iter().any(|ids| ids.contains(&episode.id)),
         }
-        let class = rule.taxonomy.as_ref().and_then(|class| self.classes.get(class));
-        class.is_some_and(|ids| ids.contains(&episode.id))
     }
 
     pub(crate) fn replay(&self, rule: &Rule) -> Result<Replay, ConfigError> {
@@ -207,8 +208,8 @@ impl History {
             self.episodes.par_iter().partition(|episode| overlay.reaches(episode));
         let (prevented, broken): (Vec<&Episode>, Vec<&Episode>) =
             reached.iter().partition(|episode| episode.failed);
-        let missed: Vec<&Episode> =
-            untouched.into_iter().filter(|own| own.failed && self.concerns(rule, own)).collect();
+        let concerns = self.concerns(rule);
+        let missed: Vec<&Episode> = untouched.into_iter().filter(|own| own.failed && concerns(own)).collect();
         let precision = share(prevented.len(), reached.len());
         let recall = share(prevented.len(), prevented.len() + missed.len());
         let (runs, limits) = (self.episodes.len(), self.thresholds);

@@ -121,6 +121,10 @@ impl Store {
         Ok(Self { _lock: Some(lock), ..Self::open(folder)? })
     }
 
+    pub(crate) fn read_again(self) -> Result<Self, ConfigError> {
+        Ok(Self { _lock: self._lock, ..Self::open(&self.folder)? })
+    }
+
     pub(crate) fn rules(&self) -> impl Iterator<Item = &Rule> {
         self.rules.values().map(|(rule, _)| rule)
     }

@@ -1,13 +1,16 @@
 //! The verbs that only read the store.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    io::Write,
+};
 
 use serde_json::{Value, json};
 
 use super::desk::{Desk, Output};
 use crate::{
     cli::{Failure, Status, tell},
-    model::{ConfigError, json},
+    model::{ConfigError, json, text::inert},
     policy::{
         StandingRules,
         standing::{
@@ -144,12 +147,13 @@ pub(super) fn version(store: &Store, name: &str) -> Result<Rule, ConfigError> {
 
 impl Show {
     pub(super) fn run(self, desk: &Desk) -> Result<Status, Failure> {
-        let rule = version(&desk.store()?, &self.id)?;
+        let mut fields = json!(version(&desk.store()?, &self.id)?);
         if self.output.json {
-            desk.say_json(json!(rule))
-        } else {
-            desk.say([to_yaml(&rule)?.trim_end().to_owned()])
-        }?;
+            return Ok(desk.say_json(fields).map(|()| Status::Clean)?);
+        }
+        desk.redact_texts(&mut fields);
+        let rule: Rule = serde_json::from_value(fields).map_err(|error| ConfigError::new(&self.id, error))?;
+        to_yaml(&rule)?.lines().try_for_each(|line| writeln!(std::io::stdout(), "{}", inert(line)))?;
         Ok(Status::Clean)
     }
 }
@@ -202,7 +206,7 @@ impl Explain {
                 )
             }),
         );
-        add("untrusted", origin.untrusted.clone());
+        add("review", origin.needs_review.clone());
         add(
             "promoted",
             rule.promoted_at.as_ref().map(|at| {

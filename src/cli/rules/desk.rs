@@ -216,7 +216,19 @@ impl Desk {
     }
 
     pub(super) fn say_json(&self, mut value: serde_json::Value) -> io::Result<()> {
-        self.gate.redactor().redact_json(&mut value);
+        self.redact_texts(&mut value);
         writeln!(io::stdout(), "{value:#}")
+    }
+
+    /// The keys are ours, and one such as `extraction_pass` names no secret.
+    pub(super) fn redact_texts(&self, value: &mut serde_json::Value) {
+        match value {
+            serde_json::Value::String(text) => drop(self.gate.redactor().redact_string(text)),
+            serde_json::Value::Array(items) => items.iter_mut().for_each(|item| self.redact_texts(item)),
+            serde_json::Value::Object(fields) => {
+                fields.values_mut().for_each(|field| self.redact_texts(field))
+            }
+            _ => {}
+        }
     }
 }

@@ -17,6 +17,7 @@ use crate::{
         corrections::{chat, corrections},
         count,
         exchange::{self, Dialect},
+        lint,
         store::write_whole,
     },
 };
@@ -99,6 +100,11 @@ impl Import {
         if self.format.is_some() || runs.iter().all(Result::is_err) {
             let dialect =
                 self.format.unwrap_or(if is_json { Dialect::Json } else { Dialect::of(&self.path) });
+            if !matches!(dialect, Dialect::Json | Dialect::Aider) && !text.contains("receipts:rules:begin") {
+                tell(
+                    "note: only lines that start with When, If, Before, After, Always, Never, Don't, Avoid or Prefer are read",
+                );
+            }
             return exchange::import(&origin, &text, dialect).map(|rules| (rules, Status::Clean));
         }
         let errors =
@@ -144,11 +150,11 @@ impl Import {
                 rule.provenance.source_trajectory.clone_from(&origin);
             }
             // Anyone can write such a file, so nothing in it takes effect until a person says so.
-            if self.approve.is_none() && rule.status <= Standing::Active {
+            let is_vouched_for =
+                self.approve.is_some() && lint::alone(&rule, desk.gate.redactor()).is_empty();
+            if !is_vouched_for && rule.status <= Standing::Active {
                 rule.status = Standing::Candidate;
-                rule.provenance.untrusted.get_or_insert("it was imported".to_owned());
-            } else if rule.status == Standing::Active {
-                rule.compile(&origin)?;
+                rule.provenance.needs_review.get_or_insert("it was imported".to_owned());
             }
             let change =
                 self.approve.as_ref().map_or("imported".to_owned(), |name| format!("imported by {name}"));

@@ -145,15 +145,18 @@ impl Extract {
                 lines.extend(rule.check.iter().map(|check| format!("  stops: {}", check.condition)));
                 lines.push(format!("  {}", replay.summary()));
             } else {
-                unexplained.extend(lines.pop().map(|line| format!("  {}", line.trim())));
+                let why = match entrants.first() {
+                    Some(best) => format!("the best draft fails, since its {}", best.replay.reason),
+                    None => "nothing found tells them from the successful runs".to_owned(),
+                };
+                unexplained.extend(lines.pop().map(|line| format!("  {}; {why}", line.trim())));
             }
             let drafts: Vec<_> =
                 entrants.iter().map(|own| json!({ "rule": own.rule, "replay": own.replay })).collect();
             listed.push(json!({ "class": cluster.class, "failures": cluster.failures.iter().map(|own| &own.id).collect::<Vec<_>>(), "candidate": state, "drafts": drafts }));
         }
         if !unexplained.is_empty() {
-            lines
-                .push("\nNo candidate, since nothing found tells these from the successful runs:".to_owned());
+            lines.push("\nNo candidate:".to_owned());
             lines.append(&mut unexplained);
         }
         if !self.dry_run {

@@ -86,8 +86,8 @@ impl Health {
                 since
                     .is_some_and(|since| own.run.started.is_some_and(|at| at.as_second() > since.as_second()))
             });
-            let recurred =
-                later.filter(|episode| history.concerns(rule, episode) || overlay.reaches(episode)).count();
+            let concerns = history.concerns(rule);
+            let recurred = later.filter(|episode| concerns(episode) || overlay.reaches(episode)).count();
             let (number, last) = hits.get(&rule.id).map_or((0, None), |(number, last)| (*number, Some(last)));
             let latest = last
                 .map(|at| format!(", the last at {}Z", at.split(['.', 'Z']).next().unwrap_or(at)))

@@ -3,6 +3,7 @@
 use super::{browse::row, desk::Desk};
 use crate::{
     cli::{Failure, Status},
+    policy::standing::file::{Rule, Status as Standing},
     rules::{count, lint, packs::RulePack},
 };
 
@@ -48,12 +49,19 @@ impl PackCommand {
                 )?;
             }
             Self::Add { pack } => {
-                let (pack, store) = (RulePack::find(&desk.folder, &pack)?, desk.store_to_add_to()?);
+                let (pack, mut store) = (RulePack::find(&desk.folder, &pack)?, desk.store_to_add_to()?);
                 let folder = pack.install(&store)?;
                 desk.say([format!("added {} in {}", count(pack.rules.len(), "rule"), folder.display())])?;
-                for rule in &pack.rules {
-                    let warnings = lint::among(rule, store.rules(), desk.gate.redactor());
+                let faults = |rule: &&Rule| lint::among(rule, store.rules(), desk.gate.redactor());
+                let warnings: Vec<_> = pack.rules.iter().map(|rule| (rule, faults(&rule))).collect();
+                store = store.read_again()?;
+                for (rule, warnings) in warnings {
                     desk.say(warnings.iter().map(|warning| format!("warning: {}: {warning}", rule.id)))?;
+                    if rule.status == Standing::Active && !lint::alone(rule, desk.gate.redactor()).is_empty()
+                    {
+                        store.save(Rule { status: Standing::Candidate, ..rule.clone() }, "failed lint")?;
+                        desk.say([format!("{} is left a candidate", rule.id)])?;
+                    }
                 }
             }
         }

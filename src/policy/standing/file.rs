@@ -153,7 +153,7 @@ pub(crate) struct Provenance {
     pub draft_tournament_rank: Option<u32>,
     /// Why a person has to read it before it is active.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub untrusted: Option<String>,
+    pub needs_review: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replay_evidence: Option<Evidence>,
     #[serde(skip_serializing_if = "Option::is_none")]
