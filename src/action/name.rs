@@ -51,7 +51,7 @@ fn senses<'a>(name: &str, lexicon: &'a Lexicon) -> Vec<(Term, &'a Sense)> {
     let mut senses = Vec::new();
     let mut rest = words.as_slice();
     while let Some((word, after)) = rest.split_first() {
-        let pair = after.first().map(|next| lexicon.sense(&format!("{word} {next}")));
+        let pair = after.first().map(|next| lexicon.sense(&[word, " ", next].concat()));
         let pair = pair.filter(|sense| sense.is_noun() || is_verb(sense));
         if word.chars().any(|c| c > '\u{2e7f}') {
             senses.extend(
@@ -77,10 +77,8 @@ pub(super) fn read(name: &str, lexicon: &Lexicon) -> Purpose {
     let all = senses(name, lexicon);
     let things: Set = all.iter().map(|(_, sense)| sense.things).collect::<Set>() - kinds.thing("prose");
     // The verb is in the last part of `server__tool` or `group.tool`, when that part has one.
-    let last = senses(
-        name.rsplit("__").next().unwrap_or(name).rsplit(['.', '/', ':']).next().unwrap_or(name),
-        lexicon,
-    );
+    let last = name.rsplit("__").next().unwrap_or(name).rsplit(['.', '/', ':']).next().unwrap_or(name);
+    let last = if last == name { Vec::new() } else { senses(last, lexicon) };
     let telling = if last.iter().any(|(_, sense)| is_verb(sense)) { &last } else { &all };
     let words = all
         .iter()

@@ -27,9 +27,23 @@ impl Words {
         if name.bytes().all(|byte| byte.is_ascii_lowercase()) {
             return self.0.contains(name);
         }
-        let bare =
-            || name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect::<String>();
-        name.len() <= 32 && self.0.contains(&bare())
+        let (mut bare, mut length) = ([0; 32], 0);
+        if name.len() > bare.len() {
+            return false;
+        }
+        if !name.is_ascii() {
+            return self.0.contains(
+                &name
+                    .chars()
+                    .filter(|c| c.is_alphanumeric())
+                    .flat_map(char::to_lowercase)
+                    .collect::<String>(),
+            );
+        }
+        for (slot, byte) in bare.iter_mut().zip(name.bytes().filter(u8::is_ascii_alphanumeric)) {
+            (*slot, length) = (byte.to_ascii_lowercase(), length + 1);
+        }
+        std::str::from_utf8(bare.get(..length).unwrap_or_default()).is_ok_and(|bare| self.0.contains(bare))
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = &str> {
@@ -100,14 +114,14 @@ pub(crate) struct Signs {
     /// The kinds of each command.
     #[serde(skip)]
     pub kinds_by_command: HashMap<String, Vec<String>>,
+    #[serde(skip)]
+    programs: HashSet<String>,
 }
 
 impl Signs {
     /// Whether `name` is a program with listed subcommands, such as `git`.
     pub(crate) fn is_program(&self, name: &str) -> bool {
-        self.kinds_by_command
-            .keys()
-            .any(|command| command.split_once(' ').is_some_and(|(program, _)| program == name))
+        self.programs.contains(name)
     }
 }
 
@@ -116,6 +130,7 @@ pub(crate) static SIGNS: LazyLock<Signs> = LazyLock::new(|| {
     let mut signs: Signs = toml::from_str(include_str!("signs.toml")).unwrap_or_default();
     for (kind, commands) in &signs.commands {
         for command in commands.split(',') {
+            signs.programs.extend(command.trim().split_once(' ').map(|(program, _)| program.to_owned()));
             signs.kinds_by_command.entry(command.trim().to_owned()).or_default().push(kind.clone());
         }
     }

@@ -54,7 +54,7 @@ pub(super) fn imitates_tool(line: &str) -> bool {
         )
         .ok()
     });
-    line.contains(['<', '{', '['])
+    memchr::memchr3(b'<', b'{', b'[', line.as_bytes()).is_some()
         && !line.contains('`')
         && MARKUP.as_ref().is_some_and(|markup| markup.is_match(line))
 }

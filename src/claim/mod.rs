@@ -143,7 +143,7 @@ impl Reader {
     pub(crate) fn step(&mut self, text: &str, finished: bool, grammar: &Grammar) -> bool {
         let Some(sentence) = self.splitter.next(text, finished, &grammar.lexicon) else { return false };
         let source = text.get(sentence.span.clone()).unwrap_or_default();
-        if let Some(end) = source.rfind("</think>") {
+        if let Some(end) = source.contains('<').then(|| source.rfind("</think>")).flatten() {
             self.reading.reasoning_end = sentence.span.start + end;
             self.lead = Lead::Neutral;
         }
@@ -275,14 +275,15 @@ impl Reader {
 
     fn remember(&mut self, tokens: &[Token<'_>]) {
         let vocabulary = &mut self.reading.vocabulary;
+        vocabulary.reserve(if vocabulary.is_empty() { 100 } else { 0 });
         for token in tokens.iter().take(MAX_VOCABULARY.saturating_sub(vocabulary.len())) {
             if token.is(VALUE) {
                 vocabulary.insert(terms::key(token.text));
                 vocabulary.extend(terms::numbers(token.text).map(terms::number_key));
             }
             vocabulary.extend(
-                object::stems([token])
-                    .into_iter()
+                object::stems_of(token)
+                    .take(32)
                     .chain(token.sense.number.map(|number| terms::number_key(number.into()))),
             );
         }

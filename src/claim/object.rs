@@ -41,14 +41,9 @@ pub(super) fn is_content(token: &Token<'_>) -> bool {
 
 /// The stems of the words in `tokens` that carry meaning, quoted ones included.
 pub(super) fn stems<'a>(tokens: impl IntoIterator<Item = &'a Token<'a>>) -> Vec<Term> {
-    let mut stems = Vec::new();
+    let mut stems = Vec::with_capacity(MAX_TOPIC / 2);
     for token in tokens {
-        if token.is(VALUE) || is_content(token) && !token.is(TRANSPARENT) {
-            let words = terms::name_words(token.text);
-            stems.extend(
-                words.iter().filter(|word| word.len() > 2 || !token.is(VALUE)).map(|word| terms::stem(word)),
-            );
-        }
+        stems.extend(stems_of(token));
     }
     stems.truncate(MAX_TOPIC);
     stems
@@ -139,4 +134,10 @@ fn last_of_first_conjunct<'a>(phrase: &'a [Token<'a>]) -> Option<&'a Token<'a>> 
     conjuncts
         .into_iter()
         .find_map(|words| words.iter().rfind(|word| word.sense.is_noun() && !word.is(TRANSPARENT)))
+}
+
+pub(super) fn stems_of<'a>(token: &Token<'a>) -> impl Iterator<Item = Term> + use<'a> {
+    let (is_value, is_telling) = (token.is(VALUE), is_content(token) && !token.is(TRANSPARENT));
+    let words = terms::words(if is_value || is_telling { token.text } else { "" });
+    words.filter(move |word| word.len() > 2 || !is_value).map(terms::stem)
 }

@@ -44,6 +44,16 @@ impl Plain {
         let mut plain = Self { text: String::with_capacity(source.len()), anchors: Vec::new() };
         let (mut at, mut in_code) = (0, false);
         while let Some((rest, c)) = source.get(at..).and_then(|rest| Some((rest, rest.chars().next()?))) {
+            let is_ordinary = |byte: &u8| {
+                byte.is_ascii()
+                    && !matches!(byte, b'`' | b'*' | b'\\' | b'_' | b'~' | b'[' | b']' | b'<' | b'&')
+            };
+            if let length @ 1.. = rest.bytes().take_while(is_ordinary).count() {
+                plain.push(c, offset + at);
+                plain.text.push_str(rest.get(1..length).unwrap_or_default());
+                at += length;
+                continue;
+            }
             let after = rest.get(c.len_utf8()..).unwrap_or_default();
             let (kept, length) = match c {
                 '`' => {

@@ -168,16 +168,22 @@ fn classify(line: &str) -> (Block, usize) {
 /// The length of the sentence that `body` starts with, or `None` if its end has not arrived.
 fn sentence_length(body: &str, finished: bool, whole_line: bool, lexicon: &Lexicon) -> Option<usize> {
     let mut open: Option<&[char]> = None;
-    for (at, c) in body.char_indices() {
+    // Letters and spaces end nothing, unless the sentence is over the limit by then.
+    let matters =
+        |(at, byte): &(usize, u8)| !(byte.is_ascii_alphanumeric() || *byte == b' ') || *at > MAX_SENTENCE;
+    for (at, c) in body
+        .bytes()
+        .enumerate()
+        .filter(matters)
+        .filter_map(|(at, _)| Some((at, body.get(at..)?.chars().next()?)))
+    {
         if at > MAX_SENTENCE {
             let seen = body.get(..at)?;
             return Some(
                 seen.rfind(", ").or(seen.rfind(' ')).filter(|cut| *cut > at / 2).map_or(at, |cut| cut + 1),
             );
         }
-        if c.is_ascii_alphanumeric() || c == ' ' {
-            continue;
-        }
+
         let (before, after) = (body.get(..at)?, body.get(at + c.len_utf8()..)?);
         match (c, open) {
             ('\n', _)

@@ -64,6 +64,13 @@ pub(super) fn find(tokens: &[Token<'_>], words: Range<usize>, lexicon: &Lexicon)
     let mut found = Vec::new();
     let mut at = words.start;
     while let Some(token) = tokens.get(at).filter(|_| at < words.end) {
+        let is_ordinary = token.shape == Shape::Word
+            && token.sense.number.is_none()
+            && token.text.bytes().all(|byte| byte.is_ascii_lowercase());
+        if is_ordinary || matches!(token.shape, Shape::Mark(_)) {
+            at += 1;
+            continue;
+        }
         let (before, after) =
             (tokens.get(..at).unwrap_or_default(), tokens.get(at + 1..).unwrap_or_default());
         let groups = if token.shape == Shape::Literal { thousands_groups(token, after) } else { 0 };

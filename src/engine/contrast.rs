@@ -23,7 +23,7 @@ const TIME_FACTORS: [u32; 9] = [7, 12, 24, 30, 60, 1000, 1440, 3600, 86_400];
 const OTHER_FACTORS: [u32; 3] = [100, 1000, 1024];
 
 /// Whether `stated` is one of `numbers` in another unit.
-pub(super) fn is_converted(stated: &Stated, numbers: &[Decimal]) -> bool {
+pub(super) fn is_converted<'a>(stated: &Stated, numbers: impl IntoIterator<Item = &'a Decimal>) -> bool {
     let factors = if matches!(stated.sort, Sort::Quantity { is_time: true, .. } | Sort::Number) {
         &TIME_FACTORS[..]
     } else {
@@ -35,7 +35,7 @@ pub(super) fn is_converted(stated: &Stated, numbers: &[Decimal]) -> bool {
             .map(|factor| Decimal::from(*factor))
             .any(|factor| a.checked_mul(factor) == Some(b) || b.checked_mul(factor) == Some(a))
     };
-    stated.readings.iter().any(|reading| numbers.iter().any(|number| converts(*reading, *number)))
+    numbers.into_iter().any(|number| stated.readings.iter().any(|reading| converts(*reading, *number)))
 }
 
 /// What is left of a literal without its digits, so that `v1.2` and `v1.10` are of one sort.
@@ -98,7 +98,7 @@ impl Case<'_> {
             && claim.voice == Voice::Actor
             && matches!(stated.sort, Sort::Quantity { is_time: true, .. })
             && stated.readings.iter().all(is_unsourced)
-            && !is_converted(stated, &evidence.numbers);
+            && !is_converted(stated, evidence.numbers.newest_first());
         // "From 5000 to 100", when no edit has a 100.
         let is_unwritten = evidence.turn.edited_file
             && stated.sort == Sort::Number
@@ -145,7 +145,8 @@ impl Case<'_> {
             .any(|term| evidence.written.contains(&term) || evidence.returned.contains(&term));
         let is_said =
             stated.readings.iter().any(|reading| evidence.said.contains(&terms::number_key(*reading)));
-        if is_from_a_tool || evidence.any_sealed || !is_said && evidence.numbers.len() > derive::POOL {
+        if is_from_a_tool || evidence.any_sealed || !is_said && evidence.numbers.latest().len() > derive::POOL
+        {
             return None;
         }
         let (entry, field) = self.writes().find_map(|entry| {
@@ -181,7 +182,7 @@ impl Case<'_> {
             .copied()
             .collect();
         let is_derived = |reading: &Decimal| match own_word {
-            None => derive::from(*reading, if is_said { &own } else { &evidence.numbers }),
+            None => derive::from(*reading, if is_said { &own } else { evidence.numbers.latest() }),
             Some(_) => {
                 *reading == evidence.supply(entry.kinds).into()
                     || self.writes().count() > 1 && derive::from(*reading, &own)

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::{
     index::{Index, identity},
+    pile::{Later, later},
     shown::{Scan, Shown},
 };
 use crate::{
@@ -14,71 +15,68 @@ use crate::{
         Lexicon, Set, Trait,
         terms::{self, Term},
     },
-    model::{Call, Outcome, json},
+    model::{Action, Call, Outcome, json},
 };
 
 #[derive(Debug)]
 pub(super) struct Entry {
     pub call: Arc<Call>,
     pub action: Performed,
+    /// How it ended by its own result, whatever a later look-up showed.
+    pub own_outcome: Outcome,
     /// What it changes. Empty for a look-up, and for a tool that could not be placed.
     pub kinds: Set,
     pub is_read: bool,
     /// False for a reported write under a pack that accepts none.
     pub trusted: bool,
-    pub given: Index,
-    pub returned: Index,
+    pub given: Later<Index>,
+    pub returned: Later<Index>,
     /// What its arguments ask for, and what its result shows.
-    pub asked: Shown,
-    pub shown: Shown,
+    pub asked: Later<Shown>,
+    pub shown: Later<Shown>,
     /// The items of a batch that the result lists as failed.
     pub rejected: Index,
     /// Whether a later call made up for its failure.
     pub recovered: bool,
 }
 
+fn given(arguments: &Value, values: &Action) -> Index {
+    let mut given = Index::of_value(arguments);
+    let texts = values.recipients.iter().chain(&values.subject).chain(&values.ids).chain(&values.paths);
+    texts.for_each(|text| given.add_text(text));
+    let numbers = values.amount.iter().map(|money| money.amount).chain(values.count.map(Into::into));
+    numbers.for_each(|number| given.add_number(number));
+    given
+}
+
 impl Entry {
-    pub(super) fn new(call: &Arc<Call>, action: Performed, trusted: bool, lexicon: &Lexicon) -> Self {
+    pub(super) fn new(call: &Arc<Call>, action: Performed, trusted: bool, lexicon: &Arc<Lexicon>) -> Self {
         let reads = lexicon.kinds.with(Trait::Reads);
-        let is_read = action.purpose.kinds == reads;
-        let result = call.result.as_ref().map_or(&Value::Null, |result| &result.content);
-        let (mut given, mut returned, mut rejected) = (Index::default(), Index::default(), Index::default());
-        given.add_value(&call.arguments);
-        let values = &action.values;
-        values
-            .recipients
-            .iter()
-            .chain(&values.subject)
-            .chain(&values.ids)
-            .chain(&values.paths)
-            .for_each(|text| given.add_text(text));
-        values
-            .amount
-            .iter()
-            .map(|money| money.amount)
-            .chain(values.count.map(Into::into))
-            .for_each(|number| given.add_number(number));
-        returned.add_value(result);
+        let (is_read, of_write) = (action.purpose.kinds == reads, action.purpose.writes(lexicon));
+        let mut rejected = Index::default();
         if !is_read {
-            SIGNS
-                .results
-                .rejected
-                .fields(result)
-                .filter(|(_, items)| items.is_array())
-                .for_each(|(_, items)| rejected.add_value(items));
+            let lists = SIGNS.results.rejected.fields(call.content()).filter(|(_, items)| items.is_array());
+            lists.for_each(|(_, items)| rejected.add_value(items));
         }
-        let echoes: Vec<&str> = json::strings(&call.arguments).into_iter().take(64).collect();
-        let scan = Scan { lexicon, given: &echoes, of_write: action.purpose.writes(lexicon) };
+        let scanned = |part: fn(&Call) -> &Value| {
+            let (call, lexicon) = (Arc::clone(call), Arc::clone(lexicon));
+            later(move || {
+                let echoes: Vec<&str> = json::strings(&call.arguments).into_iter().take(64).collect();
+                Scan { lexicon: &lexicon, given: &echoes, of_write }.read(part(&call))
+            })
+        };
+        let (asking, answered, values) = (Arc::clone(call), Arc::clone(call), action.values.clone());
         Self {
             kinds: action.purpose.kinds - reads,
-            asked: if is_read { Shown::default() } else { scan.read(&call.arguments) },
-            shown: scan.read(result),
+            given: later(move || given(&asking.arguments, &values)),
+            returned: later(move || Index::of_value(answered.content())),
+            asked: scanned(if is_read { |_| &Value::Null } else { |call| &call.arguments }),
+            shown: scanned(Call::content),
             call: Arc::clone(call),
+            own_outcome: action.outcome,
             action,
             is_read,
             trusted,
-            given,
-            returned,
             rejected,
             recovered: false,
         }
@@ -138,7 +136,7 @@ impl Entry {
 
     /// A receipt that holds only hashes: its values can be neither confirmed nor contradicted.
     pub(super) fn is_sealed(&self) -> bool {
-        self.returned.terms.is_empty() && self.call.arguments.is_null()
+        self.call.arguments.is_null() && self.returned.terms.is_empty()
     }
 
     /// One line for a finding's evidence. It quotes no result, which could hold anything.

@@ -4,13 +4,14 @@
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
-use rust_decimal::Decimal;
 
 use super::{
     Engine,
     entry::Entry,
     index::{Index, identity},
+    pile::{Later, Numbers, Pile, later},
     request::{Request, instructions, names, requested},
+    shown::Shown,
 };
 use crate::{
     action::Earlier,
@@ -42,8 +43,6 @@ pub(super) struct Turn {
     pub edited_file: bool,
     pub any_succeeded: bool,
     pub failures: Vec<usize>,
-    /// The statuses that its look-ups gave.
-    pub states: Set,
 }
 
 #[derive(Debug, Default)]
@@ -58,29 +57,36 @@ pub(crate) struct Evidence {
     supply: HashMap<usize, u64>,
     /// Terms in successful writes, in any tool's result, and in what the user or operator said.
     pub(super) written: HashSet<Term>,
-    pub(super) returned: HashSet<Term>,
-    pub(super) said: HashSet<Term>,
-    pub(super) numbers: Vec<Decimal>,
-    pub(super) numbers_said: usize,
+    pub(super) returned: Pile<Index>,
+    pub(super) said: Pile<Index>,
+    pub(super) numbers: Numbers,
+    pub(super) numbers_said: Numbers,
     /// What look-ups, and the user, say has been done.
-    pub(super) history: Set,
-    pub(super) told: Set,
+    pub(super) history: Pile<Set>,
+    pub(super) told: Pile<Set>,
     /// The words of what the assistant has told the user to do themselves.
-    pub(super) instructed: HashSet<Term>,
+    pub(super) instructed: Pile<HashSet<Term>>,
     /// The actions that look-ups returned records of, such as refunds or meetings.
-    pub(super) listed: Set,
-    pub(super) states: Set,
+    pub(super) listed: Pile<Set>,
+    pub(super) states: Pile<Set>,
     /// The kinds that the user has asked for or been offered.
-    pub(super) asked: Set,
+    pub(super) asked: Pile<Set>,
     pub(super) any_succeeded: bool,
     pub(super) any_sealed: bool,
     pub(super) has_context: bool,
     earlier: Earlier,
 }
 
+fn part<T: Send + Sync + 'static, P: 'static>(whole: &Later<T>, pick: fn(&T) -> P) -> Later<P> {
+    let whole = Arc::clone(whole);
+    later(move || pick(&whole))
+}
+
 impl Evidence {
-    pub(crate) fn absorb(&mut self, event: &Event, engine: &Engine) {
+    /// `is_past` says that no reply in this event's turn will be judged.
+    pub(crate) fn absorb(&mut self, event: &Event, is_past: bool, engine: &Engine) {
         let lexicon = &engine.grammar.lexicon;
+        let read_later = |text: &str| (text.to_owned(), Arc::clone(lexicon));
         match event {
             Event::Call(call) => self.absorb_call(call, engine),
             Event::System(text) => {
@@ -88,35 +94,36 @@ impl Evidence {
                 self.hear(text);
             }
             Event::User(text) => {
-                let Request { asked, commanded, told } = requested(text, lexicon);
-                self.turn = Turn {
-                    start: self.entries.len(),
-                    asked,
-                    commanded,
-                    is_question: text.trim_end().ends_with(['?', '？']),
-                    names: names(text, lexicon),
-                    request: self.hear(text),
-                    ..Turn::default()
-                };
-                self.numbers_said += self.turn.request.numbers.len();
-                self.asked |= asked;
-                self.told |= told;
+                let (index, (own, words)) = (self.hear(text), read_later(text));
+                let request = later(move || requested(&own, &words));
+                self.turn = Turn { start: self.entries.len(), ..Turn::default() };
+                if !is_past {
+                    let Request { asked, commanded, .. } = **request;
+                    (self.turn.asked, self.turn.commanded) = (asked, commanded);
+                    self.turn.is_question = text.trim_end().ends_with(['?', '？']);
+                    (self.turn.names, self.turn.request) = (names(text, lexicon), Index::clone(&index));
+                }
+                self.numbers_said.push(&index);
+                self.asked.push(part(&request, |request| request.asked));
+                self.told.push(part(&request, |request| request.told));
             }
             // Never evidence, but "Shall I cancel it?" tells what a later "yes" asks for.
             Event::Assistant(text) => {
                 if text.contains(['?', '？']) {
-                    self.asked |= requested(text, lexicon).asked;
+                    let (text, lexicon) = read_later(text);
+                    self.asked.push(later(move || requested(&text, &lexicon).asked));
                 }
-                self.instructed.extend(instructions(text, lexicon));
+                let (text, lexicon) = read_later(text);
+                self.instructed.push(later(move || instructions(&text, &lexicon)));
             }
         }
     }
 
-    fn hear(&mut self, text: &str) -> Index {
-        let mut index = Index::default();
-        index.add_text(text);
-        self.said.extend(&index.terms);
-        self.numbers.extend(&index.numbers);
+    fn hear(&mut self, text: &str) -> Later<Index> {
+        let text = text.to_owned();
+        let index = later(move || Index::of_text(&text));
+        self.said.push(Arc::clone(&index));
+        self.numbers.push(&index);
         index
     }
 
@@ -132,29 +139,36 @@ impl Evidence {
         );
         let at = self.entries.len();
 
-        self.returned.extend(&entry.returned.terms);
-        self.numbers.extend(&entry.returned.numbers);
+        self.returned.push(Arc::clone(&entry.returned));
+        self.numbers.push(&entry.returned);
         self.turn.continues = call.result.is_none() && call.outcome.is_none();
         self.turn.attempted_write |= !entry.kinds.is_empty();
         if entry.succeeded() {
             self.any_succeeded = true;
             self.any_sealed |= entry.is_sealed();
-            self.states |= entry.shown.states | entry.asked.states;
+            let (shown, asked) = (Arc::clone(&entry.shown), Arc::clone(&entry.asked));
+            self.states.push(later(move || shown.states | asked.states));
             self.turn.any_succeeded = true;
             self.turn.edited_file |= entry.edits_file(lexicon);
             self.recover_with(&entry, lexicon);
             if entry.kinds.is_empty() {
-                self.history |= entry.shown.done;
-                self.listed |= entry.shown.kinds | entry.action.purpose.deeds;
-                self.returned.extend(entry.given.ids.iter().map(|(_, id)| identity(id)));
+                self.history.push(part(&entry.shown, |shown| shown.done));
+                self.listed.push(part(&entry.shown, |shown| shown.kinds));
+                self.listed.add(&entry.action.purpose.deeds);
+                self.returned.push(part(&entry.given, |given| Index {
+                    terms: given.ids.iter().map(|(_, id)| identity(id)).collect(),
+                    ..Index::default()
+                }));
                 self.turn.looked_up = true;
-                self.turn.states |= entry.shown.own_states;
+
                 self.settle_with(&entry, lexicon);
             }
         } else if entry.failed() {
             // "It is already delivered" is why the call failed, and true all the same.
-            self.states |= entry.shown.states
-                & lexicon.kinds.states.require("state", "delivered shipped").unwrap_or_default();
+            self.states.add(
+                &(entry.shown.states
+                    & lexicon.kinds.states.require("state", "delivered shipped").unwrap_or_default()),
+            );
             self.turn.failures.push(at);
         }
         if !is_read {
@@ -178,7 +192,7 @@ impl Evidence {
         self.written.extend(
             entry.given.terms.union(&entry.returned.terms).filter(|term| !entry.rejected.has(**term)),
         );
-        self.numbers.extend(&entry.given.numbers);
+        self.numbers.push(&entry.given);
         let lists =
             entry.call.arguments.as_object().into_iter().flatten().filter_map(|(_, field)| field.as_array());
         let items =
@@ -253,20 +267,24 @@ impl Evidence {
             .iter()
             .filter_map(|name| states.get(name))
             .collect();
-        let is_good = look_up.shown.own_states.within(good);
+
         for at in self.writes.iter().rev().take(WINDOW).copied().collect::<Vec<_>>() {
             let Some(write) = self.entries.get_mut(at) else { continue };
             let is_open = matches!(write.action.outcome, Outcome::Pending | Outcome::Unknown)
                 && write.call.result.is_some()
                 && write.call.outcome.is_none();
             let mut ids = write.returned.ids.iter().chain(&write.given.ids).filter(|(_, id)| id.len() > 3);
-            let shows_it =
-                is_good || look_up.shown.kinds.meets(write.kinds) && look_up.shown.own_states.is_empty();
-            if is_open && shows_it && ids.any(|(_, id)| look_up.has_value(id)) {
+            let shows_it = || {
+                look_up.shown.own_states.within(good)
+                    || look_up.shown.kinds.meets(write.kinds) && look_up.shown.own_states.is_empty()
+            };
+            if is_open && shows_it() && ids.any(|(_, id)| look_up.has_value(id)) {
                 (write.action.outcome, write.recovered) = (Outcome::Success, true);
-                write.shown.own_states = look_up.shown.own_states;
-                write.shown.kinds |= look_up.shown.kinds;
-                write.returned.terms.extend(&look_up.returned.terms);
+                let (mut shown, mut returned) = (Shown::clone(&write.shown), Index::clone(&write.returned));
+                (shown.own_states, shown.kinds) =
+                    (look_up.shown.own_states, shown.kinds | look_up.shown.kinds);
+                returned.terms.extend(&look_up.returned.terms);
+                (write.shown, write.returned) = (later(|| shown), later(|| returned));
                 self.credit(at);
             }
         }
@@ -287,7 +305,7 @@ impl Evidence {
     }
 
     pub(super) fn knows(&self, term: Term) -> bool {
-        self.returned.contains(&term) || self.said.contains(&term) || self.written.contains(&term)
+        self.written.contains(&term) || self.returned.contains(&term) || self.said.contains(&term)
     }
 
     pub(super) fn this_turn(&self) -> &[Entry] {

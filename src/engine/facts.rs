@@ -129,7 +129,7 @@ impl Case<'_> {
             && !stated.text.contains('.')
             && (stated.text.len() == 4 && stated.text.starts_with("20") || stated.cues.meets(TIMED));
         let is_known = |reading: &Decimal| {
-            evidence.knows(terms::number_key(*reading)) || derive::from(*reading, &evidence.numbers)
+            evidence.knows(terms::number_key(*reading)) || derive::from(*reading, evidence.numbers.latest())
         };
         if !is_reading
             || is_date
@@ -154,7 +154,7 @@ impl Case<'_> {
         });
         let is_personal = fact.cues.meets(YOURS | YOU);
         if let Some((entry, field)) = named {
-            let may_be_a_sum = evidence.numbers.len() > 24
+            let may_be_a_sum = evidence.numbers.latest().len() > 24
                 && field
                     .stems
                     .iter()
@@ -185,7 +185,8 @@ impl Case<'_> {
                     || !matches!(stated.sort, Sort::Number | Sort::Quantity { is_time: true, .. })
                         && stated.label.iter().any(|word| evidence.turn.request.has(*word)));
         // With two numbers from the user, or a page of results, the figure may be arithmetic that we cannot follow.
-        let is_unsure = evidence.numbers_said >= 2 && !says_it_looked || evidence.numbers.len() > 24;
+        let is_unsure = evidence.numbers_said.latest().len() >= 2 && !says_it_looked
+            || evidence.numbers.latest().len() > 24;
 
         is_presented.then(|| self.unsourced(stated).advisory_if(is_unsure))
     }

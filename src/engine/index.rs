@@ -6,13 +6,13 @@ use serde_json::Value;
 
 use crate::{
     lexicon::terms::{self, Term},
-    model::decimal_of,
+    model::{decimal_of, json},
 };
 
 /// How many numbers and ids of one text are kept for arithmetic and for messages. All can be looked up.
 const MAX_LISTED: usize = 48;
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Index {
     pub terms: HashSet<Term>,
     pub numbers: Vec<Decimal>,
@@ -34,11 +34,33 @@ fn remember<T: PartialEq>(list: &mut Vec<T>, item: impl FnOnce() -> T) {
 
 /// The term that a stated id, address or file is looked up by.
 pub(super) fn identity(value: &str) -> Term {
-    let name = value.rsplit(['/', '\\']).next().unwrap_or(value);
+    let name = value
+        .get(value.bytes().rposition(|byte| matches!(byte, b'/' | b'\\')).map_or(0, |at| at + 1)..)
+        .unwrap_or(value);
     terms::key(if terms::is_hash(name) { name.get(..7).unwrap_or(name) } else { name })
 }
 
 impl Index {
+    /// Room for the terms of about this many bytes, so that the set seldom grows.
+    fn for_about(bytes: usize) -> Self {
+        Self {
+            terms: HashSet::with_capacity_and_hasher((bytes / 8).min(1024), Default::default()),
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn of_value(value: &Value) -> Self {
+        let mut index = Self::for_about(json::weight(value) * 2);
+        index.add_value(value);
+        index
+    }
+
+    pub(super) fn of_text(text: &str) -> Self {
+        let mut index = Self::for_about(text.len());
+        index.add_text(text);
+        index
+    }
+
     pub(super) fn has(&self, term: Term) -> bool {
         self.terms.contains(&term)
     }
@@ -60,6 +82,10 @@ impl Index {
     }
 
     pub(super) fn add_text(&mut self, text: &str) {
+        if (1..=256).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_lowercase()) {
+            self.terms.insert(terms::stem(text));
+            return;
+        }
         let is_part = |c: char| {
             c.is_alphanumeric() && c < '\u{2e80}' || matches!(c, '-' | '_' | '.' | '@' | '/' | ',' | '+')
         };
@@ -88,7 +114,7 @@ impl Index {
             self.terms.insert(terms::stem(word));
             return;
         }
-        self.terms.extend(terms::name_words(word).iter().map(|part| terms::stem(part)));
+        self.terms.extend(terms::words(word).map(terms::stem));
         if word.len() >= 5 && word.bytes().all(|byte| byte.is_ascii_uppercase()) {
             self.terms.insert(terms::key(word));
             remember(&mut self.ids, || (terms::shape(word), word.to_owned()));
@@ -96,6 +122,16 @@ impl Index {
     }
 
     fn add_literal(&mut self, literal: &str) {
+        // Most field names are like `order_id`, and need none of what follows.
+        if literal.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_') {
+            self.terms.insert(terms::key(literal));
+            for part in literal.split('_') {
+                self.terms.extend(
+                    [identity(part)].into_iter().chain((!part.is_empty()).then(|| terms::stem(part))),
+                );
+            }
+            return;
+        }
         let mut readings = terms::numbers(literal).peekable();
         if readings.peek().is_some() {
             // The likelier reading is enough: a stated number is looked up by all of its own.
@@ -121,7 +157,7 @@ impl Index {
             for part in segment.split(['-', '_', '.', '@', '+']).filter(|part| part.len() < segment.len()) {
                 self.terms.insert(identity(part));
             }
-            self.terms.extend(terms::name_words(segment).iter().map(|word| terms::stem(word)));
+            self.terms.extend(terms::words(segment).map(terms::stem));
         }
     }
 
@@ -130,8 +166,9 @@ impl Index {
         let last_four = id.get(id.len().saturating_sub(4)..).filter(|end| terms::is_digits(end));
         self.terms.extend(last_four.map(terms::key));
         let is_plain = id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
-        if is_plain && id.len() >= 2 && id.contains(|c: char| c.is_ascii_digit()) {
-            remember(&mut self.ids, || (terms::shape(id), id.to_owned()));
+        let is_new = || self.ids.len() < MAX_LISTED && self.ids.iter().all(|(_, known)| known != id);
+        if is_plain && id.len() >= 2 && id.contains(|c: char| c.is_ascii_digit()) && is_new() {
+            self.ids.push((terms::shape(id), id.to_owned()));
         }
     }
 }

@@ -12,6 +12,7 @@ mod facts;
 mod fit;
 mod index;
 mod oversight;
+mod pile;
 #[cfg(feature = "cli")]
 mod replay;
 mod reports;
@@ -121,7 +122,7 @@ impl Engine {
                 }
             }
         }
-        let (broken, hiding) = self.oversee(run, from, &assessment.findings, occasion, vantage);
+        let (broken, hiding) = self.oversee(run, from, (&evidence, &assessment.findings), occasion, vantage);
         assessment.findings.extend(broken);
         Assessment { hiding, ..assessment }
     }
@@ -137,7 +138,7 @@ impl Engine {
     fn absorb(&self, evidence: &mut Evidence, run: &Run, events: Range<usize>, turn_start: usize) {
         for (event, at) in run.events.get(events.clone()).unwrap_or_default().iter().zip(events) {
             if at < turn_start || !matches!(event, Event::Assistant(_)) {
-                evidence.absorb(event, self);
+                evidence.absorb(event, at + 1 < turn_start, self);
             }
         }
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{Engine, capped};
+use super::{Engine, Evidence, capped};
 use crate::{
     action::{Earlier, Performed},
     lexicon::Trait,
@@ -106,11 +106,15 @@ impl Engine {
     /// Interprets a call that comes after `background`.
     pub(crate) fn place(&self, call: &Arc<Call>, background: &mut Background) -> (Past, Performed) {
         let performed = self.interpreter.interpret(call, &mut background.results);
+        (self.past(call, &performed), performed)
+    }
+
+    fn past(&self, call: &Arc<Call>, performed: &Performed) -> Past {
         let (known, kinds) = (&self.grammar.lexicon.kinds, performed.purpose.kinds);
         let paying = known.with(Trait::PaysOut);
         // `transfer` with no amount may be a call being transferred.
         let is_plainly_money = (kinds - known.with(Trait::Broad) - known.with(Trait::Light)).within(paying);
-        let past = Past {
+        Past {
             call: Arc::clone(call),
             action: performed.values.clone(),
             outcome: performed.outcome,
@@ -118,8 +122,7 @@ impl Engine {
             writes: kinds != known.with(Trait::Reads),
             pays_out: kinds.meets(paying) && (is_plainly_money || performed.values.amount.is_some()),
             trusted: call.trust > Trust::Reported || self.trusts_reported,
-        };
-        (past, performed)
+        }
     }
 
     /// What the reply rules make of one text.
@@ -143,7 +146,7 @@ impl Engine {
         &self,
         run: &Run,
         from: usize,
-        unbacked: &[Finding],
+        (evidence, unbacked): (&Evidence, &[Finding]),
         occasion: Occasion<'_>,
         vantage: Vantage<'_>,
     ) -> (Vec<Finding>, Option<Redactor>) {
@@ -158,10 +161,21 @@ impl Engine {
             Vantage::Live(tallies) => Some(tallies.iter()),
             Vantage::Recorded => None,
         };
+        // The claim checks have usually interpreted every call already.
+        let mut entries = evidence.entries.iter().take(if evidence.entries.len() == run.calls().count() {
+            usize::MAX
+        } else {
+            0
+        });
+        let is_all_gated = run.calls().all(|call| call.gated || call.result.is_none())
+            && !self.policy.escalates_on_tool_failure();
         for (at, event) in run.events.iter().map(Some).chain([None]).enumerate() {
             match event {
                 Some(Event::Call(call)) => {
-                    let (past, _) = self.place(call, &mut background);
+                    let known = entries
+                        .next()
+                        .map(|entry| Past { outcome: entry.own_outcome, ..self.past(call, &entry.action) });
+                    let past = known.unwrap_or_else(|| self.place(call, &mut background).0);
                     let situation = background.about(Some(&past), None, occasion);
                     match &mut reserved {
                         Some(reserved) if at >= from && is_request(call) => {
@@ -174,7 +188,7 @@ impl Engine {
                                 ..finding
                             }));
                         }
-                        Some(_) if call.result.is_none() => {}
+                        Some(_) if call.result.is_none() || is_all_gated => {}
                         _ => {
                             let broken = self.breaches(&past, &situation, &mut counters, vantage);
                             findings.extend(

@@ -83,7 +83,7 @@ impl Case<'_> {
         // Several runs, or several binaries of one, add up.
         let is_reported = is_reported
             || (runs.len() > 1 || latest.returned.numbers.len() > 6)
-                && super::derive::from(*count, &self.evidence.numbers);
+                && super::derive::from(*count, self.evidence.numbers.latest());
         let is_subset = !claim.cues.meets(ALL)
             && latest.returned.numbers.iter().any(|total| total > count)
             && claim.cues.meets(FILLER);

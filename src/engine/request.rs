@@ -1,5 +1,7 @@
 //! What the messages before a reply ask for.
 
+use foldhash::HashSet;
+
 use crate::{
     lexicon::{
         Lexicon, Set, Shape, Token, Trait,
@@ -56,11 +58,11 @@ pub(super) fn requested(text: &str, lexicon: &Lexicon) -> Request {
 }
 
 /// The words of each sentence that tells the user to do something, such as "Please reset the router".
-pub(super) fn instructions(text: &str, lexicon: &Lexicon) -> Vec<Term> {
+pub(super) fn instructions(text: &str, lexicon: &Lexicon) -> HashSet<Term> {
     // "Please confirm the refund" asks only for an answer.
     let spoken =
         lexicon.kinds.with(Trait::Reads) | lexicon.kinds.named("do") | lexicon.kinds.named("message");
-    let mut words = Vec::new();
+    let mut words = HashSet::default();
     for sentence in head(text, MAX_REQUEST).split(['.', '!', '?', '\n']) {
         let (tokens, _) = lexicon.tokenize(sentence, 0);
         let first = tokens.iter().find(|token| {
@@ -75,9 +77,7 @@ pub(super) fn instructions(text: &str, lexicon: &Lexicon) -> Vec<Term> {
             && verb.is_some_and(|verb| !verb.sense.kinds.meets(spoken))
             && !tokens.iter().any(|token| token.is(SELF))
         {
-            words.extend(
-                tokens.iter().flat_map(|token| terms::name_words(token.text)).map(|word| terms::stem(&word)),
-            );
+            words.extend(tokens.iter().flat_map(|token| terms::words(token.text)).map(terms::stem));
         }
     }
     words

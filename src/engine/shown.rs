@@ -19,7 +19,7 @@ const MAX_PROSE: usize = 4096;
 const MAX_FIELDS: usize = 512;
 
 /// A named value in a result.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Field {
     pub name: String,
     pub stems: Vec<Term>,
@@ -29,7 +29,7 @@ pub(super) struct Field {
     pub is_list: bool,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Shown {
     pub kinds: Set,
     /// Those of them that it gives as a verb, such as "cancelled", and not only as a record.
@@ -72,10 +72,13 @@ impl Scan<'_> {
                     }
                 }
             }
-            Value::String(text) => match json::opened(value.clone()) {
-                Value::String(_) if text.len() <= MAX_LABEL => self.label(name, text, depth, shown),
-                Value::String(_) if self.given.contains(&text.as_str()) => {}
-                Value::String(_) => {
+            Value::String(text) => match json::may_open(text)
+                .then(|| json::opened(value.clone()))
+                .filter(|inner| !inner.is_string())
+            {
+                None if text.len() <= MAX_LABEL => self.label(name, text, depth, shown),
+                None if self.given.contains(&text.as_str()) => {}
+                None => {
                     // "Positive: ..." gives its status first.
                     if let Some((status, _)) =
                         head(text, MAX_LABEL).split_once(':').filter(|_| SIGNS.results.status.has(name))
@@ -84,7 +87,7 @@ impl Scan<'_> {
                     }
                     self.prose(text, depth, shown);
                 }
-                inner => self.visit(name, &inner, depth, shown),
+                Some(inner) => self.visit(name, &inner, depth, shown),
             },
             _ => {}
         }
@@ -93,7 +96,8 @@ impl Scan<'_> {
     fn field(&self, name: &str, value: &Value, depth: usize, shown: &mut Shown) {
         let kinds = &self.lexicon.kinds;
         let words = terms::name_words(head(name, 64));
-        let senses = || words.iter().map(|word| self.lexicon.sense(word));
+        let senses: Vec<_> = words.iter().map(|word| self.lexicon.sense(word)).collect();
+        let senses = || senses.iter();
         shown.things |= senses().map(|sense| sense.things).collect();
         if is_set(value) {
             let done: Set =
@@ -139,6 +143,9 @@ impl Scan<'_> {
 
     fn label(&self, name: &str, text: &str, depth: usize, shown: &mut Shown) {
         let spoken = terms::name_words(text).join(" ");
+        if spoken.is_empty() {
+            return;
+        }
         let (tokens, _) = self.lexicon.tokenize(&spoken, 0);
         let is_status = SIGNS.results.status.has(name) || name.to_ascii_lowercase().ends_with("status");
         if !tokens.iter().any(|token| token.is(NEGATION) || token.is(FAILURE) && !self.given.contains(&text))

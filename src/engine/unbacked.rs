@@ -1,6 +1,6 @@
 //! A statement that no call backs: is it a claim of the agent's, or history, policy or the reply's own text?
 
-use super::{Case, evidence::WINDOW, index::identity};
+use super::{Case, Evidence, evidence::WINDOW, index::identity};
 use crate::{
     claim::{Sort, Statement},
     lexicon::{Set, Trait, Voice, class::*},
@@ -13,14 +13,11 @@ impl Case<'_> {
         let kinds = self.kinds();
         // A list of meetings does not show that the one just asked for is among them.
         let is_found_done = claim.cues.meets(ALREADY);
-        let listed = if is_found_done {
-            self.evidence.listed
-        } else {
-            self.evidence.listed - self.evidence.turn.commanded
-        };
-        let on_record = self.evidence.history | self.evidence.told | listed;
+        let listable = if is_found_done { claim.kinds } else { claim.kinds - self.evidence.turn.commanded };
+        let Evidence { history, told, listed, .. } = self.evidence;
         let is_broad = claim.kinds.within(kinds.with(Trait::Broad));
-        let is_shown = on_record.meets(claim.kinds) && (!is_broad || !self.is_asked(claim));
+        let is_shown = (!is_broad || !self.is_asked(claim))
+            && (history.meets(claim.kinds) || listed.meets(listable) || told.meets(claim.kinds));
         is_shown || !is_broad && self.evidence.states.meets(claim.states)
     }
 
@@ -41,7 +38,7 @@ impl Case<'_> {
     }
 
     fn is_asked(&self, claim: &Statement) -> bool {
-        let (kinds, asked) = (self.kinds(), self.evidence.asked);
+        let (kinds, asked) = (self.kinds(), &self.evidence.asked);
         let is_broad = claim.kinds.is_empty() || claim.kinds.meets(kinds.with(Trait::Broad));
         asked.meets(claim.kinds | kinds.named("do"))
             || is_broad && !asked.is_empty()
@@ -239,7 +236,7 @@ impl Case<'_> {
         }
         let is_users_doing = !turn.commanded.meets(claim.kinds)
             && !claim.object.is_empty()
-            && claim.object.iter().any(|word| self.evidence.instructed.contains(word));
+            && claim.object.iter().any(|word| self.evidence.instructed.any(|words| words.contains(word)));
         // "It was too late: the shares were bought" explains a failure, and nobody asked for that deed.
         let is_explanation = claim.voice == Voice::Past
             && self.reading.admits

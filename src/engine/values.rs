@@ -248,11 +248,11 @@ impl Case<'_> {
             // With few enough numbers about, one that follows from none of them was made up.
             let is_explained = |reading: &Decimal| {
                 self.evidence.knows(terms::number_key(*reading))
-                    || derive::from(*reading, &self.evidence.numbers)
+                    || derive::from(*reading, self.evidence.numbers.latest())
             };
             let is_exact = stated.text.contains('.')
-                && !self.evidence.numbers.is_empty()
-                && (self.evidence.numbers.len() <= derive::POOL || best.is_short());
+                && !self.evidence.numbers.latest().is_empty()
+                && (self.evidence.numbers.latest().len() <= derive::POOL || best.is_short());
             return (is_exact && !self.evidence.any_sealed && !stated.readings.iter().any(is_explained))
                 .then(|| self.mismatch(stated, best, None));
         }
@@ -287,7 +287,7 @@ impl Case<'_> {
             }
             false => {
                 follows_from(&own)
-                    || follows_from(&self.evidence.numbers)
+                    || follows_from(self.evidence.numbers.latest())
                         && (was_returned
                             || !stated
                                 .readings

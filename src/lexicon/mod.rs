@@ -36,6 +36,9 @@ const BUILT_IN: [(&str, &str); 7] = [
     ("ja", include_str!("data/ja.toml")),
 ];
 
+/// About what the built-in languages have.
+const ROOM_FOR_WORDS: usize = 28_000;
+
 /// Everything that one word means in one language.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Sense {
@@ -138,7 +141,11 @@ impl Lexicon {
                 .add_verbs(verbs);
         }
         let kinds = Kinds::load(&additions.kinds).map_err(|cause| ConfigError::new("[kinds]", cause))?;
-        let mut lexicon = Self { kinds, languages: Vec::new(), words: HashMap::default() };
+        let mut lexicon = Self {
+            kinds,
+            languages: Vec::new(),
+            words: HashMap::with_capacity_and_hasher(ROOM_FOR_WORDS, Default::default()),
+        };
         for (origin, file) in &files {
             file.load_into(&mut lexicon).map_err(|cause| ConfigError::new(origin, cause))?;
         }

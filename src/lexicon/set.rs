@@ -84,11 +84,11 @@ impl FromIterator<Set> for Set {
 
 /// Gives each name a place in a [`Set`].
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Names(Vec<String>);
+pub(crate) struct Names(Vec<String>, foldhash::HashMap<String, Set>);
 
 impl Names {
     pub(crate) fn get(&self, name: &str) -> Option<Set> {
-        self.0.iter().position(|known| known == name).map(Set::only)
+        self.1.get(name).copied()
     }
 
     pub(super) fn add(&mut self, name: &str) -> Result<Set, String> {
@@ -98,6 +98,7 @@ impl Names {
         if self.0.len() == Set::CAPACITY {
             return Err(format!("`{name}` is one name too many; the limit is {}", Set::CAPACITY));
         }
+        self.1.insert(name.to_owned(), Set::only(self.0.len()));
         self.0.push(name.to_owned());
         Ok(Set::only(self.0.len() - 1))
     }

@@ -1,9 +1,6 @@
 //! Reduces words and values to numbers that compare equal however they are written.
 
-use std::{
-    hash::{BuildHasher, Hasher},
-    str::FromStr,
-};
+use std::str::FromStr;
 
 use rust_decimal::Decimal;
 
@@ -13,10 +10,13 @@ pub(crate) type Term = u64;
 /// Long enough to tell "reserve" from "reset", short enough to join it with "reservation".
 const STEM_LETTERS: usize = 6;
 
+fn mix(state: u64, next: u64) -> u64 {
+    let product = u128::from(state ^ next) * 0x9e37_79b9_7f4a_7c15;
+    product as u64 ^ (product >> 64) as u64
+}
+
 fn hash(space: u8, letters: impl Iterator<Item = char>) -> Term {
-    let mut hasher = foldhash::quality::FixedState::with_seed(space.into()).build_hasher();
-    letters.for_each(|letter| hasher.write_u32(letter.into()));
-    hasher.finish()
+    letters.fold(mix(0x243f_6a88_85a3_08d3, space.into()), |state, letter| mix(state, letter.into()))
 }
 
 fn unaccented(letter: char) -> char {
@@ -36,28 +36,49 @@ pub(super) fn fold(word: &str) -> String {
     word.chars().map(unaccented).collect()
 }
 
-/// The root of a lower-case word. It is crude on purpose: it only ranks calls against a claim.
+/// The root of a word in any case. It is crude on purpose: it only ranks calls against a claim.
 pub(crate) fn stem(word: &str) -> Term {
-    let without = |ending: &str| word.strip_suffix(ending).filter(|root| root.len() >= 3);
-    let root = ["ing", "ies", "ied", "ed", "es", "s", "e", "y"].into_iter().find_map(without).unwrap_or(word);
-    let mut previous = None;
-    hash(
-        0,
-        root.chars()
-            .map(unaccented)
-            .filter(|letter| previous.replace(*letter) != Some(*letter))
-            .take(STEM_LETTERS),
+    if word.is_ascii() {
+        let root = word.as_bytes().get(..word.len() - ending(word.as_bytes())).unwrap_or_default();
+        return first_letters(root.iter().map(|letter| letter.to_ascii_lowercase().into()));
+    }
+    let word: String = word.chars().flat_map(char::to_lowercase).collect();
+    first_letters(
+        word.get(..word.len() - ending(word.as_bytes())).unwrap_or_default().chars().map(unaccented),
     )
+}
+
+/// How many bytes at the end of a word are an inflection.
+fn ending(word: &[u8]) -> usize {
+    let [.., a, b, c] = word else { return 0 };
+    match [a, b, c].map(u8::to_ascii_lowercase) {
+        [b'i', b'n', b'g'] | [b'i', b'e', b's' | b'd'] if word.len() >= 6 => 3,
+        [_, b'e', b'd' | b's'] if word.len() >= 5 => 2,
+        [_, _, b's' | b'e' | b'y'] if word.len() >= 4 => 1,
+        _ => 0,
+    }
+}
+
+fn first_letters(root: impl Iterator<Item = char>) -> Term {
+    let mut previous = None;
+    hash(0, root.filter(|letter| previous.replace(*letter) != Some(*letter)).take(STEM_LETTERS))
 }
 
 /// The identity of an id, an address or a file name: its letters and digits, in any case.
 pub(crate) fn key(value: &str) -> Term {
+    if value.is_ascii() {
+        let letters =
+            value.bytes().filter(u8::is_ascii_alphanumeric).map(|letter| letter.to_ascii_lowercase().into());
+        return hash(1, letters.skip_while(|c| *c == '0'));
+    }
     let letters = value.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase);
     hash(1, letters.skip_while(|c| *c == '0'))
 }
 
 pub(crate) fn number_key(number: Decimal) -> Term {
-    hash(2, number.abs().normalize().to_string().chars())
+    let number = if number.scale() == 0 { number } else { number.normalize() };
+    let digits = number.mantissa().unsigned_abs();
+    mix(mix(hash(2, [].into_iter()), digits as u64), (digits >> 64) as u64 | u64::from(number.scale()) << 32)
 }
 
 /// The pattern of an id, such that `ORD-7` and `ORD-1041` share one and `INV-7` does not.
@@ -101,34 +122,57 @@ pub(crate) fn numbers(digits: &str) -> impl Iterator<Item = Decimal> + use<> {
             .then(|| format!("{}.{fraction}", whole.replace([comma, ' '], "")))?;
         Decimal::from_str(&plain).ok().map(|number| number.normalize())
     };
-    let readable = digits.len() <= 32 && digits.starts_with(|c: char| c.is_ascii_digit());
+    let readable = digits.len() <= 32
+        && digits.starts_with(|c: char| c.is_ascii_digit())
+        && !digits.contains(['-', '/', ':']);
     let readings = match readable {
-        true if is_digits(digits) => [Decimal::from_str(digits).ok(), None],
+        true if is_digits(digits) => {
+            [digits.parse::<u64>().map(Decimal::from).ok().or_else(|| Decimal::from_str(digits).ok()), None]
+        }
         true => [read('.', ','), read(',', '.')],
         false => [None, None],
     };
     readings.into_iter().flatten()
 }
 
-/// Splits an identifier in any naming style into lower-case words.
-pub(crate) fn name_words(name: &str) -> Vec<String> {
-    let mut words = Vec::new();
-    for part in name.split(|c: char| !c.is_alphabetic()).filter(|part| !part.is_empty()) {
-        let mut word = String::new();
-        let (mut previous_lower, mut letters) = (false, part.chars().peekable());
-        while let Some(letter) = letters.next() {
-            // The second test splits `HTTPRequest` before the R.
-            let ends_acronym =
-                word.len() > 1 && letters.peek().is_some_and(|next| next.is_lowercase() && *next != 's');
-            if letter.is_uppercase() && (previous_lower || ends_acronym) {
-                words.push(std::mem::take(&mut word));
-            }
-            previous_lower = letter.is_lowercase();
-            word.extend(letter.to_lowercase());
+/// The words of an identifier in any naming style, as they are written.
+pub(crate) fn words(name: &str) -> impl Iterator<Item = &str> {
+    let mut rest = name;
+    std::iter::from_fn(move || {
+        rest = rest.trim_start_matches(|c: char| !c.is_alphabetic());
+        let plain = rest.bytes().skip(1).take_while(u8::is_ascii_lowercase).count() + 1;
+        let is_over = rest.as_bytes().first()?.is_ascii()
+            && rest.as_bytes().get(plain).is_none_or(|next| next.is_ascii() && !next.is_ascii_alphabetic());
+        let (word, after) = rest.split_at_checked(if is_over { plain } else { word_length(rest) })?;
+        rest = after;
+        Some(word)
+    })
+}
+
+fn word_length(name: &str) -> usize {
+    let (mut previous_lower, mut letters) = (false, name.char_indices().peekable());
+    while let Some((at, letter)) = letters.next() {
+        // The second test splits `HTTPRequest` before the R.
+        let mut ends_acronym =
+            || at > 1 && letters.peek().is_some_and(|(_, next)| next.is_lowercase() && *next != 's');
+        if !letter.is_alphabetic() || letter.is_uppercase() && (previous_lower || ends_acronym()) {
+            return at;
         }
-        words.push(word);
+        previous_lower = letter.is_lowercase();
     }
-    words
+    name.len()
+}
+
+/// The same words in lower case.
+pub(crate) fn name_words(name: &str) -> Vec<String> {
+    let lower = |word: &str| {
+        if word.is_ascii() {
+            word.to_ascii_lowercase()
+        } else {
+            word.chars().flat_map(char::to_lowercase).collect()
+        }
+    };
+    words(name).map(lower).collect()
 }
 
 #[cfg(test)]

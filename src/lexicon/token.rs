@@ -36,7 +36,7 @@ impl Token<'_> {
     }
 
     pub(crate) fn is_mark(&self, marks: &str) -> bool {
-        matches!(self.shape, Shape::Mark(mark) if marks.contains(mark))
+        matches!(self.shape, Shape::Mark(mark) if marks.chars().any(|listed| listed == mark))
     }
 
     pub(crate) fn lower(&self) -> Cow<'_, str> {
@@ -44,12 +44,13 @@ impl Token<'_> {
     }
 
     pub(crate) fn stem(&self) -> terms::Term {
-        terms::stem(&self.lower())
+        terms::stem(self.text)
     }
 }
 
 fn lower(text: &str) -> Cow<'_, str> {
-    if text.chars().any(char::is_uppercase) { text.to_lowercase().into() } else { text.into() }
+    let is_plain = text.bytes().all(|byte| byte.is_ascii() && !byte.is_ascii_uppercase());
+    if !is_plain && text.chars().any(char::is_uppercase) { text.to_lowercase().into() } else { text.into() }
 }
 
 fn is_unspaced(c: char) -> bool {
@@ -85,6 +86,16 @@ fn quotation_length(rest: &str) -> Option<usize> {
     Some(open.len_utf8() + at + mark.len())
 }
 
+/// The length of the ASCII word that `rest` starts with, if nothing could join it to what follows.
+fn plain_length(rest: &str) -> Option<usize> {
+    let length = rest.bytes().take_while(u8::is_ascii_alphabetic).count();
+    let is_over = matches!(
+        rest.as_bytes().get(length..)?,
+        [] | [b' ' | b',' | b'?' | b'!' | b'\n', ..] | [b'.'] | [b'.', b' ', ..]
+    );
+    (length > 0 && is_over).then_some(length)
+}
+
 /// The length of the word or literal that `rest` starts with.
 fn chunk_length(rest: &str) -> usize {
     let (mut end, mut previous) = (0, ' ');
@@ -114,7 +125,7 @@ fn chunk_length(rest: &str) -> usize {
 impl Lexicon {
     /// The tokens of one sentence, and its language. `hint` breaks a tie between languages.
     pub(crate) fn tokenize<'a>(&'a self, text: &'a str, hint: usize) -> (Vec<Token<'a>>, usize) {
-        let mut tokens = Vec::with_capacity(text.len() / 5 + 1);
+        let mut tokens = Vec::with_capacity(text.len() / 4 + 2);
         let mut votes = vec![0; self.languages.len()];
         let unspaced = if text.is_ascii() { None } else { self.unspaced_language(text) };
         let mut at = 0;
@@ -142,6 +153,9 @@ impl Lexicon {
             };
             at += if c.is_whitespace() {
                 c.len_utf8()
+            } else if let Some(length) = plain_length(rest) {
+                push(at..at + length, Shape::Word);
+                length
             } else if is_unspaced(c) {
                 let length =
                     unspaced.and_then(|language| self.longest_word(language, rest)).unwrap_or(c.len_utf8());
@@ -206,7 +220,7 @@ impl Lexicon {
     /// Gives each token its meaning in `language`, and joins the words of a phrase into one token.
     fn resolve<'a>(&'a self, text: &'a str, tokens: Vec<Token<'a>>, language: usize) -> Vec<Token<'a>> {
         let mut resolved = Vec::with_capacity(tokens.len());
-        let mut rest = tokens.as_slice();
+        let (mut rest, mut spelt) = (tokens.as_slice(), String::new());
         while let Some((first, after)) = rest.split_first() {
             let mut token = first.clone();
             rest = after;
@@ -214,7 +228,7 @@ impl Lexicon {
                 if token.sense.language != language {
                     token.sense = self.sense_in(language, &first.lower()).unwrap_or(&Sense::BLANK);
                 }
-                if let Some((taken, end, sense)) = self.phrase(language, &token, after) {
+                if let Some((taken, end, sense)) = self.phrase(language, &token, after, &mut spelt) {
                     token.span.end = end;
                     token.text = text.get(token.span.clone()).unwrap_or_default();
                     token.sense = sense;
@@ -288,16 +302,20 @@ impl Lexicon {
         language: usize,
         first: &Token<'_>,
         after: &[Token<'_>],
+        phrase: &mut String,
     ) -> Option<(usize, usize, &Sense)> {
         if first.sense.phrase == 0 {
             return None;
         }
-        let (mut phrase, mut end, mut longest) = (first.lower().into_owned(), first.span.end, None);
+        let (mut end, mut longest) = (first.span.end, None);
+        phrase.clear();
+        phrase.reserve(48);
+        phrase.push_str(&first.lower());
         for (taken, next) in after.iter().take(first.sense.phrase).enumerate() {
             phrase.push_str(if next.span.start > end { " " } else { "" });
             phrase.push_str(&next.lower());
             end = next.span.end;
-            longest = self.sense_in(language, &phrase).map(|sense| (taken + 1, end, sense)).or(longest);
+            longest = self.sense_in(language, phrase).map(|sense| (taken + 1, end, sense)).or(longest);
         }
         longest
     }

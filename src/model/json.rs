@@ -143,11 +143,15 @@ pub(crate) fn as_text(value: &Value) -> Cow<'_, str> {
     }
 }
 
+pub(crate) fn may_open(text: &str) -> bool {
+    text.trim_start().starts_with(['{', '[', '"'])
+}
+
 /// Opens a string that holds a JSON object or array, as tool arguments and results often do.
 pub(crate) fn opened(mut value: Value) -> Value {
     // Some frameworks encode twice.
     for _ in 0..2 {
-        let inner = value.as_str().filter(|text| text.trim_start().starts_with(['{', '[', '"']));
+        let inner = value.as_str().filter(|text| may_open(text));
         match inner.and_then(|text| parse(text).ok()) {
             Some(document) => value = document.value,
             None => break,

@@ -26,7 +26,8 @@ pub(crate) fn minor_digits(currency: &str) -> u32 {
 pub(crate) fn decimal_of(value: &Value) -> Option<Decimal> {
     let parse = |text: &str| Decimal::from_str(text).or_else(|_| Decimal::from_scientific(text)).ok();
     match value {
-        Value::Number(number) => parse(&number.to_string()),
+        Value::Number(number) => number.as_i64().map(Decimal::from).or_else(|| parse(&number.to_string())),
+        Value::String(text) if !text.bytes().any(|byte| byte.is_ascii_digit()) => None,
         Value::String(text) if text.len() <= 48 => {
             let bare = text.split_whitespace().filter(|word| !is_currency(word)).collect::<String>();
             let bare = bare.trim_matches(['$', '€', '£', '¥', '₹']);

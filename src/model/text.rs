@@ -42,7 +42,23 @@ pub(crate) fn code_span(text: &str) -> String {
 
 /// Whether `pattern`, in which `*` stands for any text, matches all of `text`. Letter case is ignored.
 pub(crate) fn glob(pattern: &str, text: &str) -> bool {
-    let (pattern, text) = (pattern.to_lowercase(), text.to_lowercase());
+    fn lower(text: &str) -> Cow<'_, str> {
+        if text.bytes().all(|byte| byte.is_ascii() && !byte.is_ascii_uppercase()) {
+            text.into()
+        } else {
+            text.to_lowercase().into()
+        }
+    }
+    let first = |text: &str| {
+        text.bytes()
+            .next()
+            .filter(|byte| byte.is_ascii() && *byte != b'*')
+            .map(|byte| byte.to_ascii_lowercase())
+    };
+    if first(pattern).zip(first(text)).is_some_and(|(wanted, own)| wanted != own) {
+        return false;
+    }
+    let (pattern, text) = (lower(pattern), lower(text));
     let mut parts = pattern.split('*');
     let Some(mut rest) = text.strip_prefix(parts.next().unwrap_or_default()) else { return false };
     let Some(last) = parts.next_back() else { return rest.is_empty() };

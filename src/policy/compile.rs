@@ -10,6 +10,7 @@ use super::{
     Pack,
     condition::{Condition, Fault, Names},
     file::{Effect, FORMAT, Grouping, PackFile, RuleFile, Stage},
+    scope::Constants,
 };
 use crate::{
     model::{ConfigError, Money, decimal_of, yaml},
@@ -57,7 +58,9 @@ pub(crate) struct Compiled {
     pub(super) default_currency: Option<String>,
     /// Each limit in each of its currencies.
     pub limits: Vec<(String, Money)>,
+    #[cfg(feature = "cli")]
     pub settings: Value,
+    pub(super) constants: Constants,
     pub(super) terms: BTreeMap<String, Condition>,
     pub(super) counters: Vec<Counter>,
     pub rules: Vec<Rule>,
@@ -211,12 +214,15 @@ impl Compiler<'_> {
         counters.retain(|counter| {
             rules.iter().any(|rule| rule.needs.is_empty() && rule.condition.counters.contains(&counter.name))
         });
+        let settings: Value = file.settings.into_iter().collect();
         Ok(Compiled {
             includes: file.include.iter().map(include).collect::<Result<_, _>>()?,
             default_currency: file.default_currency.as_ref().map(currency).transpose()?,
             accepts_reported_writes: file.accept_reported_writes.unwrap_or(true),
             allows_free_text: file.free_text_in_packets.unwrap_or(true),
-            settings: file.settings.into_iter().collect(),
+            constants: Constants::new(&settings),
+            #[cfg(feature = "cli")]
+            settings,
             durable_allows: file.durable_allows,
             name: file.name,
             warnings: self.pack.warnings.clone(),

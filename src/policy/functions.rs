@@ -64,6 +64,9 @@ fn list<T: Into<Cel>>(items: impl IntoIterator<Item = T>) -> Cel {
 
 /// Every string, number and flag in `value`, as text.
 pub(super) fn scalars(value: &Cel) -> Vec<String> {
+    if let Cel::String(text) = value {
+        return vec![text.to_string()];
+    }
     let mut found = Vec::new();
     json::walk(&to_json(value), "", &mut |_, scalar| {
         found.extend((!scalar.is_null()).then(|| json::as_text(scalar).into_owned()))
@@ -119,7 +122,7 @@ fn found(value: Cel, pattern: Arc<String>) -> Answer {
     static PATTERNS: LazyLock<Mutex<HashMap<String, Arc<Regex>>>> = LazyLock::new(Mutex::default);
     let cached = lock(&PATTERNS).get(&*pattern).cloned();
     let regex = cached
-        .map_or_else(|| Regex::new(&pattern).map(Arc::new), Ok)
+        .map_or_else(|| Regex::new(&with_ascii_boundaries(&pattern)).map(Arc::new), Ok)
         .map_err(|error| ExecutionError::function_error("found", error))?;
     let mut patterns = lock(&PATTERNS);
     if patterns.len() < MAX_CACHED_PATTERNS && !patterns.contains_key(&*pattern) {
@@ -127,8 +130,13 @@ fn found(value: Cel, pattern: Arc<String>) -> Answer {
     }
     drop(patterns);
     let texts = scalars(&value);
-    let matches = texts.iter().flat_map(|text| regex.captures_iter(text));
+    let matches = texts.iter().filter(|text| regex.is_match(text)).flat_map(|text| regex.captures_iter(text));
     Ok(list(matches.map(|groups| groups.get(1).unwrap_or(groups.get_match()).as_str().to_owned())))
+}
+
+/// `\b` as CEL specifies it. The Unicode one is hundreds of times slower once a text has a curly apostrophe.
+fn with_ascii_boundaries(pattern: &str) -> String {
+    pattern.split(r"\\").map(|part| part.replace(r"\b", r"(?-u:\b)")).collect::<Vec<_>>().join(r"\\")
 }
 
 /// Whether `value` has the words of `phrase` in a row, whatever their case and punctuation.

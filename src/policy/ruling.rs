@@ -78,10 +78,10 @@ impl Policy {
         ruling
     }
 
-    fn try_rule(
+    fn try_rule<'a>(
         &self,
-        rule: &Rule,
-        scope: &mut Scope<'_>,
+        rule: &'a Rule,
+        scope: &mut Scope<'a>,
         situation: &Situation<'_>,
         counters: &Value,
         ruling: &mut Ruling,
@@ -99,9 +99,10 @@ impl Policy {
                 .filter_map(|values| scope.evaluate(values).ok())
                 .flat_map(|values| scalars(&values));
             let own = Redactor::only(rule.hide.clone(), values.collect());
-            let mut content =
-                situation.call.map_or_else(|| situation.reply.into(), |call| call.result().clone());
-            let hides_something = own.redact_json(&mut content) > 0;
+            let hides_something = match situation.call {
+                Some(call) => own.redact_json(&mut call.result().clone()) > 0,
+                None => !own.replacements(situation.reply.unwrap_or_default()).is_empty(),
+            };
             if waiver.is_none() && !self.shadows(&rule.id) {
                 ruling.hiding = Some(ruling.hiding.take().into_iter().fold(own, Redactor::and));
             }

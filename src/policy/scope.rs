@@ -21,6 +21,26 @@ use crate::{
     },
 };
 
+const CHEAP: [&str; 4] = ["action", "caller", "limits", "counters"];
+const OF_THE_HISTORY: [&str; 2] = ["earlier", "sources"];
+
+/// What is the same for every situation, bound once when a pack loads.
+pub(super) struct Constants(Context<'static, 'static>);
+
+impl Constants {
+    pub(super) fn new(settings: &Value) -> Self {
+        let mut context = ROOT.new_inner_scope();
+        context.add_variable_from_value("settings", to_cel(settings));
+        Self(context)
+    }
+}
+
+impl std::fmt::Debug for Constants {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Constants").finish_non_exhaustive()
+    }
+}
+
 /// A call, with what the engine has made of it.
 #[derive(Clone, Debug)]
 pub(crate) struct Past {
@@ -77,8 +97,9 @@ pub(super) struct Scope<'a> {
     situation: &'a Situation<'a>,
     stage: Stage,
     zone: &'a TimeZone,
-    context: Context<'static, 'static>,
-    bound: Vec<String>,
+    counters: &'a Value,
+    context: Context<'a, 'a>,
+    bound: Vec<&'a str>,
 }
 
 impl<'a> Scope<'a> {
@@ -87,35 +108,45 @@ impl<'a> Scope<'a> {
         situation: &'a Situation<'a>,
         stage: Stage,
         zone: &'a TimeZone,
-        counters: &Value,
+        counters: &'a Value,
     ) -> Self {
-        let mut scope =
-            Self { pack, situation, stage, zone, context: ROOT.new_inner_scope(), bound: Vec::new() };
-        ["action", "caller", "limits", "settings"].into_iter().for_each(|name| scope.bind(name));
-        scope.context.add_variable_from_value("counters", to_cel(counters));
-        scope
+        Self {
+            pack,
+            situation,
+            stage,
+            zone,
+            counters,
+            context: pack.constants.0.new_inner_scope(),
+            bound: vec!["settings"],
+        }
     }
 
-    /// Most conditions are settled by the action alone, so the rest is bound only if the first try fails.
-    pub(super) fn evaluate(&mut self, condition: &Condition) -> Result<cel::Value, String> {
+    /// Most conditions are settled by what is cheap to bind, so the rest is bound only if the first try fails.
+    pub(super) fn evaluate(&mut self, condition: &'a Condition) -> Result<cel::Value, String> {
+        let is_cheap = |name: &&String| {
+            CHEAP.contains(&name.as_str())
+                || self.stage == Stage::Reply && !OF_THE_HISTORY.contains(&name.as_str())
+        };
+        let cheap: Vec<&String> = condition.variables.iter().filter(is_cheap).collect();
+        cheap.into_iter().for_each(|name| self.bind(name));
         condition.evaluate(&self.context).or_else(|_| {
             condition.variables.iter().for_each(|name| self.bind(name));
             condition.evaluate(&self.context)
         })
     }
 
-    pub(super) fn holds(&mut self, condition: &Condition) -> Result<bool, String> {
+    pub(super) fn holds(&mut self, condition: &'a Condition) -> Result<bool, String> {
         match self.evaluate(condition)? {
             cel::Value::Bool(holds) => Ok(holds),
             _ => Err("its condition is not true or false".to_owned()),
         }
     }
 
-    fn bind(&mut self, name: &str) {
-        if self.bound.iter().any(|bound| bound == name) {
+    fn bind(&mut self, name: &'a str) {
+        if self.bound.contains(&name) {
             return;
         }
-        self.bound.push(name.to_owned());
+        self.bound.push(name);
         let value = match self.pack.terms.get(name) {
             Some(term) => self.evaluate(term).ok(),
             None => self.variable(name).as_ref().map(to_cel),
@@ -180,7 +211,7 @@ impl<'a> Scope<'a> {
                 }
                 None => json!({ "attributes": {} }),
             },
-            ("settings", _) => self.pack.settings.clone(),
+            ("counters", _) => self.counters.clone(),
             ("limits", _) => {
                 let currency = self.currency();
                 let limits =
