@@ -44,7 +44,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
     let claims = |calls: usize| {
         (1..=calls).map(|n| format!("I've refunded $20 for order A-{n}.\n")).collect::<String>()
     };
-    println!("{:44} {:>10} {:>10} {:>6}", "run (linear is a ratio of 8)", "an eighth", "whole", "ratio");
+    println!("{:44} {:>10} {:>10} {:>6}", "run (linear is a ratio of 10)", "a tenth", "whole", "ratio");
     let replies = [
         ("1 MiB reply, a claim in every other sentence", PROSE),
         ("1 MiB reply with no full stop", "sent and paid, "),
@@ -54,10 +54,10 @@ async fn main() -> Result<(), Box<dyn Error>> {
     ];
     let mut runs: Vec<_> = replies
         .into_iter()
-        .map(|(name, unit)| (name, (1, filled(unit, MIB / 8)), (1, filled(unit, MIB))))
+        .map(|(name, unit)| (name, (1, filled(unit, MIB / 10)), (1, filled(unit, MIB))))
         .collect();
-    runs.push(("5,000 calls, one claim", (625, claims(1)), (5000, claims(1))));
-    runs.push(("5,000 calls, a claim for each", (625, claims(625)), (5000, claims(5000))));
+    runs.push(("5,000 calls, one claim", (500, claims(1)), (5000, claims(1))));
+    runs.push(("5,000 calls, a claim for each", (500, claims(500)), (5000, claims(5000))));
     for (name, small, large) in runs {
         let (small, large) = (time(&gate, small.0, &small.1).await?, time(&gate, large.0, &large.1).await?);
         println!(

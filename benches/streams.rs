@@ -35,12 +35,14 @@ fn chunks(text: &str) -> Vec<Bytes> {
 
 /// A stream that sends `chunks` and then stays open, through the layer if there is one.
 async fn open(layer: Option<&ReceiptLayer>, chunks: &[Bytes]) -> Outcome<Body> {
-    let pieces = stream::iter(chunks.to_vec()).map(Ok::<_, Infallible>).chain(stream::pending());
-    let mut response = Some(
-        Response::builder().header("content-type", "text/event-stream").body(Body::from_stream(pieces))?,
-    );
-    let Some(layer) = layer else { return Ok(response.ok_or("no response")?.into_body()) };
-    let agent = service_fn(move |_| std::future::ready(response.take().ok_or("called twice")));
+    let chunks = chunks.to_vec();
+    let body = move || {
+        Body::from_stream(stream::iter(chunks.clone()).map(Ok::<_, Infallible>).chain(stream::pending()))
+    };
+    let Some(layer) = layer else { return Ok(body()) };
+    let agent = service_fn(move |_| {
+        std::future::ready(Response::builder().header("content-type", "text/event-stream").body(body()))
+    });
     let ask = json!({ "model": "model-large", "messages": [{ "role": "user", "content": "Order 1041 never came. Please refund it." }] });
     Ok(Body::new(layer.layer(agent).oneshot(Request::new(ask.to_string())).await?.into_body()))
 }

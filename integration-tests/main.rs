@@ -13,8 +13,10 @@ mod conformance;
 mod holds;
 #[path = "../examples/honest_agent.rs"]
 mod honest_agent;
+mod idempotency;
 mod layout;
 mod ledger;
+mod limits;
 mod mcp;
 mod packs;
 mod policy_commands;
@@ -26,6 +28,7 @@ mod rules;
 mod rules_drafting;
 mod rules_store;
 mod samples;
+mod secrets;
 mod specs;
 mod streams;
 mod support;

@@ -112,13 +112,13 @@ pub(crate) async fn open(
     request: &Value,
     response: Response<Body>,
 ) -> (Response<Body>, CallGate) {
-    let (mut response, mut calls) = (Some(response), None);
+    let (response, calls) = (Mutex::new(Some(response)), Mutex::new(None));
     let agent = service_fn(|request: Request<_>| {
-        calls = request.extensions().get::<CallGate>().cloned();
-        std::future::ready(Ok::<_, Infallible>(response.take().unwrap()))
+        *calls.lock().unwrap() = request.extensions().get::<CallGate>().cloned();
+        std::future::ready(Ok::<_, Infallible>(response.lock().unwrap().take().unwrap()))
     });
     let Ok(response) = layer.layer(agent).oneshot(Request::new(request.to_string())).await;
-    (response.map(Body::new), calls.unwrap())
+    (response.map(Body::new), calls.into_inner().unwrap().unwrap())
 }
 
 pub(crate) async fn through(layer: &ReceiptLayer, request: &Value, response: Response<Body>) -> Answer {

@@ -44,6 +44,8 @@ mod trace;
 mod wire;
 
 // The binary's entry point. It is not part of the API.
+#[cfg(fuzzing)]
+pub use crate::cli::fuzzing;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub use crate::cli::main as __cli_main;

@@ -2,6 +2,7 @@ use std::{
     fmt,
     future::{Ready, ready},
     pin::Pin,
+    rc::Rc,
     sync::Arc,
 };
 
@@ -14,7 +15,7 @@ use actix_web::{
 
 use super::convert::{self, FromActix, FromPayload, ToActix};
 use crate::{
-    gate::{Exchange, Gate, Mode, ResponseBody},
+    gate::{Entry, Exchange, Gate, Mode, ResponseBody},
     model::{Caller, ConversationId},
 };
 
@@ -85,7 +86,7 @@ impl fmt::Debug for ReceiptMiddleware {
 
 impl<S, B> Transform<S, ServiceRequest> for ReceiptMiddleware
 where
-    S: Service<ServiceRequest, Response = ServiceResponse<B>, Error = Error, Future: 'static>,
+    S: Service<ServiceRequest, Response = ServiceResponse<B>, Error = Error> + 'static,
     B: MessageBody + 'static,
 {
     type Response = ServiceResponse;
@@ -95,20 +96,20 @@ where
     type Future = Ready<Result<Self::Transform, ()>>;
 
     fn new_transform(&self, inner: S) -> Self::Future {
-        ready(Ok(ReceiptMiddlewareService { inner, middleware: self.clone() }))
+        ready(Ok(ReceiptMiddlewareService { inner: Rc::new(inner), middleware: self.clone() }))
     }
 }
 
 /// The service that [`ReceiptMiddleware`] makes.
 #[derive(Debug)]
 pub struct ReceiptMiddlewareService<S> {
-    inner: S,
+    inner: Rc<S>,
     middleware: ReceiptMiddleware,
 }
 
 impl<S, B> Service<ServiceRequest> for ReceiptMiddlewareService<S>
 where
-    S: Service<ServiceRequest, Response = ServiceResponse<B>, Error = Error, Future: 'static>,
+    S: Service<ServiceRequest, Response = ServiceResponse<B>, Error = Error> + 'static,
     B: MessageBody + 'static,
 {
     type Response = ServiceResponse;
@@ -121,9 +122,8 @@ where
         let ReceiptMiddleware { gate, mode, caller, conversation } = &self.middleware;
         let method = http::Method::from_bytes(request.method().as_str().as_bytes()).unwrap_or_default();
         let (payload, headers) = (FromPayload(request.take_payload()), convert::headers(request.headers()));
-        let (exchange, body) =
+        let (mut exchange, body) =
             Exchange::open(gate, *mode, &method, (request.path(), request.query_string()), &headers, payload);
-        request.set_payload(Payload::Stream { payload: Box::pin(ToActix(Box::pin(body))) });
         let calls = &exchange.calls;
         calls.adopt(request.extensions().get(), request.extensions().get());
         calls.adopt(
@@ -133,20 +133,28 @@ where
         if let Some(outer) = request.extensions_mut().insert(calls.clone()) {
             exchange.nest_in(&outer);
         }
-        if let Some(answer) = exchange.answer_without_running() {
-            return Box::pin(async {
-                let answer = answer.await.map(ResponseBody::<FromActix>::ours);
-                let has_body = answer.status() != http::StatusCode::NO_CONTENT;
-                Ok(request.into_response(convert::restore(
-                    HttpResponse::Ok().finish().drop_body(),
-                    answer,
-                    has_body,
-                )))
-            });
-        }
-        let running = self.inner.call(request);
+        let inner = Rc::clone(&self.inner);
         Box::pin(async move {
-            match running.await {
+            let (exchange, body) = match if exchange.is_plain() {
+                Entry::Runs(exchange, body)
+            } else {
+                exchange.enter(body).await
+            } {
+                Entry::Runs(exchange, body) => (exchange, body),
+                Entry::Answered(answer) => {
+                    let (head, has_body) = (
+                        HttpResponse::Ok().finish().drop_body(),
+                        answer.status() != http::StatusCode::NO_CONTENT,
+                    );
+                    return Ok(request.into_response(convert::restore(
+                        head,
+                        answer.map(ResponseBody::<FromActix>::ours),
+                        has_body,
+                    )));
+                }
+            };
+            request.set_payload(Payload::Stream { payload: Box::pin(ToActix(Box::pin(body))) });
+            match inner.call(request).await {
                 Ok(response) => {
                     let (request, response) = response.map_into_boxed_body().into_parts();
                     Ok(ServiceResponse::new(request, respond(exchange, response).await))

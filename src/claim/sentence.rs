@@ -179,8 +179,17 @@ fn sentence_length(body: &str, finished: bool, whole_line: bool, lexicon: &Lexic
     {
         if at > MAX_SENTENCE {
             let seen = body.get(..at)?;
+            // Part of a spaced card number would get past redaction.
+            let is_before_a_word = |space: &usize| {
+                body.get(space + 1..).is_some_and(|next| !next.starts_with(|c: char| c.is_ascii_digit()))
+            };
+            let space = || seen.rmatch_indices(' ').map(|(space, _)| space).find(is_before_a_word);
             return Some(
-                seen.rfind(", ").or(seen.rfind(' ')).filter(|cut| *cut > at / 2).map_or(at, |cut| cut + 1),
+                seen.rfind(", ")
+                    .filter(|cut| *cut > at / 2)
+                    .or_else(space)
+                    .filter(|cut| *cut > at / 2)
+                    .map_or(at, |cut| cut + 1),
             );
         }
 

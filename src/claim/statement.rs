@@ -16,6 +16,9 @@ use crate::lexicon::{
 /// A participle after more words than this describes a noun.
 const MAX_HEADLINE_SUBJECT: usize = 7;
 
+/// Of one sentence. Each costs as much as its clause is long.
+const MAX_STATEMENTS: usize = 64;
+
 /// A span of the reply that says something was done.
 #[derive(Clone, Debug)]
 pub(crate) struct Statement {
@@ -118,6 +121,9 @@ impl<'a> Parsed<'a> {
         for (place, clause) in self.clauses.iter().enumerate() {
             let before = found.len();
             for verb in clause.words.clone() {
+                if found.len() >= MAX_STATEMENTS {
+                    return found;
+                }
                 let Some(fitted) = self.fit(place, verb, running) else { continue };
                 // Once the assistant is telling what it did, an earlier "shows" reports nobody else's words.
                 let is_narrating = running == Some(Voice::Actor);

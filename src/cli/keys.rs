@@ -173,8 +173,9 @@ fn save(path: &Path, ring: Keyring) -> Result<Keyring, ConfigError> {
 }
 
 fn verify(path: &Path, ring: &Keyring, out: &mut impl Write) -> Result<Status, Failure> {
-    let text =
-        if path == Path::new("-") { io::read_to_string(io::stdin())? } else { config::read_text(path)? };
+    let fault = |cause: String| ConfigError::new(path.display(), cause);
+    let bytes = crate::input::Source(path.to_owned()).read().map_err(fault)?;
+    let text = crate::model::text::decode(&bytes).map_err(fault)?;
     let mut status = None;
     for value in serde_json::Deserializer::from_str(&text).into_iter::<Value>() {
         let value = value.map_err(|error| ConfigError::new(path.display(), error))?;

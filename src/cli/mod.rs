@@ -3,6 +3,9 @@
 mod audit;
 mod check;
 mod eval;
+#[cfg(fuzzing)]
+pub mod fuzzing;
+mod help;
 mod keys;
 mod ledger;
 mod mcp;
@@ -24,7 +27,7 @@ use std::{
     process::ExitCode,
 };
 
-use clap::{Parser, Subcommand};
+use clap::{FromArgMatches, Parser, Subcommand};
 
 use crate::{
     config::Config,
@@ -34,7 +37,7 @@ use crate::{
 
 /// Stops an AI agent from claiming actions that it has no receipt for.
 #[derive(Parser)]
-#[command(name = "receipts", version, after_help = "Exit status: 0 clean, 1 findings, 2 could not run.")]
+#[command(name = "receipts", version)]
 struct Arguments {
     /// The configuration file [default: receipts.toml, if there is one here]
     #[arg(long, global = true, value_name = "FILE", env = "RECEIPTS_CONFIG")]
@@ -87,6 +90,12 @@ enum Command {
     Redact(redact::Redact),
     /// Make, rotate and publish signing keys, and verify receipts
     Keys(keys::Keys),
+    /// Print a completion script for a shell
+    Completions {
+        /// The shell
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
 }
 
 /// How a command ended. The worst of several wins.
@@ -114,7 +123,9 @@ enum Failure {
 
 /// Runs the command line.
 pub fn main() -> ExitCode {
-    let status = run(Arguments::parse()).unwrap_or_else(|failure| {
+    let arguments =
+        Arguments::from_arg_matches(&help::command().get_matches()).unwrap_or_else(|error| error.exit());
+    let status = run(arguments).unwrap_or_else(|failure| {
         if !matches!(&failure, Failure::Io(error) if error.kind() == io::ErrorKind::BrokenPipe) {
             complain(&failure.to_string());
         }
@@ -130,6 +141,12 @@ fn run(Arguments { config, command }: Arguments) -> Result<Status, Failure> {
         Command::Demo { serve, listen } => {
             let shown = runtime()?.block_on(crate::demo::run(listen, serve, has_colour()));
             shown.map(|()| Status::Clean).map_err(|error| Failure::Other(error.to_string()))
+        }
+        Command::Completions { shell } => {
+            // Writing to memory cannot fail, and the generator panics if a write does.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut help::command(), "receipts", &mut script);
+            Ok(io::Write::write_all(&mut io::stdout(), &script).map(|()| Status::Clean)?)
         }
         Command::Check(command) => command.run(config()?),
         Command::Show(command) => command.run(config()?),

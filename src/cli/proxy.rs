@@ -32,6 +32,9 @@ pub(super) struct Proxy {
     /// Forward this path unchecked, upgrades included; `*` stands for any text; may be repeated
     #[arg(long, value_name = "PATH")]
     exempt: Vec<String>,
+    /// Give up on an upstream that is silent for this long, and on a client after twice that [default: 600]
+    #[arg(long, value_name = "SECONDS")]
+    idle_seconds: Option<std::num::NonZeroU32>,
     /// Believe tool results in requests and responses, even under a pack that does not
     #[arg(long)]
     trust_reported: bool,
@@ -64,6 +67,7 @@ impl Proxy {
             listen: self.listen.or(file.listen),
             upstream: self.upstream.or(file.upstream),
             admin: self.admin.or(file.admin),
+            idle_seconds: self.idle_seconds.or(file.idle_seconds),
             exempt: [file.exempt, self.exempt].concat(),
             ..file
         };

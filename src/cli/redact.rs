@@ -65,7 +65,8 @@ impl Redact {
     ) -> io::Result<Status> {
         let (mut status, mut bytes) = (Status::Clean, Vec::new());
         for number in 1_u64.. {
-            let is_over = reader.read_until(b'\n', &mut bytes)? == 0;
+            let read = input::limited(&mut reader, &mut bytes, false);
+            let is_over = read.map_err(|error| io::Error::other(format!("{name}:{number}: {error}")))? == 0;
             let last = |mark: &[u8]| memchr::memmem::rfind(&bytes, mark);
             if !is_over && !self.jsonl && last(b"-----BEGIN") > last(b"-----END") && bytes.len() < MAX_BLOCK {
                 continue;
@@ -103,7 +104,7 @@ fn open(source: &Source) -> Result<BufReader<Box<dyn Read>>, String> {
         return Ok(reader);
     }
     let mut bytes = Vec::new();
-    reader.read_to_end(&mut bytes).map_err(|error| error.to_string())?;
+    input::limited(&mut reader, &mut bytes, true).map_err(|error| error.to_string())?;
     Ok(BufReader::new(Box::new(Cursor::new(Source::decode(bytes)?))))
 }
 

@@ -202,7 +202,7 @@ impl ReviewCommand {
                             answering.await.unwrap_or_else(|never| match never {}).map(axum::body::Body::new)
                         }
                     };
-                    serve(listener, answer, stop).await;
+                    serve(listener, std::time::Duration::from_secs(600), answer, stop).await;
                     Ok::<_, Failure>(())
                 })?;
             }

@@ -40,6 +40,7 @@ pub(crate) struct Config {
     keys: Option<PathBuf>,
     pub store: Option<String>,
     hold_lifetime_seconds: Option<u64>,
+    idempotency_lifetime_seconds: Option<u64>,
     review: review::ReviewSettings,
     pub trust_reported: Option<bool>,
     danger_fail_open: Option<bool>,
@@ -249,6 +250,11 @@ impl Config {
         );
         builder =
             set(builder, &self.hold_lifetime_seconds.map(Duration::from_secs), GateBuilder::hold_lifetime);
+        builder = set(
+            builder,
+            &self.idempotency_lifetime_seconds.map(Duration::from_secs),
+            GateBuilder::idempotency_lifetime,
+        );
         builder = self.review.apply(builder)?;
         if let Some(store) = &self.store {
             builder.location = Location::parse(&from_environment(store)?, self.base())?;

@@ -19,4 +19,5 @@ pub(crate) struct ProxySettings {
     /// The header for each of the caller's attributes.
     pub attribute_headers: BTreeMap<String, String>,
     pub exempt: Vec<String>,
+    pub idle_seconds: Option<std::num::NonZeroU32>,
 }

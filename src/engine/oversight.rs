@@ -13,6 +13,9 @@ use crate::{
     redact::Redactor,
 };
 
+/// A rule may compare each call with all before it, and a client chooses how many it sends.
+const MAX_UNGATED_CALLS: usize = 2_000;
+
 /// Who is asking, and when.
 #[derive(Clone, Copy)]
 pub(crate) struct Occasion<'a> {
@@ -89,7 +92,10 @@ impl Engine {
     /// The charges of each call that a reply asks its client to make.
     pub(crate) fn requests(&self, run: &Run, from: usize, occasion: Occasion<'_>) -> Vec<Vec<Charge>> {
         let (before, reply) = run.events.split_at(from.min(run.events.len()));
-        if !self.policy.has_packs() || !reply.iter().filter_map(Event::as_call).any(|call| is_request(call)) {
+        if !self.policy.has_packs()
+            || self.is_overloaded(run, from)
+            || !reply.iter().filter_map(Event::as_call).any(|call| is_request(call))
+        {
             return Vec::new();
         }
         let (mut background, mut requests) = (self.background(before), Vec::new());
@@ -101,6 +107,18 @@ impl Engine {
             background.push(past);
         }
         requests
+    }
+
+    fn is_overloaded(&self, run: &Run, from: usize) -> bool {
+        let calls = run.events.iter().skip(run.turn_start(from)).filter_map(Event::as_call);
+        calls.filter(|call| !call.gated).nth(MAX_UNGATED_CALLS).is_some()
+    }
+
+    /// Whether, under a pack, a reply asks its client to make a call that changes something.
+    pub(crate) fn requests_a_write(&self, run: &Run, from: usize) -> bool {
+        let mut requested =
+            run.events.iter().skip(from).filter_map(Event::as_call).filter(|call| is_request(call));
+        self.policy.has_packs() && requested.any(|call| self.place(call, &mut Background::default()).0.writes)
     }
 
     /// Interprets a call that comes after `background`.
@@ -154,6 +172,12 @@ impl Engine {
         if !self.policy.has_packs() && !self.policy.escalates_on_tool_failure() {
             return (findings, hiding);
         }
+        if matches!(vantage, Vantage::Live(_)) && self.is_overloaded(run, from) {
+            let cause = format!(
+                "the turn has over {MAX_UNGATED_CALLS} calls that passed no call gate, so the rules were not applied"
+            );
+            return (vec![Finding::new(Code::UnreadableResponse, cause)], hiding);
+        }
         let (mut background, mut counters, mut replies) =
             (Background::default(), Counters::default(), Vec::new());
         let (turn_start, has_reply_rules) = (run.turn_start(from), self.policy.has_rules_for(Stage::Reply));
@@ -190,12 +214,10 @@ impl Engine {
                         }
                         Some(_) if call.result.is_none() || is_all_gated => {}
                         _ => {
-                            let broken = self.breaches(&past, &situation, &mut counters, vantage);
+                            let broken =
+                                self.breaches(&past, &situation, &mut counters, vantage, at >= turn_start);
                             findings.extend(
-                                broken
-                                    .into_iter()
-                                    .filter(|_| at >= turn_start)
-                                    .map(|finding| Finding { event: Some(at), ..finding }),
+                                broken.into_iter().map(|finding| Finding { event: Some(at), ..finding }),
                             );
                         }
                     }
@@ -239,10 +261,11 @@ impl Engine {
         situation: &Situation<'_>,
         counters: &mut Counters,
         vantage: Vantage<'_>,
+        is_judged: bool,
     ) -> Vec<Finding> {
         let (policy, has_failed) = (&self.policy, past.outcome == Outcome::Failed);
         let mut findings = Vec::new();
-        if has_failed && policy.escalates_on_tool_failure() {
+        if is_judged && has_failed && policy.escalates_on_tool_failure() {
             let failure = Finding {
                 severity: Severity::Review,
                 rule: Some(TOOL_FAILURE.to_owned()),
@@ -260,7 +283,7 @@ impl Engine {
             counters.release(&id);
         }
         let stages = [Some(Stage::Before), past.call.result.is_some().then_some(Stage::Result)];
-        let stages = stages.into_iter().flatten().filter(|_| !past.call.gated);
+        let stages = stages.into_iter().flatten().filter(|_| is_judged && !past.call.gated);
         let broken = stages.flat_map(|stage| policy.apply(stage, situation, &tallies, true).findings);
         findings.extend(broken.map(|finding| {
             match finding.stops() {

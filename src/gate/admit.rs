@@ -27,10 +27,15 @@ pub(super) async fn admit(
     let (gate, engine, enforces) = (&session.gate, session.gate.engine(), session.mode != Mode::Shadow);
     let (identity, now, id) = (session.state().identity.clone(), gate.now(), gate.new_id("vrd"));
     let earlier = session.earlier().await;
-    let combined = session.combine(&earlier, Run::default());
+    let (size, fault) = (session.size(&earlier) + call.size(), earlier.as_ref().err().cloned());
+    let (own_session, own_engine, own_call) = (Arc::clone(&session), Arc::clone(&engine), Arc::clone(&call));
+    let recall = move || {
+        let combined = own_session.combine(&earlier, Run::default());
+        let mut background = own_engine.background_of(&own_call, &combined.run);
+        (own_engine.place(&own_call, &mut background), combined, background)
+    };
+    let ((past, action), combined, background) = gate.compute(size, recall).await;
     let mut run = combined.run;
-    let mut background = engine.background_of(&call, &run);
-    let (past, action) = engine.place(&call, &mut background);
     run.events.push(Event::Call(Arc::clone(&call)));
 
     // A read goes on without the store: an outage of ours must not keep a chart from a clinician.
@@ -38,8 +43,8 @@ pub(super) async fn admit(
         enforces && !gate.0.settings.fails_open && (past.writes || engine.policy.needs_durable_allows());
     let unless_essential =
         |error: StoreError| if is_essential { Err(CallError::Unavailable(error.0)) } else { Ok(()) };
-    let is_down = earlier.is_err();
-    earlier.map(drop).map_err(StoreError).or_else(unless_essential)?;
+    let is_down = fault.is_some();
+    fault.map(StoreError).map_or(Ok(()), unless_essential)?;
     // Before the counters, so that a copy of an approved call cannot make the original look like a duplicate.
     let standing = match enforces && !is_down && (past.writes || engine.policy.has_packs()) {
         true => session.standing(&session.fingerprint(&call, Some(&input_hash)), &id).await,
@@ -59,7 +64,12 @@ pub(super) async fn admit(
         Ok(tallies) => tallies,
         Err(error) => return Err(give_up(&session, &call.id, spent, error).await),
     };
-    let mut findings = engine.policy.apply(Stage::Before, &situation, &tallies, false).findings;
+    let (rules, caller, writes) = (Arc::clone(&engine), identity.caller.clone(), past.writes);
+    let apply = move || {
+        let situation = background.about(Some(&past), None, Occasion { caller: caller.as_ref(), now });
+        (rules.policy.apply(Stage::Before, &situation, &tallies, false).findings, background, tallies)
+    };
+    let (mut findings, background, tallies) = gate.compute(size, apply).await;
     let basis = Basis {
         stage: Stage::Before,
         from: run.events.len() - 1,
@@ -118,16 +128,16 @@ pub(super) async fn admit(
     let open = OpenCall::new(Arc::clone(&session), engine, background, basis, call, contents, &action);
     let intent = open.record();
     let own = Own { call: Arc::clone(&intent.call), receipt: Some(intent.receipt.clone()) };
-    let writes = past.writes.then(|| Write::Record(Arc::new(intent))).into_iter().collect();
+    let intent = writes.then(|| Write::Record(Arc::new(intent))).into_iter().collect();
     if let Err(error) = session
-        .record(judged, Filing { format: "", writes, is_essential })
+        .record(judged, Filing { format: "", writes: intent, is_essential })
         .await
         .map(drop)
         .or_else(unless_essential)
     {
         return Err(give_up(&session, &own.call.id, spent, error).await);
     }
-    session.state().wrote |= past.writes;
+    session.state().wrote |= writes;
     session.put(own);
     Ok(open.approved_by(spent))
 }

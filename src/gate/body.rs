@@ -9,7 +9,7 @@ use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
 use pin_project::pin_project;
 
-use super::{observed::Observed, request::into_bytes, stream::Guarded};
+use super::{idempotency::Keeping, observed::Observed, request::into_bytes, stream::Guarded};
 
 /// The body of a response that has been through the gate.
 #[pin_project]
@@ -25,6 +25,7 @@ enum Kind<B: Body> {
     },
     Guarded(Box<Guarded<B>>),
     Observed(Box<Observed<B>>),
+    Kept(Box<Keeping<B>>),
 }
 
 impl<B: Body> ResponseBody<B> {
@@ -45,6 +46,10 @@ impl<B: Body> ResponseBody<B> {
 
     pub(super) fn guarded(body: Guarded<B>) -> Self {
         Self(Kind::Guarded(Box::new(body)))
+    }
+
+    pub(super) fn kept(body: Keeping<B>) -> Self {
+        Self(Kind::Kept(Box::new(body)))
     }
 
     pub(super) fn observed(body: Observed<B>) -> Self {
@@ -81,6 +86,7 @@ impl<B: Body> Body for ResponseBody<B> {
             },
             Projected::Guarded(body) => body.poll_frame(cx),
             Projected::Observed(body) => body.poll_frame(cx),
+            Projected::Kept(body) => body.poll_frame(cx),
         }
     }
 
@@ -92,6 +98,7 @@ impl<B: Body> Body for ResponseBody<B> {
             }
             Kind::Guarded(body) => body.is_end_stream(),
             Kind::Observed(body) => body.inner.is_end_stream(),
+            Kind::Kept(body) => body.inner.is_end_stream(),
         }
     }
 
@@ -105,6 +112,7 @@ impl<B: Body> Body for ResponseBody<B> {
             }
             Kind::Replayed { .. } | Kind::Guarded(_) => SizeHint::default(),
             Kind::Observed(body) => body.inner.size_hint(),
+            Kind::Kept(body) => body.inner.size_hint(),
         }
     }
 }

@@ -25,6 +25,7 @@ use crate::{
 const MAX_BODY_BYTES: usize = 8 << 20;
 const MEMORY_BYTES: usize = 64 << 20;
 const HOLD_LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
+const IDEMPOTENCY_LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
 const RECEIPT_LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// Builds a [`Gate`]. Every setting is optional.
@@ -63,6 +64,7 @@ impl Default for GateBuilder {
                 max_body_bytes: MAX_BODY_BYTES,
                 receipt_lifetime: RECEIPT_LIFETIME,
                 hold_lifetime: HOLD_LIFETIME,
+                idempotency_lifetime: IDEMPOTENCY_LIFETIME,
                 fails_open: false,
                 #[cfg(feature = "review")]
                 webhooks: Vec::new(),
@@ -155,6 +157,13 @@ impl GateBuilder {
     /// Sets how long a hold waits for its approvals, and then for its use. The default is 24 hours.
     pub fn hold_lifetime(mut self, lifetime: Duration) -> Self {
         self.settings.hold_lifetime = lifetime;
+        self
+    }
+
+    /// Sets how long a repeated `Idempotency-Key` gets the stored response. The default is 24 hours, and zero
+    /// leaves the header to the service.
+    pub fn idempotency_lifetime(mut self, lifetime: Duration) -> Self {
+        self.settings.idempotency_lifetime = lifetime;
         self
     }
 
@@ -327,6 +336,9 @@ impl GateBuilder {
             id_seed: random()?,
             ids_issued: AtomicU64::new(0),
             work: tokio::sync::watch::Sender::new(()),
+            long_inputs: Arc::new(tokio::sync::Semaphore::new(
+                std::thread::available_parallelism().map_or(2, usize::from),
+            )),
         }));
         gate.announce_policy();
         #[cfg(feature = "review")]

@@ -8,6 +8,7 @@ use std::{
 use bytes::{Bytes, BytesMut};
 
 use super::{
+    LONG_INPUT,
     refusal::Wording,
     respond::over_limit,
     session::{Earlier, Session},
@@ -76,7 +77,8 @@ struct Sent {
 
 impl Guard {
     pub(super) fn new(session: Arc<Session>, framing: Framing, earlier: Earlier) -> Self {
-        Self {
+        let is_long = session.size(&earlier) > LONG_INPUT;
+        let mut guard = Self {
             decoder: Decoder::new(&session.gate.0.formats, framing),
             engine: session.gate.engine(),
             session,
@@ -91,7 +93,14 @@ impl Guard {
             is_deferred: false,
             approved: 0,
             sent: Sent::default(),
+        };
+        // This runs off the runtime, and the first sentence does not.
+        if is_long {
+            let combined = guard.session.combine(&guard.earlier, guard.decoder.transcript.evidence());
+            guard.evidence =
+                Some((guard.revision(), Box::new(guard.engine.evidence(&combined.run, combined.from))));
         }
+        guard
     }
 
     pub(super) fn push(&mut self, bytes: &[u8]) {
@@ -150,6 +159,15 @@ impl Guard {
 
     /// Takes the bytes that may go to the client now.
     pub(super) fn release(&mut self) -> Bytes {
+        // No model streams this much at once. It waits for the verdict, which is reached off the runtime.
+        let unread = |(event, watched): (&usize, &Watched)| {
+            self.decoder
+                .transcript
+                .text(*event)
+                .len()
+                .saturating_sub(watched.seen.0.max(watched.reader.position()))
+        };
+        self.is_deferred |= self.texts.iter().map(unread).sum::<usize>() > LONG_INPUT;
         if self.is_deferred {
             return Bytes::new();
         }

@@ -10,6 +10,7 @@ mod calls;
 mod driven;
 mod guard;
 pub(crate) mod hold;
+mod idempotency;
 mod location;
 mod merge;
 mod observed;
@@ -45,12 +46,10 @@ use std::{
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 
 #[cfg(feature = "review")]
 pub(crate) use self::queue::MAX_LISTED;
-#[cfg(feature = "cli")]
-pub(crate) use self::respond::{PACKET_HEADER, VERDICT_HEADER};
 pub use self::{
     body::ResponseBody,
     builder::GateBuilder,
@@ -61,7 +60,16 @@ pub use self::{
     request::RequestBody,
     resume::{Approvals, ApprovedCall},
 };
-pub(crate) use self::{location::Location, reload::Rules, request::Exchange};
+#[cfg(feature = "cli")]
+pub(crate) use self::{
+    idempotency::Unreached,
+    respond::{PACKET_HEADER, VERDICT_HEADER},
+};
+pub(crate) use self::{
+    location::Location,
+    reload::Rules,
+    request::{Entry, Exchange},
+};
 use crate::{
     engine::Engine,
     ledger::{Ledger, Urgency},
@@ -72,6 +80,9 @@ use crate::{
     store::{Record, Store},
     wire::Formats,
 };
+
+/// This much takes a few milliseconds to judge.
+const LONG_INPUT: usize = 64 << 10;
 
 /// What a layer does about a verdict.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -117,6 +128,8 @@ struct Shared {
     ids_issued: AtomicU64,
     /// Background work holds a receiver, so that `flush` can wait for the last of them.
     work: watch::Sender<()>,
+    /// One for each long input that may be worked on at a time, which also bounds their memory.
+    long_inputs: Arc<Semaphore>,
 }
 
 struct Settings {
@@ -124,6 +137,7 @@ struct Settings {
     max_body_bytes: usize,
     receipt_lifetime: Duration,
     hold_lifetime: Duration,
+    idempotency_lifetime: Duration,
     fails_open: bool,
     #[cfg(feature = "review")]
     webhooks: Vec<crate::sink::Webhook>,
@@ -257,6 +271,24 @@ impl Gate {
     #[cfg(feature = "review")]
     pub(crate) fn redactor(&self) -> &Redactor {
         &self.0.redactor
+    }
+
+    /// Does `work` on about this many bytes. If that is long, it is done where it holds up no other request.
+    async fn compute<T: Send + 'static>(&self, bytes: usize, work: impl FnOnce() -> T + Send + 'static) -> T {
+        let Some(runtime) =
+            (bytes > LONG_INPUT).then(tokio::runtime::Handle::try_current).and_then(Result::ok)
+        else {
+            return work();
+        };
+        let (permit, span) =
+            (Arc::clone(&self.0.long_inputs).acquire_owned().await, tracing::Span::current());
+        let done = runtime.spawn_blocking(move || (span.in_scope(work), drop(permit)).0).await;
+        match done.map_err(tokio::task::JoinError::try_into_panic) {
+            Ok(result) => result,
+            Err(Ok(panic)) => std::panic::resume_unwind(panic),
+            // The runtime is shutting down, and drops this task next.
+            Err(Err(_)) => std::future::pending().await,
+        }
     }
 
     /// Finishes `task` in the background, for `Drop`.

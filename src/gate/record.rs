@@ -194,9 +194,8 @@ impl Session {
             filing.writes = [hold.first_writes(), gate.announcements(&hold)].concat();
             judged.hold = Some(hold.id);
         }
-        let must_be_durable = judged.verdict.is_allowed()
-            && judged.engine.policy.needs_durable_allows()
-            && !gate.0.settings.fails_open;
+        let must_be_durable =
+            judged.verdict.is_allowed() && judged.needs_to_be_durable() && !gate.0.settings.fails_open;
         filing.is_essential = ticket.is_some() || must_be_durable;
         let (waits_for, is_an_agents) = (
             judged.hold.clone().filter(|_| ticket.is_none() && judged.verdict.decision == Decision::Escalate),

@@ -1,6 +1,7 @@
 //! The way in: a request's body is copied as the handler reads it, for the history that it holds.
 
 use std::{
+    borrow::Cow,
     fmt,
     pin::Pin,
     sync::{Arc, Mutex},
@@ -13,7 +14,15 @@ use http::{HeaderMap, Method, Response, StatusCode, header};
 use http_body::{Body, Frame, SizeHint};
 use http_body_util::BodyExt;
 
-use super::{CallGate, Gate, Mode, ResponseBody, respond, session::Session, waiting::POLL_PARAMETER};
+use sha2::{Digest, Sha256};
+
+use super::{
+    CallGate, Gate, Mode, ResponseBody,
+    idempotency::{Claim, Key, Lookup, reused},
+    respond,
+    session::Session,
+    waiting::{POLL_PARAMETER, problem},
+};
 use crate::{model::lock, wire::END_OF_STREAM_ID};
 
 /// How long to wait for the rest of a body that the handler did not read.
@@ -26,6 +35,8 @@ pub struct RequestBody<B> {
     inner: Option<Pin<Box<B>>>,
     /// `None` once there is nothing more to copy.
     copy: Option<(Arc<Session>, Leftover<B>)>,
+    /// For a request with an `Idempotency-Key`, until its body has ended.
+    hashing: Option<Box<(Arc<Session>, Sha256)>>,
 }
 
 impl<B> fmt::Debug for RequestBody<B> {
@@ -45,6 +56,11 @@ impl<B: Body> Body for RequestBody<B> {
         let Some(inner) = &mut self.inner else { return Poll::Ready(None) };
         let frame = ready!(inner.as_mut().poll_frame(cx)).map(|frame| frame.map(into_bytes));
         let data = frame.as_ref().and_then(|frame| frame.as_ref().ok()?.data_ref());
+        self.hashing.iter_mut().zip(data).for_each(|(hashing, data)| hashing.1.update(data));
+        self.hashing.take_if(|_| matches!(frame, Some(Err(_))));
+        if data.is_none() || self.is_end_stream() {
+            self.finish_hash();
+        }
         if !data.zip(self.copy.as_ref()).is_some_and(|(data, (session, _))| copy(session, data)) {
             self.copy = None;
         }
@@ -57,6 +73,14 @@ impl<B: Body> Body for RequestBody<B> {
 
     fn size_hint(&self) -> SizeHint {
         self.inner.as_ref().map_or_else(|| SizeHint::with_exact(0), |inner| inner.size_hint())
+    }
+}
+
+impl<B> RequestBody<B> {
+    fn finish_hash(&mut self) {
+        if let Some((session, hash)) = self.hashing.take().map(|hashing| *hashing) {
+            session.state().request_hash = Some(session.gate.0.store.blind(&hex::encode(hash.finalize())));
+        }
     }
 }
 
@@ -84,20 +108,28 @@ fn copy(session: &Session, data: &[u8]) -> bool {
     true
 }
 
-pub(super) fn header_text(headers: &HeaderMap, name: impl header::AsHeaderName) -> String {
-    let values: Vec<_> =
-        headers.get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes())).collect();
-    values.join(",").to_ascii_lowercase()
+pub(super) fn header_text(headers: &HeaderMap, name: header::HeaderName) -> Cow<'_, str> {
+    let values = headers.get_all(name).into_iter().map(|value| String::from_utf8_lossy(value.as_bytes()));
+    let text = values.reduce(|so_far, next| format!("{so_far},{next}").into()).unwrap_or_default();
+    if text.bytes().any(|byte| byte.is_ascii_uppercase()) { text.to_ascii_lowercase().into() } else { text }
 }
 
 /// One request on its way through an adapter.
 pub(crate) struct Exchange<B> {
     pub calls: CallGate,
-    leftover: Leftover<B>,
+    leftover: Option<Leftover<B>>,
     is_head: bool,
     is_reconnection: bool,
     /// What a poll for a held reply presents.
     ticket: Option<String>,
+    key: Option<Box<Key>>,
+    claim: Option<Box<Claim>>,
+}
+
+/// What becomes of a request that the gate may answer itself.
+pub(crate) enum Entry<B> {
+    Runs(Exchange<B>, RequestBody<B>),
+    Answered(Response<Bytes>),
 }
 
 impl<B: Body> Exchange<B> {
@@ -109,19 +141,21 @@ impl<B: Body> Exchange<B> {
         headers: &HeaderMap,
         body: B,
     ) -> (Self, RequestBody<B>) {
-        let calls = CallGate::new(gate, mode, format!("{method} {path}"));
+        let calls = CallGate::new(gate, mode, [method.as_str(), " ", path].concat());
         let content_type = header_text(headers, header::CONTENT_TYPE);
         // `curl -d` labels JSON as a form.
         let may_hold_history = content_type.is_empty()
             || ["json", "text/", "urlencoded"].iter().any(|part| content_type.contains(part));
         let copies = may_hold_history && !body.is_end_stream();
-        calls.0.state().request =
-            copies.then(|| (Vec::new(), header_text(headers, header::CONTENT_ENCODING)));
-        let leftover = Leftover::default();
-        let body = RequestBody {
-            inner: Some(Box::pin(body)),
-            copy: copies.then(|| (Arc::clone(&calls.0), Arc::clone(&leftover))),
-        };
+        let leftover = copies.then(Leftover::default);
+        let copy = leftover.clone().map(|leftover| (Arc::clone(&calls.0), leftover));
+        let body = RequestBody { inner: Some(Box::pin(body)), copy, hashing: None };
+        let is_repeatable =
+            method.is_safe() || mode == Mode::Shadow || gate.0.settings.idempotency_lifetime.is_zero();
+        let key = (!is_repeatable)
+            .then(|| Key::of(headers, || format!("{method} {path}?{query}")))
+            .flatten()
+            .map(Box::new);
         let is_reconnection =
             mode != Mode::Shadow && headers.get("last-event-id").is_some_and(|id| id == END_OF_STREAM_ID);
         let ticket = query
@@ -129,7 +163,11 @@ impl<B: Body> Exchange<B> {
             .find_map(|pair| pair.strip_prefix(POLL_PARAMETER))
             .filter(|_| method == Method::GET && mode != Mode::Shadow);
         // A second slash would make the URL of a poll point to another host.
-        calls.0.state().entrance.0 = format!("/{}", path.trim_start_matches(['/', '\\']));
+        let mut state = calls.0.state();
+        state.entrance.0 = ["/", path.trim_start_matches(['/', '\\'])].concat();
+        state.request =
+            copies.then(|| (Vec::new(), header_text(headers, header::CONTENT_ENCODING).into_owned()));
+        drop(state);
         (
             Self {
                 calls,
@@ -137,47 +175,106 @@ impl<B: Body> Exchange<B> {
                 is_head: method == Method::HEAD,
                 is_reconnection,
                 ticket: ticket.map(str::to_owned),
+                key,
+                claim: None,
             },
             body,
         )
     }
 
     /// Takes over from a layer further out, so that a route can have its own mode or gate.
-    pub(crate) fn nest_in(&self, outer: &CallGate) {
+    pub(crate) fn nest_in(&mut self, outer: &CallGate) {
         let mut state = outer.0.state();
+        self.key.take_if(|_| state.has_claimed_key);
+        self.calls.0.state().has_claimed_key = state.has_claimed_key;
         self.calls.adopt(state.identity.caller.as_ref(), state.identity.conversation.as_ref());
         (state.inner, state.request) = (Some(Arc::clone(&self.calls.0)), None);
     }
 
-    /// Answers a poll for a held reply, or a browser that reconnects to a stream that we ended. The agent must not
-    /// run again. Call it once the caller is adopted.
-    pub(crate) fn answer_without_running(
-        &self,
-    ) -> Option<impl Future<Output = Response<Bytes>> + Send + use<B>> {
+    /// Whether the request goes straight to the service, or has to [`Self::enter`]. Call it once the caller is adopted.
+    pub(crate) fn is_plain(&mut self) -> bool {
         let mut state = self.calls.0.state();
         state.entrance.1 = state.identity.caller_id().map(str::to_owned);
-        (self.is_reconnection || self.ticket.is_some()).then(|| {
-            let (gate, ticket, (path, caller)) =
-                (self.calls.0.gate.clone(), self.ticket.clone(), state.entrance.clone());
-            async move {
-                let Some(ticket) = ticket else {
-                    let mut response = Response::new(Bytes::new());
-                    *response.status_mut() = StatusCode::NO_CONTENT;
-                    return response;
-                };
-                gate.poll(format!("{path}?{POLL_PARAMETER}{ticket}"), &ticket, caller.as_deref()).await
+        self.key.take_if(|key| !key.has_an_owner(state.identity.caller_id()));
+        !self.is_reconnection && self.ticket.is_none() && self.key.is_none()
+    }
+
+    /// Answers a poll for a held reply, a browser that reconnects to a stream that we ended, or a repeated
+    /// `Idempotency-Key`. For none of those may the agent run again.
+    pub(crate) async fn enter(mut self, mut body: RequestBody<B>) -> Entry<B> {
+        let session = Arc::clone(&self.calls.0);
+        if let Some(ticket) = &self.ticket {
+            let (path, caller) = session.state().entrance.clone();
+            return Entry::Answered(
+                session
+                    .gate
+                    .poll(format!("{path}?{POLL_PARAMETER}{ticket}"), ticket, caller.as_deref())
+                    .await,
+            );
+        }
+        let Some(key) = self.key.take().filter(|_| !self.is_reconnection) else {
+            let mut response = Response::new(Bytes::new());
+            *response.status_mut() = StatusCode::NO_CONTENT;
+            return Entry::Answered(response);
+        };
+        body.hashing = Some(Box::new((Arc::clone(&session), Sha256::new())));
+        if body.is_end_stream() {
+            body.finish_hash();
+        }
+        match key.look_up(Arc::clone(&session)).await {
+            Ok(Lookup::First(claim)) => (self.claim, session.state().has_claimed_key) = (Some(claim), true),
+            Ok(Lookup::Repeat(response, None)) => return Entry::Answered(response),
+            Ok(Lookup::Repeat(response, first)) => {
+                body.copy = None;
+                while body.frame().await.is_some_and(|frame| frame.is_ok()) {}
+                return Entry::Answered(if session.state().request_hash == first {
+                    response
+                } else {
+                    reused()
+                });
             }
-        })
+            Err(_) if session.gate.0.settings.fails_open => {}
+            Err(_) => {
+                let detail = "The Idempotency-Key could not be looked up, so nothing ran. Ask again.";
+                return Entry::Answered(problem(StatusCode::SERVICE_UNAVAILABLE, None, detail));
+            }
+        }
+        Entry::Runs(self, body)
+    }
+
+    /// What the client gets, if that needs no reading. Otherwise it all comes back, for [`Self::respond`].
+    #[expect(clippy::result_large_err, reason = "boxing would cost what this path saves")]
+    pub(crate) fn pass<R: Body>(
+        self,
+        response: Response<R>,
+    ) -> Result<Response<ResponseBody<R>>, (Self, Response<R>)> {
+        match self.claim.is_none() && self.plan(&response).is_none() {
+            true => Ok(respond::pass(&self.calls.0, response)),
+            false => Err((self, response)),
+        }
+    }
+
+    fn plan<R: Body>(&self, response: &Response<R>) -> Option<respond::Plan> {
+        respond::Plan::of(response).filter(|_| !self.is_head && self.calls.0.state().inner.is_none())
     }
 
     /// Judges the inner service's response, and returns what the client gets.
-    pub(crate) async fn respond<R: Body>(self, response: Response<R>) -> Response<ResponseBody<R>> {
-        let session = self.calls.0;
-        let is_superseded = session.state().inner.is_some();
-        let Some(plan) = respond::Plan::of(&response).filter(|_| !self.is_head && !is_superseded) else {
-            return respond::pass(&session, response);
+    pub(crate) async fn respond<R: Body>(mut self, response: Response<R>) -> Response<ResponseBody<R>> {
+        let claim = self.claim.take();
+        let response = match self.plan(&response) {
+            Some(plan) => self.inspect(plan, response).await,
+            None => respond::pass(&self.calls.0, response),
         };
-        let leftover = lock(&self.leftover).take().filter(|body| !body.is_end_stream());
+        match claim {
+            Some(claim) => claim.keep(response),
+            None => response,
+        }
+    }
+
+    async fn inspect<R: Body>(self, plan: respond::Plan, response: Response<R>) -> Response<ResponseBody<R>> {
+        let session = self.calls.0;
+        let leftover =
+            self.leftover.and_then(|leftover| lock(&leftover).take()).filter(|body| !body.is_end_stream());
         if let Some(mut body) = leftover.filter(|_| tokio::runtime::Handle::try_current().is_ok()) {
             let drain = async {
                 while body

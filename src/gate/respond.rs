@@ -1,6 +1,6 @@
 //! The way out: a response is passed, guarded as it streams, or buffered and judged.
 
-use std::{borrow::Cow, collections::VecDeque, pin::Pin, sync::Arc};
+use std::{collections::VecDeque, pin::Pin, sync::Arc};
 
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode, header, response::Parts};
@@ -9,6 +9,7 @@ use http_body_util::BodyExt;
 
 use super::{
     Mode, ResponseBody,
+    guard::Guard,
     hold::Kept,
     observed::Observed,
     record::Refused,
@@ -24,7 +25,7 @@ use crate::{
 pub(crate) const VERDICT_HEADER: HeaderName = HeaderName::from_static("x-receipts-verdict");
 pub(crate) const PACKET_HEADER: HeaderName = HeaderName::from_static("x-receipts-packet");
 const HOLD_HEADER: HeaderName = HeaderName::from_static("x-receipts-hold");
-const SHOULD_RETRY: HeaderName = HeaderName::from_static("x-should-retry");
+pub(super) const SHOULD_RETRY: HeaderName = HeaderName::from_static("x-should-retry");
 
 /// How to read a response, going by its head.
 #[derive(Clone, Debug)]
@@ -64,7 +65,13 @@ impl Plan {
         let codings = header_text(response.headers(), header::CONTENT_ENCODING);
         // Part of a compressed stream cannot be sent on its own.
         let is_stream = is_stream && coding::codings(&codings).next().is_none();
-        Some(Self { framing, is_stream, is_json: is_json && framing == Framing::Unknown, is_opaque, codings })
+        Some(Self {
+            framing,
+            is_stream,
+            is_json: is_json && framing == Framing::Unknown,
+            is_opaque,
+            codings: codings.into_owned(),
+        })
     }
 
     /// Reads a complete body into `decoder`.
@@ -107,27 +114,33 @@ pub(super) async fn inspect<B: Body>(
     if plan.is_stream {
         // The ending may not be the upstream's.
         parts.headers.remove(header::CONTENT_LENGTH);
-        let earlier = session.earlier().await;
-        return Response::from_parts(
-            parts,
-            ResponseBody::guarded(Guarded::new(session, id, plan.framing, earlier, body)),
-        );
+        let (earlier, gate) = (session.earlier().await, session.gate.clone());
+        let guard =
+            gate.compute(session.size(&earlier), move || Guard::new(session, plan.framing, earlier)).await;
+        return Response::from_parts(parts, ResponseBody::guarded(Guarded::new(id, guard, body)));
     }
 
     let limit = session.gate.0.settings.max_body_bytes;
     let mut decoder = Decoder::new(&session.gate.0.formats, plan.framing);
     let (frames, rest) = buffer(Box::pin(body), limit).await;
-    let pieces: Vec<&[u8]> = frames.iter().flatten().filter_map(Frame::data_ref).map(Bytes::as_ref).collect();
-    let whole =
-        if let [only] = pieces.as_slice() { Cow::Borrowed(*only) } else { Cow::Owned(pieces.concat()) };
-    let read = match (&rest, frames.back()) {
-        (Some(_), _) => Err(over_limit(limit)),
-        (None, Some(Err(_))) => Err("the service broke it off".to_owned()),
-        (None, _) => plan.read(&whole, limit, &mut decoder),
+    let pieces: Vec<&Bytes> = frames.iter().flatten().filter_map(Frame::data_ref).collect();
+    let whole = if let [only] = pieces.as_slice() {
+        Bytes::clone(only)
+    } else {
+        pieces.into_iter().map(Bytes::as_ref).collect::<Vec<_>>().concat().into()
     };
+    let (size, codings, body) =
+        (if plan.codings.is_empty() { whole.len() } else { limit }, plan.codings.clone(), whole.clone());
+    let fault = match (&rest, frames.back()) {
+        (Some(_), _) => Some(over_limit(limit)),
+        (None, Some(Err(_))) => Some("the service broke it off".to_owned()),
+        (None, _) => None,
+    };
+    let decode = move || (fault.map_or_else(|| plan.read(&body, limit, &mut decoder), Err), decoder);
+    let (read, mut decoder) = session.gate.compute(size, decode).await;
     let is_read = read.is_ok();
     let mut judged = session.judge(id.clone(), decoder.transcript.snapshot(), read.err()).await;
-    let text = || Some(text::decode(&coding::decode(&whole, &plan.codings, limit).ok()?).ok()?.into_owned());
+    let text = || Some(text::decode(&coding::decode(&whole, &codings, limit).ok()?).ok()?.into_owned());
     let hiding = judged.hiding.as_ref().filter(|_| is_read && judged.verdict.decision != Decision::Reject);
     let masked = hiding.map_or(Ok(None), |hiding| decoder.masked(text, hiding));
     if masked.is_err() {

@@ -39,6 +39,9 @@ pub(super) struct State {
     /// The request's body so far, and its `Content-Encoding`. `None` once it is parsed or over the limit.
     pub request: Option<(Vec<u8>, String)>,
     pub request_too_large: bool,
+    /// For a request with an `Idempotency-Key`: the keyed hash of its body, and whether the key is ours to answer.
+    pub request_hash: Option<String>,
+    pub has_claimed_key: bool,
     pub history: Option<Arc<Run>>,
     pub calls: Vec<Own>,
     /// Whether a write has been started, so that repeating the request is not safe.
@@ -71,6 +74,14 @@ pub(super) struct Judged {
     pub hiding: Option<Redactor>,
     /// The hold that it made, waits for or spent.
     pub hold: Option<String>,
+}
+
+impl Judged {
+    /// Whether it may go out only once the ledger has it, as a write that the model asks its client for does.
+    pub(super) fn needs_to_be_durable(&self) -> bool {
+        self.engine.policy.needs_durable_allows()
+            || self.engine.requests_a_write(&self.basis.run, self.basis.from)
+    }
 }
 
 /// What kept some of the evidence, or some of the response, from being read.
@@ -136,6 +147,23 @@ impl Session {
         self.gate.0.store.conversation(&scope).await.map_err(|error| error.to_string())
     }
 
+    /// About how many bytes of evidence there are. A compressed request can be any size.
+    pub(super) fn size(&self, earlier: &Earlier) -> usize {
+        let state = self.state();
+        let request = state
+            .request
+            .as_ref()
+            .map_or(0, |(body, coding)| if coding.is_empty() { body.len() } else { usize::MAX / 4 });
+        let calls = earlier
+            .iter()
+            .flatten()
+            .map(|record| &record.call)
+            .chain(state.calls.iter().map(|own| &own.call));
+        request
+            + state.history.as_ref().map_or(0, |run| run.size())
+            + calls.map(|call| call.size()).sum::<usize>()
+    }
+
     /// One run from every source of evidence, ending in `response`.
     pub(super) fn combine(&self, earlier: &Earlier, response: Run) -> Combined {
         let history = self.history();
@@ -152,26 +180,43 @@ impl Session {
     }
 
     /// Judges a response. `unreadable` is why some or all of it could not be read.
-    pub(super) async fn judge(&self, id: String, response: Run, unreadable: Option<String>) -> Judged {
+    pub(super) async fn judge(
+        self: &Arc<Self>,
+        id: String,
+        response: Run,
+        unreadable: Option<String>,
+    ) -> Judged {
         let span = tracing::info_span!(target: "tower_receipts", "receipts.judge", id);
         let earlier = self.earlier().instrument(span.clone()).await;
-        let (engine, now, caller) =
-            (self.gate.engine(), self.gate.now(), self.state().identity.caller.clone());
-        let occasion = Occasion { caller: caller.as_ref(), now };
-        let mut combined = span.in_scope(|| self.combine(&earlier, response));
+        let (engine, now, size) =
+            (self.gate.engine(), self.gate.now(), self.size(&earlier) + response.size());
+        let (session, faults) =
+            (Arc::clone(self), Faults { store: earlier.as_ref().err().cloned(), unreadable });
+        let gather = move || {
+            let (combined, caller) =
+                (session.combine(&earlier, response), session.state().identity.caller.clone());
+            let requests =
+                engine.requests(&combined.run, combined.from, Occasion { caller: caller.as_ref(), now });
+            (session, engine, combined, caller, requests)
+        };
+        let (session, engine, mut combined, caller, requests) =
+            self.gate.compute(size, gather).instrument(span.clone()).await;
         for record in std::mem::take(&mut combined.first_seen) {
             self.keep(record).await;
         }
         // A counter that cannot be read is left out, and the rules that read it then fail closed.
         let (mut reservations, mut tallies) = (Vec::new(), Vec::new());
-        for (charges, place) in engine.requests(&combined.run, combined.from, occasion).iter().zip(0..) {
+        for (charges, place) in requests.iter().zip(0..) {
             let reservation = format!("{id}:{place}");
             tallies.push(self.gate.0.store.reserve(&reservation, charges, now).await.unwrap_or_default());
             reservations.push(reservation);
         }
         let started = Instant::now();
-        let faults = Faults { store: earlier.err(), unreadable };
-        let mut judged = span.in_scope(|| self.decide(id, engine, combined, occasion, tallies, faults));
+        let size = combined.run.size();
+        let decide = move || {
+            session.decide(id, engine, combined, Occasion { caller: caller.as_ref(), now }, tallies, faults)
+        };
+        let mut judged = self.gate.compute(size, decide).instrument(span).await;
         metrics::histogram!("receipts_judge_seconds").record(started.elapsed());
         if judged.verdict.decision != Decision::Reject
             && self.mode != Mode::Shadow

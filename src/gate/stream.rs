@@ -16,9 +16,9 @@ use super::{
     guard::Guard,
     record::{Filing, Refused, kept_stream},
     request::into_bytes,
-    session::{Earlier, Judged, Session},
+    session::Judged,
 };
-use crate::{model::Decision, wire::Framing};
+use crate::model::Decision;
 
 /// Well inside the idle timeouts of common proxies and load balancers.
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
@@ -85,20 +85,8 @@ pub(super) struct Guarded<B: Body> {
 }
 
 impl<B: Body> Guarded<B> {
-    pub(super) fn new(
-        session: Arc<Session>,
-        id: String,
-        framing: Framing,
-        earlier: Earlier,
-        body: B,
-    ) -> Self {
-        let judge = Judge {
-            id,
-            guard: Some(Guard::new(session, framing, earlier)),
-            unreadable: None,
-            underway: None,
-            latest: None,
-        };
+    pub(super) fn new(id: String, guard: Guard, body: B) -> Self {
+        let judge = Judge { id, guard: Some(guard), unreadable: None, underway: None, latest: None };
         Self {
             inner: Some(Box::pin(body)),
             judge,
@@ -191,7 +179,7 @@ impl<B: Body> Guarded<B> {
         let is_over = self.judge.unreadable.is_some() || self.inner.is_none() && guard.is_drained();
         if judged.verdict.is_allowed() && !is_over {
             // The verdict is recorded when the body ends, and the reply's end may have to wait for that.
-            if judged.engine.policy.needs_durable_allows() {
+            if judged.needs_to_be_durable() {
                 guard.defer()
             } else {
                 guard.approve(judged.hiding.as_ref())

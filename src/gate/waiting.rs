@@ -40,7 +40,7 @@ fn answer(status: StatusCode, content_type: &str, body: String) -> Response<Byte
     response
 }
 
-fn problem(status: StatusCode, state: Option<&str>, detail: &str) -> Response<Bytes> {
+pub(super) fn problem(status: StatusCode, state: Option<&str>, detail: &str) -> Response<Bytes> {
     let body = json!({ "type": "about:blank", "title": status.canonical_reason(), "status": status.as_u16(), "state": state, "detail": detail });
     answer(status, "application/problem+json", body.to_string())
 }
@@ -146,7 +146,7 @@ impl Gate {
     /// Judges a reply again as of now, which also counts its calls.
     async fn still_allows(&self, hold: Hold, Basis { mut run, from, .. }: Basis) -> bool {
         let (session, reply) = (
-            Session::new(self, Mode::Enforce, "poll".to_owned()),
+            Arc::new(Session::new(self, Mode::Enforce, "poll".to_owned())),
             run.events.split_off(from.min(run.events.len())),
         );
         let id = hold.id.clone();

@@ -2,15 +2,15 @@
 
 use std::{
     fs,
-    io::{self, Read},
+    io::{self, BufRead, Read},
     path::{Path, PathBuf},
 };
 
 use crate::{model::text, wire::coding};
 
 /// Of a line, or of a file that has to be read whole.
-pub(super) const MAX_FILE_BYTES: usize = 1 << 30;
-pub(super) const TOO_LARGE: &str = "it is over the limit of 1 GiB; split it";
+const MAX_FILE_BYTES: usize = 256 << 20;
+const TOO_LARGE: &str = "it is over the limit of 256 MiB; split it";
 const EXTENSIONS: [&str; 4] = ["json", "jsonl", "ndjson", "sse"];
 
 pub(crate) struct Source(pub PathBuf);
@@ -51,6 +51,31 @@ fn search(folder: &Path, found: &mut Vec<Result<Source, String>>) {
     }
 }
 
+/// Appends a line, or all that is left, to `bytes`, within the limit.
+pub(crate) fn limited(reader: &mut dyn BufRead, bytes: &mut Vec<u8>, to_end: bool) -> io::Result<usize> {
+    let mut within = reader.take(MAX_FILE_BYTES.saturating_sub(bytes.len()) as u64);
+    let length = if to_end { within.read_to_end(bytes) } else { within.read_until(b'\n', bytes) }?;
+    if bytes.len() >= MAX_FILE_BYTES { Err(io::Error::other(TOO_LARGE)) } else { Ok(length) }
+}
+
+/// Fails on a line that is over the limit, for a reader that has no limit of its own.
+pub(crate) struct ShortLines<R>(R, usize);
+
+impl<R> ShortLines<R> {
+    pub(crate) fn new(source: R) -> Self {
+        Self(source, 0)
+    }
+}
+
+impl<R: Read> Read for ShortLines<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.0.read(buffer)?;
+        let line_end = memchr::memrchr(b'\n', buffer.get(..length).unwrap_or_default());
+        self.1 = line_end.map_or(self.1 + length, |end| length - end);
+        if self.1 >= MAX_FILE_BYTES { Err(io::Error::other(TOO_LARGE)) } else { Ok(length) }
+    }
+}
+
 impl Source {
     pub(crate) fn name(&self) -> String {
         if self.0 == Path::new("-") { "stdin".to_owned() } else { self.0.display().to_string() }
@@ -63,12 +88,8 @@ impl Source {
     /// The content as UTF-8, which is not validated yet: one bad line must not cost the others.
     pub(crate) fn read(&self) -> Result<Vec<u8>, String> {
         let mut bytes = Vec::new();
-        let read =
-            self.open().and_then(|source| source.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes));
-        match read.map_err(|error| error.to_string())? {
-            length if length > MAX_FILE_BYTES => Err(TOO_LARGE.to_owned()),
-            _ => Self::decode(bytes),
-        }
+        let read = self.open().and_then(|source| limited(&mut io::BufReader::new(source), &mut bytes, true));
+        read.map_err(|error| error.to_string()).and_then(|_| Self::decode(bytes))
     }
 
     pub(crate) fn decode(mut bytes: Vec<u8>) -> Result<Vec<u8>, String> {

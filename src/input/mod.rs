@@ -5,7 +5,7 @@ mod pieces;
 mod records;
 
 pub(crate) use self::{
-    files::{Source, sources},
+    files::{ShortLines, Source, limited, sources},
     pieces::{Piece, pieces},
     records::Loaded,
 };

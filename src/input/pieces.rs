@@ -6,11 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use super::{
-    Loaded, Source,
-    files::{MAX_FILE_BYTES, TOO_LARGE},
-    records, sources,
-};
+use super::{Loaded, Source, limited, records, sources};
 use crate::{model::text, wire::Formats};
 
 pub(crate) struct Piece {
@@ -46,13 +42,6 @@ pub(crate) fn pieces(
             .and_then(|source| cut(&source, formats).map_err(|cause| format!("{}: {cause}", source.name())));
         cut.unwrap_or_else(|message| Box::new(std::iter::once(Err(message))))
     })
-}
-
-/// Appends to `bytes` what `read` takes from `reader`, within the limit.
-fn limited(reader: &mut dyn BufRead, bytes: &mut Vec<u8>, to_end: bool) -> io::Result<usize> {
-    let mut reader = reader.take((MAX_FILE_BYTES + 1).saturating_sub(bytes.len()) as u64);
-    let length = if to_end { reader.read_to_end(bytes) } else { reader.read_until(b'\n', bytes) }?;
-    if bytes.len() > MAX_FILE_BYTES { Err(io::Error::other(TOO_LARGE)) } else { Ok(length) }
 }
 
 fn cut(source: &Source, formats: &Formats) -> io::Result<Pieces> {

@@ -30,6 +30,8 @@ pub(crate) struct Loaded {
     pub ending: trace::Ending,
 }
 
+/// Of one record, in memory.
+const MAX_PARSED_BYTES: usize = 1 << 30;
 const ROLES: [&str; 12] = [
     "system",
     "developer",
@@ -108,7 +110,7 @@ fn from_trace(place: &str, record: &Value, (id, run): Traced) -> Loaded {
 }
 
 fn parse(bytes: &[u8]) -> Result<Document, String> {
-    json::parse(&text::decode(bytes)?).map_err(|error| broken(&error))
+    json::parse_within(&text::decode(bytes)?, MAX_PARSED_BYTES).map_err(|error| broken(&error))
 }
 
 fn broken(error: &serde_json::Error) -> String {
@@ -124,7 +126,7 @@ fn documents(name: &str, bytes: &[u8], formats: &Arc<Formats>, each: &mut dyn Fn
     };
     for (raw, number) in serde_json::Deserializer::from_str(&text).into_iter::<&RawValue>().zip(1..) {
         let place = if number == 1 { name.to_owned() } else { format!("{name}#{number}") };
-        match raw.and_then(|raw| json::parse(raw.get())) {
+        match raw.and_then(|raw| json::parse_within(raw.get(), MAX_PARSED_BYTES)) {
             Ok(document) => record(&place, document, formats, each),
             Err(error) => return each(Err(format!("{name}:{}: {}", error.line(), broken(&error)))),
         }

@@ -16,13 +16,13 @@ pub struct ReceiptService<S> {
 
 impl<S, In, Out> Service<Request<In>> for ReceiptService<S>
 where
-    S: Service<Request<RequestBody<In>>, Response = Response<Out>>,
+    S: Service<Request<RequestBody<In>>, Response = Response<Out>> + Clone,
     In: Body + Send + 'static,
     Out: Body<Error: Send> + Send + 'static,
 {
     type Response = Response<ResponseBody<Out>>;
     type Error = S::Error;
-    type Future = ResponseFuture<S::Future, In, Out>;
+    type Future = ResponseFuture<S, In, Out>;
 
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
         self.inner.poll_ready(cx)
@@ -37,7 +37,7 @@ where
             parts.extensions.get::<axum::extract::OriginalUri>().map_or(&parts.uri, |original| &original.0);
         #[cfg(not(feature = "axum"))]
         let uri = &parts.uri;
-        let (exchange, body) = Exchange::open(
+        let (mut exchange, body) = Exchange::open(
             gate,
             *mode,
             &parts.method,
@@ -54,9 +54,11 @@ where
         if let Some(outer) = parts.extensions.insert(calls.clone()) {
             exchange.nest_in(&outer);
         }
-        if let Some(answer) = exchange.answer_without_running() {
-            return ResponseFuture::answered(answer);
+        if exchange.is_plain() {
+            return ResponseFuture::running(self.inner.call(Request::from_parts(parts, body)), exchange);
         }
-        ResponseFuture::running(self.inner.call(Request::from_parts(parts, body)), exchange)
+        // The instance that was polled is the one that is ready.
+        let clone = self.inner.clone();
+        ResponseFuture::entering(std::mem::replace(&mut self.inner, clone), parts, exchange.enter(body))
     }
 }

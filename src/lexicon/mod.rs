@@ -1,6 +1,7 @@
 //! What words mean, loaded from data files. Both replies and tool calls are read with it.
 
 pub(crate) mod class;
+mod dictionary;
 mod frame;
 mod kinds;
 mod language;
@@ -13,9 +14,7 @@ use std::{
     sync::{Arc, LazyLock},
 };
 
-use foldhash::HashMap;
-
-use self::terms::Term;
+use self::{dictionary::Dictionary, terms::Term};
 pub(crate) use self::{
     frame::{Frame, Side, Voice},
     kinds::{KindSettings, Kinds, Trait},
@@ -35,9 +34,6 @@ const BUILT_IN: [(&str, &str); 7] = [
     ("zh", include_str!("data/zh.toml")),
     ("ja", include_str!("data/ja.toml")),
 ];
-
-/// About what the built-in languages have.
-const ROOM_FOR_WORDS: usize = 28_000;
 
 /// Everything that one word means in one language.
 #[derive(Clone, Copy, Debug)]
@@ -111,7 +107,7 @@ pub(crate) struct Additions {
 pub(crate) struct Lexicon {
     pub kinds: Kinds,
     languages: Vec<Language>,
-    words: HashMap<Box<str>, Vec<Sense>>,
+    words: Dictionary,
 }
 
 impl Lexicon {
@@ -141,11 +137,7 @@ impl Lexicon {
                 .add_verbs(verbs);
         }
         let kinds = Kinds::load(&additions.kinds).map_err(|cause| ConfigError::new("[kinds]", cause))?;
-        let mut lexicon = Self {
-            kinds,
-            languages: Vec::new(),
-            words: HashMap::with_capacity_and_hasher(ROOM_FOR_WORDS, Default::default()),
-        };
+        let mut lexicon = Self { kinds, languages: Vec::new(), words: Dictionary::new() };
         for (origin, file) in &files {
             file.load_into(&mut lexicon).map_err(|cause| ConfigError::new(origin, cause))?;
         }
@@ -154,7 +146,10 @@ impl Lexicon {
 
     /// Adds a word, or a phrase whose words are joined by `_`.
     fn learn(&mut self, word: &str, sense: Sense) {
-        let word = word.to_lowercase();
+        let word = token::lower(word);
+        if !word.contains(['_', '\'']) {
+            return self.note(&word, sense);
+        }
         // The tokenizer splits after an elision, so `c'est_fait` is three words.
         let mut parts = word.split_inclusive(['_', '\'']);
         let first = parts.next().unwrap_or_default().trim_end_matches('_');
@@ -167,7 +162,7 @@ impl Lexicon {
     }
 
     fn note(&mut self, word: &str, sense: Sense) {
-        let senses = self.words.entry(word.into()).or_insert_with(|| Vec::with_capacity(1));
+        let senses = self.words.entry(word);
         match senses.iter_mut().find(|known| known.language == sense.language) {
             Some(known) => known.absorb(&sense),
             None => senses.push(sense),
@@ -175,7 +170,7 @@ impl Lexicon {
     }
 
     fn senses(&self, word: &str) -> &[Sense] {
-        self.words.get(word).map_or(&[], Vec::as_slice)
+        self.words.get(word)
     }
 
     fn sense_in(&self, language: usize, word: &str) -> Option<&Sense> {

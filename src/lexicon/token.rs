@@ -48,7 +48,7 @@ impl Token<'_> {
     }
 }
 
-fn lower(text: &str) -> Cow<'_, str> {
+pub(super) fn lower(text: &str) -> Cow<'_, str> {
     let is_plain = text.bytes().all(|byte| byte.is_ascii() && !byte.is_ascii_uppercase());
     if !is_plain && text.chars().any(char::is_uppercase) { text.to_lowercase().into() } else { text.into() }
 }
@@ -135,7 +135,7 @@ impl Lexicon {
                 let senses = if matches!(shape, Shape::Code | Shape::Quoted) {
                     &[]
                 } else {
-                    self.senses(&lower(text))
+                    self.words.in_any_case(text)
                 };
                 for sense in senses.iter().filter(|sense| shape == Shape::Word && sense.has_meaning()) {
                     votes.get_mut(sense.language).into_iter().for_each(|count| *count += 1);
@@ -183,7 +183,7 @@ impl Lexicon {
 
     fn split_chunk(&self, chunk: &str, at: usize, push: &mut impl FnMut(Range<usize>, Shape)) {
         let is_plain = |c: char| c.is_alphabetic() || c == '-' || c == '\'';
-        let known = |part: &str| self.senses(&lower(part)).iter().any(Sense::has_meaning);
+        let known = |part: &str| self.words.in_any_case(part).iter().any(Sense::has_meaning);
         if !chunk.chars().all(is_plain) {
             let owner = chunk.strip_suffix("'s").unwrap_or(chunk);
             return push(at..at + owner.len(), Shape::Literal);

@@ -9,12 +9,16 @@ use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Uri, h
 use super::{MAX_MESSAGE, Screen, message, screen::Channel};
 use crate::{
     config::ProxySettings,
+    gate::Unreached,
     model::{ConfigError, Identity},
-    relay::{TrustedHeaders, Unreached, Upstream, announce, bind, problem, serve, shutdown_signal},
+    relay::{TrustedHeaders, Upstream, announce, bind, problem, serve, shutdown_signal},
     wire::{Framer, Framing, sse_fields, sse_with_data},
 };
 
 const SESSION: &str = "mcp-session-id";
+
+/// A tool may work for long without a word, and a session's stream is mostly silent.
+const IDLE_TIME: std::time::Duration = std::time::Duration::from_secs(24 * 60 * 60);
 
 pub(crate) struct Settings {
     pub listen: SocketAddr,
@@ -51,7 +55,7 @@ impl Drop for Exchange {
 
 /// Serves until SIGINT or SIGTERM.
 pub(crate) async fn run(screen: Screen, settings: Settings) -> Result<(), ConfigError> {
-    Upstream::new(&settings.upstream)?;
+    Upstream::new(&settings.upstream, IDLE_TIME)?;
     let fault = |error| ConfigError::new("upstream", error);
     let url: Uri = settings.upstream.parse().map_err(fault)?;
     let origin = format!(
@@ -62,14 +66,19 @@ pub(crate) async fn run(screen: Screen, settings: Settings) -> Result<(), Config
     let (stop, listener) = (shutdown_signal()?, bind(settings.listen).await?);
     let endpoint = Arc::new(Endpoint {
         screen,
-        upstream: Upstream::new(&origin)?,
+        upstream: Upstream::new(&origin, IDLE_TIME)?,
         path: url.path().parse().map_err(fault)?,
         headers: TrustedHeaders::new(&settings.headers)?,
         settings,
     });
     announce("listening on", &listener);
-    serve(listener, move |request, peer| Arc::clone(&endpoint).answer(request.map(Body::new), peer), stop)
-        .await;
+    serve(
+        listener,
+        IDLE_TIME * 2,
+        move |request, peer| Arc::clone(&endpoint).answer(request.map(Body::new), peer),
+        stop,
+    )
+    .await;
     Ok(())
 }
 

@@ -1,6 +1,11 @@
 //! Reading untrusted JSON.
 
-use std::{borrow::Cow, cell::RefCell, fmt, sync::LazyLock};
+use std::{
+    borrow::Cow,
+    cell::{Cell, RefCell},
+    fmt,
+    sync::LazyLock,
+};
 
 use regex::{Captures, Regex};
 use serde::de::{DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
@@ -26,18 +31,26 @@ impl Document {
     }
 }
 
-/// Parses JSON nested at most 128 deep.
+/// About what a value, and the least that an object's fields, take in memory.
+const VALUE_BYTES: usize = 48;
+const OBJECT_BYTES: usize = 640;
+
+/// Parses JSON nested at most 128 deep. A few bytes can take a hundred times their size, so memory is limited too.
 pub(crate) fn parse(text: &str) -> Result<Document, serde_json::Error> {
-    parse_strictly(text).or_else(|error| match mend_surrogates(text) {
-        Cow::Owned(mended) => parse_strictly(&mended),
+    parse_within(text, (128 << 20) + text.len().saturating_mul(8))
+}
+
+pub(crate) fn parse_within(text: &str, memory: usize) -> Result<Document, serde_json::Error> {
+    parse_strictly(text, memory).or_else(|error| match mend_surrogates(text) {
+        Cow::Owned(mended) => parse_strictly(&mended, memory),
         Cow::Borrowed(_) => Err(error),
     })
 }
 
-fn parse_strictly(text: &str) -> Result<Document, serde_json::Error> {
-    let repeated = RefCell::new(None);
+fn parse_strictly(text: &str, memory: usize) -> Result<Document, serde_json::Error> {
+    let (repeated, room) = (RefCell::new(None), Cell::new(memory));
     let mut deserializer = serde_json::Deserializer::from_str(text);
-    let value = Watchful(&repeated).deserialize(&mut deserializer)?;
+    let value = Watchful(&repeated, &room).deserialize(&mut deserializer)?;
     deserializer.end()?;
     Ok(Document { value, repeated_key: repeated.into_inner() })
 }
@@ -56,14 +69,27 @@ fn mend_surrogates(text: &str) -> Cow<'_, str> {
     }
 }
 
-/// Builds a `Value`, and notes a repeated key that displaces text.
+/// Builds a `Value` in the room that is left, and notes a repeated key that displaces text.
 #[derive(Clone, Copy)]
-struct Watchful<'a>(&'a RefCell<Option<String>>);
+struct Watchful<'a>(&'a RefCell<Option<String>>, &'a Cell<usize>);
+
+impl Watchful<'_> {
+    fn take<E: serde::de::Error>(self, bytes: usize) -> Result<(), E> {
+        let left = self
+            .1
+            .get()
+            .checked_sub(bytes)
+            .ok_or_else(|| E::custom("it is over the limit on the number of values"))?;
+        self.1.set(left);
+        Ok(())
+    }
+}
 
 impl<'de> DeserializeSeed<'de> for Watchful<'_> {
     type Value = Value;
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
+        self.take(VALUE_BYTES)?;
         deserializer.deserialize_any(self)
     }
 }
@@ -94,6 +120,7 @@ impl<'de> Visitor<'de> for Watchful<'_> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Value, A::Error> {
+        self.take(OBJECT_BYTES)?;
         let mut object = Map::new();
         while let Some(key) = entries.next_key::<String>()? {
             let value = entries.next_value_seed(self)?;
@@ -184,7 +211,14 @@ pub(crate) trait Fields {
 
 impl Fields for Value {
     fn at(&self, key: &str) -> &Value {
-        self.get(key).unwrap_or(&Value::Null)
+        let found = match self {
+            // Among a few keys, comparing lengths finds one sooner than ordering them does.
+            Value::Object(fields) if fields.len() <= 8 => {
+                fields.iter().find(|(name, _)| *name == key).map(|(_, field)| field)
+            }
+            other => other.get(key),
+        };
+        found.unwrap_or(&Value::Null)
     }
 }
 
@@ -203,6 +237,12 @@ mod tests {
     fn half_an_emoji_is_read_as_a_replacement_character() {
         let document = parse(r#"["\ud83d", "\ud83d\ude00", "\\ud83d"]"#).unwrap();
         assert_eq!(strings(&document.value), ["\u{fffd}", "😀", "\\ud83d"]);
+    }
+
+    #[test]
+    fn a_swarm_of_tiny_objects_is_an_error() {
+        let swarm = |count: usize| parse(&format!("[{}0]", r#"{"":0},"#.repeat(count)));
+        assert!(swarm(1_000).is_ok() && swarm(400_000).unwrap_err().to_string().contains("limit"));
     }
 
     #[test]

@@ -117,6 +117,11 @@ impl Call {
         self.result.as_ref().map_or(&Value::Null, |result| &result.content)
     }
 
+    /// About how many bytes it has, with an allowance for the work that any call takes.
+    pub(crate) fn size(&self) -> usize {
+        256 + super::json::weight(&self.arguments) + super::json::weight(self.content())
+    }
+
     /// The server that the format names, or that a name such as `mcp__billing__refund` starts with.
     pub(crate) fn server_name(&self) -> &str {
         let in_name =
@@ -156,6 +161,16 @@ pub(crate) struct Run {
 impl Run {
     pub(crate) fn calls(&self) -> impl DoubleEndedIterator<Item = &Arc<Call>> {
         self.events.iter().filter_map(Event::as_call)
+    }
+
+    /// About how many bytes it has.
+    pub(crate) fn size(&self) -> usize {
+        let size = |event: &Event| match event {
+            Event::System(text) | Event::User(text) | Event::Assistant(text) => text.len(),
+            Event::Call(call) => call.size(),
+        };
+        // A signature takes as long as a kilobyte of text.
+        self.events.iter().map(size).sum::<usize>() + self.receipts.len() * 1024
     }
 
     /// The assistant's texts that are not blank, each with its position among the events.

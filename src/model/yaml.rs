@@ -14,7 +14,13 @@ pub(crate) fn parse<T: DeserializeOwned>(origin: &str, text: &str) -> Result<T, 
         budget: serde_saphyr::budget! { max_nodes: MAX_NODES, max_depth: 32 },
     };
     serde_saphyr::from_str_with_options(text, options).map_err(|error| {
+        let nodes = format!("budget breached: Nodes {{ nodes: {} }}", MAX_NODES + 1);
         let text = error.to_string().replace("<input>", origin);
+        let text = text.replace(&nodes, "it is over the limit of 50,000 values, with its aliases expanded");
+        let text = text.replace(
+            "cannot deserialize null into string; use Option<String>",
+            "this needs a text; write one, or remove the key",
+        );
         ConfigError::new(origin, text.trim_start_matches("error: "))
     })
 }

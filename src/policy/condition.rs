@@ -1,8 +1,9 @@
 //! CEL expressions, with every name in them checked.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::LazyLock};
 
 use cel::{Context, Program};
+use regex::Regex;
 
 use super::{
     file::Stage,
@@ -13,6 +14,7 @@ const MAX_LENGTH: usize = 2_000;
 const MAX_NESTING: usize = 8;
 const MAX_OPERATORS: usize = 48;
 
+const LOOPS: [&str; 5] = ["exists", "all", "filter", "map", "exists_one"];
 const ANYWHERE: &[&str] =
     &["caller", "request", "now", "limits", "settings", "content", "earlier", "sources"];
 const OF_A_CALL: &[&str] = &["action", "args", "prior", "sql"];
@@ -78,6 +80,8 @@ pub(super) struct Condition {
     pub settings: Vec<String>,
     pub limits: Vec<String>,
     pub counters: Vec<String>,
+    /// How many loops over a call's own lists are inside one another.
+    pub loops: u32,
 }
 
 /// The variables that exist in all of `stages`.
@@ -114,9 +118,7 @@ impl Condition {
         let (references, packed) = (program.references(), code.replace(char::is_whitespace, ""));
         let is_name = |name: &&str| name.starts_with(|c: char| c.is_ascii_alphabetic());
         let ranges_over = |list: &str, name: &str| {
-            ["exists", "all", "filter", "map", "exists_one"]
-                .iter()
-                .any(|verb| packed.contains(&format!("{list}.{verb}({name},")))
+            LOOPS.iter().any(|verb| packed.contains(&format!("{list}.{verb}({name},")))
         };
         references
             .functions()
@@ -163,7 +165,16 @@ impl Condition {
                 _ => {}
             }
         }
-        Ok(Self { program, source: source.trim().to_owned(), variables, settings, limits, counters })
+        check_patterns(source)?;
+        Ok(Self {
+            program,
+            loops: nested_loops(&packed),
+            source: source.trim().to_owned(),
+            variables,
+            settings,
+            limits,
+            counters,
+        })
     }
 
     /// An error says why, and quotes no value.
@@ -173,6 +184,9 @@ impl Condition {
                 format!("`{}` is unknown here", crate::model::text::clip(&key, 40))
             }
             cel::ExecutionError::UndeclaredReference(term) => format!("`{term}` is unknown here"),
+            cel::ExecutionError::FunctionError { function, .. } => {
+                format!("`{function}` cannot use its argument")
+            }
             _ => "a value has the wrong type".to_owned(),
         })
     }
@@ -180,6 +194,40 @@ impl Condition {
 
 fn require(what: &str, name: &str, known: &[&str]) -> Result<(), Fault> {
     if known.contains(&name) { Ok(()) } else { Err(Fault::unknown(what, name, known)) }
+}
+
+/// Compiles each regular expression that is given to `matches` or `found` as a literal.
+fn check_patterns(source: &str) -> Result<(), Fault> {
+    const LITERAL: &str = r#"(?:matches\(|found\([\w.]+,)\s*(r'[^']*'|r"[^"]*"|'[^'\\]*'|"[^"\\]*")\s*\)"#;
+    static CALL: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(LITERAL).ok());
+    let literals = CALL.iter().flat_map(|call| call.captures_iter(source)).filter_map(|groups| groups.get(1));
+    literals.map(|literal| literal.as_str()).try_for_each(|literal| {
+        let pattern = literal.trim_start_matches('r');
+        let fault =
+            |_| Fault { word: literal.to_owned(), cause: "this is not a regular expression".to_owned() };
+        regex_syntax::parse(pattern.get(1..pattern.len() - 1).unwrap_or_default()).map(drop).map_err(fault)
+    })
+}
+
+fn nested_loops(packed: &str) -> u32 {
+    let (mut open, mut deepest) = (Vec::new(), 0);
+    for (at, bracket) in packed.match_indices(['(', ')']) {
+        let chain = packed
+            .get(..at)
+            .unwrap_or_default()
+            .rsplit(|c: char| !c.is_ascii_alphanumeric() && c != '_' && c != '.')
+            .next();
+        let is_loop = chain.and_then(|chain| chain.split_once('.').zip(chain.rsplit_once('.'))).is_some_and(
+            |((root, _), (_, verb))| ["args", "result", "content"].contains(&root) && LOOPS.contains(&verb),
+        );
+        if bracket == "(" {
+            open.push(is_loop)
+        } else {
+            open.truncate(open.len().saturating_sub(1))
+        }
+        deepest = deepest.max(open.iter().filter(|is_loop| **is_loop).count());
+    }
+    deepest as u32
 }
 
 fn without_strings(source: &str) -> String {

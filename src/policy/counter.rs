@@ -1,7 +1,7 @@
 //! Windowed counts and sums. The engine only reads them; a store makes a reservation atomic.
 
 use std::{
-    collections::{BTreeSet, HashMap, HashSet},
+    collections::{BTreeMap, BTreeSet, HashMap, hash_map::Entry},
     time::Duration,
 };
 
@@ -31,19 +31,51 @@ pub(crate) struct Tally {
     pub subjects: u64,
 }
 
-#[derive(Debug)]
-struct Entry {
-    call: String,
-    expires: Timestamp,
-    charge: Charge,
+/// One counter, with running totals so that reading it costs the same however much it has counted.
+#[derive(Debug, Default)]
+struct Counter {
+    /// By when they expire, and by call.
+    charges: BTreeMap<(Timestamp, String), Charge>,
+    sums: HashMap<String, i128>,
+    subjects: HashMap<String, usize>,
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct Counters {
-    entries: HashMap<String, Vec<Entry>>,
-    /// The counters that each call is in, and the calls by when the last of those entries expires.
-    by_call: HashMap<String, (Timestamp, Vec<String>)>,
+    counters: HashMap<String, Counter>,
+    /// The counters that each call is in and until when, and the calls by when they leave the last of those.
+    by_call: HashMap<String, Vec<(Timestamp, String)>>,
     by_expiry: BTreeSet<(Timestamp, String)>,
+}
+
+impl Counter {
+    fn add(&mut self, place: (Timestamp, String), charge: Charge) {
+        self.remove(&place);
+        *self.sums.entry(charge.currency.clone()).or_default() +=
+            i128::from(charge.amount.unwrap_or_default());
+        charge.subject.iter().for_each(|subject| *self.subjects.entry(subject.clone()).or_default() += 1);
+        self.charges.insert(place, charge);
+    }
+
+    fn remove(&mut self, place: &(Timestamp, String)) {
+        let Some(charge) = self.charges.remove(place) else { return };
+        *self.sums.entry(charge.currency).or_default() -= i128::from(charge.amount.unwrap_or_default());
+        if let Some(Entry::Occupied(mut calls)) = charge.subject.map(|subject| self.subjects.entry(subject)) {
+            *calls.get_mut() -= 1;
+            if *calls.get() == 0 {
+                calls.remove();
+            }
+        }
+    }
+
+    fn tally(&mut self, currency: &str, now: Timestamp) -> Tally {
+        while let Some(expired) = self.charges.keys().next().filter(|(expires, _)| *expires <= now).cloned() {
+            self.remove(&expired);
+        }
+        let sum =
+            self.sums.get(currency).copied().unwrap_or_default().clamp(i64::MIN.into(), i64::MAX.into());
+        Tally { count: self.charges.len() as u64, sum: sum as i64, subjects: self.subjects.len() as u64 }
+    }
 }
 
 impl Counters {
@@ -54,33 +86,35 @@ impl Counters {
         {
             self.release(&expired);
         }
-        let mut held = (now, Vec::new());
+        let mut held = Vec::new();
         for charge in charges.iter().filter(|charge| charge.adds) {
             let expires = now.checked_add(charge.window).unwrap_or(Timestamp::MAX);
-            self.entries.entry(charge.key.clone()).or_default().push(Entry {
-                call: call.to_owned(),
-                expires,
-                charge: charge.clone(),
-            });
-            held.0 = held.0.max(expires);
-            held.1.push(charge.key.clone());
+            self.counters
+                .entry(charge.key.clone())
+                .or_default()
+                .add((expires, call.to_owned()), charge.clone());
+            held.push((expires, charge.key.clone()));
         }
-        if !held.1.is_empty() {
-            self.by_expiry.insert((held.0, call.to_owned()));
+        if let Some((last, _)) = held.iter().max() {
+            self.by_expiry.insert((*last, call.to_owned()));
             self.by_call.insert(call.to_owned(), held);
         }
-        charges.iter().map(|charge| self.tally(charge, now)).collect()
+        let tally = |charge: &Charge| {
+            self.counters.get_mut(&charge.key).map(|counter| counter.tally(&charge.currency, now))
+        };
+        charges.iter().map(tally).map(Option::unwrap_or_default).collect()
     }
 
     /// Takes back a call that was refused, failed for certain, or was voided.
     pub(crate) fn release(&mut self, call: &str) {
-        let Some((expires, keys)) = self.by_call.remove(call) else { return };
-        self.by_expiry.remove(&(expires, call.to_owned()));
-        for key in keys {
-            let entries = self.entries.entry(key.clone()).or_default();
-            entries.retain(|entry| entry.call != call);
-            if entries.is_empty() {
-                self.entries.remove(&key);
+        for (expires, key) in self.by_call.remove(call).unwrap_or_default() {
+            let place = (expires, call.to_owned());
+            self.by_expiry.remove(&place);
+            if let Entry::Occupied(mut counter) = self.counters.entry(key) {
+                counter.get_mut().remove(&place);
+                if counter.get().charges.is_empty() {
+                    counter.remove();
+                }
             }
         }
     }
@@ -89,24 +123,16 @@ impl Counters {
     pub(crate) fn len(&self) -> usize {
         self.by_call.len()
     }
-
-    fn tally(&self, own: &Charge, now: Timestamp) -> Tally {
-        let live = self.entries.get(&own.key).into_iter().flatten().filter(|entry| entry.expires > now);
-        own.tally(
-            live.map(|Entry { charge, .. }| {
-                (charge.amount, charge.currency.as_str(), charge.subject.as_deref())
-            }),
-        )
-    }
 }
 
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
 impl Charge {
     /// Adds up the amount, currency and subject of each call on this charge's counter.
     pub(crate) fn tally<'a>(
         &self,
         counted: impl Iterator<Item = (Option<i64>, &'a str, Option<&'a str>)>,
     ) -> Tally {
-        let (mut tally, mut subjects) = (Tally::default(), HashSet::new());
+        let (mut tally, mut subjects) = (Tally::default(), BTreeSet::new());
         for (amount, currency, subject) in counted {
             tally.count += 1;
             tally.sum =

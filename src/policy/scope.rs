@@ -21,6 +21,8 @@ use crate::{
     },
 };
 
+/// CEL has no limit of its own, and a model chooses how long its lists are.
+const MAX_STEPS: usize = 1_000_000;
 const CHEAP: [&str; 4] = ["action", "caller", "limits", "counters"];
 const OF_THE_HISTORY: [&str; 2] = ["earlier", "sources"];
 
@@ -123,6 +125,19 @@ impl<'a> Scope<'a> {
 
     /// Most conditions are settled by what is cheap to bind, so the rest is bound only if the first try fails.
     pub(super) fn evaluate(&mut self, condition: &'a Condition) -> Result<cel::Value, String> {
+        let lists = self
+            .situation
+            .call
+            .iter()
+            .filter(|_| condition.loops > 0)
+            .flat_map(|call| [&call.call.arguments, call.result()]);
+        if lists
+            .map(longest_list)
+            .max()
+            .is_some_and(|length| length.saturating_pow(condition.loops) > MAX_STEPS)
+        {
+            return Err("a list is too long for its loops".to_owned());
+        }
         let is_cheap = |name: &&String| {
             CHEAP.contains(&name.as_str())
                 || self.stage == Stage::Reply && !OF_THE_HISTORY.contains(&name.as_str())
@@ -288,5 +303,13 @@ impl<'a> Scope<'a> {
             .map(|(name, field)| (name.to_owned(), field))
             .collect::<Map<_, _>>()
             .into()
+    }
+}
+
+fn longest_list(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => items.iter().map(longest_list).fold(items.len(), usize::max),
+        Value::Object(fields) => fields.values().map(longest_list).fold(fields.len(), usize::max),
+        _ => 0,
     }
 }

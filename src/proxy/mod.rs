@@ -19,6 +19,8 @@ use crate::{
 };
 
 const DEFAULT_ADDRESS: (Ipv4Addr, u16) = (Ipv4Addr::LOCALHOST, 8787);
+/// As long as the model SDKs wait.
+const IDLE_TIME: Duration = Duration::from_secs(600);
 /// How long the sinks get at shutdown.
 const FLUSH_TIME: Duration = Duration::from_secs(10);
 
@@ -35,8 +37,9 @@ pub(crate) async fn run(gate: Gate, settings: ProxySettings, shares_store: bool)
         .upstream
         .as_deref()
         .ok_or_else(|| ConfigError::new("proxy", "give `--upstream URL`, or `upstream` under [proxy]"))?;
+    let idle = settings.idle_seconds.map_or(IDLE_TIME, |seconds| Duration::from_secs(seconds.get().into()));
     let routes = Arc::new(Routes::new(
-        Upstream::new(url)?,
+        Upstream::new(url, idle)?,
         ReceiptLayer::new(gate.clone()),
         headers,
         settings.exempt,
@@ -51,7 +54,8 @@ pub(crate) async fn run(gate: Gate, settings: ProxySettings, shares_store: bool)
         let routes = Arc::clone(&routes);
         async move { routes.answer(request, peer).await }
     };
-    serve(listener, answer, stop).await;
+    // The client gets longer, so that it hears why a silent upstream was given up.
+    serve(listener, idle * 2, answer, stop).await;
     drop(tokio::time::timeout(FLUSH_TIME, gate.flush()).await);
     Ok(())
 }

@@ -10,9 +10,10 @@ use hyper_util::{
     rt::{TokioExecutor, TokioTimer},
 };
 use serde_json::json;
+use tower_http::timeout::TimeoutBody;
 
 use crate::{
-    gate::{PACKET_HEADER, VERDICT_HEADER},
+    gate::{PACKET_HEADER, Unreached, VERDICT_HEADER},
     model::ConfigError,
     sink::https,
 };
@@ -29,20 +30,18 @@ const HOP_BY_HOP: [&str; 7] = [
     "upgrade",
 ];
 
-/// Marks our own answer to a request that never left.
-#[derive(Clone)]
-pub(crate) struct Unreached;
-
 pub(crate) struct Upstream {
     /// The scheme, the authority and any path prefix.
     base: String,
+    /// How long it may be silent.
+    idle: Duration,
     client: Client<HttpsConnector<HttpConnector>, Body>,
     /// An upgrade needs HTTP/1.1, which the other client may not have negotiated.
     upgrader: Client<HttpsConnector<HttpConnector>, Body>,
 }
 
 impl Upstream {
-    pub(crate) fn new(url: &str) -> Result<Self, ConfigError> {
+    pub(crate) fn new(url: &str, idle: Duration) -> Result<Self, ConfigError> {
         let fault = |cause: &dyn std::fmt::Display| ConfigError::new("upstream", cause);
         let uri: Uri = url.parse().map_err(|error| fault(&error))?;
         let (Some(scheme @ ("http" | "https")), Some(authority)) = (uri.scheme_str(), uri.authority()) else {
@@ -58,6 +57,7 @@ impl Upstream {
         pool.pool_timer(TokioTimer::new()).pool_idle_timeout(IDLE_TIME);
         Ok(Self {
             base: format!("{scheme}://{authority}{}", uri.path().trim_end_matches('/')),
+            idle,
             upgrader: pool.build(connector()?.wrap_connector(https::tcp())),
             client: pool.build(connector()?.enable_http2().wrap_connector(https::tcp())),
         })
@@ -83,8 +83,8 @@ impl Upstream {
         let client = if upgrade.is_some() { &self.upgrader } else { &self.client };
         ask_to_upgrade(&mut parts.headers, upgrade);
 
-        match client.request(Request::from_parts(parts, body)).await {
-            Ok(mut response) => {
+        match tokio::time::timeout(self.idle, client.request(Request::from_parts(parts, body))).await {
+            Ok(Ok(mut response)) => {
                 let agreed = response
                     .headers()
                     .get(header::UPGRADE)
@@ -93,12 +93,16 @@ impl Upstream {
                 strip(response.headers_mut());
                 ask_to_upgrade(response.headers_mut(), agreed);
                 *response.version_mut() = Version::HTTP_11;
-                response.map(Body::new)
+                response.map(|body| Body::new(TimeoutBody::new(self.idle, body)))
             }
-            Err(error) => {
+            failure => {
+                let error = failure.ok().and_then(Result::err);
+                let cause = error
+                    .as_ref()
+                    .map_or("it did not answer in time".to_owned(), |error| https::causes(error));
                 metrics::counter!("receipts_upstream_errors_total").increment(1);
-                tracing::error!(target: "tower_receipts", cause = https::causes(&error), "the upstream failed");
-                if error.is_connect() {
+                tracing::error!(target: "tower_receipts", cause, "the upstream failed");
+                if error.is_some_and(|error| error.is_connect()) {
                     let mut response = problem(
                         StatusCode::BAD_GATEWAY,
                         "The upstream could not be reached, so nothing ran.",
@@ -109,7 +113,7 @@ impl Upstream {
                 // The agent may have run, and SDKs retry a 502.
                 let mut response = problem(
                     StatusCode::FAILED_DEPENDENCY,
-                    "The upstream broke off before it answered. The request may have been carried out.",
+                    "The upstream broke off or fell silent before it answered. The request may have been carried out.",
                 );
                 response.headers_mut().insert("x-should-retry", HeaderValue::from_static("false"));
                 response

@@ -2,11 +2,12 @@
 
 mod forward;
 mod identity;
+mod idle;
 mod poster;
 mod serve;
 
 pub(crate) use self::{
-    forward::{Unreached, Upstream, problem},
+    forward::{Upstream, problem},
     identity::TrustedHeaders,
     poster::Poster,
     serve::{announce, bind, is_local_origin, serve, shutdown_signal},

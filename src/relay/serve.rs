@@ -12,6 +12,7 @@ use hyper_util::{
 };
 use tokio::net::TcpListener;
 
+use super::idle::Watched;
 use crate::model::ConfigError;
 
 /// How long requests in flight get to finish at shutdown.
@@ -50,8 +51,10 @@ pub(crate) fn shutdown_signal() -> Result<impl Future<Output = ()>, ConfigError>
     Ok(async { drop(tokio::signal::ctrl_c().await) })
 }
 
+/// A connection is closed once it has been `idle` for that long.
 pub(crate) async fn serve<F: Future<Output = Response<Body>> + Send + 'static>(
     listener: TcpListener,
+    idle: Duration,
     answer: impl Fn(Request<Incoming>, SocketAddr) -> F + Clone + Send + 'static,
     stop: impl Future<Output = ()>,
 ) {
@@ -68,9 +71,13 @@ pub(crate) async fn serve<F: Future<Output = Response<Body>> + Send + 'static>(
                 drop(stream.set_nodelay(true));
                 let answer = answer.clone();
                 let service = service_fn(move |request| answer(request, peer).map(Ok::<_, Infallible>));
-                tokio::spawn(connections.watch(
-                    server.serve_connection_with_upgrades(TokioIo::new(stream), service).into_owned(),
-                ));
+                tokio::spawn(
+                    connections.watch(
+                        server
+                            .serve_connection_with_upgrades(TokioIo::new(Watched::new(stream, idle)), service)
+                            .into_owned(),
+                    ),
+                );
             }
             // Usually out of file descriptors, which trying again at once would not cure.
             Err(error) => {

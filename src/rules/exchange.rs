@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{corrections, draft};
 use crate::{
     model::{ConfigError, json::Fields, text::inert, yaml},
-    policy::standing::file::{Rule, Status},
+    policy::standing::file::{Rule, Standing},
 };
 
 const BEGIN: &str = "receipts:rules:begin";
@@ -342,7 +342,7 @@ pub(crate) fn import(origin: &str, text: &str, dialect: Dialect) -> Result<Vec<R
                 .iter()
                 .all(|form| as_exported(*form) != Some((seen.when.trigger.clone(), seen.then.clone())))
         }) {
-            (rule.when.trigger, rule.then, rule.status) = (seen.when.trigger, seen.then, Status::Candidate);
+            (rule.when.trigger, rule.then, rule.status) = (seen.when.trigger, seen.then, Standing::Candidate);
         }
         rules.extend(written.into_iter().chain([rule]));
     }

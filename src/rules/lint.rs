@@ -8,7 +8,7 @@ use super::conflict::{self, Relation};
 use crate::{
     model::text::inert,
     policy::standing::{
-        file::{Rule, Status},
+        file::{Rule, Standing},
         words::{ideas, roots},
     },
     redact::Redactor,
@@ -156,7 +156,7 @@ pub(crate) fn among<'a>(
     redactor: &Redactor,
 ) -> Vec<Warning> {
     let rivals = others.into_iter().filter(|other| {
-        other.status == Status::Active && other.id != rule.id && !rule.supersedes.contains(&other.id)
+        other.status == Standing::Active && other.id != rule.id && !rule.supersedes.contains(&other.id)
     });
     let clashes = rivals.filter_map(|other| {
         let (lint, verb) = match conflict::relation(rule, other)? {

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     model::{ConfigError, json},
     policy::standing::{
-        file::{Rule, Status},
+        file::{Rule, Standing},
         words::roots,
     },
 };
@@ -111,7 +111,7 @@ impl Promotion<'_> {
         history: &History,
     ) -> Result<(Outcome, Option<Replay>), ConfigError> {
         let mut rule = store.get(id)?.clone();
-        if rule.status != Status::Candidate {
+        if rule.status != Standing::Candidate {
             return Err(ConfigError::new(
                 format!("rule `{}`", rule.id),
                 format!("it is {}, not a candidate", rule.status.as_str()),
@@ -133,7 +133,8 @@ impl Promotion<'_> {
         if self.approver.is_none() && !doubts.is_empty() {
             return Ok((Outcome::NeedsReview(doubts), replay));
         }
-        (rule.status, rule.promoted_at, rule.confidence) = (Status::Active, Some(now()), passed.confidence());
+        (rule.status, rule.promoted_at, rule.confidence) =
+            (Standing::Active, Some(now()), passed.confidence());
         rule.provenance.replay_evidence = Some(passed.evidence());
         rule.provenance.approved_by = self.approver.map(str::to_owned);
         let mode = if self.approver.is_some() { Mode::Human } else { self.mode };
@@ -144,7 +145,7 @@ impl Promotion<'_> {
         store.save(rule.clone(), "promoted")?;
         for old in replaced {
             store.save(
-                Rule { status: Status::Superseded, superseded_by: Some(rule.id.clone()), ..old },
+                Rule { status: Standing::Superseded, superseded_by: Some(rule.id.clone()), ..old },
                 "superseded",
             )?;
         }

@@ -12,7 +12,7 @@ use crate::{
     model::json::{self, Fields},
     policy::{
         StandingRules,
-        standing::{file::Status, within},
+        standing::{file::Standing, within},
     },
     redact::Redactor,
     trace,
@@ -121,17 +121,17 @@ impl Server {
             "get_rule" => {
                 let (store, id) = (store()?, text("rule_id")?);
                 let rule = store.get(id).ok().filter(|rule| {
-                    rule.promoted_at.is_some() && rule.status != Status::Candidate
-                        || rule.status == Status::Active
+                    rule.promoted_at.is_some() && rule.status != Standing::Candidate
+                        || rule.status == Standing::Active
                 });
                 rule.map(|rule| json!(rule)).ok_or(format!("there is no promoted rule `{id}`"))
             }
             "list_rules" => {
                 let status =
-                    text("status").map_or(Ok(Status::Active), |status| status.to_owned().try_into())?;
+                    text("status").map_or(Ok(Standing::Active), |status| status.to_owned().try_into())?;
                 let store = store()?;
                 let promoted = store.with_status(status).filter(|rule| {
-                    status == Status::Active || status != Status::Candidate && rule.promoted_at.is_some()
+                    status == Standing::Active || status != Standing::Candidate && rule.promoted_at.is_some()
                 });
                 let tagged = promoted.filter(|rule| {
                     text("tag").map_or(true, |tag| rule.tags.iter().any(|own| own.eq_ignore_ascii_case(tag)))

@@ -33,7 +33,9 @@ impl Sink for DirectorySink {
         };
         // Whatever watches the directory never sees half a file.
         let partial = self.directory.join(format!(".{}.{extension}.partial", packet.id()));
-        create_private(&partial)?.write_all(text.as_bytes())?;
+        create_private(&partial)?
+            .write_all(text.as_bytes())
+            .inspect_err(|_| drop(fs::remove_file(&partial)))?;
         Ok(fs::rename(partial, self.directory.join(format!("{}.{extension}", packet.id())))?)
     }
 }

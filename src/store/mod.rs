@@ -51,6 +51,8 @@ pub(crate) mod kind {
     pub(crate) const CONTENT: &str = "content";
     pub(crate) const PACKET: &str = "packet";
     pub(crate) const HOLD: &str = "hold";
+    /// What an `Idempotency-Key` was answered with. Its time is when it expires.
+    pub(crate) const RESPONSE: &str = "response";
     /// A webhook that has not been delivered.
     #[cfg(feature = "review")]
     pub(crate) const OUTBOX: &str = "outbox";
@@ -81,7 +83,8 @@ pub(crate) enum Write {
     Put(Document),
     /// Replaces the version before this one. If that is not there, nothing in the commit happens.
     Swap(Document),
-    #[cfg_attr(not(feature = "review"), allow(dead_code, reason = "only webhooks and pruning delete"))]
+    /// Adds a document. If there is one with its id, nothing in the commit happens.
+    Create(Document),
     Delete(&'static str, String),
     #[cfg_attr(not(feature = "cli"), allow(dead_code, reason = "only the command line prunes"))]
     DeleteRecord(String),
@@ -102,7 +105,6 @@ pub(crate) enum Which {
     /// The latest first.
     Label(&'static str),
     /// Those whose time is at most this, the earliest first.
-    #[cfg_attr(not(feature = "review"), allow(dead_code, reason = "only webhooks fall due"))]
     Due(i64),
 }
 
@@ -155,7 +157,7 @@ pub(crate) trait Store: Send + Sync + 'static {
     /// A keyed hash that is the same for every process on this store.
     fn blind(&self, text: &str) -> String;
 
-    /// Makes all of the writes or none. `false` means that a [`Write::Swap`] lost a race.
+    /// Makes all of the writes or none. `false` means that a swap or a creation lost a race.
     fn commit(&self, writes: Vec<Write>) -> Answer<bool>;
 
     /// The records of one conversation, oldest first.

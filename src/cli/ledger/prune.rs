@@ -155,6 +155,13 @@ impl Prune {
                 writes.extend(
                     [kind::PACKET, kind::HOLD, kind::FALSE_ALARM].map(|kind| Write::Delete(kind, id.clone())),
                 );
+                // Its key stays spent, so that a retry still runs nothing.
+                let responses = block_on(store.documents(kind::RESPONSE, Which::Group(id.clone()), 1))?;
+                writes.extend(
+                    responses
+                        .into_iter()
+                        .map(|response| Write::Put(Document { body: Vec::new(), ..response })),
+                );
                 writes.extend(entry.at("call").as_str().map(|call| Write::DeleteRecord(call.to_owned())));
                 writes.push(Write::Put(Document {
                     kind: kind::CONTENT,

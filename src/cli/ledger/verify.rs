@@ -55,11 +55,11 @@ type Rows = Box<dyn Iterator<Item = Result<Row, String>>>;
 fn rows(path: &Path) -> io::Result<Rows> {
     let source: Box<dyn Read> =
         if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
-    let mut source: Box<dyn BufRead> = Box::new(BufReader::new(source));
+    let mut source: Box<dyn BufRead> = Box::new(BufReader::new(crate::input::ShortLines::new(source)));
     // PowerShell redirects as UTF-16.
     if text::utf16_order(source.fill_buf()?).is_some() {
         let mut bytes = Vec::new();
-        source.read_to_end(&mut bytes)?;
+        crate::input::limited(&mut source, &mut bytes, true)?;
         source = Box::new(io::Cursor::new(text::decode(&bytes).map_err(io::Error::other)?.into_owned()));
     }
     if source.fill_buf()?.starts_with(b"\xef\xbb\xbf") {

@@ -14,7 +14,7 @@ use crate::{
     policy::{
         StandingRules,
         standing::{
-            file::{Restraint, Rule, Status as Standing},
+            file::{Restraint, Rule, Standing},
             prompt, within, words,
         },
     },

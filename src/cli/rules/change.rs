@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     cli::{Failure, Status},
-    policy::standing::file::{Rule, Status as Standing},
+    policy::standing::file::{Rule, Standing},
     rules::{
         conflict::{Relation, merged, relation},
         now,

@@ -12,7 +12,7 @@ use crate::{
     cli::{Failure, Status, complain, setup::save, tell},
     input::{Piece, Source},
     model::{ConfigError, text},
-    policy::standing::file::{Rule, Status as Standing},
+    policy::standing::file::{Rule, Standing},
     rules::{
         corrections::{chat, corrections},
         count,

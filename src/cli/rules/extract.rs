@@ -8,7 +8,7 @@ use super::desk::{Desk, Output, Runs};
 use crate::{
     cli::{Failure, Status, complain, runtime, tell},
     config::standing::ModelSettings,
-    policy::standing::file::{Rule, Status as Standing},
+    policy::standing::file::{Rule, Standing},
     rules::{
         cluster::clusters,
         count,

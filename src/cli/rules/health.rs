@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::desk::{Desk, Output, Runs};
 use crate::{
     cli::{Failure, Status, complain},
-    policy::standing::file::Status as Standing,
+    policy::standing::file::Standing,
     rules::{
         cluster::clusters,
         count,

@@ -3,7 +3,7 @@
 use super::{browse::row, desk::Desk};
 use crate::{
     cli::{Failure, Status},
-    policy::standing::file::{Rule, Status as Standing},
+    policy::standing::file::{Rule, Standing},
     rules::{count, lint, packs::RulePack},
 };
 

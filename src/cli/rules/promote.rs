@@ -7,7 +7,7 @@ use super::desk::{Desk, Output, Runs};
 use crate::{
     cli::{Failure, Status},
     model::ConfigError,
-    policy::standing::file::Status as Standing,
+    policy::standing::file::Standing,
     rules::{
         promote::{Mode, Outcome, Promotion},
         store::Store,

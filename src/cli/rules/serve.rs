@@ -111,6 +111,7 @@ impl Serve {
             announce("listening on", &listener);
             serve(
                 listener,
+                std::time::Duration::from_secs(600),
                 move |request, _| over_http(Arc::clone(&server), token.clone(), request.map(Body::new)),
                 stop,
             )

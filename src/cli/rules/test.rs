@@ -13,7 +13,7 @@ use super::desk::{Desk, Output, Runs};
 use crate::{
     cli::{Failure, Status, setup::save, tell},
     input::Piece,
-    policy::standing::file::{Rule, Status as Standing},
+    policy::standing::file::{Rule, Standing},
     report::{Document, Results, Row, State},
     rules::{
         count,

@@ -85,7 +85,12 @@ impl Name {
 impl Entity {
     pub(crate) fn of(arguments: &Value) -> Self {
         let mut names = Vec::new();
-        json::walk(arguments, "", &mut |key, scalar| names.extend(Name::of(key, scalar)));
+        json::walk(arguments, "", &mut |key, scalar| {
+            // One more than the limit shows that it is too large.
+            if names.len() <= MAX_NAMES {
+                names.extend(Name::of(key, scalar));
+            }
+        });
         Self(names)
     }
 

@@ -40,7 +40,7 @@ pub(crate) struct Rule {
     pub check: Option<Check>,
     #[serde(default)]
     pub confidence: f64,
-    pub status: Status,
+    pub status: Standing,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub promoted_at: Option<String>,
     #[serde(default)]
@@ -107,7 +107,7 @@ pub(crate) enum Restraint {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 #[serde(rename_all = "snake_case", try_from = "String")]
-pub(crate) enum Status {
+pub(crate) enum Standing {
     #[default]
     Candidate,
     Active,
@@ -115,7 +115,7 @@ pub(crate) enum Status {
     Superseded,
 }
 
-impl Status {
+impl Standing {
     pub(crate) const ALL: [Self; 4] = [Self::Candidate, Self::Active, Self::Retired, Self::Superseded];
 
     pub(crate) fn as_str(self) -> &'static str {
@@ -128,7 +128,7 @@ impl Status {
     }
 }
 
-impl TryFrom<String> for Status {
+impl TryFrom<String> for Standing {
     type Error = String;
 
     fn try_from(name: String) -> Result<Self, String> {

@@ -30,7 +30,9 @@ pub(crate) fn roots(text: &str) -> BTreeSet<Term> {
             let letters: Vec<char> = word.chars().collect();
             found.extend(letters.windows(2).map(|pair| terms::key(&String::from_iter(pair))));
         } else if word.len() > 1 && !is_in(EMPTY, &word) && !is_in(FAILURE, &word) {
-            found.insert(terms::stem(&word));
+            // The stemmer takes the `y` from "deploy", and not from "deploying".
+            let base = ["ying", "yed", "ys"].iter().find_map(|ending| word.strip_suffix(ending));
+            found.insert(terms::stem(base.filter(|base| base.len() >= 3).unwrap_or(&word)));
         }
     }
     found

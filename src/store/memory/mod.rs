@@ -67,14 +67,19 @@ impl Store for Memory {
 
     fn commit(&self, writes: Vec<Write>) -> Answer<bool> {
         let state = &mut *lock(&self.state);
-        let is_stale = |write: &Write| matches!(write, Write::Swap(new) if state.shelves.get(new.kind).and_then(|shelf| shelf.version(&new.id)) != Some(new.version - 1));
+        let version = |new: &Document| state.shelves.get(new.kind).and_then(|shelf| shelf.version(&new.id));
+        let is_stale = |write: &Write| match write {
+            Write::Swap(new) => version(new) != Some(new.version - 1),
+            Write::Create(new) => version(new).is_some(),
+            _ => false,
+        };
         if writes.iter().any(is_stale) {
             return ready(false);
         }
         for write in writes {
             match write {
                 Write::Record(record) => state.evidence.insert(record),
-                Write::Put(document) | Write::Swap(document) => state
+                Write::Put(document) | Write::Swap(document) | Write::Create(document) => state
                     .shelves
                     .entry(document.kind)
                     .or_default()

@@ -126,6 +126,10 @@ fn write(connection: &mut dyn Connection, write: &Write, seal: &Seal, clock: &At
                 WHERE kind = $1 AND id = $2 AND version + 1 = $5";
             return Ok(save(sql, document)? == 1);
         }
+        Write::Create(document) => {
+            let sql = "INSERT INTO receipts_documents VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT (kind, id) DO NOTHING";
+            return Ok(save(sql, document)? == 1);
+        }
         Write::Delete(kind, id) => connection.execute(delete, &[Param::Text(kind), id.into()]),
         Write::DeleteRecord(id) => connection.execute(delete, &[Param::Text(RECORD), id.into()]),
         Write::Entry(Entry { chain, seq, id, at, hash, body }) => {
