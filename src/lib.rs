@@ -73,6 +73,11 @@ pub use crate::{
 #[cfg(feature = "review")]
 pub use crate::{review::Review, sink::Webhook};
 
+/// Makes the Rust in the other pages a doctest.
+#[cfg(all(doctest, feature = "actix", feature = "axum"))]
+#[doc = concat!(include_str!("../README.md"), include_str!("../docs/review.md"), include_str!("../docs/rules.md"))]
+mod pages {}
+
 /// Property tests run the same cases every time.
 #[cfg(test)]
 fn seeded(cases: u32) -> proptest::test_runner::Config {
