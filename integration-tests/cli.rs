@@ -288,7 +288,7 @@ fn the_documented_configuration_and_format_1_of_every_file_load() {
         ("our-pack.yaml", include_bytes!("fixtures/pack-v1.yaml")),
         ("our-tools.yaml", include_bytes!("fixtures/tool-map-v1.yaml")),
         ("refund.spec.yaml", include_bytes!("fixtures/spec-v1.yaml")),
-("nl.toml", include_bytes!("fixtures/language-v1.toml")),
+        ("nl.toml", include_bytes!("fixtures/language-v1.toml")),
     ]);
     folder.run("keys generate", "");
     let ran = folder.run("show -", &conversation("a", &[CLAIM]));

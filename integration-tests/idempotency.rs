@@ -170,3 +170,67 @@ async fn actix_answers_a_repeat_too() {
         );
     }
 }
+
+#[tokio::test]
+async fn users_who_share_a_credential_do_not_share_a_response() {
+    let handler = || async { ([("set-cookie", "s=new")], "Hello.") };
+    let app = Router::new().fallback(handler).layer(ReceiptLayer::new(Gate::builder().build().unwrap()));
+    let mut seen = Vec::new();
+    for cookie in ["s=ann", "s=ann", "s=bob"] {
+        let request = Request::post("/")
+            .header("authorization", "Basic shared")
+            .header("idempotency-key", "k")
+            .header("cookie", cookie);
+        let answer =
+            Answer::of(app.clone().oneshot(request.body(Body::empty()).unwrap()).await.unwrap()).await;
+        seen.push((answer.status, answer.headers.contains_key("set-cookie")));
+    }
+    assert_eq!(seen, [(200, true), (200, false), (422, false)]);
+}
+
+#[tokio::test]
+async fn a_client_that_leaves_at_the_last_event_was_answered() {
+    use futures_util::{StreamExt, stream};
+    use http_body_util::BodyExt;
+    const EVENTS: &str = "data: {\"choices\":[{\"delta\":{\"content\":\"Hello.\"},\"finish_reason\":\"stop\"}]}\n\ndata: [DONE]\n\n";
+    let handler = || async {
+        typed(
+            SSE,
+            Body::from_stream(stream::iter([Ok::<_, std::io::Error>(EVENTS)]).chain(stream::pending())),
+        )
+    };
+    let app = Router::new().fallback(handler).layer(ReceiptLayer::new(Gate::builder().build().unwrap()));
+    let request = Request::post("/")
+        .header("idempotency-key", "k")
+        .extension(Caller::new("ann"))
+        .body(Body::empty())
+        .unwrap();
+    let (mut body, mut received) = (app.clone().oneshot(request).await.unwrap().into_body(), 0);
+    while received < EVENTS.len() {
+        received += body.frame().await.unwrap().unwrap().into_data().unwrap().len();
+    }
+    drop(body);
+    assert_eq!(ask(&app, "ann", "k", "/", "").await.text(), EVENTS);
+}
+
+#[tokio::test]
+async fn the_proxy_finishes_a_request_whose_client_timed_out() {
+    let (started, go_on) = (Arc::new(tokio::sync::Notify::new()), Arc::new(tokio::sync::Notify::new()));
+    let (has_started, may_go_on) = (Arc::clone(&started), Arc::clone(&go_on));
+    let handler = move || async move {
+        has_started.notify_one();
+        may_go_on.notified().await;
+        "Hello."
+    };
+    let proxy = Server::proxy(&serve(Router::new().fallback(handler)).await, &[]);
+    let ask = async || {
+        post(&proxy.url("/"), &[("authorization", "Bearer a"), ("idempotency-key", "k")], &json!({})).await
+    };
+    tokio::select! {
+        answer = ask() => panic!("{answer:?}"),
+        () = started.notified() => tokio::task::yield_now().await,
+    }
+    tokio::time::sleep(Duration::from_millis(200)).await;
+    go_on.notify_one();
+    assert_eq!(ask().await.text(), "Hello.");
+}

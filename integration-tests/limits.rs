@@ -71,8 +71,10 @@ async fn loops_over_a_huge_list_fail_closed_and_a_broken_pattern_does_not_load()
 
 #[tokio::test]
 async fn a_turn_with_too_many_ungated_calls_is_refused_under_a_pack() {
-    let layer = ReceiptLayer::new(Gate::builder().pack(pack("false").unwrap()).build().unwrap());
-    for (count, status) in [(100, 200), (2_001, 422)] {
+    for (count, fails_open, status) in [(100, false, 200), (2_001, false, 422), (2_001, true, 200)] {
+        let layer = ReceiptLayer::new(
+            Gate::builder().pack(pack("false").unwrap()).danger_fail_open(fails_open).build().unwrap(),
+        );
         let calls: Value = (0..count)
             .map(|id| json!({ "id": id.to_string(), "function": { "name": "get_order", "arguments": "{}" } }))
             .collect();
@@ -124,4 +126,37 @@ fn an_endless_line_is_refused() {
             "{output:?}"
         );
     }
+}
+
+#[tokio::test]
+async fn the_proxy_keeps_a_client_that_waits_for_a_slow_response() {
+    let slowly = |piece| async move {
+        tokio::time::sleep(Duration::from_millis(300)).await;
+        Ok::<_, Infallible>(piece)
+    };
+    let pieces = std::iter::repeat_n(" ", 15).chain([r#"{"reply": "Hello."}"#]);
+    let upstream = Router::new()
+        .fallback(move || async move { typed(JSON, Body::from_stream(stream::iter(pieces).then(slowly))) });
+    let proxy = Server::proxy(&serve(upstream).await, &["--idle-seconds", "3"]);
+    assert_eq!(post(&proxy.url("/"), &[], &json!({})).await.json()["reply"], "Hello.");
+}
+
+#[tokio::test]
+async fn a_call_that_a_departed_client_never_got_is_not_a_duplicate() {
+    let gate = Gate::builder().pack(Pack::finance()).build().unwrap();
+    let function = json!({ "name": "create_refund", "arguments": r#"{"order_id": "A-1", "amount": 20, "currency": "USD"}"# });
+    let event = format!(
+        "data: {}\n\n",
+        json!({ "choices": [{ "delta": { "tool_calls": [{ "index": 0, "id": "c", "function": function }] } }] })
+    );
+    let (layer, unfinished) = (
+        ReceiptLayer::new(gate.clone()),
+        stream::iter([Ok::<_, Infallible>(event.clone())]).chain(stream::pending()),
+    );
+    let (response, _) = open(&layer, &Value::Null, typed(SSE, Body::from_stream(unfinished))).await;
+    assert!(tokio::time::timeout(Duration::from_millis(100), Answer::of(response)).await.is_err());
+    gate.flush().await;
+    let whole = event + "data: [DONE]\n\n";
+    assert_eq!(through(&layer, &Value::Null, typed(SSE, whole.clone())).await.text(), whole);
+    assert_ne!(through(&layer, &Value::Null, typed(SSE, whole.clone())).await.text(), whole, "this one is");
 }

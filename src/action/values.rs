@@ -37,7 +37,7 @@ pub(super) fn infer(tool: &str, arguments: &Value, result: &Value) -> Action {
         recipients: texts(&signs.recipient, arguments),
         paths: texts(&signs.path, arguments).into_iter().filter(|path| !path.contains('\n')).collect(),
         count: count(result).or(count(arguments)),
-        ..Action::default()
+        ..Action::new("")
     }
 }
 

@@ -160,7 +160,7 @@ where
                     Ok(ServiceResponse::new(request, respond(exchange, response).await))
                 }
                 // An inner middleware's error, such as a timeout, becomes a response further out.
-                Err(error) if exchange.calls.has_written() => {
+                Err(error) if exchange.calls.has_written() || exchange.has_a_key() => {
                     let response = respond(exchange, error.error_response()).await;
                     Err(InternalError::from_response(error, response).into())
                 }

@@ -21,7 +21,8 @@ pub fn review_scope(path: &str, review: Review) -> Scope {
             .into_iter()
             .for_each(|reviewer| drop(parts.extensions.insert(reviewer.clone())));
         async move {
-            let response = review.answer(parts, body).await.map(ResponseBody::<FromActix>::ours);
+            let response =
+                review.answer(parts, body).await.map(|body| ResponseBody::<FromActix>::ours(body.into()));
             convert::restore(HttpResponse::Ok().finish().drop_body(), response, true)
         }
     };

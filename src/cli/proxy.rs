@@ -32,7 +32,7 @@ pub(super) struct Proxy {
     /// Forward this path unchecked, upgrades included; `*` stands for any text; may be repeated
     #[arg(long, value_name = "PATH")]
     exempt: Vec<String>,
-    /// Give up on an upstream that is silent for this long, and on a client after twice that [default: 600]
+    /// Give up on an upstream or a client that is silent for this long [default: 600]
     #[arg(long, value_name = "SECONDS")]
     idle_seconds: Option<std::num::NonZeroU32>,
     /// Believe tool results in requests and responses, even under a pack that does not

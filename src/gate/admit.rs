@@ -69,7 +69,9 @@ pub(super) async fn admit(
         let situation = background.about(Some(&past), None, Occasion { caller: caller.as_ref(), now });
         (rules.policy.apply(Stage::Before, &situation, &tallies, false).findings, background, tallies)
     };
+    let mut waiting = Waiting { session: &session, taken: Some((call.id.clone(), spent.clone())) };
     let (mut findings, background, tallies) = gate.compute(size, apply).await;
+    waiting.taken = None;
     let basis = Basis {
         stage: Stage::Before,
         from: run.events.len() - 1,
@@ -142,8 +144,23 @@ pub(super) async fn admit(
     Ok(open.approved_by(spent))
 }
 
-/// The store failed, so the call does not run, and keeps neither its charges nor the approval from being used.
-async fn give_up(session: &Session, call: &str, spent: Option<Hold>, error: CallError) -> CallError {
+/// Gives back a call's charges and its approval, if it is cancelled while it waits for its verdict.
+struct Waiting<'a> {
+    session: &'a Arc<Session>,
+    taken: Option<(String, Option<Hold>)>,
+}
+
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        if let Some((call, spent)) = self.taken.take() {
+            let session = Arc::clone(self.session);
+            self.session.gate.detach(async move { give_up(&session, &call, spent, ()).await });
+        }
+    }
+}
+
+/// The call does not run, and keeps neither its charges nor the approval from being used.
+async fn give_up<E>(session: &Session, call: &str, spent: Option<Hold>, error: E) -> E {
     session.release(call).await;
     if let Some(hold) = spent {
         session.restore(hold).await;

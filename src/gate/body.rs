@@ -48,6 +48,10 @@ impl<B: Body> ResponseBody<B> {
         Self(Kind::Guarded(Box::new(body)))
     }
 
+    pub(super) fn has_said_everything(&self) -> bool {
+        matches!(&self.0, Kind::Guarded(body) if body.has_said_everything())
+    }
+
     pub(super) fn kept(body: Keeping<B>) -> Self {
         Self(Kind::Kept(Box::new(body)))
     }

@@ -13,14 +13,14 @@ use http_body::{Body, Frame};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Gate, ResponseBody,
+    Gate, ResponseBody, problem,
     respond::{SHOULD_RETRY, VERDICT_HEADER},
     session::Session,
-    waiting::problem,
 };
-use crate::store::{Document, StoreError, Which, Write, kind};
+use crate::store::{Answer, Document, StoreError, Which, Write, kind};
 
 const FORMAT: u32 = 1;
+/// The label of a key whose request is under way. Its body is when that began.
 const RUNNING: &str = "running";
 /// What tells callers apart when the host names none.
 const CREDENTIALS: [&str; 4] = ["authorization", "x-api-key", "api-key", "x-goog-api-key"];
@@ -36,7 +36,7 @@ const SWEEP_EVERY: u8 = 16;
 #[derive(Debug, Default, PartialEq, Deserialize, Serialize)]
 struct Head {
     format: u32,
-    /// Keyed hashes of the method and target, and of the body if all of it was read.
+    /// Keyed hashes of the method, target and conversation, and of the body if all of it was read.
     route: String,
     request: Option<String>,
     status: u16,
@@ -47,6 +47,8 @@ struct Head {
 pub(super) struct Key {
     value: Vec<u8>,
     credentials: Vec<u8>,
+    /// Users who share a credential may differ by these.
+    cookies: Vec<u8>,
     route: String,
 }
 
@@ -66,7 +68,7 @@ pub(super) enum Lookup {
 }
 
 fn refusal(detail: &str) -> Response<Bytes> {
-    let mut response = problem(StatusCode::UNPROCESSABLE_ENTITY, None, detail);
+    let mut response: Response<Bytes> = problem(StatusCode::UNPROCESSABLE_ENTITY, detail);
     response.headers_mut().insert(SHOULD_RETRY, HeaderValue::from_static("false"));
     response
 }
@@ -78,9 +80,15 @@ pub(super) fn reused() -> Response<Bytes> {
 impl Key {
     pub(super) fn of(headers: &HeaderMap, route: impl FnOnce() -> String) -> Option<Self> {
         let value = headers.get("idempotency-key").filter(|value| !value.is_empty())?.as_bytes().to_vec();
-        let credentials =
-            CREDENTIALS.iter().flat_map(|name| headers.get_all(*name)).map(HeaderValue::as_bytes);
-        Some(Self { value, credentials: credentials.collect::<Vec<_>>().join(&b'\n'), route: route() })
+        let joined = |names: &[&str]| {
+            names
+                .iter()
+                .flat_map(|name| headers.get_all(*name))
+                .map(HeaderValue::as_bytes)
+                .collect::<Vec<_>>()
+                .join(&b'\n')
+        };
+        Some(Self { value, credentials: joined(&CREDENTIALS), cookies: joined(&["cookie"]), route: route() })
     }
 
     /// Anonymous callers must not get each other's responses.
@@ -89,11 +97,16 @@ impl Key {
     }
 
     pub(super) async fn look_up(self, session: Arc<Session>) -> Result<Lookup, StoreError> {
-        let (gate, caller) = (&session.gate, session.state().identity.caller_id().map(str::to_owned));
+        let (gate, identity) = (&session.gate, session.state().identity.clone());
+        let caller = identity.caller_id();
         let (store, lifetime) = (&gate.0.store, gate.0.settings.idempotency_lifetime);
-        let credentials = if caller.is_some() { String::new() } else { hex::encode(&self.credentials) };
+        let [credentials, cookies] =
+            [&self.credentials, &self.cookies].map(|own| caller.is_none().then(|| hex::encode(own)));
         let id = store.blind(&serde_json::json!([caller, credentials, hex::encode(&self.value)]).to_string());
-        let (route, mut waited) = (store.blind(&self.route), Duration::ZERO);
+        let (route, mut waited) = (
+            store.blind(&serde_json::json!([self.route, identity.conversation_id(), cookies]).to_string()),
+            Duration::ZERO,
+        );
         let micros = |span: Duration| i64::try_from(span.as_micros()).unwrap_or(i64::MAX);
         loop {
             let now = gate.now().as_microsecond();
@@ -103,6 +116,7 @@ impl Key {
                 id: id.clone(),
                 label: RUNNING.to_owned(),
                 at,
+                body: now.to_be_bytes().into(),
                 ..Document::default()
             };
             let write = match store.document(kind::RESPONSE, &id).await? {
@@ -111,8 +125,13 @@ impl Key {
                     own.version = expired.version + 1;
                     Write::Swap(own.clone())
                 }
-                Some(first) if first.label != RUNNING || at.saturating_sub(first.at) > micros(ABANDONED) => {
-                    return Ok(repeat(first.body, &route));
+                Some(first) if first.label != RUNNING => return Ok(repeat(first.body, &route)),
+                Some(first)
+                    if first.body.first_chunk().is_none_or(|began| {
+                        now.saturating_sub(i64::from_be_bytes(*began)) > micros(ABANDONED)
+                    }) =>
+                {
+                    return Ok(repeat(Vec::new(), &route));
                 }
                 Some(_) if waited < PATIENCE && tokio::runtime::Handle::try_current().is_ok() => {
                     tokio::time::sleep(LOOK_AGAIN).await;
@@ -121,16 +140,15 @@ impl Key {
                 }
                 // Asking again with this key runs nothing, so a retry is welcome.
                 Some(_) => {
-                    let mut busy = problem(
+                    let mut busy: Response<Bytes> = problem(
                         StatusCode::CONFLICT,
-                        None,
                         "The first request with this Idempotency-Key is still running.",
                     );
                     busy.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("5"));
                     return Ok(Lookup::Repeat(busy, None));
                 }
             };
-            if store.commit(vec![write]).await? {
+            if (Claiming { gate, id: &id, answer: Some(store.commit(vec![write])) }).won().await? {
                 if id.bytes().fold(0, u8::wrapping_add).is_multiple_of(SWEEP_EVERY) {
                     gate.detach(sweep(gate.clone(), now));
                 }
@@ -146,15 +164,42 @@ impl Key {
     }
 }
 
+/// A claim that the store has not answered yet. If the client leaves meanwhile, nothing has run, so the key is freed.
+struct Claiming<'a> {
+    gate: &'a Gate,
+    id: &'a str,
+    answer: Option<Answer<bool>>,
+}
+
+impl Claiming<'_> {
+    async fn won(mut self) -> Result<bool, StoreError> {
+        let Some(answer) = &mut self.answer else { return Ok(false) };
+        let won = answer.await;
+        self.answer = None;
+        won
+    }
+}
+
+impl Drop for Claiming<'_> {
+    fn drop(&mut self) {
+        let Some(answer) = self.answer.take() else { return };
+        let (store, id) = (Arc::clone(&self.gate.0.store), self.id.to_owned());
+        self.gate.detach(async move {
+            if answer.await.is_ok_and(|won| won) {
+                drop(store.commit(vec![Write::Delete(kind::RESPONSE, id)]).await);
+            }
+        });
+    }
+}
+
 async fn sweep(gate: Gate, now: i64) {
-    // The margin keeps it off a key that is being claimed anew.
-    let expired = gate
-        .0
-        .store
-        .documents(kind::RESPONSE, Which::Due(now - 60_000_000), usize::from(SWEEP_EVERY) * 4)
-        .await;
-    let writes: Vec<Write> =
-        expired.into_iter().flatten().map(|document| Write::Delete(kind::RESPONSE, document.id)).collect();
+    let expired = gate.0.store.documents(kind::RESPONSE, Which::Due(now), usize::from(SWEEP_EVERY) * 4).await;
+    // The swap fails if the key has been claimed anew, and then nothing is deleted.
+    let delete = |old: Document| {
+        let delete = Write::Delete(kind::RESPONSE, old.id.clone());
+        [Write::Swap(Document { version: old.version + 1, body: Vec::new(), ..old }), delete]
+    };
+    let writes: Vec<Write> = expired.into_iter().flatten().flat_map(delete).collect();
     if !writes.is_empty() {
         drop(gate.0.store.commit(writes).await);
     }
@@ -190,16 +235,18 @@ impl Claim {
         mut self: Box<Self>,
         response: Response<ResponseBody<B>>,
     ) -> Response<ResponseBody<B>> {
-        let was_turned_away = matches!(response.status().as_u16(), 401 | 403 | 429 | 503)
+        let was_turned_away = matches!(response.status().as_u16(), 401 | 403 | 429)
             || response.extensions().get::<Unreached>().is_some();
-        if was_turned_away && !self.session.wrote() {
+        if was_turned_away
+            && !self.session.wrote()
+            && response.headers().get(SHOULD_RETRY).is_none_or(|retry| retry != "false")
+        {
             self.settle(|document| Write::Delete(document.kind, document.id));
             return response;
         }
-        let kept = response
-            .headers()
-            .iter()
-            .filter(|(name, _)| ![header::DATE, header::TRANSFER_ENCODING, header::TRAILER].contains(name));
+        let kept = response.headers().iter().filter(|(name, _)| {
+            ![header::DATE, header::SET_COOKIE, header::TRANSFER_ENCODING, header::TRAILER].contains(name)
+        });
         self.head.headers = kept.map(|(name, value)| (name.to_string(), value.as_bytes().to_vec())).collect();
         self.head.status = response.status().as_u16();
         // Erasing the verdict's content finds the response by this.
@@ -225,8 +272,11 @@ impl Claim {
 
     fn settle(&mut self, write: impl FnOnce(Document) -> Write) {
         let Some(document) = self.document.take() else { return };
-        let committed =
-            self.session.gate.0.store.commit(vec![write(Document { label: String::new(), ..document })]);
+        let committed = self.session.gate.0.store.commit(vec![write(Document {
+            label: String::new(),
+            body: Vec::new(),
+            ..document
+        })]);
         self.session.gate.detach(async { drop(committed.await) });
     }
 }
@@ -272,6 +322,13 @@ impl<B: Body> Keeping<B> {
         self.claim.iter_mut().zip(data).for_each(|(claim, data)| claim.body.extend_from_slice(data));
         self.store_if(data.is_none());
         Poll::Ready(frame)
+    }
+}
+
+/// A client may leave at the reply's last event, before the body has ended.
+impl<B: Body> Drop for Keeping<B> {
+    fn drop(&mut self) {
+        self.store_if(self.inner.has_said_everything());
     }
 }
 

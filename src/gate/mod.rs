@@ -19,6 +19,7 @@ mod offline;
 mod open_call;
 #[cfg(feature = "review")]
 mod outbox;
+mod problem;
 mod queue;
 mod record;
 mod refusal;
@@ -67,6 +68,7 @@ pub(crate) use self::{
 };
 pub(crate) use self::{
     location::Location,
+    problem::problem,
     reload::Rules,
     request::{Entry, Exchange},
 };

@@ -19,14 +19,17 @@ use sha2::{Digest, Sha256};
 use super::{
     CallGate, Gate, Mode, ResponseBody,
     idempotency::{Claim, Key, Lookup, reused},
-    respond,
+    problem, respond,
     session::Session,
-    waiting::{POLL_PARAMETER, problem},
+    waiting::POLL_PARAMETER,
 };
 use crate::{model::lock, wire::END_OF_STREAM_ID};
 
 /// How long to wait for the rest of a body that the handler did not read.
 const DRAIN_TIME: Duration = Duration::from_millis(250);
+
+/// How long the body of a repeated request may take, since no timeout of the service covers it.
+const REPEAT_TIME: Duration = Duration::from_secs(60);
 
 type Leftover<B> = Arc<Mutex<Option<Pin<Box<B>>>>>;
 
@@ -226,7 +229,15 @@ impl<B: Body> Exchange<B> {
             Ok(Lookup::Repeat(response, None)) => return Entry::Answered(response),
             Ok(Lookup::Repeat(response, first)) => {
                 body.copy = None;
-                while body.frame().await.is_some_and(|frame| frame.is_ok()) {}
+                let read = async { while body.frame().await.is_some_and(|frame| frame.is_ok()) {} };
+                if tokio::runtime::Handle::try_current().is_err() {
+                    read.await;
+                } else if tokio::time::timeout(REPEAT_TIME, read).await.is_err() {
+                    return Entry::Answered(problem(
+                        StatusCode::REQUEST_TIMEOUT,
+                        "The body came too slowly.",
+                    ));
+                }
                 return Entry::Answered(if session.state().request_hash == first {
                     response
                 } else {
@@ -236,7 +247,7 @@ impl<B: Body> Exchange<B> {
             Err(_) if session.gate.0.settings.fails_open => {}
             Err(_) => {
                 let detail = "The Idempotency-Key could not be looked up, so nothing ran. Ask again.";
-                return Entry::Answered(problem(StatusCode::SERVICE_UNAVAILABLE, None, detail));
+                return Entry::Answered(problem(StatusCode::SERVICE_UNAVAILABLE, detail));
             }
         }
         Entry::Runs(self, body)
@@ -252,6 +263,11 @@ impl<B: Body> Exchange<B> {
             true => Ok(respond::pass(&self.calls.0, response)),
             false => Err((self, response)),
         }
+    }
+
+    #[cfg(feature = "actix")]
+    pub(crate) fn has_a_key(&self) -> bool {
+        self.claim.is_some()
     }
 
     fn plan<R: Body>(&self, response: &Response<R>) -> Option<respond::Plan> {

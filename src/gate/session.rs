@@ -16,7 +16,7 @@ use super::{
 use crate::{
     engine::{Engine, Occasion, Vantage},
     ledger::{Basis, Urgency},
-    model::{Code, Decision, Finding, Identity, Run, Verdict, json, lock, text},
+    model::{Code, Decision, Finding, Identity, Run, Severity, Verdict, json, lock, text},
     policy::{Stage, Tally},
     receipt::Receipt,
     redact::Redactor,
@@ -205,11 +205,11 @@ impl Session {
             self.keep(record).await;
         }
         // A counter that cannot be read is left out, and the rules that read it then fail closed.
-        let (mut reservations, mut tallies) = (Vec::new(), Vec::new());
+        let mut tallies = Vec::new();
         for (charges, place) in requests.iter().zip(0..) {
-            let reservation = format!("{id}:{place}");
-            tallies.push(self.gate.0.store.reserve(&reservation, charges, now).await.unwrap_or_default());
-            reservations.push(reservation);
+            tallies.push(
+                self.gate.0.store.reserve(&format!("{id}:{place}"), charges, now).await.unwrap_or_default(),
+            );
         }
         let started = Instant::now();
         let size = combined.run.size();
@@ -224,12 +224,26 @@ impl Session {
         {
             judged.hold = self.apply_holds(&mut judged).await;
         }
-        for reservation in
-            reservations.iter().filter(|_| !judged.verdict.is_allowed() && self.mode != Mode::Shadow)
-        {
-            self.release(reservation).await;
+        if !judged.verdict.is_allowed() && self.mode != Mode::Shadow {
+            self.release_requests(&judged).await;
         }
         judged
+    }
+
+    async fn release_requests(&self, judged: &Judged) {
+        for place in 0..judged.basis.tallies.len() {
+            self.release(&format!("{}:{place}", judged.verdict.id)).await;
+        }
+    }
+
+    /// Frees what an allowed reply's calls took, since they never went out: their charges, and their approval.
+    pub(super) async fn take_back(&self, judged: &Judged) {
+        self.release_requests(judged).await;
+        let Some(id) = &judged.hold else { return };
+        let spent = self.gate.hold(id).await.ok().flatten();
+        if let Some(hold) = spent.filter(|hold| hold.closed_by.as_ref() == Some(&judged.verdict.id)) {
+            self.restore(hold).await;
+        }
     }
 
     fn decide(
@@ -261,6 +275,12 @@ impl Session {
             *prevented &= self.mode != Mode::Shadow;
         }
 
+        for unread in findings
+            .iter_mut()
+            .filter(|finding| settings.fails_open && finding.code == Code::UnreadableResponse)
+        {
+            unread.severity = Severity::Advisory;
+        }
         let too_large =
             is_cut.then(|| "the request is over the size limit, so its history was not read".to_owned());
         if let Some(cause) = faults.store.map(|error| format!("the store failed: {error}")).or(too_large) {

@@ -65,10 +65,14 @@ impl Drop for Judge {
         }
         if let Some((guard, (_, judging))) = self.guard.take().zip(self.underway.take()) {
             let (session, format) = (Arc::clone(&guard.session), guard.decoder.format_name());
-            guard
-                .session
-                .gate
-                .detach(async move { drop(session.record(judging.await, Filing::of(format)).await) });
+            guard.session.gate.detach(async move {
+                let judged = judging.await;
+                // A write is held until its verdict is recorded, so the client never had it.
+                if judged.verdict.is_allowed() && judged.needs_to_be_durable() {
+                    session.take_back(&judged).await;
+                }
+                drop(session.record(judged, Filing::of(format)).await);
+            });
         }
     }
 }
@@ -99,6 +103,15 @@ impl<B: Body> Guarded<B> {
 
     pub(super) fn is_end_stream(&self) -> bool {
         self.inner.is_none() && self.judge.guard.is_none() && self.closing.is_none() && self.ready.is_empty()
+    }
+
+    /// Whether the event that ends the reply has gone out.
+    pub(super) fn has_said_everything(&self) -> bool {
+        let is_over = |guard: &Guard| {
+            !guard.is_holding()
+                && self.judge.latest.as_ref().is_some_and(|(version, _)| *version == guard.version())
+        };
+        self.closing.is_none() && self.ready.is_empty() && self.judge.guard.as_ref().is_none_or(is_over)
     }
 
     fn send(&mut self, bytes: Bytes) {

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use super::{
     Gate, Mode,
     hold::{Held, Hold, State},
+    problem::{problem, problem_in},
     record::Filing,
     respond::VERDICT_HEADER,
     session::{Judged, Session},
@@ -40,11 +41,6 @@ fn answer(status: StatusCode, content_type: &str, body: String) -> Response<Byte
     response
 }
 
-pub(super) fn problem(status: StatusCode, state: Option<&str>, detail: &str) -> Response<Bytes> {
-    let body = json!({ "type": "about:blank", "title": status.canonical_reason(), "status": status.as_u16(), "state": state, "detail": detail });
-    answer(status, "application/problem+json", body.to_string())
-}
-
 impl Ticket {
     pub(super) fn body(&self, detail: &str) -> Value {
         json!({ "state": "pending", "detail": detail, "id": self.id, "url": self.url, "expires_at": self.expires })
@@ -57,12 +53,11 @@ impl Gate {
         let (id, token) = ticket.split_once('.').unwrap_or_default();
         let mut response = match self.released(url, id, token, caller).await {
             Ok(Some(response)) => response,
-            Ok(None) => return problem(StatusCode::NOT_FOUND, None, "There is no such held reply."),
+            Ok(None) => return problem(StatusCode::NOT_FOUND, "There is no such held reply."),
             // Asking again runs nothing.
             Err(_) => {
                 return problem(
                     StatusCode::SERVICE_UNAVAILABLE,
-                    None,
                     "The held reply cannot be loaded. Ask again.",
                 );
             }
@@ -85,7 +80,7 @@ impl Gate {
                 return Ok(None);
             }
             let refuse =
-                |detail| problem(StatusCode::UNPROCESSABLE_ENTITY, Some(hold.state.as_str()), detail);
+                |detail| problem_in(Some(hold.state.as_str()), StatusCode::UNPROCESSABLE_ENTITY, detail);
             let delivery = Some(format!("{id}/poll"));
             return Ok(Some(match hold.state {
                 State::Pending => {
@@ -111,9 +106,9 @@ impl Gate {
                     ) {
                         (false, _) => continue,
                         (true, Some(basis)) if !self.still_allows(hold.clone(), basis.clone()).await => {
-                            problem(
-                                StatusCode::UNPROCESSABLE_ENTITY,
+                            problem_in(
                                 Some("approved"),
+                                StatusCode::UNPROCESSABLE_ENTITY,
                                 "Another rule now stops the call that it asks for.",
                             )
                         }

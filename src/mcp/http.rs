@@ -9,9 +9,9 @@ use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Uri, h
 use super::{MAX_MESSAGE, Screen, message, screen::Channel};
 use crate::{
     config::ProxySettings,
-    gate::Unreached,
+    gate::{Unreached, problem},
     model::{ConfigError, Identity},
-    relay::{TrustedHeaders, Upstream, announce, bind, problem, serve, shutdown_signal},
+    relay::{TrustedHeaders, Upstream, announce, bind, serve, shutdown_signal},
     wire::{Framer, Framing, sse_fields, sse_with_data},
 };
 
@@ -74,7 +74,7 @@ pub(crate) async fn run(screen: Screen, settings: Settings) -> Result<(), Config
     announce("listening on", &listener);
     serve(
         listener,
-        IDLE_TIME * 2,
+        std::time::Duration::from_secs(600),
         move |request, peer| Arc::clone(&endpoint).answer(request.map(Body::new), peer),
         stop,
     )

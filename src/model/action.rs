@@ -38,7 +38,7 @@ impl Outcome {
 /// let refund = Action::new("refund").amount(Money::from_minor(2_000, "USD")?).id("ord_1041");
 /// # Ok::<(), tower_receipts::MoneyError>(())
 /// ```
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Action {
     pub(crate) kind: String,
     pub(crate) amount: Option<Money>,
@@ -54,7 +54,16 @@ pub struct Action {
 impl Action {
     /// An action of a built-in kind such as `read`, `pay`, `refund` or `send`, or of a configured one.
     pub fn new(kind: impl Into<String>) -> Self {
-        Self { kind: kind.into(), ..Self::default() }
+        Self {
+            kind: kind.into(),
+            amount: None,
+            recipients: Vec::new(),
+            subject: None,
+            resource: None,
+            ids: Vec::new(),
+            paths: Vec::new(),
+            count: None,
+        }
     }
 
     /// Sets the money that moves.

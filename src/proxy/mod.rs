@@ -52,10 +52,9 @@ pub(crate) async fn run(gate: Gate, settings: ProxySettings, shares_store: bool)
     announce("listening on", &listener);
     let answer = move |request, peer| {
         let routes = Arc::clone(&routes);
-        async move { routes.answer(request, peer).await }
+        routes.answer(request, peer)
     };
-    // The client gets longer, so that it hears why a silent upstream was given up.
-    serve(listener, idle * 2, answer, stop).await;
+    serve(listener, idle, answer, stop).await;
     drop(tokio::time::timeout(FLUSH_TIME, gate.flush()).await);
     Ok(())
 }

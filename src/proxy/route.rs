@@ -1,17 +1,20 @@
 //! Decides whether a request is checked, exempt or refused.
 
-use std::{convert::Infallible, net::SocketAddr};
+use std::{convert::Infallible, net::SocketAddr, sync::Arc};
 
 use axum::body::Body;
 use http::{HeaderValue, Method, Request, Response, StatusCode, header};
+use http_body::Body as _;
+use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use hyper_util::rt::TokioIo;
 use tower::{Layer, ServiceExt, service_fn};
 
 use crate::{
+    gate::problem,
     layer::ReceiptLayer,
     model::{ConfigError, text::glob},
-    relay::{TrustedHeaders, Upstream, problem},
+    relay::{TrustedHeaders, Upstream},
 };
 
 pub(super) struct Routes {
@@ -44,7 +47,30 @@ impl Routes {
         !can_escape && self.exempt.iter().any(|pattern| glob(pattern, path))
     }
 
-    pub(super) async fn answer(&self, request: Request<Incoming>, peer: SocketAddr) -> Response<Body> {
+    /// A client that times out will ask again with its key, so such a request is carried through without it.
+    pub(super) async fn answer(
+        self: Arc<Self>,
+        request: Request<Incoming>,
+        peer: SocketAddr,
+    ) -> Response<Body> {
+        if !request.headers().contains_key("idempotency-key") {
+            return self.route(request, peer).await;
+        }
+        let (deliver, delivered) = tokio::sync::oneshot::channel();
+        tokio::spawn(async move {
+            let unwanted = deliver.send(self.route(request, peer).await).err();
+            if let Some(mut body) =
+                unwanted.map(Response::into_body).filter(|body| body.size_hint().exact().is_some())
+            {
+                while body.frame().await.is_some_and(|frame| frame.is_ok()) {}
+            }
+        });
+        delivered.await.unwrap_or_else(|_| {
+            problem(StatusCode::FAILED_DEPENDENCY, "The request may have been carried out.")
+        })
+    }
+
+    async fn route(&self, request: Request<Incoming>, peer: SocketAddr) -> Response<Body> {
         if request.method() == Method::CONNECT {
             return problem(
                 StatusCode::METHOD_NOT_ALLOWED,

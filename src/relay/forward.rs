@@ -9,11 +9,11 @@ use hyper_util::{
     client::legacy::{Client, connect::HttpConnector},
     rt::{TokioExecutor, TokioTimer},
 };
-use serde_json::json;
+
 use tower_http::timeout::TimeoutBody;
 
 use crate::{
-    gate::{PACKET_HEADER, Unreached, VERDICT_HEADER},
+    gate::{PACKET_HEADER, Unreached, VERDICT_HEADER, problem},
     model::ConfigError,
     sink::https,
 };
@@ -163,13 +163,4 @@ fn describe_client(headers: &mut HeaderMap, host: Option<HeaderValue>, peer: Soc
     {
         headers.insert(header::COOKIE, joined);
     }
-}
-
-/// The proxy's own answer. `error.message` is where the model SDKs look.
-pub(crate) fn problem(status: StatusCode, detail: &str) -> Response<Body> {
-    let body = json!({ "title": status.canonical_reason(), "status": status.as_u16(), "detail": detail, "error": { "message": detail } });
-    let mut response = Response::new(Body::from(body.to_string()));
-    *response.status_mut() = status;
-    response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/problem+json"));
-    response
 }

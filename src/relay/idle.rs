@@ -1,8 +1,9 @@
-//! A connection that fails once nothing has moved on it, in either direction, for too long.
+//! A connection that fails once its client has kept it waiting for too long.
 
 use std::{
     io::{self, IoSlice},
     pin::Pin,
+    sync::{Arc, Weak},
     task::{Context, Poll},
     time::Duration,
 };
@@ -17,13 +18,21 @@ pub(super) struct Watched {
     stream: TcpStream,
     limit: Duration,
     moved: Instant,
+    /// Each request that is being answered holds a clone. Until it is done, the client may well be silent.
+    answering: Weak<()>,
     /// It is moved on only when it rings, which is cheaper than on every byte.
     alarm: Pin<Box<Sleep>>,
 }
 
 impl Watched {
-    pub(super) fn new(stream: TcpStream, limit: Duration) -> Self {
-        Self { stream, limit, moved: Instant::now(), alarm: Box::pin(sleep(limit)) }
+    pub(super) fn new(stream: TcpStream, limit: Duration, answering: &Arc<()>) -> Self {
+        Self {
+            stream,
+            limit,
+            answering: Arc::downgrade(answering),
+            moved: Instant::now(),
+            alarm: Box::pin(sleep(limit)),
+        }
     }
 
     fn watch<T>(&mut self, cx: &mut Context<'_>, progress: Poll<io::Result<T>>) -> Poll<io::Result<T>> {
@@ -48,6 +57,9 @@ impl AsyncRead for Watched {
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         let read = Pin::new(&mut self.stream).poll_read(cx, buffer);
+        if read.is_pending() && self.answering.strong_count() > 1 {
+            return read;
+        }
         self.watch(cx, read)
     }
 }

@@ -7,7 +7,7 @@ mod poster;
 mod serve;
 
 pub(crate) use self::{
-    forward::{Upstream, problem},
+    forward::Upstream,
     identity::TrustedHeaders,
     poster::Poster,
     serve::{announce, bind, is_local_origin, serve, shutdown_signal},

@@ -1,10 +1,11 @@
 //! Accepts connections, and drains them at shutdown.
 
-use std::{convert::Infallible, io::Write, net::SocketAddr, time::Duration};
+use std::{convert::Infallible, io::Write, net::SocketAddr, sync::Arc, time::Duration};
 
 use axum::body::Body;
 use futures_util::FutureExt;
 use http::{Request, Response};
+use http_body_util::BodyExt;
 use hyper::{body::Incoming, service::service_fn};
 use hyper_util::{
     rt::{TokioExecutor, TokioIo, TokioTimer},
@@ -70,14 +71,17 @@ pub(crate) async fn serve<F: Future<Output = Response<Body>> + Send + 'static>(
             Ok((stream, peer)) => {
                 drop(stream.set_nodelay(true));
                 let answer = answer.clone();
-                let service = service_fn(move |request| answer(request, peer).map(Ok::<_, Infallible>));
-                tokio::spawn(
-                    connections.watch(
-                        server
-                            .serve_connection_with_upgrades(TokioIo::new(Watched::new(stream, idle)), service)
-                            .into_owned(),
-                    ),
-                );
+                let answering = Arc::new(());
+                let stream = Watched::new(stream, idle, &answering);
+                let service = service_fn(move |request| {
+                    let answering = Arc::clone(&answering);
+                    // The body keeps it, through this closure.
+                    let hold = |body: Body| body.map_err(move |error| (error, &answering).0);
+                    answer(request, peer).map(|response| Ok::<_, Infallible>(response.map(hold)))
+                });
+                tokio::spawn(connections.watch(
+                    server.serve_connection_with_upgrades(TokioIo::new(stream), service).into_owned(),
+                ));
             }
             // Usually out of file descriptors, which trying again at once would not cure.
             Err(error) => {

@@ -1,11 +1,11 @@
 //! The JSON API. `docs/review.md` lists its routes.
 
-use bytes::Bytes;
 use http::{Response, StatusCode, request::Parts};
 use serde_json::{Value, json};
 
 use super::{alarms, auth, header, respond, stats, status_of, view};
 use crate::{
+    gate::problem,
     gate::{Gate, ReviewError},
     model::json::Fields,
 };
@@ -14,12 +14,7 @@ pub(super) fn is_route(route: &str) -> bool {
     matches!(route.split('/').next(), Some("holds" | "history" | "stats" | "verdicts" | "false-alarms"))
 }
 
-fn problem(status: StatusCode, detail: &str) -> Response<Bytes> {
-    let body = json!({ "type": "about:blank", "title": status.canonical_reason(), "status": status.as_u16(), "detail": detail });
-    respond(status, "application/problem+json", body.to_string())
-}
-
-pub(super) async fn answer(gate: &Gate, request: &Parts, route: &str, body: &[u8]) -> Response<Bytes> {
+pub(super) async fn answer(gate: &Gate, request: &Parts, route: &str, body: &[u8]) -> Response<String> {
     let Some(reviewer) = auth::reviewer(gate, request) else {
         return problem(StatusCode::UNAUTHORIZED, "Send a reviewer's token as a bearer token.");
     };

@@ -17,7 +17,7 @@ use std::{
 use bytes::Bytes;
 use http::{HeaderName, HeaderValue, Request, Response, StatusCode, header, request::Parts};
 use http_body::Body;
-use http_body_util::{BodyExt, Full, Limited};
+use http_body_util::{BodyExt, Limited};
 
 #[cfg(feature = "cli")]
 pub(crate) use self::auth::by_token;
@@ -56,8 +56,8 @@ fn header<'a>(request: &'a Parts, name: &str) -> &'a str {
     request.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
 }
 
-fn respond(status: StatusCode, content_type: &'static str, body: String) -> Response<Bytes> {
-    let mut response = Response::new(Bytes::from(body));
+fn respond(status: StatusCode, content_type: &'static str, body: String) -> Response<String> {
+    let mut response = Response::new(body);
     *response.status_mut() = status;
     let headers = [
         ("content-type", content_type),
@@ -91,7 +91,7 @@ impl Review {
         Self { gate }
     }
 
-    pub(crate) async fn answer(&self, request: Parts, body: Bytes) -> Response<Bytes> {
+    pub(crate) async fn answer(&self, request: Parts, body: Bytes) -> Response<String> {
         let mut response =
             match request.uri.path().rsplit_once("/api/").filter(|(_, route)| api::is_route(route)) {
                 Some((_, route)) => api::answer(&self.gate, &request, route, &body).await,
@@ -108,7 +108,7 @@ impl<B> tower::Service<Request<B>> for Review
 where
     B: Body<Data: Send, Error: Into<Box<dyn std::error::Error + Send + Sync>>> + Send + 'static,
 {
-    type Response = Response<Full<Bytes>>;
+    type Response = Response<String>;
     type Error = Infallible;
     type Future = Pin<Box<dyn Future<Output = Result<Self::Response, Infallible>> + Send>>;
 
@@ -128,7 +128,7 @@ where
                     "The request is over 64 KiB.".to_owned(),
                 ),
             };
-            Ok(response.map(Full::new))
+            Ok(response)
         })
     }
 }

@@ -1,7 +1,6 @@
 //! The pages. They have no script, and link by query alone, so they work wherever they are mounted.
 
 use askama::Template;
-use bytes::Bytes;
 use http::{HeaderValue, Response, StatusCode, header, request::Parts};
 
 use super::{
@@ -86,11 +85,11 @@ fn minute(time: &impl ToString) -> String {
     format!("{} UTC", time.to_string().get(..16).unwrap_or_default().replace('T', " "))
 }
 
-fn html(status: StatusCode, page: &impl Template) -> Response<Bytes> {
+fn html(status: StatusCode, page: &impl Template) -> Response<String> {
     respond(status, "text/html; charset=utf-8", page.render().unwrap_or_default())
 }
 
-fn redirect(query: &str, cookie: Option<String>) -> Response<Bytes> {
+fn redirect(query: &str, cookie: Option<String>) -> Response<String> {
     let mut response = respond(StatusCode::SEE_OTHER, "text/plain", String::new());
     let headers = [(header::LOCATION, Some(format!("?{query}"))), (header::SET_COOKIE, cookie)];
     response.headers_mut().extend(
@@ -99,7 +98,7 @@ fn redirect(query: &str, cookie: Option<String>) -> Response<Bytes> {
     response
 }
 
-pub(super) async fn answer(gate: &Gate, request: &Parts, body: &[u8]) -> Response<Bytes> {
+pub(super) async fn answer(gate: &Gate, request: &Parts, body: &[u8]) -> Response<String> {
     let raw_query = request.uri.query().unwrap_or("page=queue");
     let (query, form) =
         (fields(raw_query.as_bytes()), if request.method == "POST" { fields(body) } else { Fields::new() });
@@ -190,7 +189,7 @@ async fn single(
     reviewer: &Reviewer,
     form: &Fields,
     mut frame: Frame,
-) -> Result<Response<Bytes>, ReviewError> {
+) -> Result<Response<String>, ReviewError> {
     let (action, reason, mut status) = (field(form, "action"), field(form, "reason"), StatusCode::OK);
     if matches!(action, "approve" | "reject") {
         match gate.vote(id, reviewer, action == "approve", reason).await {

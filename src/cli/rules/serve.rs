@@ -12,9 +12,10 @@ use http::{HeaderValue, Method, Request, Response, StatusCode, header};
 use super::desk::Desk;
 use crate::{
     cli::{Failure, Status, runtime},
+    gate::problem,
     ledger::chain::digest,
     mcp::message::{INVALID_REQUEST, error},
-    relay::{announce, bind, is_local_origin, problem, serve, shutdown_signal},
+    relay::{announce, bind, is_local_origin, serve, shutdown_signal},
     rules::server::{MAX_MESSAGE, Server},
 };
 
