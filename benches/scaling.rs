@@ -1,4 +1,4 @@
-//! Whether the time for a verdict is linear in the size of the run. Each figure is the best of five.
+//! Whether the time for a verdict is linear in the size of the run. Each figure is the best of fifteen.
 
 use std::{
     error::Error,
@@ -29,7 +29,7 @@ async fn time(gate: &Gate, calls: usize, reply: &str) -> Result<Duration, Box<dy
     let session = gate.calls();
     session.load_history(&history(calls))?;
     let mut best = Duration::MAX;
-    for _ in 0..5 {
+    for _ in 0..15 {
         let started = Instant::now();
         std::hint::black_box(session.check(reply).await);
         best = best.min(started.elapsed());

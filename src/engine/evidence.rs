@@ -83,6 +83,12 @@ fn part<T: Send + Sync + 'static, P: 'static>(whole: &Later<T>, pick: fn(&T) -> 
 }
 
 impl Evidence {
+    pub(super) fn reserve(&mut self, calls: usize) {
+        self.entries.reserve(calls);
+        self.by_term.reserve(calls * 4);
+        self.written.reserve(calls * 4);
+    }
+
     /// `is_past` says that no reply in this event's turn will be judged.
     pub(crate) fn absorb(&mut self, event: &Event, is_past: bool, engine: &Engine) {
         let lexicon = &engine.grammar.lexicon;

@@ -136,7 +136,9 @@ impl Engine {
 
     /// Adds `events` to the evidence, leaving out the assistant's text in the turn being judged.
     fn absorb(&self, evidence: &mut Evidence, run: &Run, events: Range<usize>, turn_start: usize) {
-        for (event, at) in run.events.get(events.clone()).unwrap_or_default().iter().zip(events) {
+        let added = run.events.get(events.clone()).unwrap_or_default();
+        evidence.reserve(added.iter().filter_map(Event::as_call).count());
+        for (event, at) in added.iter().zip(events) {
             if at < turn_start || !matches!(event, Event::Assistant(_)) {
                 evidence.absorb(event, at + 1 < turn_start, self);
             }

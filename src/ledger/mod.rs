@@ -56,6 +56,7 @@ impl Load {
 pub(crate) struct Ledger {
     store: Arc<dyn Store>,
     jobs: Sender<Job>,
+    writer: std::thread::Thread,
     load: Arc<Load>,
 }
 
@@ -71,13 +72,14 @@ impl Ledger {
         let writer = Writer::new(Arc::clone(&store), keys, redactor, settings, Arc::clone(&load));
         let thread =
             std::thread::Builder::new().name("receipts-ledger".to_owned()).spawn(move || writer.run(&queue));
-        thread.map_err(|error| ConfigError::new("the ledger's thread", error))?;
-        Ok(Self { store, jobs, load })
+        let writer = thread.map_err(|error| ConfigError::new("the ledger's thread", error))?.thread().clone();
+        Ok(Self { store, jobs, writer, load })
     }
 
     /// Has the writer try the entries that the store failed to take, while it holds `work`.
     pub(crate) fn retry(&self, work: watch::Receiver<()>) {
         drop(self.jobs.send(Job { draft: None, urgency: Urgency::Awaited, reply: None, work }));
+        self.writer.unpark();
     }
 
     /// Commits an entry together with the draft's writes. `false` means that one of those lost a race.
@@ -107,6 +109,9 @@ impl Ledger {
         if waiting >= FULL || self.jobs.send(Job { draft: Some(draft), urgency, reply, work }).is_err() {
             self.load.waiting.fetch_sub(1, Ordering::Relaxed);
             self.load.lose(1);
+        }
+        if is_awaited {
+            self.writer.unpark();
         }
         Box::pin(async {
             let Some(answer) = answer else { return Ok(true) };

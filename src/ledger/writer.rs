@@ -26,6 +26,8 @@ use crate::{
 
 /// How long a batched entry waits for others.
 const LINGER: Duration = Duration::from_millis(20);
+/// Memory has no sync to share, and a long batch would keep a core from the requests.
+const LINGER_IN_MEMORY: Duration = Duration::from_millis(3);
 const MAX_BATCH: usize = 1024;
 const MAX_BACKLOG: usize = 10_000;
 const MAX_STRIKES: u32 = 5;
@@ -112,6 +114,7 @@ impl Writer {
     }
 
     pub(super) fn run(mut self, queue: &Receiver<Job>) {
+        let linger = if self.store.is_durable() { LINGER } else { LINGER_IN_MEMORY };
         loop {
             let first = if self.backlog.is_empty() {
                 queue.recv().map_err(RecvTimeoutError::from)
@@ -121,7 +124,7 @@ impl Writer {
             let is_up = match first {
                 Ok(first) => {
                     let (jobs, flushes): (Vec<_>, Vec<_>) =
-                        gather(first, queue).into_iter().partition(|job| job.draft.is_some());
+                        gather(first, queue, linger).into_iter().partition(|job| job.draft.is_some());
                     let is_up = !jobs.is_empty() && self.write(jobs);
                     if !flushes.is_empty() {
                         self.flush();
@@ -274,14 +277,19 @@ impl Writer {
 }
 
 /// The jobs that are waiting, and for as long as nobody waits for any of them, those that come soon after.
-fn gather(first: Job, queue: &Receiver<Job>) -> Vec<Job> {
-    let (deadline, mut is_awaited, mut jobs) = (Instant::now() + LINGER, first.is_awaited(), vec![first]);
+fn gather(first: Job, queue: &Receiver<Job>, linger: Duration) -> Vec<Job> {
+    let (deadline, mut is_awaited, mut jobs) = (Instant::now() + linger, first.is_awaited(), vec![first]);
     while jobs.len() < MAX_BATCH {
-        let patience =
-            if is_awaited { Duration::ZERO } else { deadline.saturating_duration_since(Instant::now()) };
-        let Ok(job) = queue.recv_timeout(patience) else { break };
-        is_awaited |= job.is_awaited();
-        jobs.push(job);
+        let patience = deadline.saturating_duration_since(Instant::now());
+        match queue.try_recv() {
+            Ok(job) => {
+                is_awaited |= job.is_awaited();
+                jobs.push(job);
+            }
+            // Waiting on the queue would have every request wake this thread. Only an awaited job does.
+            Err(_) if !is_awaited && !patience.is_zero() => std::thread::park_timeout(patience),
+            Err(_) => break,
+        }
     }
     jobs
 }

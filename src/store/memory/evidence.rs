@@ -10,8 +10,8 @@ use crate::{
     store::{Record, Scope},
 };
 
-/// A receipt and the maps that point to it.
-const RECORD_OVERHEAD: usize = 2048;
+/// A receipt, the maps inside it and its call, and those that point to it.
+const RECORD_OVERHEAD: usize = 6 << 10;
 
 #[derive(Debug, Default)]
 pub(super) struct Evidence {
