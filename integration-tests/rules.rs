@@ -357,3 +357,11 @@ fn two_causes_of_one_class_each_get_their_rule() {
     folder.run("rules extract runs.jsonl", "");
     assert_eq!(folder.run("rules promote --all", "").out.matches("promoted;").count(), 2);
 }
+
+#[test]
+fn a_rule_reads_the_same_in_capitals() {
+    let rule = b"id: a\nstatus: ACTIVE\nwhen: {trigger: t}\ndo: {directive: d}\ncheck: {when: BEFORE, if: 'true', effect: Deny}";
+    assert!(
+        Folder::with(&[("a.yaml", rule)]).run("rules --dir . explain a", "").out.contains("denies a call")
+    );
+}

@@ -186,11 +186,10 @@ impl Engine {
             Vantage::Recorded => None,
         };
         // The claim checks have usually interpreted every call already.
-        let mut entries = evidence.entries.iter().take(if evidence.entries.len() == run.calls().count() {
-            usize::MAX
-        } else {
-            0
-        });
+        let mut entries = Some(&evidence.entries)
+            .filter(|entries| entries.len() == run.calls().count())
+            .into_iter()
+            .flatten();
         let is_all_gated = run.calls().all(|call| call.gated || call.result.is_none())
             && !self.policy.escalates_on_tool_failure();
         for (at, event) in run.events.iter().map(Some).chain([None]).enumerate() {

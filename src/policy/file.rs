@@ -81,7 +81,7 @@ pub(super) struct RuleFile {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
-#[serde(rename_all = "snake_case")]
+#[serde(rename_all = "snake_case", try_from = "String")]
 pub(crate) enum Stage {
     Before,
     Result,
@@ -103,7 +103,7 @@ impl TryFrom<String> for Stage {
     type Error = String;
 
     fn try_from(name: String) -> Result<Self, String> {
-        match name.as_str() {
+        match name.to_ascii_lowercase().as_str() {
             "before" => Ok(Self::Before),
             "result" => Ok(Self::Result),
             "reply" => Ok(Self::Reply),

@@ -101,7 +101,9 @@ pub(crate) struct Check {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Restraint {
+    #[serde(alias = "Hold", alias = "HOLD")]
     Hold,
+    #[serde(alias = "Deny", alias = "DENY")]
     Deny,
 }
 
