@@ -84,6 +84,10 @@ async fn documents(store: &(dyn Store + 'static)) {
     });
     let outcomes = futures_util::future::join_all(racing).await;
     assert_eq!(outcomes.into_iter().filter(|won| *won.as_ref().unwrap()).count(), 1);
+    let claim =
+        |_| store.commit(vec![Write::Create(Document { kind: kind::RESPONSE, ..document("key", 0, 1) })]);
+    let claims = futures_util::future::join_all((0..8).map(claim)).await;
+    assert_eq!(claims.into_iter().filter(|won| *won.as_ref().unwrap()).count(), 1);
     let times = async |which, limit| {
         store
             .documents(kind::HOLD, which, limit)
