@@ -19,7 +19,7 @@ use crate::{
     gate::{Gate, ReviewError, Reviewer},
     ledger::chain::digest,
     model::text::inert,
-    relay::{announce, bind, serve, shutdown_signal},
+    relay::{DEFAULT_IDLE_TIME, announce, bind, serve, shutdown_signal},
     review::{Review, alarms, by_token, view},
     store::random,
 };
@@ -202,7 +202,7 @@ impl ReviewCommand {
                             answering.await.unwrap_or_else(|never| match never {}).map(axum::body::Body::new)
                         }
                     };
-                    serve(listener, std::time::Duration::from_secs(600), answer, stop).await;
+                    serve(listener, DEFAULT_IDLE_TIME, answer, stop).await;
                     Ok::<_, Failure>(())
                 })?;
             }

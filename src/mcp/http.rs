@@ -11,7 +11,7 @@ use crate::{
     config::ProxySettings,
     gate::{Unreached, problem},
     model::{ConfigError, Identity},
-    relay::{TrustedHeaders, Upstream, announce, bind, serve, shutdown_signal},
+    relay::{DEFAULT_IDLE_TIME, TrustedHeaders, Upstream, announce, bind, serve, shutdown_signal},
     wire::{Framer, Framing, sse_fields, sse_with_data},
 };
 
@@ -74,7 +74,7 @@ pub(crate) async fn run(screen: Screen, settings: Settings) -> Result<(), Config
     announce("listening on", &listener);
     serve(
         listener,
-        std::time::Duration::from_secs(600),
+        DEFAULT_IDLE_TIME,
         move |request, peer| Arc::clone(&endpoint).answer(request.map(Body::new), peer),
         stop,
     )

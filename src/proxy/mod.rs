@@ -15,12 +15,10 @@ use crate::{
     gate::Gate,
     layer::ReceiptLayer,
     model::ConfigError,
-    relay::{TrustedHeaders, Upstream, announce, bind, serve, shutdown_signal},
+    relay::{DEFAULT_IDLE_TIME, TrustedHeaders, Upstream, announce, bind, serve, shutdown_signal},
 };
 
 const DEFAULT_ADDRESS: (Ipv4Addr, u16) = (Ipv4Addr::LOCALHOST, 8787);
-/// As long as the model SDKs wait.
-const IDLE_TIME: Duration = Duration::from_secs(600);
 /// How long the sinks get at shutdown.
 const FLUSH_TIME: Duration = Duration::from_secs(10);
 
@@ -37,7 +35,8 @@ pub(crate) async fn run(gate: Gate, settings: ProxySettings, shares_store: bool)
         .upstream
         .as_deref()
         .ok_or_else(|| ConfigError::new("proxy", "give `--upstream URL`, or `upstream` under [proxy]"))?;
-    let idle = settings.idle_seconds.map_or(IDLE_TIME, |seconds| Duration::from_secs(seconds.get().into()));
+    let idle =
+        settings.idle_seconds.map_or(DEFAULT_IDLE_TIME, |seconds| Duration::from_secs(seconds.get().into()));
     let routes = Arc::new(Routes::new(
         Upstream::new(url, idle)?,
         ReceiptLayer::new(gate.clone()),

@@ -12,3 +12,6 @@ pub(crate) use self::{
     poster::Poster,
     serve::{announce, bind, is_local_origin, serve, shutdown_signal},
 };
+
+/// As long as the model SDKs wait.
+pub(crate) const DEFAULT_IDLE_TIME: std::time::Duration = std::time::Duration::from_secs(600);

@@ -15,7 +15,7 @@ use crate::{
     gate::problem,
     ledger::chain::digest,
     mcp::message::{INVALID_REQUEST, error},
-    relay::{announce, bind, is_local_origin, serve, shutdown_signal},
+    relay::{DEFAULT_IDLE_TIME, announce, bind, is_local_origin, serve, shutdown_signal},
     rules::server::{MAX_MESSAGE, Server},
 };
 
@@ -112,7 +112,7 @@ impl Serve {
             announce("listening on", &listener);
             serve(
                 listener,
-                std::time::Duration::from_secs(600),
+                DEFAULT_IDLE_TIME,
                 move |request, _| over_http(Arc::clone(&server), token.clone(), request.map(Body::new)),
                 stop,
             )
