@@ -57,5 +57,5 @@ pub(crate) fn count(number: usize, noun: &str) -> String {
 
 /// A rule on one line.
 pub(crate) fn wording(rule: &Rule) -> String {
-    crate::model::text::inert(&format!("When {}: {}", rule.when.trigger, rule.then.directive))
+    crate::model::text::inert(&rule.sentence())
 }

@@ -74,7 +74,7 @@ impl StandingRules {
 pub(crate) fn pack_of<'a>(origin: &str, rules: impl IntoIterator<Item = &'a Rule>) -> Option<Pack> {
     let checked = rules.into_iter().filter_map(|rule| {
         let check = rule.check.as_ref()?;
-        let message = format!("When {}: {}", rule.when.trigger, rule.then.directive.trim_end_matches('.'));
+        let message = rule.sentence().trim_end_matches('.').to_owned();
         Some(json!({ "id": rule.id, "when": check.when, "if": check.condition, "effect": check.effect,
             "message": message, "hint": "do what the rule says, then try again", "motive": rule.then.because }))
     });
@@ -115,9 +115,13 @@ impl Rule {
             || is_in_context && words::coverage(&self.when.trigger, task).0 >= MATCHES_IN_CONTEXT
     }
 
+    pub(crate) fn sentence(&self) -> String {
+        format!("When {}: {}", self.when.trigger, self.then.directive)
+    }
+
     fn line(&self) -> String {
         let because = self.then.because.as_ref().map(|because| format!(" ({because})")).unwrap_or_default();
-        inert(&format!("- [{}] When {}: {}{because}", self.id, self.when.trigger, self.then.directive)) + "\n"
+        inert(&format!("- [{}] {}{because}", self.id, self.sentence())) + "\n"
     }
 
     /// Whether its check is a condition that a pack could have.
