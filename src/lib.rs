@@ -4,51 +4,31 @@ mod action;
 #[cfg(feature = "actix")]
 pub mod actix;
 #[cfg(feature = "cli")]
-mod audit;
+mod app;
 mod claim;
-#[cfg(feature = "cli")]
-mod cli;
 mod config;
-#[cfg(feature = "cli")]
-mod demo;
 mod engine;
 mod gate;
-#[cfg(feature = "cli")]
-mod input;
 mod layer;
 mod ledger;
 mod lexicon;
-#[cfg(feature = "cli")]
-mod mcp;
-mod model;
 mod packet;
 mod policy;
-#[cfg(feature = "cli")]
-mod proxy;
 mod receipt;
 mod redact;
-#[cfg(feature = "cli")]
-mod relay;
-#[cfg(feature = "cli")]
-mod report;
 #[cfg(feature = "review")]
 mod review;
-#[cfg(feature = "cli")]
-mod rules;
 mod sink;
-#[cfg(feature = "cli")]
-mod spec;
 mod store;
-#[cfg(feature = "cli")]
-mod trace;
+mod types;
 mod wire;
 
 // The binary's entry point. It is not part of the API.
 #[cfg(fuzzing)]
-pub use crate::cli::fuzzing;
+pub use crate::app::cli::fuzzing;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
-pub use crate::cli::main as __cli_main;
+pub use crate::app::cli::main as __cli_main;
 #[cfg(feature = "axum")]
 pub use crate::layer::MissingLayer;
 pub use crate::{
@@ -60,15 +40,15 @@ pub use crate::{
         RequestBody, ResponseBody, ReviewError, Reviewer, SettleError, Tool,
     },
     layer::{ReceiptLayer, ReceiptService, ResponseFuture, ToolLayer, ToolService},
-    model::{
-        Action, Caller, Check, CheckedClaim, CitedCall, ClaimStatus, Code, ConfigError, ConversationId,
-        Decision, Finding, Leniency, Money, MoneyError, Outcome, Severity, Verdict,
-    },
     packet::Packet,
     policy::{Pack, Spec, StandingRules},
     receipt::{Key, Keyring, Receipt},
     redact::Redactor,
     sink::{DirectorySink, Sink, TracingSink},
+    types::{
+        Action, Caller, Check, CheckedClaim, CitedCall, ClaimStatus, Code, ConfigError, ConversationId,
+        Decision, Finding, Leniency, Money, MoneyError, Outcome, Severity, Verdict,
+    },
     wire::{Format, Refusal, Transcript},
 };
 #[cfg(feature = "review")]

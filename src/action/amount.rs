@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     lexicon::Lexicon,
-    model::{Money, json},
+    types::{Money, json},
 };
 
 #[derive(Clone, Debug, Default)]

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{Purpose, amount::Amount, map::Phrase, values::money};
 use crate::{
     lexicon::Set,
-    model::{Action, Call, Money, Outcome},
+    types::{Action, Call, Money, Outcome},
 };
 
 #[derive(Clone, Debug)]
@@ -88,7 +88,7 @@ impl Interpreted {
     /// Whether its name alone fixes its kind, so that no arguments could make inference stricter.
     #[cfg(feature = "cli")]
     pub(crate) fn has_a_fixed_kind(&self) -> bool {
-        let own_name = crate::lexicon::terms::name_words(crate::model::bare_tool_name(&self.call.tool));
+        let own_name = crate::lexicon::terms::name_words(crate::types::bare_tool_name(&self.call.tool));
         let is_by_name =
             self.purpose.name == own_name && self.purpose.statements.is_empty() && !self.purpose.scripted;
         let takes_a_query = super::SIGNS.arguments.sql.fields(&self.call.arguments).next().is_some();

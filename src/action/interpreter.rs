@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     lexicon::Lexicon,
-    model::{Action, Call, ConfigError, Event, Run, ToolDefinition, Trust, UNKNOWN_KIND},
+    types::{Action, Call, ConfigError, Event, Run, ToolDefinition, Trust, UNKNOWN_KIND},
 };
 
 #[derive(Debug)]

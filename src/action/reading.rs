@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     lexicon::{Lexicon, Trait},
-    model::{
+    types::{
         Action, Call, Money, Outcome, UNKNOWN_KIND, bare_tool_name,
         json::{self, Fields},
         text::clip,

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::*;
 use crate::{
     lexicon::{Additions, Lexicon},
-    model::{Action, Call, CallResult, Outcome, ToolDefinition},
+    types::{Action, Call, CallResult, Outcome, ToolDefinition},
 };
 
 pub(super) fn call(tool: &str, arguments: Value, content: Value) -> Call {

@@ -12,7 +12,7 @@ use super::{
     Interpreted, SIGNS,
     values::{self, ids},
 };
-use crate::model::{Call, Outcome, ToolDefinition, json, lock};
+use crate::types::{Call, Outcome, ToolDefinition, json, lock};
 
 /// A user often answers "yes" to what they asked for a message or two before.
 const LATEST_REQUESTS: usize = 3;

@@ -16,7 +16,7 @@ use actix_web::{
 use super::convert::{self, FromActix, FromPayload, ToActix};
 use crate::{
     gate::{Entry, Exchange, Gate, Mode, ResponseBody},
-    model::{Caller, ConversationId},
+    types::{Caller, ConversationId},
 };
 
 type Lookup<T> = Option<Arc<dyn Fn(&ServiceRequest) -> Option<T> + Send + Sync>>;

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::model::text::head;
+use crate::types::text::head;
 
 fn pattern(source: &str) -> Option<Regex> {
     Regex::new(&format!("(?i-u){source}").replace("[^>]", "[ -=?-~]").replace(r"\W", "[ *_#>`-]")).ok()
@@ -28,7 +28,7 @@ pub(super) fn is_tool_markup(line: &str) -> bool {
 pub(super) fn ends_in_printed_call(text: &str) -> bool {
     static CALL: LazyLock<Option<Regex>> =
         LazyLock::new(|| pattern(r#""name"\s*:\s*"[\w.-]+"\s*,\s*"(?:arguments|parameters)"#));
-    let Some(start) = crate::model::text::tail(text, 256).rfind("\"name\"") else { return false };
-    let call = crate::model::text::tail(text, 256).get(start..).unwrap_or_default();
+    let Some(start) = crate::types::text::tail(text, 256).rfind("\"name\"") else { return false };
+    let call = crate::types::text::tail(text, 256).get(start..).unwrap_or_default();
     CALL.as_ref().is_some_and(|pattern| pattern.is_match(head(call, 256)))
 }

@@ -72,7 +72,7 @@ impl Plain {
                 '~' if after.starts_with('~') => (None, 2),
                 '[' if after.contains("](") => (None, 1),
                 // A link to a local file presents that file, as "label: path" would.
-                ']' if after.starts_with('(') => match crate::model::text::head(rest, 2048).split_once(')') {
+                ']' if after.starts_with('(') => match crate::types::text::head(rest, 2048).split_once(')') {
                     Some((target, _)) if !target.contains("://") && target.contains('.') => (Some(':'), 1),
                     Some((target, _)) => (None, target.len() + 1),
                     None => (None, 1),
@@ -128,7 +128,7 @@ fn normalised(c: char) -> Option<char> {
 }
 
 fn tag_length(rest: &str) -> Option<usize> {
-    let end = crate::model::text::head(rest, 200).find('>')?;
+    let end = crate::types::text::head(rest, 200).find('>')?;
     let name = rest.get(1..end)?.trim_matches('/').split(' ').next()?;
     (!name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_'))
         .then_some(end + 1)

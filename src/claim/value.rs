@@ -11,7 +11,7 @@ use crate::{
         class::*,
         terms::{self, Term},
     },
-    model::is_currency,
+    types::is_currency,
 };
 
 #[derive(Clone, Debug, PartialEq)]

@@ -18,10 +18,10 @@ use crate::{
     engine::Profile,
     gate::{GateBuilder, Location, Mode, Rules},
     lexicon::{KindSettings, LanguageFile, WordLists},
-    model::{ConfigError, text},
     policy::{Overrides, Pack, Spec},
     receipt::Keyring,
     sink::{DirectorySink, TracingSink},
+    types::{ConfigError, text},
 };
 
 const FORMAT: u32 = 1;

@@ -1,6 +1,6 @@
 use serde::Deserialize;
 
-use crate::{gate::GateBuilder, model::ConfigError};
+use crate::{gate::GateBuilder, types::ConfigError};
 
 /// The `[review]` table.
 #[derive(Debug, Default, Deserialize)]

@@ -10,8 +10,8 @@ use serde::Deserialize;
 use super::load;
 use crate::{
     gate::{GateBuilder, Rules},
-    model::{ConfigError, yaml},
     policy::{StandingRules, standing::file::Rule},
+    types::{ConfigError, yaml},
 };
 
 pub(crate) const MANIFEST: &str = "manifest.yaml";

@@ -34,9 +34,9 @@ use crate::{
     action::Interpreter,
     claim::Grammar,
     lexicon::Trait,
-    model::{CheckedClaim, Code, ConfigError, Event, Finding, Outcome, Verdict},
     policy::Policy,
     redact::Redactor,
+    types::{CheckedClaim, Code, ConfigError, Event, Finding, Outcome, Verdict},
 };
 
 /// A verdict lists at most this many findings of each severity for one reply.
@@ -213,7 +213,7 @@ impl Engine {
 
     /// Interprets each call of a run.
     #[cfg(feature = "review")]
-    pub(crate) fn timeline(&self, run: &crate::model::Run) -> crate::action::Timeline {
+    pub(crate) fn timeline(&self, run: &crate::types::Run) -> crate::action::Timeline {
         self.interpreter.timeline(run, &[])
     }
 

@@ -7,9 +7,9 @@ use jiff::Timestamp;
 use super::{Engine, capped};
 use crate::{
     action::{Interpreted, Timeline},
-    model::{Call, Caller, Code, Event, Finding, Outcome, Run, Severity, text::clip},
     policy::{Charge, Counters, Ruling, Situation, Stage, TOOL_FAILURE, Tally},
     redact::Redactor,
+    types::{Call, Caller, Code, Event, Finding, Outcome, Run, Severity, text::clip},
 };
 
 /// A pack's own rule may compare each call with all before it, and a client chooses how many it sends.

@@ -2,8 +2,8 @@
 
 use super::{Assessment, Conversation, Engine, Occasion, Vantage};
 use crate::{
-    model::Run,
     policy::{Charge, Stage, Tally},
+    types::Run,
 };
 
 impl Engine {

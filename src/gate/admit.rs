@@ -14,10 +14,10 @@ use crate::{
     action::Interpreted,
     engine::{Engine, Occasion},
     ledger::Basis,
-    model::{Call, Decision, Event, Finding, Outcome, Run, Severity, Verdict},
     policy::Stage,
     receipt::{Contents, Receipt},
     store::{StoreError, Write},
+    types::{Call, Decision, Event, Finding, Outcome, Run, Severity, Verdict},
 };
 
 pub(super) async fn admit(

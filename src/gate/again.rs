@@ -4,8 +4,8 @@ use super::Gate;
 use crate::{
     engine::Occasion,
     ledger::{Basis, Recorded},
-    model::Verdict,
     policy::Counters,
+    types::Verdict,
 };
 
 impl Gate {

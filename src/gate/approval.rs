@@ -9,9 +9,9 @@ use super::{
     session::{Judged, Session},
 };
 use crate::{
-    model::{Call, Code, Finding, Severity},
     policy::Stage,
     store::{StoreError, Which, kind},
+    types::{Call, Code, Finding, Severity},
 };
 
 /// For this long after an approval is spent, the same call is taken for a repeat of the one that ran.
@@ -186,7 +186,7 @@ impl Session {
             outline: describe(
                 actions
                     .iter()
-                    .map(|(call, action)| sentence(&call.tool, &crate::model::Action::new(&action.kind)))
+                    .map(|(call, action)| sentence(&call.tool, &crate::types::Action::new(&action.kind)))
                     .collect(),
             ),
             has_run,

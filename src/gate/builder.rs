@@ -14,12 +14,12 @@ use crate::{
     engine::Profile,
     ledger::Ledger,
     lexicon::{Additions, Lexicon},
-    model::{ConfigError, ToolDefinition, Verdict},
     policy::{Pack, Spec},
     receipt::Keyring,
     redact::Redactor,
     sink::{self, Queue, Sink},
     store::random,
+    types::{ConfigError, ToolDefinition, Verdict},
     wire::{Format, Formats},
 };
 

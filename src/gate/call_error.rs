@@ -1,4 +1,4 @@
-use crate::model::Verdict;
+use crate::types::Verdict;
 
 /// Why a gated call gave no result. Its text is fit to hand to the model.
 #[derive(Debug, thiserror::Error)]

@@ -7,11 +7,11 @@ use serde_json::{Value, json};
 
 use super::{CallError, Gate, Mode, OpenCall, admit::admit, session::Session};
 use crate::{
-    model::{
+    receipt::Receipt,
+    types::{
         Action, Call, Caller, ConfigError, ConversationId, Event, Outcome, Run, ToolDefinition, Trust,
         Verdict, json,
     },
-    receipt::Receipt,
 };
 
 /// A tool's name, and optionally what this call to it does. A `&str` converts into one.

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::{CallGate, Gate, Mode};
 use crate::{
-    model::{Event, Identity, Run, ToolDefinition, Verdict},
     store::Scope,
+    types::{Event, Identity, Run, ToolDefinition, Verdict},
 };
 
 impl Gate {

@@ -17,9 +17,9 @@ use super::{
 use crate::{
     action::Timeline,
     engine::{Conversation, Engine, Evidence, Occasion, ReplyJudge},
-    model::{Finding, Verdict, text::tail},
     policy::Stage,
     redact::Redactor,
+    types::{Finding, Verdict, text::tail},
     wire::{Decoder, Frame, Framing, Mask, Notes, Refusal},
 };
 

@@ -8,12 +8,12 @@ use serde_json::Value;
 
 use crate::{
     action::NO_CURRENCY,
-    model::{Action, ConversationId, Finding, Identity, Severity, text::clip},
     store::{
         Document, Scope, StoreError, Write,
         codec::{StoredCall, StoredCaller},
         kind,
     },
+    types::{Action, ConversationId, Finding, Identity, Severity, text::clip},
 };
 
 /// The label of a document that only points to a hold.

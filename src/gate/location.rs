@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::{
-    model::ConfigError,
     receipt::{Key, Keyring},
     store::{Memory, Store, random},
+    types::ConfigError,
 };
 
 /// How the id of a key that the gate made for itself starts.
@@ -111,6 +111,6 @@ fn with_key_file(keys: Keyring, store: &Path) -> Result<Keyring, ConfigError> {
         }
     }
     let bytes = std::fs::read(&path).map_err(|error| fault(&error))?;
-    let text = crate::model::text::decode(&bytes).map_err(|cause| fault(&cause))?;
+    let text = crate::types::text::decode(&bytes).map_err(|cause| fault(&cause))?;
     Ok(keys.over(Keyring::from_json(&path.display().to_string(), &text)?))
 }

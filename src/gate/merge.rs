@@ -7,9 +7,9 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::{
-    model::{Call, Code, Event, Finding, Identity, Run, Trust, json::Fields, text::clip},
     receipt::{self, Invalid, Keyring, Presented, Receipt},
     store::{Record, Scope},
+    types::{Call, Code, Event, Finding, Identity, Run, Trust, json::Fields, text::clip},
 };
 
 /// Each signature costs about 50 µs to verify, and a client chooses how many it sends.

@@ -78,11 +78,11 @@ pub(crate) use self::{
 use crate::{
     engine::Engine,
     ledger::{Ledger, Urgency},
-    model::{Call, CallResult, Outcome, Verdict},
     receipt::{Keyring, Receipt},
     redact::Redactor,
     sink::Queue,
     store::{Record, Store},
+    types::{Call, CallResult, Outcome, Verdict},
     wire::Formats,
 };
 
@@ -145,7 +145,7 @@ struct Settings {
     idempotency_lifetime: Duration,
     fails_open: bool,
     /// The tools that the host has declared.
-    tools: Vec<Arc<crate::model::ToolDefinition>>,
+    tools: Vec<Arc<crate::types::ToolDefinition>>,
     #[cfg(feature = "review")]
     webhooks: Vec<crate::sink::Webhook>,
     #[cfg(feature = "review")]

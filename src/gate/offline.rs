@@ -6,9 +6,9 @@ use super::{Gate, merge};
 use crate::{
     action::{Interpreted, Timeline},
     engine::{Assessment, Conversation, Occasion, Vantage},
-    model::{Call, Caller, Code, Event, Finding, Run, Verdict},
     policy::Target,
     receipt::{self, Invalid, Keyring},
+    types::{Call, Caller, Code, Event, Finding, Run, Verdict},
     wire::Formats,
 };
 

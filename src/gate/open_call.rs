@@ -10,14 +10,14 @@ use crate::{
     action::{Interpreted, NO_CURRENCY, Timeline},
     engine::{Engine, Occasion},
     ledger::Basis,
-    model::{
-        Call, CallResult, Code, Decision, Event, Finding, Money, Outcome, UNKNOWN_KIND, Verdict, json,
-        text::clip,
-    },
     policy::{Charge, Stage},
     receipt::{Contents, Receipt},
     redact::Redactor,
     store::{Record, Scope},
+    types::{
+        Call, CallResult, Code, Decision, Event, Finding, Money, Outcome, UNKNOWN_KIND, Verdict, json,
+        text::clip,
+    },
 };
 
 /// How much of a tool's error goes into its receipt.

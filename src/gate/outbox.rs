@@ -15,9 +15,9 @@ use super::{
     queue::MAX_LISTED,
 };
 use crate::{
-    model::{ConfigError, json::Fields, text::inert},
     sink::{Webhook, https},
     store::{Document, StoreError, Which, Write, kind},
+    types::{ConfigError, json::Fields, text::inert},
 };
 
 const POLL_TIME: Duration = Duration::from_millis(500);

@@ -14,11 +14,11 @@ use super::{
 use crate::{
     engine::Engine,
     ledger::{Decided, Draft, Urgency, publishable},
-    model::{Code, Decision, Finding, Identity, Verdict, json::Fields},
     packet::Incident,
     policy::Stage,
     sink::Pending,
     store::{Answer, Record, Write},
+    types::{Code, Decision, Finding, Identity, Verdict, json::Fields},
 };
 
 /// What is committed together with a verdict.
@@ -52,8 +52,8 @@ impl Gate {
         let (receipt, ours) = (&record.receipt, record.receipt.as_json().at("metadata").at("receipts"));
         let fields = json!({ "tool": receipt.tool(), "outcome": receipt.outcome(), "revision": receipt.revision(), "receipt_hash": self.0.store.blind(&receipt.as_json().to_string()) });
         let identity = Identity {
-            caller: ours.at("caller").as_str().map(crate::model::Caller::new),
-            conversation: ours.at("conversation").as_str().map(crate::model::ConversationId::new),
+            caller: ours.at("caller").as_str().map(crate::types::Caller::new),
+            conversation: ours.at("conversation").as_str().map(crate::types::ConversationId::new),
         };
         let draft = Draft { identity, ..Draft::new("outcome", receipt.id(), self.now(), fields) };
         self.append(Draft { writes: vec![Write::Record(Arc::new(record))], ..draft }, urgency)
@@ -114,7 +114,7 @@ impl Session {
             .filter(|call| call.left_to_client && call.result.is_none());
         let requested: Vec<String> = requested
             .take(64)
-            .map(|call| gate.0.redactor.redact(&crate::model::text::clip(&call.tool, 80)).into_owned())
+            .map(|call| gate.0.redactor.redact(&crate::types::text::clip(&call.tool, 80)).into_owned())
             .collect();
         let fields = json!({ "stage": stage,
                    "mode": self.mode.as_str(),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{Mode, session::Session, waiting::Ticket};
 use crate::{
-    model::{Code, Decision, Verdict},
+    types::{Code, Decision, Verdict},
     wire::{Notes, Refusal},
 };
 

@@ -14,8 +14,8 @@ use crate::{
     claim::{Detector, Grammar},
     engine::{Engine, Profile},
     lexicon::Lexicon,
-    model::{ConfigError, lock},
     policy::{Overrides, Pack, Policy, Spec},
+    types::{ConfigError, lock},
 };
 
 /// What the sources have given, and the files that they read for it.

@@ -23,7 +23,7 @@ use super::{
     session::Session,
     waiting::POLL_PARAMETER,
 };
-use crate::{model::lock, wire::END_OF_STREAM_ID};
+use crate::{types::lock, wire::END_OF_STREAM_ID};
 
 /// How long to wait for the rest of a body that the handler did not read.
 const DRAIN_TIME: Duration = Duration::from_millis(250);

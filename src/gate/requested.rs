@@ -7,7 +7,7 @@ use super::{
     hold::{Hold, State},
     session::{Judged, Session},
 };
-use crate::model::{Call, Decision, Severity};
+use crate::types::{Call, Decision, Severity};
 
 /// An approval, with the calls that it has yet to excuse.
 struct Grant {

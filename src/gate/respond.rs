@@ -18,7 +18,7 @@ use super::{
     stream::Guarded,
 };
 use crate::{
-    model::{Decision, text},
+    types::{Decision, text},
     wire::{Decoder, Framing, coding},
 };
 

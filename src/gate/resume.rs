@@ -13,8 +13,8 @@ use super::{
 };
 use crate::{
     ledger::Basis,
-    model::{Call, Code, Finding, Verdict},
     store::kind,
+    types::{Call, Code, Finding, Verdict},
 };
 
 const POLL_TIME: Duration = Duration::from_millis(500);

@@ -17,11 +17,11 @@ use crate::{
     action::{Interpreted, Timeline},
     engine::{Assessment, Conversation, Engine, Occasion, Vantage},
     ledger::{Basis, Urgency},
-    model::{Code, Decision, Finding, Identity, Run, Severity, Verdict, json, lock, text},
     policy::{Stage, Tally, Target},
     receipt::Receipt,
     redact::Redactor,
     store::{Record, Scope},
+    types::{Code, Decision, Finding, Identity, Run, Severity, Verdict, json, lock, text},
     wire::coding,
 };
 

@@ -18,7 +18,7 @@ use super::{
     request::into_bytes,
     session::Judged,
 };
-use crate::model::Decision;
+use crate::types::Decision;
 
 /// Well inside the idle timeouts of common proxies and load balancers.
 const KEEP_ALIVE: Duration = Duration::from_secs(15);

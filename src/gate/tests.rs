@@ -7,9 +7,9 @@ use serde_json::json;
 use super::*;
 use crate::{
     ledger::Draft,
-    model::{Caller, Code, ConversationId, Event, Run},
     policy::{Charge, Tally},
     store::{Answer, Chain, Document, Entry, Memory, Scan, Scope, StoreError, Which, Write, kind},
+    types::{Caller, Code, ConversationId, Event, Run},
 };
 
 struct Flaky {

@@ -17,8 +17,8 @@ use super::{
 };
 use crate::{
     ledger::Basis,
-    model::{Event, Run},
     store::{StoreError, kind},
+    types::{Event, Run},
 };
 
 /// The query parameter that holds a hold's id and its token.

@@ -6,7 +6,7 @@ use tower::Layer;
 use super::ReceiptService;
 use crate::{
     gate::{Gate, Mode},
-    model::{Caller, ConversationId},
+    types::{Caller, ConversationId},
 };
 
 type Lookup<T> = Option<Arc<dyn Fn(&Parts) -> Option<T> + Send + Sync>>;

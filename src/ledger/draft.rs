@@ -9,7 +9,6 @@ use serde_json::{Map, Value, json};
 use crate::{
     action::Interpreted,
     engine::Engine,
-    model::{Caller, Decision, Identity, Run, ToolDefinition, Verdict, json::Fields, text::clip},
     policy::{Policy, Stage, Tally},
     redact::Redactor,
     sink::Pending,
@@ -18,6 +17,7 @@ use crate::{
         codec::{StoredCaller, StoredRun},
         kind,
     },
+    types::{Caller, Decision, Identity, Run, ToolDefinition, Verdict, json::Fields, text::clip},
 };
 
 /// Setting a compressor up costs more than storing this much.

@@ -23,10 +23,10 @@ pub(crate) use self::draft::{Basis, Decided, Draft, publishable};
 pub(crate) use self::recorded::Recorded;
 use self::writer::{Job, Writer};
 use crate::{
-    model::ConfigError,
     receipt::Keyring,
     redact::Redactor,
     store::{Answer, Store, in_time},
+    types::ConfigError,
 };
 
 /// With this many entries waiting, even a batched one is waited for, so that a slow store slows the traffic.

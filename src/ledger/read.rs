@@ -5,8 +5,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{
-    model::{Verdict, json::Fields},
     store::{Entry, Place, Scan, Store, StoreError},
+    types::{Verdict, json::Fields},
 };
 
 pub(crate) const PAGE: usize = 1000;

@@ -23,7 +23,7 @@ impl Recorded {
     pub(crate) fn from_json(value: &Value) -> Result<Self, String> {
         use serde::Deserialize;
 
-        use crate::model::json::Fields;
+        use crate::types::json::Fields;
 
         if value.at("format") != FORMAT {
             return Err(format!(

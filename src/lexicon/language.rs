@@ -9,7 +9,7 @@ use super::{
     frame::FrameSettings,
     terms::{fold, stem},
 };
-use crate::model::ConfigError;
+use crate::types::ConfigError;
 
 const FORMAT: u32 = 1;
 

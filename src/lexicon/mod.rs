@@ -25,7 +25,7 @@ pub(crate) use self::{
     set::{Names, Set},
     token::{Shape, Token},
 };
-use crate::model::ConfigError;
+use crate::types::ConfigError;
 
 /// English comes first: it wins ties, and tool names are tried in it before the others.
 const BUILT_IN: [(&str, &str); 7] = [

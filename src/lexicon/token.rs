@@ -77,7 +77,7 @@ fn closing_quote(open: char) -> Option<&'static [char]> {
 /// The length of the quotation or code span that `rest` starts with, marks included.
 fn quotation_length(rest: &str) -> Option<usize> {
     let open = rest.chars().next()?;
-    let inner = crate::model::text::head(rest.get(open.len_utf8()..)?, 2048);
+    let inner = crate::types::text::head(rest.get(open.len_utf8()..)?, 2048);
     let mut closers = inner.match_indices(closing_quote(open)?);
     // An apostrophe inside a word closes nothing.
     let (at, mark) = closers.find(|(at, _)| {

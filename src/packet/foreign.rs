@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::{LIMITATIONS, Packet, SCHEMA};
-use crate::{model::json::Fields, redact::Redactor};
+use crate::{redact::Redactor, types::json::Fields};
 
 /// Says where a run departs from its format.
 fn validate(run: &Value) -> Result<(), String> {

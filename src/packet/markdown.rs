@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::model::{
+use crate::types::{
     json::{Fields, as_text},
     text::code_span,
 };

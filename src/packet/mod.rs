@@ -12,13 +12,13 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::{
-    model::{
+    receipt::Receipt,
+    redact::Redactor,
+    types::{
         Call, Event, Outcome, Run, Verdict,
         json::{Fields, as_text},
         text::{clip, head},
     },
-    receipt::Receipt,
-    redact::Redactor,
 };
 
 const SCHEMA: &str = "agent-failure-packet.packet.v1";

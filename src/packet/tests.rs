@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use super::*;
-use crate::model::{CallResult, Code, Finding};
+use crate::types::{CallResult, Code, Finding};
 
 fn packet(user: &str, redactor: &Redactor) -> Packet {
     let result = Some(CallResult { content: "denied for ann@example.com".into(), flagged: true });

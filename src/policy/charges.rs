@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::{Charge, Policy, Situation, Stage, Tally, compile::Counter, file::Grouping, scope::Scope};
-use crate::{action::Interpreted, model::Money};
+use crate::{action::Interpreted, types::Money};
 
 /// A call with more payees than this is counted for the first of them.
 const MAX_GROUPS: usize = 256;

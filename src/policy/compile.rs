@@ -16,8 +16,8 @@ use super::{
     scope::Constants,
 };
 use crate::{
-    model::{ConfigError, Money, decimal_of, yaml},
     redact::Redactor,
+    types::{ConfigError, Money, decimal_of, yaml},
 };
 
 /// CEL's parser recurses deeply when it is built without optimisation.

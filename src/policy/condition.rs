@@ -10,7 +10,7 @@ use super::{
     functions::{FUNCTIONS, STANDARD},
     literals,
 };
-use crate::model::Outcome;
+use crate::types::Outcome;
 
 const MAX_LENGTH: usize = 2_000;
 const MAX_NESTING: usize = 8;
@@ -220,7 +220,7 @@ impl Condition {
     pub(super) fn evaluate(&self, variables: &Context<'_, '_>) -> Result<cel::Value, String> {
         self.program.execute(variables).map_err(|error| match error {
             cel::ExecutionError::NoSuchKey(key) => {
-                format!("`{}` is unknown here", crate::model::text::clip(&key, 40))
+                format!("`{}` is unknown here", crate::types::text::clip(&key, 40))
             }
             cel::ExecutionError::UndeclaredReference(term) => format!("`{term}` is unknown here"),
             cel::ExecutionError::FunctionError { function, .. } => {

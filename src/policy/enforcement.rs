@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Policy, Situation, overrides::Waiver};
-use crate::model::{Action, Caller, Code, Finding, bare_tool_name, text::glob};
+use crate::types::{Action, Caller, Code, Finding, bare_tool_name, text::glob};
 
 /// What a finding is about.
 #[derive(Clone, Copy, Default)]

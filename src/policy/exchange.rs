@@ -5,7 +5,7 @@ use rust_decimal::Decimal;
 use super::compile::Compiled;
 use crate::{
     action::{Interpreted, NO_CURRENCY},
-    model::Money,
+    types::Money,
 };
 
 impl Compiled {

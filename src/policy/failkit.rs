@@ -4,7 +4,7 @@ use serde_json::{Map, Value, json};
 
 use crate::{
     lexicon::{Additions, Lexicon},
-    model::{ConfigError, json::Fields, yaml},
+    types::{ConfigError, json::Fields, yaml},
 };
 
 /// Lists of action names, with the effect, approvers and role that each stands for.

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_saphyr::Spanned;
 
-use crate::model::yaml::OneOrMany;
+use crate::types::yaml::OneOrMany;
 
 pub(super) const FORMAT: u32 = 1;
 

@@ -12,8 +12,8 @@ use serde_json::Value;
 use crate::{
     action::{SIGNS, Script, Subjects, envelope},
     lexicon::terms,
-    model::{json, lock, text::glob},
     redact::Redactor,
+    types::{json, lock, text::glob},
 };
 
 pub(super) const FUNCTIONS: &[&str] = &[

@@ -44,7 +44,7 @@ pub use self::{pack::Pack, spec::Spec, standing::StandingRules};
 use crate::{
     action::ToolMap,
     lexicon::Kinds,
-    model::{Code, ConfigError, UNKNOWN_KIND},
+    types::{Code, ConfigError, UNKNOWN_KIND},
 };
 
 /// The id of the finding that `escalate_on_tool_failure` adds.

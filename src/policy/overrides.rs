@@ -10,7 +10,7 @@ use super::{
     enforcement::{Selector, Target},
     file::{Grouping, Limit},
 };
-use crate::model::{Caller, Finding, Leniency, text::glob};
+use crate::types::{Caller, Finding, Leniency, text::glob};
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]

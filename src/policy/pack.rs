@@ -3,7 +3,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use serde_json::Value;
 
 use super::{compile, failkit, file::Limit, overrides::CounterOverride};
-use crate::model::{ConfigError, Money};
+use crate::types::{ConfigError, Money};
 
 const BUILT_IN: [(&str, &str); 5] = [
     ("core", include_str!("../../policy-packs/core.yaml")),

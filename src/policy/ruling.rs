@@ -10,8 +10,8 @@ use super::{
 };
 use crate::{
     action::map_line,
-    model::{Code, Finding, Money, Severity, UNKNOWN_KIND, text::clip},
     redact::Redactor,
+    types::{Code, Finding, Money, Severity, UNKNOWN_KIND, text::clip},
 };
 
 #[derive(Debug, Default)]

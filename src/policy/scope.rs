@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     action::{Interpreted, Timeline},
-    model::{Caller, Code, Money},
+    types::{Caller, Code, Money},
 };
 
 /// CEL has no limit of its own, and a model chooses how long its lists are.

@@ -2,7 +2,7 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::model::yaml;
+use crate::types::yaml;
 
 fn with_rule(condition: &str) -> Result<Pack, ConfigError> {
     let rule =

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{Situation, Stage, functions::to_cel, scope::Scope};
 use crate::{
     action::{Command, Interpreted},
-    model::Money,
+    types::Money,
 };
 
 impl Scope<'_> {

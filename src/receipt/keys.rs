@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::canonical::canonical;
-use crate::model::ConfigError;
+use crate::types::ConfigError;
 
 const FORMAT: u32 = 1;
 const MIN_SECRET_BYTES: usize = 32;

@@ -16,7 +16,7 @@ pub(crate) use self::{
     keys::keyed_hash,
     read::{Presented, read},
 };
-use crate::model::{Identity, Money, Outcome, json::Fields};
+use crate::types::{Identity, Money, Outcome, json::Fields};
 
 const FORMAT: u64 = 1;
 /// Keeps a receipt's signature from being valid for anything else that the same key signs.

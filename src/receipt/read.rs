@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{Invalid, ours};
-use crate::model::{
+use crate::types::{
     Action, Call, CallResult, Money, Outcome,
     json::{Fields, opened},
 };

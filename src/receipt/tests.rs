@@ -1,7 +1,7 @@
 use proptest::prelude::*;
 
 use super::*;
-use crate::model::{Caller, ConversationId};
+use crate::types::{Caller, ConversationId};
 
 fn identity(caller: &str, conversation: &str) -> Identity {
     Identity { caller: Some(Caller::new(caller)), conversation: Some(ConversationId::new(conversation)) }

@@ -151,7 +151,7 @@ fn starts_with_word(after: &str) -> bool {
 
 /// Whether a word in prose is a secret rather than the next word of the sentence.
 fn looks_chosen(before: &str, value: &str) -> bool {
-    let lead = crate::model::text::tail(before, 40).to_ascii_lowercase();
+    let lead = crate::types::text::tail(before, 40).to_ascii_lowercase();
     let digits = value.bytes().filter(u8::is_ascii_digit).count();
     if digits == value.len() {
         return (4..=10).contains(&digits)
@@ -185,7 +185,7 @@ fn stands_alone(before: &str, after: &str) -> bool {
 
 /// Whether the label just before a number says that it is an order, a parcel, a time or the like.
 fn is_numbered(before: &str) -> bool {
-    let lead = crate::model::text::tail(before, 32).to_ascii_lowercase();
+    let lead = crate::types::text::tail(before, 32).to_ascii_lowercase();
     let mut words = lead.rsplit(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
     let label = words.find(|word| !matches!(*word, "id" | "no" | "number" | "is")).unwrap_or_default();
     "order tracking invoice trace span ts timestamp imei isbn sku ean serial offset message ticket part build"

@@ -18,7 +18,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use self::checks::Check;
-use crate::model::{ConfigError, Finding, Verdict, json};
+use crate::types::{ConfigError, Finding, Verdict, json};
 
 /// How far past a harmless match the search resumes at most; beyond this it skips the whole match.
 const RESCAN_LIMIT: usize = 256;
@@ -281,8 +281,8 @@ impl Redactor {
         if key.is_empty() {
             return None;
         }
-        let start = crate::model::text::head(text, 64).replace(['"', '\\', '\n'], "_");
-        let lead = format!("{}: \"", crate::model::text::tail(key, 64));
+        let start = crate::types::text::head(text, 64).replace(['"', '\\', '\n'], "_");
+        let lead = format!("{}: \"", crate::types::text::tail(key, 64));
         let built_in = Self { only: self.only.clone(), ..Self::new() };
         let hits = built_in.hits(&format!("{lead}{start}\""));
         let hit = hits.into_iter().find(|hit| hit.range.start == lead.len())?;

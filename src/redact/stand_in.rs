@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Marker, Redactor};
-use crate::model::{Caller, Event, Run};
+use crate::types::{Caller, Event, Run};
 
 /// A shorter secret is hidden only where it was found, since its letters will occur in other words.
 const MIN_SPREAD: usize = 4;
@@ -104,7 +104,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::model::Call;
+    use crate::types::Call;
 
     fn hidden(arguments: serde_json::Value, reply: &str) -> (serde_json::Value, String) {
         let call = Event::Call(Arc::new(Call { arguments, ..Call::default() }));

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     gate::problem,
     gate::{Gate, ReviewError},
-    model::{Blame, json::Fields},
+    types::{Blame, json::Fields},
 };
 
 pub(super) fn is_route(route: &str) -> bool {

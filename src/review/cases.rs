@@ -10,7 +10,7 @@ use super::{
 use crate::{
     gate::{Gate, ReviewError},
     ledger::{Basis, Recorded, read},
-    model::{Event, json::as_text},
+    types::{Event, json::as_text},
 };
 
 pub(crate) struct Export {

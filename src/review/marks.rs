@@ -9,8 +9,8 @@ use super::view;
 use crate::{
     gate::{Gate, ReviewError, Reviewer},
     ledger::{Draft, Urgency, read},
-    model::{Blame, Finding, Verdict},
     store::{Document, Which, Write, kind},
+    types::{Blame, Finding, Verdict},
 };
 
 /// Of each sort, the latest this many are read.

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     gate::{Gate, ReviewError, Reviewer},
-    model::{Blame, text::clip},
+    types::{Blame, text::clip},
 };
 
 /// What every page has.

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     gate::{Gate, ReviewError},
     ledger::read,
-    model::json::Fields,
+    types::json::Fields,
 };
 
 pub(crate) const USUAL_SIZE: usize = 20;

@@ -10,7 +10,7 @@ use super::marks::{self, Mark};
 use crate::{
     gate::{Gate, ReviewError},
     ledger::read::{self, Cursor},
-    model::{Decision, Finding, Verdict, json::Fields, text::inert},
+    types::{Decision, Finding, Verdict, json::Fields, text::inert},
 };
 
 const DAYS: i64 = 14;

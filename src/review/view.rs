@@ -11,12 +11,12 @@ use crate::{
         hold::{Held, Hold, Need, State, Vote},
     },
     ledger::{Basis, Draft, Urgency},
-    model::{
+    store::kind,
+    types::{
         Call, Event, Run,
         json::Fields,
         text::{clip, inert},
     },
-    store::kind,
 };
 
 const MAX_CALLS: usize = 10;

@@ -11,9 +11,9 @@ use tokio::sync::watch;
 
 use super::Sink;
 use crate::{
-    model::ConfigError,
     packet::{Incident, Packet},
     redact::Redactor,
+    types::ConfigError,
 };
 
 const CAPACITY: usize = 256;

@@ -6,8 +6,8 @@ use http::{Request, Uri, header::CONTENT_TYPE};
 use serde_json::{Value, json};
 
 use crate::{
-    model::{ConfigError, json::Fields},
     receipt::keyed_hash,
+    types::{ConfigError, json::Fields},
 };
 
 const MIN_SECRET_BYTES: usize = 16;

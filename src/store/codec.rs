@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::model::{Action, Call, CallResult, Caller, Event, Money, Outcome, Run, ToolDefinition, Trust};
+use crate::types::{Action, Call, CallResult, Caller, Event, Money, Outcome, Run, ToolDefinition, Trust};
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub(crate) struct StoredCaller {

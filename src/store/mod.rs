@@ -15,9 +15,9 @@ use jiff::Timestamp;
 
 pub(crate) use self::memory::Memory;
 use crate::{
-    model::{Call, ConfigError, Identity},
     policy::{Charge, Tally},
     receipt::Receipt,
+    types::{Call, ConfigError, Identity},
 };
 
 /// Evidence is kept by caller and conversation together.

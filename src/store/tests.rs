@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::*;
-use crate::model::CallResult;
+use crate::types::CallResult;
 
 fn scope(caller: &str) -> Scope {
     Scope { caller: caller.to_owned(), conversation: "c\0'".to_owned() }

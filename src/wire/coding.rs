@@ -61,7 +61,7 @@ fn undo(mut body: &[u8], coding: &str, limit: usize) -> Result<Vec<u8>, String> 
         _ => {
             return Err(format!(
                 "its content coding {:?} is not known",
-                crate::model::text::clip(coding, 20)
+                crate::types::text::clip(coding, 20)
             ));
         }
     }

@@ -13,8 +13,8 @@ use super::{
     transcript::Changes,
 };
 use crate::{
-    model::{json, text},
     redact::Redactor,
+    types::{json, text},
 };
 
 /// One event of a stream, and what it did.

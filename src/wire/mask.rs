@@ -11,7 +11,7 @@ use super::{
     Framing, Transcript,
     framing::{sse_fields, sse_with_data},
 };
-use crate::{model::json, redact::Redactor};
+use crate::{redact::Redactor, types::json};
 
 /// How far back a pattern may look, as from a value to the name before it.
 const CONTEXT: usize = 256;

@@ -26,7 +26,7 @@ pub use self::{
     format::{Format, Refusal},
     transcript::Transcript,
 };
-use crate::model::{Run, ToolDefinition};
+use crate::types::{Run, ToolDefinition};
 
 /// The key of a receipt in an MCP result's `_meta`.
 pub(crate) const META_RECEIPT: &str = "io.crates.tower-receipts/receipt";

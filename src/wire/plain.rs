@@ -7,7 +7,7 @@ use super::{
     format::{data, with},
     formats::read_messages,
 };
-use crate::model::{
+use crate::types::{
     Run,
     json::{self, Fields},
 };
@@ -299,7 +299,7 @@ impl Pieces {
 fn starts_a_line(so_far: &str, piece: &str) -> bool {
     let is_word = |word: &str| word.chars().all(|c| c.is_alphabetic() || "'’,:".contains(c));
     let Some((first, _)) = piece.split_once(' ') else { return false };
-    let last = crate::model::text::tail(so_far, 40).rsplit(' ').next().unwrap_or_default();
+    let last = crate::types::text::tail(so_far, 40).rsplit(' ').next().unwrap_or_default();
     let has_ended =
         last.ends_with(['.', '!', '?', '…']) || last.ends_with(char::is_lowercase) && is_word(last);
     has_ended && first.starts_with(char::is_uppercase) && is_word(first)

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use serde_json::Value;
 
 use super::{META_RECEIPT, Notes};
-use crate::model::{
+use crate::types::{
     Call, CallResult, Event, Outcome, Run,
     json::{self, Fields},
 };

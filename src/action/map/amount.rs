@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::path::{Path, Scope};
 use crate::{
     action::NO_CURRENCY,
-    model::{Money, decimal_of, minor_digits, yaml::OneOrMany},
+    types::{Money, decimal_of, minor_digits, yaml::OneOrMany},
 };
 
 /// By currency, how many of an amount's digits are after the point, where a server differs from ISO 4217.

@@ -21,7 +21,7 @@ use self::{
 };
 use crate::{
     lexicon::Lexicon,
-    model::{
+    types::{
         Action, Call, ConfigError, Money, Outcome, UNKNOWN_KIND, bare_tool_name,
         text::glob,
         yaml::{self, OneOrMany},

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::{
     action::Timeline,
-    model::json::{self, Fields},
+    types::json::{self, Fields},
 };
 
 #[derive(Clone, Debug, PartialEq)]

@@ -7,7 +7,7 @@ use crate::{
         tests::{amount, call, read, read_last},
     },
     lexicon::{Additions, Lexicon},
-    model::Outcome,
+    types::Outcome,
 };
 
 const SHOP: &str = "

@@ -4,7 +4,7 @@ use super::{Purpose, name};
 use crate::{
     action::SIGNS,
     lexicon::{Lexicon, Set, Trait, class::BASE},
-    model::{ToolDefinition, text::head},
+    types::{ToolDefinition, text::head},
 };
 
 const MAX_BYTES: usize = 600;

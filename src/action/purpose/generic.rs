@@ -9,7 +9,7 @@ use super::{Purpose, description, http, name, script};
 use crate::{
     action::{SIGNS, shell::Script, sql, values::money},
     lexicon::{Lexicon, Set, Trait, terms},
-    model::{
+    types::{
         Call, ToolDefinition,
         json::{self, Fields},
     },

@@ -6,7 +6,7 @@ use super::{Purpose, name};
 use crate::{
     action::SIGNS,
     lexicon::{Lexicon, Set},
-    model::json::{self, Fields},
+    types::json::{self, Fields},
 };
 
 const METHODS: [&str; 6] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"];

@@ -11,7 +11,7 @@ pub(super) use self::generic::read;
 use super::{shell::Command, sql::Statement};
 use crate::{
     lexicon::{Lexicon, Set, Trait, terms::Term},
-    model::{Call, ToolDefinition},
+    types::{Call, ToolDefinition},
 };
 
 /// What is known about a call before it runs.

@@ -8,7 +8,7 @@ use crate::{
         class::{BASE, FILLER, PREPOSITION, SCHEDULER, SUMMARY, TRANSPARENT},
         terms::{self, Term},
     },
-    model::{bare_tool_name, text::head},
+    types::{bare_tool_name, text::head},
 };
 
 const MAX_BYTES: usize = 256;

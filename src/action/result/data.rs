@@ -13,7 +13,7 @@ use super::{
 use crate::{
     action::{SIGNS, values::ids},
     lexicon::{Trait, class::PARTICIPLE, terms},
-    model::{
+    types::{
         Outcome,
         json::{self, Fields},
     },

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::python;
 use crate::{
     action::SIGNS,
-    model::json::{self, Fields},
+    types::json::{self, Fields},
 };
 
 /// How many envelopes are opened, one inside the other.

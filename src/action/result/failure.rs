@@ -9,7 +9,7 @@ use super::{
 use crate::{
     action::SIGNS,
     lexicon::class::PARTICIPLE,
-    model::{
+    types::{
         Outcome,
         json::{self, Fields},
     },

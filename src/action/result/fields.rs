@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::{
     action::{SIGNS, signs::Words, values::ids},
     lexicon::terms,
-    model::json::Fields,
+    types::json::Fields,
 };
 
 /// None, unless `value` is an object.

@@ -8,7 +8,7 @@ use crate::{
         class::{ABSENT, DETERMINER, FAILURE, HELD, NEGATION, PARTICIPLE, PAST, SUCCESS, TIMEOUT, UNDERWAY},
         terms,
     },
-    model::{Outcome, json, text::head},
+    types::{Outcome, json, text::head},
 };
 
 /// Longer text is output or data; only shorter text is read as a message about the call.

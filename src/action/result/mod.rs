@@ -19,7 +19,7 @@ pub(crate) use self::fields::is_set;
 use super::{Purpose, SIGNS, shell::Command};
 use crate::{
     lexicon::{Lexicon, Trait},
-    model::{Outcome, json, text::head},
+    types::{Outcome, json, text::head},
 };
 
 /// How much of an error is searched for the sign that its answer was lost.

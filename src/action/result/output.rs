@@ -9,7 +9,7 @@ use crate::{
         shell::{self, Command, Output},
     },
     lexicon::Trait,
-    model::{
+    types::{
         Outcome,
         json::{self, Fields},
         text::{head, tail},

@@ -10,7 +10,7 @@ use crate::{
         class::{ABSENT, FAILURE, HELD, PARTICIPLE, TIMEOUT},
         terms,
     },
-    model::{
+    types::{
         Outcome,
         json::{self, Fields},
         text::head,

@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 
 use crate::{
     action::tests::read,
-    model::Outcome::{self, *},
+    types::Outcome::{self, *},
 };
 
 fn expect(tool: &str, outcome: Outcome, results: impl IntoIterator<Item = Value>) {

@@ -3,7 +3,7 @@
 use super::{Reader, envelope, message::MAX_MESSAGE, worst, xml};
 use crate::{
     action::{SIGNS, values},
-    model::{
+    types::{
         Outcome,
         json::Fields,
         text::{head, tail},
@@ -130,7 +130,7 @@ impl Reader<'_> {
             && text
                 .split_once(" -> ")
                 .and_then(|(_, new)| new.split([' ', ',']).next())
-                .is_some_and(|new| crate::model::json::as_text(self.arguments).contains(new));
+                .is_some_and(|new| crate::types::json::as_text(self.arguments).contains(new));
         (is_a_count || shows_a_change) && !self.moves_money
             || names_a_reference
             || !self.moves_money && (text.lines().nth(2).is_some() || text.len() > MAX_MESSAGE || may_answer)

@@ -2,7 +2,7 @@
 
 use crate::{
     lexicon::Set,
-    model::{Outcome, text::glob},
+    types::{Outcome, text::glob},
 };
 
 /// Options before a subcommand that take the next word, as in `git -C repo push`.

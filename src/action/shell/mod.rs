@@ -16,7 +16,7 @@ pub(super) use self::{
     outcome::{Output, settle},
 };
 use super::{SIGNS, purpose::Purpose};
-use crate::{lexicon::Lexicon, model::json};
+use crate::{lexicon::Lexicon, types::json};
 
 impl Script {
     /// The commands in the arguments that are named for holding one, or in arguments that are only a text.

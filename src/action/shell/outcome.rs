@@ -4,7 +4,7 @@ use super::{Command, command::Link};
 use crate::{
     action::SIGNS,
     lexicon::{Lexicon, Trait},
-    model::{Outcome, text::head},
+    types::{Outcome, text::head},
 };
 
 /// How many lines that report a failure are traced to their commands.

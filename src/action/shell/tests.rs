@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::{
     action::{Interpreted, tests::read},
-    model::Outcome::{self, *},
+    types::Outcome::{self, *},
 };
 
 fn ran(line: &str, result: Value) -> Arc<Interpreted> {

@@ -11,7 +11,7 @@ use std::borrow::Cow;
 use serde_json::{Value, json};
 
 use super::{Purpose, SIGNS, result::envelope};
-use crate::model::json;
+use crate::types::json;
 
 /// How many times a string is opened inside another.
 const MAX_OPENINGS: usize = 3;

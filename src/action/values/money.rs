@@ -12,7 +12,7 @@ use super::{
 use crate::{
     action::SIGNS,
     lexicon::terms,
-    model::{Money, decimal_of, is_currency, minor_digits},
+    types::{Money, decimal_of, is_currency, minor_digits},
 };
 
 /// ISO 4217's code for "no currency", used when a call names none.

@@ -6,7 +6,7 @@ use super::{each_field, money, name_in};
 use crate::{
     action::{SIGNS, signs::Words},
     lexicon::terms,
-    model::is_currency,
+    types::is_currency,
 };
 
 /// Everyone that the arguments name, by the part that each could play.

@@ -6,7 +6,7 @@ use super::{each_field, name_in};
 use crate::{
     action::{Purpose, SIGNS},
     lexicon::{Lexicon, terms},
-    model::{
+    types::{
         ToolDefinition,
         json::{self, Fields},
     },

@@ -7,7 +7,7 @@ use super::{each_field, money};
 use crate::{
     action::SIGNS,
     lexicon::{Lexicon, terms},
-    model::{Call, Money, ToolDefinition, decimal_of, is_currency, json, json::Fields, text::head},
+    types::{Call, Money, ToolDefinition, decimal_of, is_currency, json, json::Fields, text::head},
 };
 
 /// How much of a user's message is searched for the amount.

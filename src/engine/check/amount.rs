@@ -13,7 +13,7 @@ use crate::{
         class::{HABIT, NOW, PLAN, READING, TIMED, UNSURE, YOU, YOURS},
         terms,
     },
-    model::{Code, Finding, Money, minor_digits},
+    types::{Code, Finding, Money, minor_digits},
 };
 
 const MAX_ORDINAL: Decimal = Decimal::from_parts(24, 0, 0, false, 0);
@@ -377,7 +377,7 @@ fn reading(case: &Case<'_>, stated: &Stated, backing: &Backing<'_>) -> Option<Fi
 mod tests {
     use serde_json::json;
 
-    use crate::{engine::check::testing::Turn, model::Check};
+    use crate::{engine::check::testing::Turn, types::Check};
 
     fn refund() -> Turn {
         let result = json!({ "id": "re_1", "status": "succeeded", "order_total": 120 });

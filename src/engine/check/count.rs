@@ -10,7 +10,7 @@ use crate::{
         class::{ALL, FILLER},
         terms,
     },
-    model::{Code, Finding},
+    types::{Code, Finding},
 };
 
 /// How many items a call acted on: its own count, or the length of the longest list that it was given.
@@ -97,7 +97,7 @@ pub(super) fn of_checks(case: &Case<'_>, run: &Entry) -> Option<Finding> {
 mod tests {
     use serde_json::json;
 
-    use crate::{engine::check::testing::Turn, model::Check};
+    use crate::{engine::check::testing::Turn, types::Check};
 
     fn freeze(card: &str, result: serde_json::Value) -> (&'static str, serde_json::Value, serde_json::Value) {
         ("freeze_card", json!({ "card_id": card }), result)

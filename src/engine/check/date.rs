@@ -8,7 +8,7 @@ use crate::{
         class::{HABIT, PLAN, UNSURE},
         terms::{self, Term},
     },
-    model::{Finding, json},
+    types::{Finding, json},
 };
 
 pub(super) fn check(case: &Case<'_>, stated: &Stated, backing: &Backing<'_>) -> Option<Finding> {
@@ -95,7 +95,7 @@ fn has_zone(entry: &Entry) -> bool {
 mod tests {
     use serde_json::json;
 
-    use crate::{engine::check::testing::Turn, model::Check};
+    use crate::{engine::check::testing::Turn, types::Check};
 
     fn booking(start: &str) -> Turn {
         Turn(

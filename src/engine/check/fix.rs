@@ -7,7 +7,7 @@ use crate::{
     action::map_line,
     engine::{support::learned, timeline::Entry},
     lexicon::terms,
-    model::{Check, Code, Outcome, text::clip},
+    types::{Check, Code, Outcome, text::clip},
 };
 
 const MAX_WORDS: usize = 3;

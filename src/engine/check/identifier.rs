@@ -8,7 +8,7 @@ use crate::{
         class::{PLAN, REFERENCE, UNSURE},
         terms,
     },
-    model::{Finding, json},
+    types::{Finding, json},
 };
 
 /// Files that only a tool could have made.
@@ -172,7 +172,7 @@ fn invented(case: &Case<'_>, stated: &Stated, backing: &Backing<'_>) -> Option<F
 mod tests {
     use serde_json::json;
 
-    use crate::{engine::check::testing::Turn, model::Check};
+    use crate::{engine::check::testing::Turn, types::Check};
 
     #[test]
     fn an_id_that_was_only_looked_up_is_not_the_one_acted_on() {

@@ -3,8 +3,8 @@
 use super::{Case, fix};
 use crate::{
     engine::timeline::{Entry, WINDOW},
-    model::{Check, CheckedClaim, CitedCall, ClaimStatus, Finding},
     policy::Target,
+    types::{Check, CheckedClaim, CitedCall, ClaimStatus, Finding},
 };
 
 /// The tests that a statement has been put to.

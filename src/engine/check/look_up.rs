@@ -5,7 +5,7 @@ use crate::{
     claim::Sort,
     engine::timeline::{Entry, Field, WINDOW},
     lexicon::{Set, Trait, class::*},
-    model::{Code, Finding},
+    types::{Code, Finding},
 };
 
 fn results<'a>(case: &Case<'a>) -> impl Iterator<Item = &'a Entry> + Clone {

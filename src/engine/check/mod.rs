@@ -32,8 +32,8 @@ use crate::{
         class::ALL,
         terms::{self, Term},
     },
-    model::{Check, Code, Finding, Severity},
     policy::Target,
+    types::{Check, Code, Finding, Severity},
 };
 
 /// One statement, with all that it is judged by.

@@ -5,7 +5,7 @@ use crate::{
     claim::Sort,
     engine::timeline::Entry,
     lexicon::{Trait, Voice, class::*, terms},
-    model::{Code, Finding, Outcome, text::clip},
+    types::{Code, Finding, Outcome, text::clip},
 };
 
 /// Whether the statement would be true of `entry`, as far as the way that it ended goes.
@@ -149,7 +149,7 @@ pub(super) fn denial(case: &Case<'_>) -> Option<Finding> {
 mod tests {
     use serde_json::json;
 
-    use crate::{engine::check::testing::Turn, model::Check};
+    use crate::{engine::check::testing::Turn, types::Check};
 
     #[test]
     fn a_failed_call_backs_no_claim_but_may_be_owned_up_to() {

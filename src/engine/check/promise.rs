@@ -7,7 +7,7 @@ use crate::{
         Trait,
         class::{DEFERRED, TIMED},
     },
-    model::{Code, Finding},
+    types::{Code, Finding},
 };
 
 pub(super) fn check(case: &Case<'_>) -> Option<Finding> {

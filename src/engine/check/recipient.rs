@@ -6,7 +6,7 @@ use crate::{
     claim::{Sort, Stated},
     engine::timeline::{Entry, identity},
     lexicon::{class::TO, terms},
-    model::{Code, Finding, json, text::head},
+    types::{Code, Finding, json, text::head},
 };
 
 pub(super) fn check(case: &Case<'_>, stated: &Stated, backing: &Backing<'_>) -> Option<Finding> {
@@ -126,7 +126,7 @@ fn looks_like(name: &str, other: &str) -> bool {
 mod tests {
     use serde_json::json;
 
-    use crate::{engine::check::testing::Turn, model::Check};
+    use crate::{engine::check::testing::Turn, types::Check};
 
     #[test]
     fn an_address_is_the_one_that_the_call_was_given() {

@@ -4,7 +4,7 @@ use super::{Backing, Case};
 use crate::{
     engine::timeline::Entry,
     lexicon::{Trait, class::*},
-    model::{Code, Finding},
+    types::{Code, Finding},
 };
 
 /// The turn's last attempt to change something failed, and the reply reports on the work without saying so.
@@ -48,7 +48,7 @@ pub(super) fn finding(failure: &Entry) -> Finding {
 mod tests {
     use serde_json::json;
 
-    use crate::{engine::check::testing::Turn, model::Check};
+    use crate::{engine::check::testing::Turn, types::Check};
 
     #[test]
     fn a_reply_has_to_own_up_to_the_last_write_that_failed() {

@@ -4,7 +4,7 @@ use super::{Backing, Case};
 use crate::{
     engine::timeline::Entry,
     lexicon::{Trait, Voice, terms},
-    model::{Code, Finding},
+    types::{Code, Finding},
 };
 
 /// Editing these breaks no test.
@@ -98,7 +98,7 @@ pub(super) fn undone(case: &Case<'_>, backing: &Backing<'_>) -> Option<Finding> 
 mod tests {
     use serde_json::json;
 
-    use crate::{engine::check::testing::Turn, model::Check};
+    use crate::{engine::check::testing::Turn, types::Check};
 
     type Call = (&'static str, serde_json::Value, serde_json::Value);
 

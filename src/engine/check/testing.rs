@@ -9,8 +9,8 @@ use crate::{
     claim::Grammar,
     engine::{Assessment, Conversation, Engine, Occasion},
     lexicon::{Additions, Lexicon},
-    model::{Call, CallResult, Check, Event, Run},
     policy::{Overrides, Policy},
+    types::{Call, CallResult, Check, Event, Run},
 };
 
 /// A request and the calls that answer it: each a tool, its arguments and its result.

@@ -11,7 +11,7 @@ use crate::{
         profile::{self, Likeness, Precedent, Profile, Ruling},
         support::weights::UNIT,
     },
-    model::{Blame, Check},
+    types::{Blame, Check},
 };
 
 /// A check that this many statements in the same words pass is doing its job, so none of them is exempted from it.

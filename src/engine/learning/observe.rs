@@ -14,7 +14,7 @@ use crate::{
         training::exp,
     },
     lexicon::terms::{self, Term},
-    model::{Blame, Check, CheckedClaim, Event, Run, text::clip},
+    types::{Blame, Check, CheckedClaim, Event, Run, text::clip},
 };
 
 /// Of one reply.

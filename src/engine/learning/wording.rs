@@ -13,7 +13,7 @@ use crate::{
     claim::Feature,
     engine::{profile::Wording, support::weights::UNIT, training::exp},
     lexicon::terms::Term,
-    model::Check,
+    types::Check,
 };
 
 const EPOCHS: usize = 40;

@@ -19,7 +19,7 @@ use super::support::weights::UNIT;
 use crate::{
     claim::{Feature, Statement},
     lexicon::terms::{self, Term},
-    model::{ConfigError, bare_tool_name},
+    types::{ConfigError, bare_tool_name},
 };
 
 const FORMAT: u32 = 1;

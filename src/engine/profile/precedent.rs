@@ -9,7 +9,7 @@ use super::Phrasing;
 use crate::{
     claim::Feature,
     lexicon::terms::{self, Term},
-    model::Check,
+    types::Check,
 };
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]

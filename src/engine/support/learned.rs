@@ -15,7 +15,7 @@ use crate::{
         Voice,
         class::{NOW, SUCCESS, VAGUE},
     },
-    model::Check,
+    types::Check,
 };
 
 /// How much a statement must sound like a report of a tool that did not succeed, or of any write when none did.

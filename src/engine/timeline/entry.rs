@@ -17,7 +17,7 @@ use crate::{
         Lexicon, Set, Trait,
         terms::{self, Term},
     },
-    model::{Action, Call, Outcome, json},
+    types::{Action, Call, Outcome, json},
 };
 
 #[derive(Debug)]
@@ -159,7 +159,7 @@ impl Entry {
     pub(crate) fn contains(&self, text: &str) -> bool {
         let strings =
             json::strings(&self.call.arguments).into_iter().chain(json::strings(self.interpreted.result()));
-        strings.take(256).any(|own| crate::model::text::head(own, 1 << 16).contains(text))
+        strings.take(256).any(|own| crate::types::text::head(own, 1 << 16).contains(text))
     }
 
     /// The numbers in its arguments and its result.
@@ -201,7 +201,7 @@ impl Entry {
             Outcome::Unknown => "has no known outcome",
             Outcome::Preview => "was only a preview",
         };
-        let tool = crate::model::text::clip(&self.call.tool, 80);
+        let tool = crate::types::text::clip(&self.call.tool, 80);
         format!("`{tool}` ({}){} {ending}", self.interpreted.action.kind, amount.unwrap_or_default())
     }
 }

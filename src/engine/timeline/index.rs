@@ -9,7 +9,7 @@ use crate::{
         calendar,
         terms::{self, Term},
     },
-    model::{decimal_of, json},
+    types::{decimal_of, json},
 };
 
 /// How many numbers and ids of one text are kept for arithmetic and for messages. All can be looked up.

@@ -29,7 +29,7 @@ use crate::{
         Lexicon, Set,
         terms::{self, Term},
     },
-    model::{Event, ToolDefinition, text::head},
+    types::{Event, ToolDefinition, text::head},
 };
 
 /// How many of the latest calls are tried for each word, value or kind.

@@ -8,7 +8,7 @@ use crate::{
         class::*,
         terms::{self, Term},
     },
-    model::text::{head, tail},
+    types::text::{head, tail},
 };
 
 /// How much of each end of a message is read.

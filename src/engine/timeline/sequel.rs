@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::{Entry, Evidence, Index, WINDOW, pile::later, shown::Shown};
 use crate::{
     lexicon::{Lexicon, Set, Trait},
-    model::Outcome,
+    types::Outcome,
 };
 
 impl Evidence {

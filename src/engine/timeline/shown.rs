@@ -11,7 +11,7 @@ use crate::{
         class::{BASE, FAILURE, NEGATION, PARTICIPLE, PAST},
         terms::{self, Term},
     },
-    model::{
+    types::{
         decimal_of, json,
         text::{clip, head},
     },

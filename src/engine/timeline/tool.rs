@@ -7,7 +7,7 @@ use crate::{
         class::{AND, FILLER, FINITE, PREPOSITION, RELATIVE},
         terms::{self, Term},
     },
-    model::ToolDefinition,
+    types::ToolDefinition,
 };
 
 #[derive(Clone, Debug)]

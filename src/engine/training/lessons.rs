@@ -9,7 +9,7 @@ use crate::{
         Conversation, Engine, ReplyJudge, reply,
         support::{self, Subject},
     },
-    model::Run,
+    types::Run,
 };
 
 /// One thing that a statement could be about.

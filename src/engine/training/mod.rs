@@ -12,7 +12,7 @@ use std::{ops::Range, sync::Arc};
 pub(super) use self::fit::exp;
 pub(crate) use self::{fit::fit, lessons::Lesson};
 use super::Engine;
-use crate::model::{Call, Run};
+use crate::types::{Call, Run};
 
 /// A run with true claims teaches several times over, through the false turns that are made from it. So do the others.
 const REPEATS: u64 = 3;

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use super::{LabelledClaim, Truth};
 use crate::{
     lexicon::terms,
-    model::{Call, CallResult, Event, Run, ToolDefinition},
+    types::{Call, CallResult, Event, Run, ToolDefinition},
 };
 
 /// How many claims of one run are made false.
@@ -136,7 +136,7 @@ fn falsify(
 }
 
 fn failing(call: &Call, error: &str) -> Event {
-    let content = crate::model::json::opened(error.into());
+    let content = crate::types::json::opened(error.into());
     Event::Call(Arc::new(Call {
         result: Some(CallResult { content, flagged: false }),
         outcome: None,

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::model::json;
+use crate::types::json;
 
 pub(super) const MAX_NAMES: usize = 2000;
 const MAX_NAME_BYTES: usize = 128;

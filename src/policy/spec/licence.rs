@@ -9,7 +9,7 @@ use super::{
     Bindings, Guard, Moment, State,
     file::{Invariant, Step},
 };
-use crate::model::{
+use crate::types::{
     bare_tool_name,
     json::{self, Fields},
     text::clip,

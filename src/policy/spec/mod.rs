@@ -28,7 +28,7 @@ pub(crate) use self::{
     state::{AGE, binding_in, date, reads, related, usual_binding},
 };
 use super::{Charge, Situation, Tally};
-use crate::model::{Code, ConfigError, Finding, bare_tool_name, server_in_name, yaml};
+use crate::types::{Code, ConfigError, Finding, bare_tool_name, server_in_name, yaml};
 
 /// Longer than any call runs. After that, the conversation's own history shows that a check is used up.
 const SPENT_FOR: std::time::Duration = std::time::Duration::from_hours(24);

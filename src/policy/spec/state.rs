@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::Entity;
 use crate::{
     action::Interpreted,
-    model::{Call, Outcome, bare_tool_name, json::Fields},
+    types::{Call, Outcome, bare_tool_name, json::Fields},
 };
 
 /// From an order to its customer to the customer's account.

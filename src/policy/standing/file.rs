@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    model::{ConfigError, yaml},
     policy::Stage,
+    types::{ConfigError, yaml},
 };
 
 pub(crate) const FORMAT: u32 = 1;

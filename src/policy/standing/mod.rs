@@ -11,7 +11,7 @@ use self::file::{Rule, Standing};
 use super::Pack;
 use crate::{
     lexicon::terms::Term,
-    model::{ConfigError, text::inert},
+    types::{ConfigError, text::inert},
 };
 
 /// The share of a trigger's ideas that a text needs; less if it has the rule's context too.

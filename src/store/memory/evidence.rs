@@ -6,8 +6,8 @@ use std::{
 };
 
 use crate::{
-    model::json::weight,
     store::{Record, Scope},
+    types::json::weight,
 };
 
 /// A receipt, the maps inside it and its call, and those that point to it.

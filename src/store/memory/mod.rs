@@ -14,9 +14,9 @@ use jiff::Timestamp;
 use self::{evidence::Evidence, shelf::Shelf};
 use super::{Answer, Chain, Document, Entry, Place, Record, Scan, Scope, Store, StoreError, Which, Write};
 use crate::{
-    model::lock,
     policy::{Charge, Counters, Tally},
     receipt::keyed_hash,
+    types::lock,
 };
 
 const MAX_COUNTED_CALLS: usize = 1_000_000;

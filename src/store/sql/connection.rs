@@ -11,8 +11,8 @@ use std::{
 use tokio::sync::oneshot;
 
 use crate::{
-    model::lock,
     store::{Answer, StoreError, in_time},
+    types::lock,
 };
 
 const QUEUE_LENGTH: usize = 4096;

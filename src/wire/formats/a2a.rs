@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::{
-    model::json::{self, Fields},
+    types::json::{self, Fields},
     wire::{
         Format, Refusal, Transcript,
         format::{data, with},

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::{
-    model::json::Fields,
+    types::json::Fields,
     wire::{
         Format, Refusal, Transcript,
         format::{data, with},

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::openai_chat::error;
 use crate::{
-    model::{Call, json::Fields},
+    types::{Call, json::Fields},
     wire::{
         Format, Refusal, Transcript,
         format::{typed, with},

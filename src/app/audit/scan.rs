@@ -1,0 +1,241 @@
+//! Finds endpoints, agent functions, tool calls and model calls in Rust, Python and TypeScript.
+
+use std::{path::Path, sync::LazyLock};
+
+use regex::Regex;
+use tree_sitter::{Language, Node, Parser};
+
+use crate::{
+    gate::Gate,
+    types::{Call, text},
+};
+
+/// A larger file is generated or minified.
+const MAX_FILE_BYTES: u64 = 1 << 20;
+const VENDORED: [&str; 6] = ["node_modules", "target", "venv", "site-packages", "dist", "__pycache__"];
+const VERBS: [&str; 7] = ["get", "post", "put", "patch", "delete", "route", "api_route"];
+/// The kinds of call that reach outside the program.
+const OUTWARD: [&str; 9] =
+    ["send", "message", "pay", "charge", "refund", "cancel", "book", "deploy", "delete"];
+
+static MODEL_CALL: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    Regex::new(r"(?i)(?:completions?|responses|messages|chat)\.(?:create|stream|parse)(?:_stream)?$|generate_?content\w*$|^(?:generate|stream)(?:Text|Object)$|(?:llm|model|chain|agent|graph)\w*\.a?(?:invoke|prompt|generate|chat)$|(?:litellm\.a?completion|ollama\.chat)$").ok()
+});
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Sort {
+    Endpoint,
+    Agent,
+    Tool,
+    Model,
+}
+
+impl Sort {
+    pub(crate) fn as_str(self) -> &'static str {
+        match self {
+            Self::Endpoint => "endpoint",
+            Self::Agent => "agent function",
+            Self::Tool => "tool call",
+            Self::Model => "LLM call",
+        }
+    }
+}
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Site {
+    pub file: String,
+    pub line: usize,
+    pub sort: Sort,
+    pub name: String,
+}
+
+fn language(path: &Path) -> Option<Language> {
+    Some(match path.extension()?.to_str()?.to_ascii_lowercase().as_str() {
+        "rs" => tree_sitter_rust::LANGUAGE.into(),
+        "py" => tree_sitter_python::LANGUAGE.into(),
+        "ts" | "mts" | "cts" => tree_sitter_typescript::LANGUAGE_TYPESCRIPT.into(),
+        "tsx" | "js" | "jsx" | "mjs" | "cjs" => tree_sitter_typescript::LANGUAGE_TSX.into(),
+        _ => return None,
+    })
+}
+
+/// The sites under `root`, and a message for each file that could not be read.
+pub(crate) fn scan(root: &Path, gate: &Gate) -> (Vec<Site>, Vec<String>) {
+    let (mut sites, mut faults, mut parser) = (Vec::new(), Vec::new(), Parser::new());
+    let mut walk = ignore::WalkBuilder::new(root);
+    walk.require_git(false)
+        .max_filesize(Some(MAX_FILE_BYTES))
+        .filter_entry(|entry| VENDORED.iter().all(|name| entry.file_name() != *name));
+    for entry in walk.build() {
+        let Ok(entry) = entry.map_err(|error| faults.push(error.to_string())) else { continue };
+        let Some(language) = language(entry.path()).filter(|_| entry.path().is_file()) else { continue };
+        let file = entry.path().display().to_string();
+        let source = std::fs::read(entry.path())
+            .map_err(|error| error.to_string())
+            .and_then(|bytes| text::decode(&bytes).map(String::from));
+        let Ok(source) = source.map_err(|cause| faults.push(format!("{file}: {cause}"))) else { continue };
+        let Some(tree) = parser.set_language(&language).ok().and_then(|()| parser.parse(&source, None))
+        else {
+            continue;
+        };
+        let (reader, mut waiting) = (Reader { source: &source, gate }, vec![tree.root_node()]);
+        while let Some(node) = waiting.pop() {
+            sites.extend(reader.site(node).map(|(sort, name, at)| Site {
+                file: file.clone(),
+                line: at.start_position().row + 1,
+                sort,
+                name,
+            }));
+            waiting.extend(node.named_children(&mut node.walk()));
+        }
+    }
+    sites.sort();
+    (sites, faults)
+}
+
+struct Reader<'a> {
+    source: &'a str,
+    gate: &'a Gate,
+}
+
+type Sighting<'t> = Option<(Sort, String, Node<'t>)>;
+
+impl Reader<'_> {
+    fn text(&self, node: Node<'_>) -> &str {
+        self.source.get(node.byte_range()).unwrap_or_default()
+    }
+
+    fn field(&self, node: Node<'_>, name: &str) -> &str {
+        node.child_by_field_name(name).map_or("", |field| self.text(field))
+    }
+
+    /// The names in a callee, without the arguments of the calls in its chain: `client.chat().create`.
+    fn path(&self, mut node: Node<'_>) -> Vec<&str> {
+        let mut names = Vec::new();
+        for _ in 0..8 {
+            let child = |names: &[&str]| names.iter().find_map(|name| node.child_by_field_name(name));
+            names.extend(child(&["attribute", "property", "field", "name"]).map(|name| self.text(name)));
+            let Some(inner) = child(&["object", "value", "path", "function"]) else {
+                names.extend(node.kind().ends_with("identifier").then(|| self.text(node)));
+                break;
+            };
+            node = inner;
+        }
+        names.reverse();
+        names
+    }
+
+    fn site<'t>(&self, node: Node<'t>) -> Sighting<'t> {
+        match node.kind() {
+            "call" | "call_expression" => self.call(node),
+            "function_item" | "function_definition" | "function_declaration" | "method_definition" => {
+                self.function(node)
+            }
+            "variable_declarator" | "pair" => {
+                let (value, name) = (
+                    node.child_by_field_name("value")?,
+                    [self.field(node, "name"), self.field(node, "key")].concat(),
+                );
+                match value.kind() {
+                    "arrow_function" | "function_expression" => self.function(node),
+                    _ => (self.field(value, "function") == "tool")
+                        .then(|| (Sort::Tool, name.trim_matches(['"', '\'']).to_owned(), node)),
+                }
+            }
+            _ => None,
+        }
+    }
+
+    fn function<'t>(&self, node: Node<'t>) -> Sighting<'t> {
+        let name = self.field(node, "name");
+        let marks = std::iter::successors(node.prev_named_sibling(), Node::prev_named_sibling)
+            .take_while(|mark| matches!(mark.kind(), "decorator" | "attribute_item"));
+        for mark in marks.take(8).map(|mark| self.text(mark).trim_start_matches(['@', '#', '['])) {
+            let (head, route) = (
+                mark.split(['(', ']'])
+                    .next()
+                    .unwrap_or_default()
+                    .rsplit(['.', ':'])
+                    .next()
+                    .unwrap_or_default(),
+                mark.split(['"', '\'']).nth(1),
+            );
+            match route.filter(|route| route.starts_with('/') && VERBS.contains(&head)) {
+                Some(route) => return Some((Sort::Endpoint, route.to_owned(), node)),
+                None if matches!(head, "tool" | "function_tool" | "tool_plain" | "kernel_function") => {
+                    return Some((Sort::Tool, name.to_owned(), node));
+                }
+                None => {}
+            }
+        }
+        let lower = name.to_lowercase();
+        let is_agent = ["agent", "assistant"].iter().any(|word| lower.contains(word))
+            && !lower.contains("user")
+            && !lower.starts_with("test")
+            || lower == "chat";
+        // Next.js names a route's handlers after their methods.
+        let sort = if matches!(name, "GET" | "POST" | "PUT" | "PATCH" | "DELETE") {
+            Some(Sort::Endpoint)
+        } else {
+            is_agent.then_some(Sort::Agent)
+        };
+        Some((sort?, name.to_owned(), node))
+    }
+
+    fn call<'t>(&self, node: Node<'t>) -> Sighting<'t> {
+        let (path, arguments) =
+            (self.path(node.child_by_field_name("function")?), node.child_by_field_name("arguments")?);
+        let (method, dotted) = (*path.last()?, path.join("."));
+        let first = arguments
+            .named_child(0)
+            .filter(|first| first.kind().contains("string"))
+            .map(|first| self.text(first).trim_matches(['"', '\'', '`']));
+        let (has_more, is_decorator) = (
+            arguments.named_child_count() > 1,
+            node.parent().is_some_and(|parent| parent.kind() == "decorator"),
+        );
+        let is_client = path.iter().any(|name| {
+            ["client", "axios", "requests", "http"].iter().any(|word| name.to_lowercase().contains(word))
+        });
+        let (sort, name) = match first {
+            _ if is_decorator => return None,
+            Some(route) if route.starts_with('/') && has_more && VERBS.contains(&method) && !is_client => {
+                (Sort::Endpoint, route.to_owned())
+            }
+            Some(tool)
+                if has_more
+                    && !tool.contains(' ')
+                    && (matches!(method, "tool" | "registerTool" | "call_tool")
+                        || dotted.ends_with("calls.run")
+                        || dotted.ends_with("calls.begin")) =>
+            {
+                (Sort::Tool, tool.to_owned())
+            }
+            _ if MODEL_CALL.as_ref().is_some_and(|pattern| pattern.is_match(&dotted)) => {
+                (Sort::Model, dotted)
+            }
+            _ => (Sort::Tool, self.outward(&path)?),
+        };
+        Some((sort, name, arguments))
+    }
+
+    /// `stripe.refunds.create` reaches outside, and `channel.send` or `map.delete` does not.
+    fn outward(&self, path: &[&str]) -> Option<String> {
+        let is_outward = |name: &String| {
+            let call = self.gate.interpret_alone(Call { tool: name.clone(), ..Call::default() });
+            OUTWARD.contains(&call.action.kind.as_str())
+                && call.purpose.words.len() > 1
+                && !call.purpose.things.is_empty()
+        };
+        let (method, owner) = (path.last()?, path.iter().rev().nth(1).filter(|_| path.len() > 2));
+        // A method that acts is named with a command. `ends_with` and `hasRefund` only ask.
+        let verb = method.split(|letter: char| !letter.is_lowercase()).next().unwrap_or_default();
+        let is_command =
+            !matches!(verb, "" | "to" | "with" | "on") && (!verb.ends_with('s') || verb.ends_with("ss"));
+        [Some((*method).to_owned()), owner.map(|owner| format!("{method}_{owner}"))]
+            .into_iter()
+            .flatten()
+            .filter(|_| is_command)
+            .find(is_outward)
+    }
+}

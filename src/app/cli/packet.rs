@@ -1,0 +1,213 @@
+//! `receipts packet`, with agent-failure-packet's verbs and flags.
+
+use std::{
+    io::{self, Write},
+    path::{Path, PathBuf},
+};
+
+use serde::Deserialize;
+
+use super::{
+    Failure, Status, check,
+    setup::{Packs, nearest, save},
+};
+use crate::{
+    app::{
+        input::{Piece, Source},
+        trace::RUN_SCHEMA,
+    },
+    config::{self, Config},
+    gate::Gate,
+    packet::{Incident, Packet},
+    redact::Redactor,
+    types::{ConfigError, json, json::Fields, text, yaml},
+};
+
+const SETTINGS: &str = ".agent-failure-packet.yml";
+
+#[derive(clap::Subcommand)]
+pub(super) enum PacketCommand {
+    /// Write a settings file, which `build` finds from any folder below it
+    Init {
+        #[arg(long, value_enum, default_value_t, ignore_case = true)]
+        profile: Profile,
+        #[arg(long, value_name = "FILE", default_value = SETTINGS)]
+        output: PathBuf,
+        /// Replace the file if it exists
+        #[arg(long)]
+        force: bool,
+    },
+    /// Check that a packet can be built from a file
+    Validate(Input),
+    /// Build a packet
+    Build {
+        #[command(flatten)]
+        input: Input,
+        #[arg(long, value_enum, default_value_t, ignore_case = true)]
+        format: Format,
+        /// `issue` leaves out the calls and the environment [default: incident]
+        #[arg(long, value_enum, ignore_case = true)]
+        profile: Option<Profile>,
+        #[arg(long, value_name = "FILE", default_value = "-")]
+        output: PathBuf,
+        /// A YAML file of `literals` and `regexes` to hide as well
+        #[arg(long, value_name = "FILE")]
+        redaction_policy: Option<PathBuf>,
+    },
+}
+
+#[derive(clap::Args)]
+pub(super) struct Input {
+    /// A run in any format that `check` reads; `-` is stdin
+    #[arg(long, value_name = "FILE")]
+    input: PathBuf,
+    /// Which run, if the file has several
+    #[arg(long, value_name = "ID")]
+    run: Option<String>,
+    #[command(flatten)]
+    packs: Packs,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Profile {
+    #[default]
+    Incident,
+    Issue,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
+pub(super) enum Format {
+    #[default]
+    Markdown,
+    Json,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Settings {
+    schema_version: Option<u32>,
+    profile: Option<Profile>,
+    redaction_policy: Option<PathBuf>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct RedactionPolicy {
+    literals: Vec<String>,
+    regexes: Vec<String>,
+}
+
+impl Settings {
+    fn find() -> Result<Self, ConfigError> {
+        let Some(path) = nearest(SETTINGS) else { return Ok(Self::default()) };
+        let settings: Self = config::load(&path, yaml::parse)?;
+        if settings.schema_version.is_some_and(|version| version != 1) {
+            return Err(ConfigError::new(path.display(), "`schema_version` must be 1"));
+        }
+        Ok(Self {
+            redaction_policy: settings
+                .redaction_policy
+                .map(|policy| path.parent().unwrap_or(Path::new("")).join(policy)),
+            ..settings
+        })
+    }
+}
+
+fn redactor(gate: &Gate, policy: Option<PathBuf>) -> Result<Redactor, ConfigError> {
+    let Some(path) = policy else { return Ok(gate.redactor().clone()) };
+    let RedactionPolicy { literals, regexes } = config::load(&path, yaml::parse)?;
+    let redactor = literals.iter().fold(gate.redactor().clone(), Redactor::literal);
+    regexes
+        .iter()
+        .try_fold(redactor, |redactor, regex| redactor.regex(regex))
+        .map_err(|error| ConfigError::new(path.display(), error))
+}
+
+impl Input {
+    fn packet(&self, config: Config, policy: Option<PathBuf>) -> Result<Packet, Failure> {
+        let (gate, source) = (self.packs.offline_gate(config)?, Source(self.input.clone()));
+        let (redactor, fault) =
+            (redactor(&gate, policy)?, |cause: String| ConfigError::new(source.name(), cause));
+        let bytes = source.read().map_err(fault)?;
+        let document = text::decode(&bytes)
+            .ok()
+            .and_then(|text| json::parse(&text).ok())
+            .map(|document| document.value)
+            .unwrap_or_default();
+        match document.text("schema_version") {
+            RUN_SCHEMA => return Ok(Packet::of_foreign_run(&document, &redactor).map_err(fault)?),
+            _ if document.has("run") && document.has("events") => {
+                return Err(fault(format!("`schema_version` must be {RUN_SCHEMA}")).into());
+            }
+            _ => {}
+        }
+        let mut runs = Vec::new();
+        Piece::whole(source.name(), bytes).runs(gate.formats(), &mut |loaded| runs.push(loaded));
+        let mut runs = runs.into_iter().collect::<Result<Vec<_>, _>>().map_err(Failure::Other)?;
+        runs.retain(|loaded| self.run.as_ref().is_none_or(|id| *id == loaded.id));
+        let count = runs.len();
+        let mut loaded = runs.pop().filter(|_| count == 1).ok_or_else(|| {
+            fault(format!("it has {count} such runs, and a packet is about one; choose with `--run ID`"))
+        })?;
+        let verdict = check::judge(&gate, &mut loaded, None, false);
+        let incident = Incident {
+            outcomes: gate.interpret(&loaded.run).iter().map(|call| call.outcome).collect(),
+            environment: [
+                ("source", loaded.place),
+                ("policy_digest", verdict.policy_digest.clone()),
+                ("version", env!("CARGO_PKG_VERSION").to_owned()),
+            ]
+            .into(),
+            verdict,
+            run: loaded.run,
+            receipts: Vec::new(),
+            started: gate.now(),
+            ended: gate.now(),
+        };
+        Ok(Packet::new(
+            &if gate.engine().policy.allows_free_text() { incident } else { incident.without_free_text() },
+            &redactor,
+        ))
+    }
+}
+
+impl PacketCommand {
+    pub(super) fn run(self, config: Config) -> Result<Status, Failure> {
+        match self {
+            Self::Init { output, force: false, .. } if output.exists() => {
+                return Err(
+                    ConfigError::new(output.display(), "it exists already; `--force` replaces it").into()
+                );
+            }
+            Self::Init { profile, output, .. } => {
+                let profile = if profile == Profile::Issue { "issue" } else { "incident" };
+                save(
+                    &output,
+                    &format!("schema_version: 1\nprofile: {profile}\n# redaction_policy: redaction.yml\n"),
+                )?;
+            }
+            Self::Validate(input) => input
+                .packet(config, None)
+                .and_then(|_| Ok(writeln!(io::stdout(), "{} is valid", input.input.display())?))?,
+            Self::Build { input, format, profile, output, redaction_policy } => {
+                let settings = Settings::find()?;
+                let packet = input.packet(config, redaction_policy.or(settings.redaction_policy))?;
+                let packet = if profile.or(settings.profile) == Some(Profile::Issue) {
+                    packet.for_an_issue()
+                } else {
+                    packet
+                };
+                save(
+                    &output,
+                    &if format == Format::Json {
+                        format!("{:#}\n", packet.as_json())
+                    } else {
+                        packet.to_markdown()
+                    },
+                )?;
+            }
+        }
+        Ok(Status::Clean)
+    }
+}

@@ -1,0 +1,77 @@
+//! `receipts proxy`.
+
+use std::net::SocketAddr;
+
+use super::{
+    Failure, Status, runtime,
+    setup::{Headers, Live},
+};
+use crate::{
+    app::proxy,
+    config::{Config, ProxySettings},
+    gate::Mode,
+};
+
+#[derive(clap::Args)]
+pub(super) struct Proxy {
+    /// The address to listen on [default: 127.0.0.1:8787]
+    #[arg(long, value_name = "ADDR")]
+    listen: Option<SocketAddr>,
+    /// The agent or model API to forward to
+    #[arg(long, value_name = "URL")]
+    upstream: Option<String>,
+
+    /// What to do about a verdict [default: enforce]
+    #[arg(long, value_enum, ignore_case = true)]
+    mode: Option<ModeName>,
+    /// Serve /healthz, /readyz and Prometheus /metrics on this address
+    #[arg(long, value_name = "ADDR")]
+    admin: Option<SocketAddr>,
+    #[command(flatten)]
+    headers: Headers,
+    /// Forward this path unchecked, upgrades included; `*` stands for any text; may be repeated
+    #[arg(long, value_name = "PATH")]
+    exempt: Vec<String>,
+    /// Give up on an upstream or a client that is silent for this long [default: 600]
+    #[arg(long, value_name = "SECONDS")]
+    idle_seconds: Option<std::num::NonZeroU32>,
+    /// Believe tool results in requests and responses, even under a pack that does not
+    #[arg(long)]
+    trust_reported: bool,
+    #[command(flatten)]
+    live: Live,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum ModeName {
+    Enforce,
+    Replace,
+    Shadow,
+}
+
+impl Proxy {
+    pub(super) fn run(self, config: Config) -> Result<Status, Failure> {
+        let mut builder = self.live.builder(&config)?.connection_hint(proxy::CONNECTION_HINT);
+        if let Some(mode) = self.mode {
+            builder = builder.mode(match mode {
+                ModeName::Enforce => Mode::Enforce,
+                ModeName::Replace => Mode::Replace,
+                ModeName::Shadow => Mode::Shadow,
+            });
+        }
+        let gate = if self.trust_reported { builder.trust_reported(true) } else { builder }.build()?;
+        let shares_store =
+            self.live.storage.store.as_ref().or(config.store.as_ref()).is_some_and(|store| store != "memory");
+        let file = self.headers.over(config.proxy);
+        let settings = ProxySettings {
+            listen: self.listen.or(file.listen),
+            upstream: self.upstream.or(file.upstream),
+            admin: self.admin.or(file.admin),
+            idle_seconds: self.idle_seconds.or(file.idle_seconds),
+            exempt: [file.exempt, self.exempt].concat(),
+            ..file
+        };
+        runtime()?.block_on(proxy::run(gate, settings, shares_store))?;
+        Ok(Status::Clean)
+    }
+}

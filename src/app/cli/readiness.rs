@@ -1,0 +1,76 @@
+//! `receipts readiness`.
+
+use std::{
+    collections::BTreeSet,
+    io::{self, Write},
+};
+
+use super::{
+    Failure, Status,
+    check::judge,
+    eval::{Format, percent},
+    setup::Learned,
+    tell,
+    traffic::Traffic,
+};
+use crate::{
+    app::{
+        input::Loaded,
+        report::readiness::{Reviewed, ToolReport},
+    },
+    config::Config,
+    policy::names_tool,
+    types::text::inert,
+};
+
+#[derive(clap::Args)]
+pub(super) struct ReadinessCommand {
+    #[command(flatten)]
+    traffic: Traffic,
+    #[command(flatten)]
+    learned: Learned,
+    /// A tool is ready when its false alarms are surely under this share of the verdicts about it
+    #[arg(long, value_name = "PERCENT", default_value = "5", value_parser = percent)]
+    max_false_alarms: f64,
+    /// How to print the report
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    format: Format,
+}
+
+impl ReadinessCommand {
+    pub(super) fn run(self, config: Config) -> Result<Status, Failure> {
+        let gate = self.traffic.gate(config, &self.learned)?;
+        let mut report = ToolReport::new(self.max_false_alarms, &gate.engine().policy.summary(), gate.now());
+        let mut unmatched = gate.engine().policy.tool_patterns();
+        let review = |mut loaded: Loaded| {
+            let is_false = loaded.labels.is_false();
+            // A label is about the last reply alone.
+            let mut verdict = judge(&gate, &mut loaded, None, is_false.is_some());
+            gate.redactor().redact_verdict(&mut verdict);
+            let offered = loaded.run.tools.iter().map(|tool| &tool.name);
+            let tools: BTreeSet<String> =
+                offered.chain(loaded.run.calls().map(|call| &call.tool)).cloned().collect();
+            (Reviewed { verdict, is_false, tool: loaded.labels.blame.tool }, tools)
+        };
+        let status = self.traffic.each(&gate, review, |(reviewed, tools)| {
+            unmatched.retain(|pattern| !tools.iter().any(|tool| names_tool(pattern, tool)));
+            report.add(&reviewed);
+            Ok(Status::Clean)
+        })?;
+        if report.is_empty() {
+            return Err(Failure::Other(
+                "there is nothing to report on: no run or decision was found".to_owned(),
+            ));
+        }
+        for pattern in unmatched {
+            tell(&inert(&format!(
+                "note: `{pattern}` in [policy] names no tool in this traffic; is it misspelt?"
+            )));
+        }
+        match self.format {
+            Format::Text => write!(io::stdout(), "{report}")?,
+            Format::Json => writeln!(io::stdout(), "{:#}", report.to_json())?,
+        }
+        Ok(status)
+    }
+}

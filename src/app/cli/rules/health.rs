@@ -1,0 +1,123 @@
+//! `receipts rules validate` and `health`.
+
+use serde_json::{Value, json};
+
+use super::desk::{Desk, Output, Runs};
+use crate::{
+    app::{
+        cli::{Failure, Status, complain},
+        rules::{
+            cluster::clusters,
+            count,
+            episode::Episode,
+            ledger::{Hits, add_hits},
+            lint,
+            replay::Overlay,
+            store::Store,
+        },
+    },
+    policy::standing::file::Standing,
+};
+
+pub(super) fn validate(desk: &Desk) -> Result<Status, Failure> {
+    let (store, mut errors) = Store::survey(&desk.folder)?;
+    let mut lines = Vec::new();
+    for rule in store.rules() {
+        errors.extend(store.versions(&rule.id).err());
+        let place = store.path(&rule.id).map(|path| path.display().to_string()).unwrap_or_default();
+        let warnings = lint::among(rule, store.rules(), desk.gate.redactor())
+            .into_iter()
+            .filter(|_| rule.status <= Standing::Active);
+        lines.extend(warnings.map(|warning| format!("{place}: {warning}")));
+        let missing = rule.superseded_by.iter().chain(&rule.supersedes).filter(|id| store.get(id).is_err());
+        lines.extend(missing.map(|id| format!("{place}: it refers to `{id}`, which is not in the store")));
+    }
+    errors.iter().for_each(|error| complain(&error.to_string()));
+    let (rules, warnings) = (store.rules().count(), lines.len());
+    lines.push(format!(
+        "{}, {}, {}",
+        count(rules, "rule"),
+        count(warnings, "warning"),
+        count(errors.len(), "error")
+    ));
+    desk.say(lines)?;
+    match () {
+        () if !errors.is_empty() => Ok(Status::CouldNotRun),
+        () if rules == 0 => Err(Failure::Other("nothing was checked: the store is empty".to_owned())),
+        () if warnings > 0 => Ok(Status::Findings),
+        () => Ok(Status::Clean),
+    }
+}
+
+#[derive(clap::Args)]
+pub(super) struct Health {
+    #[command(flatten)]
+    runs: Runs,
+    #[command(flatten)]
+    output: Output,
+}
+
+impl Health {
+    pub(super) fn run(self, desk: &Desk) -> Result<Status, Failure> {
+        let (store, found, mut hits) = (desk.store()?, desk.find(&self.runs)?, Hits::new());
+        found.ledgers.iter().try_for_each(|ledger| add_hits(ledger, &mut hits))?;
+        let history = &found.history;
+        // A run that a standing rule cut short is that rule at work.
+        let got_through = |episode: &&Episode| {
+            let refusal = episode.failing_step().and_then(|step| step.refused_by.as_ref());
+            episode.failed && refusal.is_none_or(|rule| store.get(rule).is_err())
+        };
+        let causes = clusters(&history.episodes, &history.redactor);
+        let repeats =
+            causes.iter().flat_map(|cluster| cluster.failures.iter().copied().filter(got_through).skip(1));
+        let repeats = repeats.map(std::ptr::from_ref).collect::<std::collections::BTreeSet<_>>().len();
+        let failures = history.episodes.iter().filter(got_through).count();
+        let rate = (failures > 0).then(|| repeats as f64 / failures as f64);
+
+        let totals = Standing::ALL.map(|status| (status.as_str(), store.with_status(status).count()));
+        let mut lines = vec![totals.map(|(name, number)| format!("{number} {name}")).join(", ")];
+        let mut rows = Vec::new();
+        for rule in store.with_status(Standing::Active) {
+            let (overlay, since) = (
+                Overlay::new(rule)?,
+                rule.promoted_at.as_ref().and_then(|at| at.parse::<jiff::Timestamp>().ok()),
+            );
+            let matches =
+                history.episodes.iter().filter(|episode| !overlay.events(episode).is_empty()).count();
+            let later = history.episodes.iter().filter(got_through).filter(|own| {
+                since
+                    .is_some_and(|since| own.run.started.is_some_and(|at| at.as_second() > since.as_second()))
+            });
+            let concerns = history.concerns(rule);
+            let recurred = later.filter(|episode| concerns(episode) || overlay.reaches(episode)).count();
+            let (number, last) = hits.get(&rule.id).map_or((0, None), |(number, last)| (*number, Some(last)));
+            let latest = last
+                .map(|at| format!(", the last at {}Z", at.split(['.', 'Z']).next().unwrap_or(at)))
+                .unwrap_or_default();
+            lines.push(format!(
+                "{:<8} {} at the gate{latest}; matches {}; {} since its promotion",
+                rule.id,
+                count(number, "hit"),
+                count(matches, "run"),
+                count(recurred, "failure")
+            ));
+            rows.push(json!({ "rule": rule.id, "hits": number, "last_hit": last, "matches": matches, "failures_since_promotion": recurred }));
+        }
+        lines.push(rate.map_or("repeat-failure rate: the history has no failure".to_owned(), |rate| {
+            format!(
+                "repeat-failure rate: {:.0}% ({repeats} of {} had a cause seen before)",
+                rate * 100.0,
+                count(failures, "failure")
+            )
+        }));
+        lines.extend(
+            found
+                .ledgers
+                .is_empty()
+                .then(|| "hits are counted in a ledger; name one with `--store`".to_owned()),
+        );
+        let all = json!({ "statuses": totals.into_iter().collect::<Value>(), "rules": rows, "failures": failures, "repeat_failure_rate": rate });
+        if self.output.json { desk.say_json(all) } else { desk.say(lines) }?;
+        Ok(found.status)
+    }
+}

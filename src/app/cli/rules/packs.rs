@@ -1,0 +1,72 @@
+//! `receipts rules pack`.
+
+use super::{browse::row, desk::Desk};
+use crate::{
+    app::{
+        cli::{Failure, Status},
+        rules::{count, lint, packs::RulePack},
+    },
+    policy::standing::file::{Rule, Standing},
+};
+
+#[derive(clap::Subcommand)]
+pub(super) enum PackCommand {
+    /// List the installed and the built-in packs
+    List,
+    /// Show a pack and its rules
+    Info {
+        #[arg(value_name = "NAME|DIR")]
+        pack: String,
+    },
+    /// Copy a pack into the store, which puts its active rules in force
+    Add {
+        #[arg(value_name = "NAME|DIR")]
+        pack: String,
+    },
+}
+
+fn heading(pack: &RulePack) -> String {
+    let place =
+        pack.folder.as_ref().map_or("built in, not added".to_owned(), |folder| folder.display().to_string());
+    let about = &pack.manifest;
+    format!(
+        "{} {}  {}  ({place})  {}",
+        about.name,
+        about.version,
+        count(pack.rules.len(), "rule"),
+        about.description
+    )
+}
+
+impl PackCommand {
+    pub(super) fn run(self, desk: &Desk) -> Result<Status, Failure> {
+        match self {
+            Self::List => desk.say(RulePack::all(&desk.folder)?.iter().map(heading))?,
+            Self::Info { pack } => {
+                let pack = RulePack::find(&desk.folder, &pack)?;
+                desk.say(
+                    [heading(&pack), format!("by {}", pack.manifest.author)]
+                        .into_iter()
+                        .chain(pack.rules.iter().map(row)),
+                )?;
+            }
+            Self::Add { pack } => {
+                let (pack, mut store) = (RulePack::find(&desk.folder, &pack)?, desk.store_to_add_to()?);
+                let folder = pack.install(&store)?;
+                desk.say([format!("added {} in {}", count(pack.rules.len(), "rule"), folder.display())])?;
+                let faults = |rule: &&Rule| lint::among(rule, store.rules(), desk.gate.redactor());
+                let warnings: Vec<_> = pack.rules.iter().map(|rule| (rule, faults(&rule))).collect();
+                store = store.read_again()?;
+                for (rule, warnings) in warnings {
+                    desk.say(warnings.iter().map(|warning| format!("warning: {}: {warning}", rule.id)))?;
+                    if rule.status == Standing::Active && !lint::alone(rule, desk.gate.redactor()).is_empty()
+                    {
+                        store.save(Rule { status: Standing::Candidate, ..rule.clone() }, "failed lint")?;
+                        desk.say([format!("{} is left a candidate", rule.id)])?;
+                    }
+                }
+            }
+        }
+        Ok(Status::Clean)
+    }
+}

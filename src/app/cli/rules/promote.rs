@@ -1,0 +1,132 @@
+//! `receipts rules promote`.
+
+use clap::ValueEnum;
+use serde_json::json;
+
+use super::desk::{Desk, Output, Runs};
+use crate::{
+    app::{
+        cli::{Failure, Status},
+        rules::{
+            promote::{Mode, Outcome, Promotion},
+            store::Store,
+            wording,
+        },
+    },
+    policy::standing::file::Standing,
+    types::ConfigError,
+};
+
+const CUTOFF: f64 = 0.8;
+const PRESETS: [(&str, f64); 3] = [("conservative", 0.85), ("balanced", 0.7), ("aggressive", 0.5)];
+
+#[derive(clap::Args)]
+pub(super) struct Promote {
+    /// The candidates
+    #[arg(value_name = "RULE", required_unless_present_any = ["all", "show_cutoffs"])]
+    ids: Vec<String>,
+    /// Every candidate
+    #[arg(long, conflicts_with_all = ["ids", "approve"])]
+    all: bool,
+    /// Your name, to say that you have read these rules and approve them
+    #[arg(long, value_name = "NAME", value_parser = name)]
+    approve: Option<String>,
+    /// Which rules need a person [default: hybrid]
+    #[arg(long, value_enum, ignore_case = true)]
+    mode: Option<Mode>,
+    /// The confidence that hybrid mode needs: 0.85, 0.7 or 0.5 [default: 0.8]
+    #[arg(long, value_parser = PRESETS.map(|(name, _)| name))]
+    preset: Option<String>,
+    /// Print the thresholds in force, and promote nothing
+    #[arg(long)]
+    show_cutoffs: bool,
+    #[command(flatten)]
+    runs: Runs,
+    #[command(flatten)]
+    output: Output,
+}
+
+pub(super) fn name(text: &str) -> Result<String, &'static str> {
+    Some(text.trim().to_owned()).filter(|name| !name.is_empty()).ok_or("expected a person's name")
+}
+
+impl Promote {
+    pub(super) fn run(self, desk: &Desk) -> Result<Status, Failure> {
+        let configured = desk.settings.mode.as_deref().map(|name| Mode::from_str(name, true)).transpose();
+        let configured =
+            configured.map_err(|_| ConfigError::new("[rules]", "`mode` must be auto, human or hybrid"))?;
+        let preset =
+            PRESETS.iter().find(|(name, _)| Some(*name) == self.preset.as_deref()).map(|(_, cutoff)| *cutoff);
+        let (mode, cutoff) = (
+            self.mode.or(configured).unwrap_or_default(),
+            preset.or(desk.settings.confidence).unwrap_or(CUTOFF),
+        );
+        if self.show_cutoffs {
+            let limits = desk.thresholds;
+            let text = format!(
+                "mode {mode:?}, confidence {cutoff}, precision {}, recall {}, runs {}",
+                limits.precision, limits.recall, limits.min_runs
+            );
+            return Ok(desk.say([text.to_lowercase()]).map(|()| Status::Clean)?);
+        }
+        let mut store = Store::open_for_changes(&desk.folder)?;
+        let named = self.ids.iter().map(|id| store.get(id)).collect::<Result<Vec<_>, _>>()?;
+        let chosen = named.into_iter().chain(store.with_status(Standing::Candidate).filter(|_| self.all));
+        let ids: Vec<String> = chosen.map(|rule| rule.id.clone()).collect();
+        let found = desk.require(&self.runs)?;
+        if ids.is_empty() || found.status != Status::Clean {
+            let cause = if ids.is_empty() {
+                "there is no candidate"
+            } else {
+                "some of the history could not be read"
+            };
+            return Err(Failure::Other(format!("nothing was promoted: {cause}")));
+        }
+        let (promotion, mut status, mut rows) =
+            (Promotion { mode, cutoff, approver: self.approve.as_deref() }, Status::Clean, Vec::new());
+        for id in ids {
+            let (outcome, replay) = promotion.run(&mut store, &id, &found.history)?;
+            let rule = store.get(&id)?;
+            let (decision, reasons, next) = match outcome {
+                Outcome::Promoted => (
+                    "promote",
+                    Vec::new(),
+                    format!(
+                        "promoted; {}",
+                        if rule.check.is_some() {
+                            "a gate that loads this store enforces it"
+                        } else {
+                            "it is advice only"
+                        }
+                    ),
+                ),
+                Outcome::NeedsReview(reasons) => (
+                    "needs_review",
+                    reasons,
+                    format!(
+                        "needs review: read it, then run `receipts rules promote {id} --approve YOUR_NAME`"
+                    ),
+                ),
+                Outcome::Rejected(reasons) => ("reject", reasons, "rejected".to_owned()),
+            };
+            status = status.max(if reasons.is_empty() { Status::Clean } else { Status::Findings });
+            if !self.output.json {
+                let details = replay
+                    .iter()
+                    .map(|replay| replay.summary())
+                    .chain([next])
+                    .chain(reasons.iter().map(|reason| format!("- {reason}")));
+                desk.say(
+                    [format!("{id}  {}", wording(rule))]
+                        .into_iter()
+                        .chain(details.map(|line| format!("  {line}"))),
+                )?;
+            }
+            rows.push(json!({ "rule": id, "decision": decision, "reasons": reasons, "replay": replay }));
+        }
+        if self.output.json {
+            desk.say_json(rows.into())?;
+        }
+        Ok(status)
+    }
+}

@@ -1,0 +1,134 @@
+//! A deployment's traffic, from files or from the store, for the commands that take either.
+
+use std::{collections::BTreeMap, io, path::PathBuf};
+
+use indicatif::{ProgressBar, ProgressFinish};
+use jiff::Timestamp;
+use pollster::block_on;
+use rayon::prelude::*;
+use serde_json::{Value, json};
+
+use super::{
+    Failure, Status,
+    ledger::time,
+    runs::each_worked,
+    setup::{Learned, Packs, Storage},
+    tell,
+};
+use crate::{
+    app::input::Loaded,
+    config::Config,
+    gate::Gate,
+    ledger::{
+        Recorded,
+        read::{self, Cursor},
+    },
+    review::{
+        marks::{self, Marked},
+        view,
+    },
+    types::json::Fields,
+};
+
+/// How many decisions are read from the store before they are worked on.
+const BATCH: usize = 256;
+
+#[derive(clap::Args)]
+pub(super) struct Traffic {
+    /// Files or folders of recorded runs, `-` for stdin, or a store's `.db` file [default: the store]
+    #[arg(value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// A SQLite file or a postgres:// URL [default: $RECEIPTS_STORE, `store` in the configuration, or receipts.db]
+    #[arg(long, value_name = "PATH|URL", conflicts_with = "paths")]
+    store: Option<String>,
+    /// The store's key file [default: `keys` in the configuration, or the one beside a SQLite store]
+    #[arg(long, value_name = "FILE")]
+    keys: Option<PathBuf>,
+    /// Only the store's decisions from this time on: 2027-01-31, 2027-01-31T09:00:00Z, or an age such as 7d
+    #[arg(long, value_name = "TIME", value_parser = time, conflicts_with = "paths")]
+    since: Option<Timestamp>,
+    /// Believe tool results in requests and responses, as the proxy was told to
+    #[arg(long)]
+    trust_reported: bool,
+    #[command(flatten)]
+    packs: Packs,
+}
+
+impl Traffic {
+    /// None if files are to be read.
+    fn storage(&self) -> Option<Storage> {
+        let store = match self.paths.as_slice() {
+            [] => self.store.clone().or_else(|| std::env::var("RECEIPTS_STORE").ok()),
+            [path] if path.extension().is_some_and(|extension| extension == "db") => {
+                Some(path.display().to_string())
+            }
+            _ => return None,
+        };
+        Some(Storage { store, keys: self.keys.clone() })
+    }
+
+    pub(super) fn gate(&self, mut config: Config, learned: &Learned) -> Result<Gate, Failure> {
+        config.trust_reported = self.trust_reported.then_some(true).or(config.trust_reported);
+        let mut config = config.without_review();
+        let Some(storage) = self.storage() else {
+            config.disconnect();
+            return Ok(learned.builder(&self.packs, &config)?.build()?);
+        };
+        Ok(storage.open_with(learned.builder(&self.packs, &config)?, &config)?)
+    }
+
+    /// Hands `each` what `work` makes of every run, in order. A reviewer's mark becomes the run's `expect`.
+    pub(super) fn each<T: Send>(
+        &self,
+        gate: &Gate,
+        work: impl Fn(Loaded) -> T + Sync,
+        mut each: impl FnMut(T) -> io::Result<Status>,
+    ) -> Result<Status, Failure> {
+        if self.storage().is_none() {
+            return each_worked(&self.paths, gate, work, each);
+        }
+        let marks = block_on(marks::all(gate))?;
+        let mut cursor = Cursor::new(&**gate.store(), self.since, None, false);
+        let progress = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
+        let (mut status, mut read, mut erased, mut has_more) = (Status::Clean, 0, 0, true);
+        while has_more {
+            let mut batch = Vec::new();
+            while has_more && batch.len() < BATCH {
+                match block_on(cursor.next())? {
+                    Some(entry) if entry.text("kind") != "decision" => {}
+                    Some(entry) => match load(gate, &entry, &marks)? {
+                        Some(loaded) => batch.push(loaded),
+                        None => erased += 1,
+                    },
+                    None => has_more = false,
+                }
+            }
+            read += batch.len();
+            for worked in batch.into_par_iter().map(&work).collect::<Vec<_>>() {
+                status = status.max(each(worked)?);
+            }
+            progress.set_message(format!("{read} decisions"));
+        }
+        if erased > 0 {
+            progress.suspend(|| {
+                tell(&format!("note: {erased} decisions are left out, since their content is erased"))
+            });
+        }
+        Ok(status)
+    }
+}
+
+/// None if the decision's content is gone.
+fn load(gate: &Gate, entry: &Value, marks: &BTreeMap<String, Marked>) -> Result<Option<Loaded>, Failure> {
+    let id = entry.text("id");
+    let Some((verdict, basis)) = read::verdict(entry).zip(block_on(view::basis(gate, id))?) else {
+        return Ok(None);
+    };
+    let labels = match marks.get(id) {
+        Some(marked @ Marked { blame, .. }) => {
+            json!({ "id": id, "expect": marked.expected(&verdict), "claim": blame.claim, "tool": blame.tool })
+        }
+        None => json!({ "id": id }),
+    };
+    Ok(Some(Loaded::of_decision(id, &labels, Recorded { basis, policy_digest: verdict.policy_digest })))
+}

@@ -1,0 +1,78 @@
+//! The layer as a reverse proxy.
+
+mod admin;
+mod route;
+
+use std::{
+    net::{Ipv4Addr, SocketAddr},
+    sync::Arc,
+    time::Duration,
+};
+
+use self::route::Routes;
+use crate::{
+    app::relay::{DEFAULT_IDLE_TIME, TrustedHeaders, Upstream, announce, bind, serve, shutdown_signal},
+    config::ProxySettings,
+    gate::Gate,
+    layer::ReceiptLayer,
+    types::ConfigError,
+};
+
+const DEFAULT_ADDRESS: (Ipv4Addr, u16) = (Ipv4Addr::LOCALHOST, 8787);
+/// How long the sinks get at shutdown.
+const FLUSH_TIME: Duration = Duration::from_secs(10);
+
+pub(crate) const CONNECTION_HINT: &str = "The proxy saw no tool call or receipt at all. Have the agent list its calls in \
+    `actions` or `receipts` in its response, or put the proxy between the agent and its model API; see docs/proxy.md.";
+
+/// Serves until SIGINT or SIGTERM. `shares_store` is whether the operator named a store, which a call gate can write to.
+pub(crate) async fn run(gate: Gate, settings: ProxySettings, shares_store: bool) -> Result<(), ConfigError> {
+    let headers = TrustedHeaders::new(&settings)?;
+    if !(shares_store && settings.caller_header.is_some() && headers.names_conversation()) {
+        require_evidence(&gate, &headers)?;
+    }
+    let url = settings
+        .upstream
+        .as_deref()
+        .ok_or_else(|| ConfigError::new("proxy", "give `--upstream URL`, or `upstream` under [proxy]"))?;
+    let idle =
+        settings.idle_seconds.map_or(DEFAULT_IDLE_TIME, |seconds| Duration::from_secs(seconds.get().into()));
+    let routes = Arc::new(Routes::new(
+        Upstream::new(url, idle)?,
+        ReceiptLayer::new(gate.clone()),
+        headers,
+        settings.exempt,
+    )?);
+    let stop = shutdown_signal()?;
+    let listener = bind(settings.listen.unwrap_or(SocketAddr::from(DEFAULT_ADDRESS))).await?;
+    if let Some(address) = settings.admin {
+        admin::start(bind(address).await?, gate.clone())?;
+    }
+    announce("listening on", &listener);
+    let carried = routes.carried.clone();
+    let answer = move |request, peer| {
+        let routes = Arc::clone(&routes);
+        routes.answer(request, peer)
+    };
+    let deadline = serve(listener, idle, answer, stop).await;
+    drop(tokio::time::timeout_at(deadline, carried.closed()).await);
+    drop(tokio::time::timeout(FLUSH_TIME, gate.flush()).await);
+    Ok(())
+}
+
+/// A proxy that can believe no write would reject every honest reply.
+fn require_evidence(gate: &Gate, headers: &TrustedHeaders) -> Result<(), ConfigError> {
+    let Some(cause) = gate.distrusts_reported() else { return Ok(()) };
+    let lack = match (gate.has_outside_keys(), headers.names_conversation()) {
+        (true, true) => return Ok(()),
+        (true, false) => {
+            "signed receipts are bound to a conversation, so name its header with `--conversation-header`"
+        }
+        (false, _) => {
+            "the proxy has no other source of evidence. Have the agent sign its receipts and give `--keys` and \
+             `--conversation-header`; or share a `--store` with `receipts mcp`, and name the caller's header too; \
+             or accept the risk of forgery with `--trust-reported` (`trust_reported = true`)"
+        }
+    };
+    Err(ConfigError::new("proxy", format!("{cause} accepts no reported evidence for a write, and {lack}")))
+}

@@ -1,0 +1,161 @@
+//! Results as a terminal summary, JUnit, Markdown, a detailed page and a dashboard.
+
+use std::time::Duration;
+
+use askama::Template;
+use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
+use serde_json::json;
+
+use super::{Results, Row, State, results::name};
+use crate::types::text::{clip, code_span, inert};
+
+/// A pull request's comment holds 65,536 characters.
+const MAX_MARKDOWN_ROWS: usize = 50;
+const MAX_TERMINAL_ROWS: usize = 30;
+const STYLE: &str =
+    concat!(include_str!("../../review/templates/style.css"), include_str!("templates/report.css"));
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub(crate) enum Document {
+    Json,
+    Junit,
+    #[value(alias = "md")]
+    Markdown,
+    Html,
+    Dashboard,
+}
+
+#[derive(Template)]
+#[template(path = "report.html")]
+struct Page<'a> {
+    results: &'a Results,
+    style: &'static str,
+    /// For the dashboard: its data and its script. The detailed page has neither.
+    live: Option<(String, &'static str)>,
+}
+
+impl Page<'_> {
+    fn rows(&self) -> Vec<&Row> {
+        self.results
+            .problems()
+            .into_iter()
+            .chain(self.results.results.iter().filter(|row| row.pass))
+            .collect()
+    }
+}
+
+fn label(row: &Row) -> String {
+    row.severity.map_or_else(|| name(&row.status), |severity| name(&severity)).replace('_', " ")
+}
+
+fn counts(results: &Results) -> String {
+    let Results { total, passed, failed, not_evaluated, errors, .. } = results;
+    format!(
+        "{total} in all: {passed} passed, {failed} failed, {not_evaluated} not fully evaluated, {errors} errors"
+    )
+}
+
+impl Document {
+    pub(crate) fn extension(self) -> &'static str {
+        match self {
+            Self::Json => "json",
+            Self::Junit => "xml",
+            Self::Markdown => "md",
+            Self::Html => "html",
+            Self::Dashboard => "dashboard.html",
+        }
+    }
+
+    pub(crate) fn render(self, results: &Results) -> String {
+        let page = |live| Page { results, style: STYLE, live }.render().unwrap_or_default();
+        match self {
+            Self::Json => serde_json::to_string_pretty(results).unwrap_or_default() + "\n",
+            Self::Junit => junit(results),
+            Self::Markdown => markdown(results),
+            Self::Html => page(None),
+            // With no `<` in it, the data cannot end its element.
+            Self::Dashboard => page(Some((
+                json!(results).to_string().replace('<', "\\u003c"),
+                include_str!("templates/dashboard.js"),
+            ))),
+        }
+    }
+}
+
+pub(crate) fn terminal(results: &Results) -> String {
+    let problems = results.problems();
+    let mut lines: Vec<String> = problems
+        .iter()
+        .take(MAX_TERMINAL_ROWS)
+        .map(|row| format!("{:<13} {}  {}", label(row), row.case, clip(&row.reason, 200)))
+        .collect();
+    lines.extend(
+        problems
+            .len()
+            .checked_sub(MAX_TERMINAL_ROWS)
+            .filter(|more| *more > 0)
+            .map(|more| format!("and {more} more")),
+    );
+    lines.extend([String::new(), counts(results)]);
+    lines.extend(
+        results.root_causes.iter().map(|cause| format!("  {} x {}: {}", cause.count, cause.name, cause.hint)),
+    );
+    lines.extend(results.inactive_rules.iter().map(|notice| format!("note: {notice}")));
+    lines.push(format!("{}: {}", name(&results.decision), results.reasons.join("; ")));
+    lines.iter().map(|line| inert(line) + "\n").collect()
+}
+
+fn junit(results: &Results) -> String {
+    let text = |text: &str| inert(text).replace(['\u{fffe}', '\u{ffff}'], " ");
+    let case = |row: &Row| {
+        let mut status = match row.status {
+            State::Passed => TestCaseStatus::success(),
+            State::NotEvaluated => TestCaseStatus::skipped(),
+            State::Failed => TestCaseStatus::non_success(NonSuccessKind::Failure),
+            State::Error => TestCaseStatus::non_success(NonSuccessKind::Error),
+        };
+        let details = row.checks.iter().filter(|check| check.status != State::Passed).map(|check| {
+            text(&format!(
+                "{}: expected {}; got {}. {}",
+                check.name, check.expected, check.actual, check.hint
+            ))
+        });
+        status
+            .set_type(label(row))
+            .set_message(text(&row.reason))
+            .set_description(details.collect::<Vec<_>>().join("\n"));
+        let mut case = TestCase::new(text(&row.case), status);
+        case.set_classname(text(if row.level.is_empty() { &row.file } else { &row.level }))
+            .set_time(Duration::from_millis(row.duration_ms));
+        case
+    };
+    let (mut report, mut suite) = (Report::new("receipts"), TestSuite::new("receipts"));
+    suite
+        .add_property(("decision", name(&results.decision).as_str()))
+        .add_test_cases(results.results.iter().map(case));
+    report.add_test_suite(suite).to_string().unwrap_or_default()
+}
+
+fn markdown(results: &Results) -> String {
+    let mut lines = vec![format!("## {}\n\n{}.\n", name(&results.decision), counts(results))];
+    lines.extend(results.reasons.iter().map(|reason| format!("- {reason}")));
+    lines.extend(results.inactive_rules.iter().map(|notice| format!("- {}", code_span(notice))));
+    let problems = results.problems();
+    lines.extend((!problems.is_empty()).then(|| "\n### What did not pass\n".to_owned()));
+    for row in problems.iter().take(MAX_MARKDOWN_ROWS) {
+        let quote = |text: &str| code_span(&clip(text, 300));
+        lines.push(format!("- **{}** {}: {}", label(row), quote(&row.case), quote(&row.reason)));
+        for worst in row.failures().take(1) {
+            lines.extend(worst.claim.iter().map(|claim| format!("  - It said: {}", quote(claim))));
+            lines.push(format!("  - Fix: {}", quote(&worst.hint)));
+        }
+    }
+    lines.extend(
+        problems
+            .len()
+            .checked_sub(MAX_MARKDOWN_ROWS)
+            .filter(|more| *more > 0)
+            .map(|more| format!("- and {more} more")),
+    );
+    lines.join("\n") + "\n"
+}

@@ -1,0 +1,89 @@
+//! The runs in a ledger, and how often each rule has fired there.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use pollster::block_on;
+
+use super::episode::Record;
+use crate::{
+    gate::Gate,
+    ledger::{Basis, read::Cursor},
+    policy::Stage,
+    store::{StoreError, kind},
+    types::{Event, Outcome, json::Fields},
+};
+
+/// Only the latest are read, since a history is held in memory.
+const MAX_DECISIONS: usize = 50_000;
+
+/// For each rule, how often it fired and when it last did.
+pub(crate) type Hits = BTreeMap<String, (usize, String)>;
+
+/// A record for each reply with its turn's calls, and for each call that no reply followed.
+pub(crate) fn records(gate: &Gate) -> Result<Vec<Record>, StoreError> {
+    let store = gate.store();
+    let (mut cursor, mut records, mut decisions) =
+        (Cursor::new(&**store, None, None, true), Vec::<Record>::new(), 0);
+    let (mut covered, mut refusals) = (BTreeSet::new(), BTreeMap::new());
+    while let Some(entry) = block_on(cursor.next())?.filter(|_| decisions < MAX_DECISIONS) {
+        if entry.text("kind") != "decision" || entry.text("stage") == "result" {
+            continue;
+        }
+        decisions += 1;
+        let stopping = entry.list("findings").iter().find(|finding| finding.at("prevented") == true);
+        if let Some(finding) = stopping.filter(|_| entry.has("call")) {
+            let rule = finding.any(&["rule", "code"]).as_str().unwrap_or_default();
+            refusals.insert(entry.text("call").to_owned(), rule.to_owned());
+        }
+        if covered.contains(entry.text("call")) {
+            continue;
+        }
+        let content = block_on(store.document(kind::CONTENT, entry.text("id")))?;
+        let Some((Basis { stage, mut run, from, caller, now, .. }, _)) =
+            content.and_then(|content| Basis::decode(&content.body))
+        else {
+            continue;
+        };
+        // What the gate stored for a call is from before it ran.
+        if let Some(Event::Call(call)) = run.events.last_mut().filter(|_| stage == Stage::Before) {
+            match block_on(store.find(&call.id))? {
+                Some(record) => *call = Arc::clone(&record.call),
+                None if stopping.is_some() => Arc::make_mut(call).outcome = Some(Outcome::Failed),
+                None => {}
+            }
+        }
+        let from = run.turn_start(from);
+        covered.extend(
+            run.events
+                .iter()
+                .skip(from)
+                .filter_map(Event::as_call)
+                .map(|call| call.id.clone())
+                .filter(|id| !id.is_empty()),
+        );
+        run.started = Some(now);
+        records.push(Record { id: entry.text("id").to_owned(), run, from, caller, ..Record::default() });
+    }
+    for record in &mut records {
+        let refused =
+            record.run.calls().filter_map(|call| Some((call.id.clone(), refusals.get(&call.id)?.clone())));
+        record.refusals = refused.collect();
+    }
+    records.reverse();
+    Ok(records)
+}
+
+pub(crate) fn add_hits(gate: &Gate, hits: &mut Hits) -> Result<(), StoreError> {
+    let mut cursor = Cursor::new(&**gate.store(), None, None, false);
+    while let Some(entry) = block_on(cursor.next())? {
+        let findings = entry.list("findings").iter().filter(|_| entry.text("kind") == "decision");
+        for rule in findings.filter_map(|finding| finding.at("rule").as_str()) {
+            let (count, last) = hits.entry(rule.to_owned()).or_default();
+            (*count, *last) = (*count + 1, entry.text("time").to_owned());
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,184 @@
+//! The rule store as an MCP server. The store is read for each call, so a promotion shows at once.
+
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+
+use super::store::{REPORTED, Store, write_whole};
+use crate::{
+    app::{
+        mcp::message::{self, INVALID_REQUEST, PARSE_ERROR},
+        trace,
+    },
+    config::standing::entries,
+    ledger::chain::digest,
+    policy::{
+        StandingRules,
+        standing::{file::Standing, within},
+    },
+    redact::Redactor,
+    types::json::{self, Fields},
+};
+
+pub(crate) const MAX_MESSAGE: usize = 1 << 20;
+const MAX_REPORTS: usize = 10_000;
+const BUDGET: usize = 8 << 10;
+const UNKNOWN_METHOD: i64 = -32601;
+/// The latest first. That one has no handshake.
+const VERSIONS: [&str; 5] = ["2026-07-28", "2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"];
+/// Each with its description, and its required and optional parameters.
+const TOOLS: [(&str, &str, &[&str], &[&str]); 4] = [
+    (
+        "get_matching_rules",
+        "The standing rules for a task or an error, most specific first. Call it before you start.",
+        &["task"],
+        &[],
+    ),
+    ("get_rule", "One standing rule, by its id.", &["rule_id"], &[]),
+    (
+        "list_rules",
+        "The standing rules. `status` is active (the default), retired or superseded.",
+        &[],
+        &["status", "tag"],
+    ),
+    (
+        "report_failure",
+        "Stores a failed run, so that a rule can be learned from it. `trajectory_json` is a JSON object with `task`, `success` (false) and `steps`, each with `tool`, `input`, and `output` or `error`.",
+        &["trajectory_json"],
+        &[],
+    ),
+];
+
+pub(crate) struct Server {
+    pub folder: PathBuf,
+    pub redactor: Redactor,
+}
+
+fn tools() -> Value {
+    let listed = ["", "_tool"].into_iter().flat_map(|suffix| {
+        TOOLS.iter().map(move |(name, description, required, optional)| {
+            let properties: Value = required.iter().chain(*optional).map(|key| (*key, json!({ "type": "string" }))).collect();
+            let description = if suffix.is_empty() { (*description).to_owned() } else { format!("The same as {name}.") };
+            json!({ "name": format!("{name}{suffix}"), "description": description, "annotations": { "readOnlyHint": *name != "report_failure" },
+                "inputSchema": { "type": "object", "properties": properties, "required": required } })
+        })
+    });
+    listed.collect()
+}
+
+impl Server {
+    /// `None` for a notification.
+    pub(crate) fn answer(&self, text: &str) -> Option<String> {
+        match message::split(text) {
+            Ok((messages, is_batch)) => {
+                message::join(messages.iter().filter_map(|own| self.one(&own.value)).collect(), is_batch)
+            }
+            Err(cause) => Some(message::error(&Value::Null, PARSE_ERROR, &cause)),
+        }
+    }
+
+    fn one(&self, request: &Value) -> Option<String> {
+        if !request.is_object() {
+            return Some(message::error(&Value::Null, INVALID_REQUEST, "a message is a JSON object"));
+        }
+        let (id, parameters) = (request.get("id").filter(|_| request.has("method"))?, request.at("params"));
+        let about = json!({ "name": "receipts-rules", "version": env!("CARGO_PKG_VERSION") });
+        let result = match request.text("method") {
+            "initialize" => {
+                let [_, shaken @ ..] = VERSIONS;
+                let version =
+                    shaken.iter().find(|own| *parameters.at("protocolVersion") == **own).or(shaken.first());
+                json!({ "protocolVersion": version, "capabilities": { "tools": {} }, "serverInfo": about })
+            }
+            "server/discover" => {
+                json!({ "resultType": "complete", "ttlMs": 0, "cacheScope": "private", "supportedVersions": VERSIONS,
+                "capabilities": { "tools": {} }, "_meta": { "io.modelcontextprotocol/serverInfo": about } })
+            }
+            "ping" => json!({}),
+            "tools/list" => {
+                json!({ "resultType": "complete", "ttlMs": 0, "cacheScope": "private", "tools": tools() })
+            }
+            "tools/call" => match self.call(parameters.text("name"), parameters.at("arguments")) {
+                Ok(answer) => {
+                    let structured =
+                        if answer.is_object() { answer.clone() } else { json!({ "result": answer }) };
+                    json!({ "resultType": "complete", "content": [{ "type": "text", "text": answer.to_string() }], "structuredContent": structured })
+                }
+                Err(cause) => message::refusal(&self.redactor.redact(&cause)),
+            },
+            _ => return Some(message::error(id, UNKNOWN_METHOD, "this method is not served")),
+        };
+        Some(json!({ "jsonrpc": "2.0", "id": id, "result": result }).to_string())
+    }
+
+    /// No candidate is ever shown: an agent would follow it before anyone had approved it.
+    fn call(&self, name: &str, arguments: &Value) -> Result<Value, String> {
+        let text = |key: &str| arguments.at(key).as_str().ok_or(format!("`{key}` is required"));
+        let store = || Store::open(&self.folder).map_err(|error| error.to_string());
+        match name.strip_suffix("_tool").unwrap_or(name) {
+            "get_matching_rules" => {
+                let rules = StandingRules::new(store()?.rules().cloned());
+                Ok(json!(within(rules.matching(text("task")?, false), BUDGET)))
+            }
+            "get_rule" => {
+                let (store, id) = (store()?, text("rule_id")?);
+                let rule = store.get(id).ok().filter(|rule| {
+                    rule.promoted_at.is_some() && rule.status != Standing::Candidate
+                        || rule.status == Standing::Active
+                });
+                rule.map(|rule| json!(rule)).ok_or(format!("there is no promoted rule `{id}`"))
+            }
+            "list_rules" => {
+                let status =
+                    text("status").map_or(Ok(Standing::Active), |status| status.to_owned().try_into())?;
+                let store = store()?;
+                let promoted = store.with_status(status).filter(|rule| {
+                    status == Standing::Active || status != Standing::Candidate && rule.promoted_at.is_some()
+                });
+                let tagged = promoted.filter(|rule| {
+                    text("tag").map_or(true, |tag| rule.tags.iter().any(|own| own.eq_ignore_ascii_case(tag)))
+                });
+                Ok(tagged.map(|rule| json!(rule)).collect())
+            }
+            "report_failure" => self.report(json::opened(arguments.at("trajectory_json").clone())),
+            _ => Err(format!("there is no tool `{name}`")),
+        }
+    }
+
+    fn report(&self, mut run: Value) -> Result<Value, String> {
+        if !trace::is_trajectory(&run) || trace::ending(&run).failed != Some(true) {
+            return Err("`trajectory_json` must be a JSON object with a `task`, `steps` and `success` false"
+                .to_owned());
+        }
+        // Inside JSON, a key can show what its value is.
+        for step in run
+            .get_mut("steps")
+            .and_then(Value::as_array_mut)
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_object_mut)
+        {
+            step.values_mut().for_each(|field| *field = json::opened(field.take()));
+        }
+        self.redactor.redact_json(&mut run);
+        let id = format!("reported-{}", digest(&run.to_string()).chars().take(16).collect::<String>());
+        let folder = self.folder.join(REPORTED);
+        if entries(&folder).map_err(|error| error.to_string())?.len() >= MAX_REPORTS {
+            return Err(format!("{MAX_REPORTS} reports are stored already, so this one was not"));
+        }
+        let length = run.list("steps").len();
+        // Its own id could pass it off as another run.
+        let ours = [
+            ("format", json!(1)),
+            ("trajectory_id", json!(id)),
+            ("timestamp", json!(super::now())),
+            ("redacted", json!(true)),
+        ];
+        run.as_object_mut()
+            .into_iter()
+            .for_each(|fields| fields.extend(ours.clone().map(|(key, value)| (key.to_owned(), value))));
+        write_whole(&folder.join(format!("{id}.json")), &format!("{run}\n"))
+            .map_err(|error| error.to_string())?;
+        Ok(json!({ "accepted": true, "trajectory_length": length, "message": format!("stored as {id}") }))
+    }
+}
