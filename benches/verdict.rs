@@ -14,7 +14,7 @@ use tower_receipts::{Gate, Pack, ReceiptLayer};
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Box<dyn Error>> {
-    let gate = Gate::builder().pack(Pack::finance()).build()?;
+    let gate = Gate::builder().memory().pack(Pack::finance()).build()?;
     let calls = gate.calls();
     calls.load_history(
         support::messages().as_array().and_then(|all| all.first_chunk::<1>()).ok_or("no request")?,

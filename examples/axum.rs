@@ -36,6 +36,8 @@ async fn chat(calls: CallGate, Json(ask): Json<Ask>) -> Json<Value> {
 async fn main() -> Result<(), Box<dyn Error>> {
     let gate = Gate::builder()
         .pack(Pack::finance())
+        // A real service names a store, as `finance.rs` does, so that its limits outlast a restart.
+        .memory()
         .sink(|packet: &Packet| println!("{}", packet.to_markdown()))
         .build()?;
     let app = Router::new().route("/chat", post(chat)).layer(ReceiptLayer::new(gate));

@@ -21,7 +21,7 @@ async fn search_fhir(patient: &str) -> Result<Value, Infallible> {
 
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn Error>> {
-    let gate = Gate::builder().pack(Pack::healthcare()).build()?;
+    let gate = Gate::builder().memory().pack(Pack::healthcare()).build()?;
 
     // In a service, the `CallGate` is an extractor and the `Caller` comes from your authentication.
     let calls = gate.calls();

@@ -122,7 +122,7 @@ async fn chat(State(model): State<Model>, calls: CallGate, Json(ask): Json<Ask>)
 fn app(config: OpenAIConfig, name: String) -> Result<Router, Failure> {
     #[allow(deprecated, reason = "ring needs only a C compiler")]
     drop(rustls::crypto::ring::default_provider().install_default());
-    let gate = Gate::builder().pack(Pack::finance()).build()?;
+    let gate = Gate::builder().memory().pack(Pack::finance()).build()?;
     let model = Model { client: Client::with_config(config), name };
     Ok(Router::new().route("/chat", post(chat)).layer(ReceiptLayer::new(gate)).with_state(model))
 }

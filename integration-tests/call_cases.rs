@@ -58,7 +58,7 @@ impl CallCase {
             "legal" => Pack::legal(),
             _ => Pack::internal_tools(),
         };
-        let gate = Watched::new(Gate::builder().pack(pack)).gate;
+        let gate = Watched::new(Gate::builder().memory().pack(pack)).gate;
         let caller = self.caller.roles.iter().fold(Caller::new(&self.caller.id), Caller::role);
         let caller =
             self.caller.attributes.iter().fold(caller, |caller, (name, value)| caller.attribute(name, value));
@@ -139,7 +139,8 @@ async fn at_most_one_result_in_twenty_is_misread() {
     for (name, cases) in case_files::<ResultCase>("results-") {
         let mut misread = 0;
         for (ResultCase { outcome, call }, line) in cases.iter().zip(1..) {
-            let open = gate.calls().begin(call.tool(), &call.args).await.unwrap();
+            let calls = crate::packs::calls_of(&gate, tower_receipts::Caller::new(format!("{name}:{line}")));
+            let open = calls.begin(call.tool(), &call.args).await.unwrap();
             let read = open.finish(&call.result).await.receipt.outcome();
             if read != *outcome {
                 misread += 1;

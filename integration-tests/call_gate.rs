@@ -72,7 +72,7 @@ async fn a_receipt_is_minted_however_the_call_ends_and_fits_the_v1_schema() {
 
 #[tokio::test]
 async fn a_held_call_does_not_run() {
-    let calls = turn(&Gate::builder().pack(Pack::finance()).build().unwrap(), "ann");
+    let calls = turn(&Gate::builder().memory().pack(Pack::finance()).build().unwrap(), "ann");
     let mut ran = false;
     let pay = || {
         ran = true;

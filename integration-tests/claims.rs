@@ -271,7 +271,7 @@ fn a_short_file_for_a_built_in_language_adds_to_it() {
     std::fs::write(language, "format = 1\nlanguage = 'en'\n[verbs]\nrefund = 'comp'\n").unwrap();
     std::fs::write(&config, "languages = ['en.toml']\n").unwrap();
     for reply in ["I've refunded you.", "I've comped you."] {
-        let verdict = judge_with(Gate::builder().config_file(&config).unwrap(), "Hi", &[], reply);
+        let verdict = judge_with(Gate::builder().memory().config_file(&config).unwrap(), "Hi", &[], reply);
         assert!(
             verdict.findings[0].message.ends_with("makes a refund or a credit") && !verdict.is_allowed(),
             "{reply}"
@@ -331,7 +331,7 @@ fn users_add_detectors_verbs_kinds_and_languages() {
     std::fs::write(folder.path().join("receipts.toml"), config).unwrap();
     let judge = |calls, reply| {
         judge_with(
-            Gate::builder().config_file(folder.path().join("receipts.toml")).unwrap(),
+            Gate::builder().memory().config_file(folder.path().join("receipts.toml")).unwrap(),
             "Hi",
             calls,
             reply,

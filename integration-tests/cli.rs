@@ -36,6 +36,7 @@ impl Folder {
         let mut command = assert_cmd::Command::from_std(receipts());
         let output = command
             .current_dir(self.0.path())
+            .env("XDG_STATE_HOME", self.path("state"))
             .args(arguments.split(' '))
             .write_stdin(stdin)
             .output()

@@ -14,12 +14,18 @@ pub(crate) struct Cluster {
 }
 
 impl Cluster {
-    pub(crate) fn start() -> Self {
+    fn empty() -> Self {
         let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
         let cluster = Self { folder: tempfile::tempdir().unwrap(), port };
+        fs::set_permissions(cluster.folder.path(), fs::Permissions::from_mode(0o777)).unwrap();
+        cluster
+    }
+
+    pub(crate) fn start() -> Self {
+        let cluster = Self::empty();
+        let port = cluster.port;
         let (path, tls) =
             (cluster.folder.path(), rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap());
-        fs::set_permissions(path, fs::Permissions::from_mode(0o777)).unwrap();
         cluster.run("initdb", "-D data -U postgres -A trust --no-sync");
         fs::write(path.join("ca.pem"), tls.cert.pem()).unwrap();
         fs::write(path.join("key.pem"), tls.signing_key.serialize_pem()).unwrap();
@@ -38,6 +44,42 @@ impl Cluster {
             self.port,
             self.folder.path().display()
         )
+    }
+
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub(crate) fn port(&self) -> u16 {
+        self.port
+    }
+
+    /// Adds settings, and restarts with them.
+    pub(crate) fn configure(&self, settings: &str) {
+        let file = self.path("data/postgresql.auto.conf");
+        fs::write(&file, fs::read_to_string(&file).unwrap() + settings + "\n").unwrap();
+        self.control("restart");
+    }
+
+    /// A standby that follows this server.
+    pub(crate) fn standby(&self) -> Self {
+        let standby = Self::empty();
+        standby.run(
+            "pg_basebackup",
+            &format!("-D data -R -h 127.0.0.1 -U postgres -p {} --no-sync -c fast", self.port),
+        );
+        fs::copy(self.path("ca.pem"), standby.path("ca.pem")).unwrap();
+        standby.configure(&format!("port = {}", standby.port));
+        standby
+    }
+
+    /// Sends a signal to the server and to each of its processes.
+    pub(crate) fn signal(&self, name: &str) {
+        let server =
+            fs::read_to_string(self.path("data/postmaster.pid")).unwrap().lines().next().unwrap().to_owned();
+        let children = fs::read_to_string(format!("/proc/{server}/task/{server}/children")).unwrap();
+        // A child may have ended since.
+        Command::new("sh").args(["-c", &format!("kill -{name} {server} {children}")]).status().unwrap();
     }
 
     pub(crate) fn control(&self, verb: &str) {
@@ -61,7 +103,7 @@ impl Cluster {
         command
     }
 
-    fn run(&self, program: &str, arguments: &str) {
+    pub(crate) fn run(&self, program: &str, arguments: &str) {
         let output = self.command(program, arguments).output().unwrap();
         assert!(output.status.success(), "{program}: {}", String::from_utf8_lossy(&output.stderr));
     }

@@ -161,14 +161,14 @@ suite! {
     evidence_lasts_for_one_caller_in_one_conversation: plain();
     the_reply_is_found_in_any_body: plain();
     failkit_receipts_count_only_when_they_prove_something: plain();
-    the_requests_tool_history_is_evidence: plain();
+    the_requests_tool_history_is_evidence_if_the_operator_says_so: plain().trust_reported(true);
     what_cannot_be_read_fails_closed: plain().max_body_bytes(4096);
     errors_pass_through_and_forbid_a_retry_after_a_write: plain();
     a_stream_is_rejected_in_band_and_not_run_again: plain();
-    shadow_records_and_changes_nothing: plain().pack(Pack::finance());
+    shadow_records_and_changes_nothing: plain().memory().pack(Pack::finance());
     replace_keeps_the_status_and_the_shape: plain().mode(Mode::Replace).replacement("Unverified; done: {completed}.");
     a_pointer_names_the_reply: plain().reply_pointer("/data/say");
-    the_finance_pack_holds_a_large_refund_and_distrusts_the_client: plain().pack(Pack::finance());
+    the_finance_pack_holds_a_large_refund_and_distrusts_the_client: plain().memory().pack(Pack::finance());
 }
 
 async fn an_honest_reply_is_untouched(service: Service) {
@@ -258,7 +258,7 @@ fn with_history(text: &str) -> Value {
     request
 }
 
-async fn the_requests_tool_history_is_evidence(service: Service) {
+async fn the_requests_tool_history_is_evidence_if_the_operator_says_so(service: Service) {
     let mut request = with_history(CLAIM);
     assert_eq!(post(&service.url, &[], &request).await.status, 200);
     request["messages"].as_array_mut().unwrap().pop();

@@ -23,7 +23,7 @@ use crate::{
 };
 
 pub(crate) fn finance() -> GateBuilder {
-    Gate::builder().pack(Pack::finance())
+    Gate::builder().memory().pack(Pack::finance())
 }
 
 pub(crate) fn controller(id: &str) -> Reviewer {
@@ -116,7 +116,7 @@ async fn after_a_restart_racing_replicas_and_the_agent_run_an_approved_call_once
 
 #[tokio::test]
 async fn the_other_rules_are_checked_again_when_a_call_is_resumed() {
-    let gate = Gate::builder().pack(Pack::finance().setting("payouts_per_hour", 1)).build().unwrap();
+    let gate = Gate::builder().memory().pack(Pack::finance().setting("payouts_per_hour", 1)).build().unwrap();
     let id = hold(&gate, "acme", 5000).await;
     gate.approve(&id, &controller("bo"), "fine").await.unwrap();
     pay(&ann(&gate), "other", 5).await.unwrap();
@@ -128,7 +128,7 @@ async fn the_other_rules_are_checked_again_when_a_call_is_resumed() {
 
 fn holding_replies() -> GateBuilder {
     let pack = "{ format: 1, name: a, rules: [{ id: a, when: reply, if: \"reply.contains('dose')\", effect: hold, message: it gives a dose }] }";
-    Gate::builder().pack(Pack::from_yaml("", pack).unwrap()).pack(Pack::finance())
+    Gate::builder().memory().pack(Pack::from_yaml("", pack).unwrap()).pack(Pack::finance())
 }
 
 #[tokio::test]
@@ -225,7 +225,7 @@ fn asking(payments: &[(&str, u32)]) -> String {
 
 fn holding_large_payments() -> GateBuilder {
     let pack = "{ format: 1, name: a, include: [core], rules: [{ id: a, when: before, if: action.amount > 100000, effect: hold, message: large }] }";
-    Gate::builder().pack(Pack::from_yaml("", pack).unwrap())
+    Gate::builder().memory().pack(Pack::from_yaml("", pack).unwrap())
 }
 
 #[tokio::test]

@@ -141,7 +141,7 @@ async fn the_proxy_tells_callers_apart_by_their_credentials_and_erases_what_it_s
     }
     proxy.terminate();
     proxy.log();
-    assert_eq!(folder.run("ledger prune --before 2999-01-01", "").code, 0);
+    assert_eq!(folder.run("ledger prune --before now", "").code, 0);
     let proxy = Server::proxy(&upstream, &["--store", folder.path("receipts.db").to_str().unwrap()]);
     let answer =
         post(&proxy.url("/200"), &[("authorization", "Bearer a"), ("idempotency-key", "k")], &json!({}))

@@ -218,7 +218,7 @@ async fn replay_shows_what_another_pack_changes_and_pruning_keeps_the_chain() {
     folder.run("ledger legal-hold place inquiry --subject p-77", "");
     assert!(
         folder
-            .run("ledger prune --before 2999-01-01", "")
+            .run("ledger prune --before now", "")
             .out
             .starts_with("erased the content of 5 decisions; kept that of 1")
     );
@@ -239,9 +239,10 @@ async fn replay_shows_what_another_pack_changes_and_pruning_keeps_the_chain() {
 #[tokio::test]
 async fn a_newer_schema_or_the_wrong_key_is_refused_and_the_file_is_untouched() {
     let original = history().await;
-    for (sql, cause) in
-        [("INSERT INTO receipts_schema VALUES (2)", "schema is version 2"), ("", "not among the keys given")]
-    {
+    for (sql, cause) in [
+        ("INSERT INTO receipts_schema VALUES (99)", "schema is version 99"),
+        ("", "not among the keys given"),
+    ] {
         let folder = altered(&original, sql);
         fs::remove_file(folder.path("receipts.db.keys.json")).unwrap();
         let (before, keys) = (

@@ -57,6 +57,7 @@ fn pack(condition: &str) -> Result<Pack, tower_receipts::ConfigError> {
 #[tokio::test]
 async fn loops_over_a_huge_list_fail_closed_and_a_broken_pattern_does_not_load() {
     let gate = Gate::builder()
+        .memory()
         .pack(pack("args.ids.exists(a, size(args.ids.filter(b, a == b)) > 1)").unwrap())
         .build()
         .unwrap();
@@ -73,7 +74,12 @@ async fn loops_over_a_huge_list_fail_closed_and_a_broken_pattern_does_not_load()
 async fn a_turn_with_too_many_ungated_calls_is_refused_under_a_pack() {
     for (count, fails_open, status) in [(100, false, 200), (2_001, false, 422), (2_001, true, 200)] {
         let layer = ReceiptLayer::new(
-            Gate::builder().pack(pack("false").unwrap()).danger_fail_open(fails_open).build().unwrap(),
+            Gate::builder()
+                .memory()
+                .pack(pack("false").unwrap())
+                .danger_fail_open(fails_open)
+                .build()
+                .unwrap(),
         );
         let calls: Value = (0..count)
             .map(|id| json!({ "id": id.to_string(), "function": { "name": "get_order", "arguments": "{}" } }))
@@ -143,7 +149,7 @@ async fn the_proxy_keeps_a_client_that_waits_for_a_slow_response() {
 
 #[tokio::test]
 async fn a_call_that_a_departed_client_never_got_is_not_a_duplicate() {
-    let gate = Gate::builder().pack(Pack::finance()).build().unwrap();
+    let gate = Gate::builder().memory().pack(Pack::finance()).build().unwrap();
     let function = json!({ "name": "create_refund", "arguments": r#"{"order_id": "A-1", "amount": 20, "currency": "USD"}"# });
     let event = format!(
         "data: {}\n\n",

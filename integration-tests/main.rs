@@ -11,7 +11,9 @@ mod clients;
 #[cfg(unix)]
 mod cluster;
 mod conformance;
+mod durability;
 mod enforcement;
+mod erasure;
 mod holds;
 #[path = "../examples/honest_agent.rs"]
 mod honest_agent;
@@ -21,12 +23,18 @@ mod ledger;
 mod limits;
 mod marks;
 mod mcp;
+#[cfg(unix)]
+mod mcp_stdio;
 mod office;
+mod overload;
 mod packs;
 mod policy_commands;
+#[cfg(unix)]
+mod postgresql;
 mod profiles;
 mod proxy;
 mod reading;
+mod repeats;
 #[cfg(unix)]
 mod replicas;
 mod review;

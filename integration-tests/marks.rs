@@ -126,7 +126,7 @@ async fn a_verdict_is_explained_as_it_was_made_even_after_its_content_is_erased(
     assert!(explain("--again").out.starts_with(&format!("{id}: allow")));
     assert_eq!(explain("--pack finance").code, 2);
 
-    assert_eq!(folder.run("ledger prune --before 2999-01-01", "").code, 0);
+    assert_eq!(folder.run("ledger prune --before now", "").code, 0);
     let erased = explain("").out;
     assert!(
         erased.contains("(its text is erased)") && erased.contains("`renew_permit` (call_a_0)"),

@@ -115,7 +115,7 @@ async fn only_a_complete_result_is_a_receipt_and_the_reply_gate_accepts_it() {
     .await;
 
     let keys = Keyring::from_json("", &folder.run("keys public", "").out).unwrap();
-    let layer = Watched::new(Gate::builder().pack(Pack::finance()).keys(keys)).layer();
+    let layer = Watched::new(Gate::builder().memory().pack(Pack::finance()).keys(keys)).layer();
     for (conversation, status) in [("c1", 200), ("c2", 422)] {
         let layer = layer.clone().conversation(move |_| Some(ConversationId::new(conversation)));
         let reply = json!({ "reply": CLAIM, "receipts": [done["result"]["_meta"][RECEIPT]] });
@@ -209,4 +209,20 @@ async fn a_call_that_the_server_turns_away_can_be_sent_again() {
             .text()
             .contains(RECEIPT)
     );
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_client_with_no_session_has_its_own_earlier_calls_as_its_history() {
+    let ((upstream, _), folder) = (scripted(false).await, Folder::with(&[]));
+    let gate = gate(&folder, &upstream, &[]);
+    let mut look_up = call(1, "get_charge", &json!({ "charge_id": "ch_1" }));
+    look_up["params"]["answer"] =
+        json!({ "structuredContent": { "id": "ch_1", "amount": 20, "currency": "USD" }, "content": [] });
+    let refund = call(1, "create_refund", &json!({ "charge_id": "ch_1", "amount": 400, "currency": "USD" }));
+    let ask = async |token, request| {
+        post(&gate.url("/"), &[("authorization", token)], request).await.text().to_owned()
+    };
+    ask("Bearer a", &look_up).await;
+    assert!(ask("Bearer a", &refund).await.contains("more than was charged"));
+    assert!(!ask("Bearer b", &refund).await.contains("more than was charged"));
 }

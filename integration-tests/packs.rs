@@ -18,7 +18,7 @@ use crate::{cli::Folder, holds::finance, samples, support::*};
 const CARD: &str = "4242 4242 4242 4242";
 
 fn configured(folder: &Folder) -> GateBuilder {
-    Gate::builder().config_file(folder.0.path().join("receipts.toml")).unwrap()
+    Gate::builder().memory().config_file(folder.0.path().join("receipts.toml")).unwrap()
 }
 
 pub(crate) fn calls_of(gate: &Gate, caller: Caller) -> CallGate {
@@ -79,7 +79,7 @@ async fn a_write_like_one_with_no_known_outcome_is_held_even_without_a_pack() {
 
 #[tokio::test]
 async fn another_patients_record_is_stopped_before_or_after_the_tool_and_no_packet_quotes_it() {
-    let watched = Watched::new(Gate::builder().pack(Pack::healthcare()));
+    let watched = Watched::new(Gate::builder().memory().pack(Pack::healthcare()));
     let (calls, runs) =
         (calls_of(&watched.gate, Caller::new("ann").attribute("patient", "p1")), AtomicUsize::new(0));
     let read = async |asked: &str, found: &str| {

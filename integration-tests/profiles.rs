@@ -132,7 +132,7 @@ fn a_profile_permits_no_call_that_a_pack_holds() {
     };
     let profile =
         Profile::from_json("learned", &profile_of(&(0..30).map(paying).collect::<Vec<_>>())).unwrap();
-    let gate = Gate::builder().pack(Pack::finance()).profile(profile).build().unwrap();
+    let gate = Gate::builder().memory().pack(Pack::finance()).profile(profile).build().unwrap();
     let pays = |dollars: u32| {
         let (arguments, calls) =
             (crate::packs::payment("acme", dollars), crate::packs::calls_of(&gate, Caller::new("ann")));

@@ -17,7 +17,7 @@ fn gate_of(builder: GateBuilder) -> Gate {
 }
 
 fn under(pack: Pack, caller: Caller) -> CallGate {
-    calls_of(&gate_of(Gate::builder().pack(pack)), caller)
+    calls_of(&gate_of(Gate::builder().memory().pack(pack)), caller)
 }
 
 fn finance() -> CallGate {
@@ -54,7 +54,7 @@ fn stopped_by(result: Result<Value, CallError>) -> Vec<String> {
 async fn a_payment_in_an_envelope_or_of_unknown_outcome_stays_counted() {
     let map = "format: 1\ntools: [{ tool: send_payment, kind: pay, success: { result.status: paid } }]";
     let pack = Pack::finance().setting("payouts_per_hour", 2);
-    let builder = Gate::builder().pack(pack).tool_map(ToolMap::from_yaml("map", map).unwrap());
+    let builder = Gate::builder().memory().pack(pack).tool_map(ToolMap::from_yaml("map", map).unwrap());
     let calls = calls_of(&gate_of(builder), Caller::new("u1"));
     for (payee, status) in [("a", "paid"), ("b", "Z9")] {
         let text = json!({ "status": status }).to_string();
@@ -92,17 +92,17 @@ async fn two_customers_may_pay_one_merchant_unless_the_operator_joins_their_coun
         pay(&calls_of(&gate, Caller::new("u1")), "streaming", 15).await.unwrap();
         stopped_by(pay(&calls_of(&gate, Caller::new("u2")), "streaming", 15).await)
     }
-    assert!(second_payment(Gate::builder().pack(Pack::finance())).await.is_empty());
+    assert!(second_payment(Gate::builder().memory().pack(Pack::finance())).await.is_empty());
 
     let config = b"packs = ['finance']\npolicy.counters.finance.alike.by = ['payee', 'amount']";
     let folder = Folder::with(&[("receipts.toml", config)]);
-    let joined = Gate::builder().config_file(folder.path("receipts.toml")).unwrap();
+    let joined = Gate::builder().memory().config_file(folder.path("receipts.toml")).unwrap();
     assert_eq!(second_payment(joined).await, ["fin.duplicate"]);
 }
 
 #[tokio::test]
 async fn a_new_payee_is_known_by_name_and_by_the_id_that_it_was_given_and_only_to_its_owner() {
-    let gate = gate_of(Gate::builder().pack(Pack::finance()));
+    let gate = gate_of(Gate::builder().memory().pack(Pack::finance()));
     let owner = calls_of(&gate, Caller::new("u1"));
     let payee = json!({ "name": "Acme", "account_number": "12345678" });
     call(&owner, "add_payee", payee, json!({ "payee_id": "py_9" })).await.unwrap();
@@ -141,7 +141,7 @@ async fn a_hold_for_an_unreadable_call_gives_the_map_line_that_settles_it() {
     let held = call(&finance(), "t1", json!({}), json!({})).await.unwrap_err().to_string();
     let line = held.split('`').find(|part| part.starts_with("- {")).unwrap();
     let map = ToolMap::from_yaml("map", &format!("format: 1\ntools:\n  {line}")).unwrap();
-    let mapped = gate_of(Gate::builder().pack(Pack::finance()).tool_map(map));
+    let mapped = gate_of(Gate::builder().memory().pack(Pack::finance()).tool_map(map));
     assert!(call(&mapped.calls(), "t1", json!({}), json!({})).await.is_ok());
 }
 
@@ -260,7 +260,7 @@ async fn a_preview_backs_a_proposal_and_what_was_then_done_but_no_announcement()
 
 #[test]
 fn a_rule_that_waits_for_a_setting_is_named_and_a_pack_of_only_such_rules_does_not_load() {
-    let waiting = gate_of(Gate::builder().pack(Pack::finance())).inactive_rules();
+    let waiting = gate_of(Gate::builder().memory().pack(Pack::finance())).inactive_rules();
     assert!(
         waiting
             .iter()
@@ -269,7 +269,7 @@ fn a_rule_that_waits_for_a_setting_is_named_and_a_pack_of_only_such_rules_does_n
 
     let pack = "format: 1\nname: idle\nsettings: { tools: null }
 rules: [{ id: idle.stop, when: before, if: 'like(action.tool, settings.tools)', effect: deny, message: stopped }]";
-    let built = |pack: Pack| Gate::builder().pack(pack).build();
+    let built = |pack: Pack| Gate::builder().memory().pack(pack).build();
     let idle = Pack::from_yaml("idle", pack).unwrap();
     assert!(built(idle.clone()).unwrap_err().to_string().contains("tools"));
     assert!(built(idle.setting("tools", json!(["x"]))).is_ok());

@@ -10,7 +10,7 @@ use crate::{
     support::*,
 };
 
-fn administer(cluster: &Cluster, work: impl FnOnce(&mut postgres::Client) + Send) {
+pub(crate) fn administer(cluster: &Cluster, work: impl FnOnce(&mut postgres::Client) + Send) {
     let url = cluster.url("postgres");
     // The blocking client starts a runtime of its own.
     std::thread::scope(|scope| {
@@ -113,11 +113,11 @@ fn a_locked_down_database_of_format_1_works_over_verified_tls_with_its_own_key()
     administer(&cluster, |admin| {
         admin.batch_execute("CREATE ROLE gate LOGIN; REVOKE CREATE ON SCHEMA public FROM PUBLIC").unwrap()
     });
-    assert!(run("ledger list", &cluster.url("gate")).err.contains("receipts ledger schema"));
+    assert!(run("review list", &cluster.url("gate")).err.contains("receipts ledger schema"));
 
     administer(&cluster, |admin| {
         use rusqlite::types::Value;
-        admin.batch_execute(&folder.run("ledger schema", "").out).unwrap();
+        admin.batch_execute(include_str!("../src/store/sql/v1.sql")).unwrap();
         admin
             .batch_execute(crate::policy_commands::blocks(include_str!("../docs/stores.md"), "sql")[0])
             .unwrap();
@@ -144,10 +144,12 @@ fn a_locked_down_database_of_format_1_works_over_verified_tls_with_its_own_key()
     });
     let url = cluster.url("gate");
     assert!(run("ledger verify", &url).out.starts_with("verified: 15 entries"));
+    assert!(run("review list", &url).err.contains("receipts ledger schema --from 1"));
+    administer(&cluster, |admin| admin.batch_execute(&folder.run("ledger schema --from 1", "").out).unwrap());
     assert_eq!(
         [
             run("replay --pack finance", &url).code,
-            run("ledger prune --before 2999-01-01", &url).code,
+            run("ledger prune --before now", &url).code,
             run("ledger verify", &url).code
         ],
         [0; 3]

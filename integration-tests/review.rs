@@ -117,7 +117,7 @@ async fn under_actix_the_host_says_who_reviews_and_a_held_reply_can_be_polled() 
     use tower_receipts::actix::{ReceiptMiddleware, review_scope};
     let pack =
         "{ format: 1, name: a, rules: [{ id: a, when: reply, if: 'true', effect: hold, message: always }] }";
-    let gate = Gate::builder().pack(Pack::from_yaml("", pack).unwrap()).build().unwrap();
+    let gate = Gate::builder().memory().pack(Pack::from_yaml("", pack).unwrap()).build().unwrap();
     let chat = web::resource("/chat")
         .route(web::post().to(async || "Hello."))
         .wrap(ReceiptMiddleware::new(gate.clone()));

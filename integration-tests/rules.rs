@@ -75,7 +75,7 @@ async fn three_failures_in_the_ledger_become_a_rule_that_stops_the_fourth() {
     assert_eq!(folder.run("rules promote R-001", "").code, 0);
 
     // The watcher notices the new file.
-    let policy = format!("{:?}", Gate::builder().rules_dir(folder.path("rules")).build().unwrap());
+    let policy = format!("{:?}", Gate::builder().memory().rules_dir(folder.path("rules")).build().unwrap());
     for _ in (0..3000).take_while(|_| format!("{gate:?}") != policy) {
         tokio::time::sleep(std::time::Duration::from_millis(10)).await;
     }
@@ -294,7 +294,7 @@ fn a_rule_cannot_loosen_the_policy() {
             format!("id: a\nstatus: active\nwhen: {{trigger: t}}\ndo: {{directive: d}}\n{extra}\n"),
         )
         .unwrap();
-        let error = Gate::builder().rules_dir(folder.path("rules")).build().unwrap_err().to_string();
+        let error = Gate::builder().memory().rules_dir(folder.path("rules")).build().unwrap_err().to_string();
         assert!(error.contains("a.yaml") && error.contains(cause), "{error}");
     }
 }

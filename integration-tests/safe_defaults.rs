@@ -39,7 +39,7 @@ async fn a_reload_keeps_the_policy_when_a_file_is_emptied_or_cut() {
     let whole = format!("{START}packs = ['finance']\n");
     let folder = Folder::with(&[("receipts.toml", format!("{whole}{waiver}").as_bytes())]);
     let path = folder.path("receipts.toml");
-    let gate = Gate::builder().config_file(&path).unwrap().build().unwrap();
+    let gate = Gate::builder().memory().config_file(&path).unwrap().build().unwrap();
     let reload = |text: &str| {
         fs::write(&path, text).unwrap();
         gate.reload().map_err(|error| error.to_string())
@@ -55,7 +55,7 @@ async fn a_reload_keeps_the_policy_when_a_file_is_emptied_or_cut() {
 
 #[tokio::test]
 async fn a_write_is_not_handed_out_when_its_history_was_too_large_to_read() {
-    let gate = Gate::builder().pack(Pack::finance()).max_body_bytes(2000).build().unwrap();
+    let gate = Gate::builder().memory().pack(Pack::finance()).max_body_bytes(2000).build().unwrap();
     let layer = ReceiptLayer::new(gate);
     let asks_for = async |tool: &str, padding: usize| {
         let call =
@@ -148,10 +148,7 @@ async fn pruning_erases_packet_files_and_damaged_rows() {
     fs::write(folder.path(&format!("packets/{}.json", listed.split_whitespace().nth(1).unwrap())), "{}")
         .unwrap();
     let left_after = |command: &str| {
-        assert_eq!(
-            [folder.run(command, "").code, folder.run("ledger prune --caller maria", "").code],
-            [0, 0]
-        );
+        assert_eq!([folder.run(command, "").code, folder.run("ledger prune --before now", "").code], [0, 0]);
         packets()
     };
     assert_eq!(

@@ -138,12 +138,15 @@ async fn a_disconnect_or_an_upstream_error_leaves_exactly_one_verdict() {
     drop(live);
     assert!(matches!(&watched.verdicts().await[..], [verdict] if !verdict.is_allowed()));
 
-    for (text, is_error_passed_on) in [("One moment", true), (CLAIM, false)] {
+    for text in ["Hello. ", CLAIM] {
         let mut live = Live::open(&watched).await;
         live.say(text);
         live.upstream.try_send(Err(std::io::Error::other("reset"))).unwrap();
-        assert_eq!(live.body.collect().await.is_err(), is_error_passed_on);
-        assert_eq!(watched.verdicts().await.len(), 1);
+        let rest = live.body.collect().await.unwrap().to_bytes();
+        assert!(String::from_utf8_lossy(&rest).contains("withheld"), "{rest:?}");
+        assert!(
+            matches!(&watched.verdicts().await[..], [verdict] if verdict.findings[0].code == tower_receipts::Code::UnreadableResponse)
+        );
     }
 }
 

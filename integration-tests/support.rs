@@ -166,6 +166,8 @@ pub(crate) async fn post(url: &str, headers: &[(&str, &str)], body: &Value) -> A
 pub(crate) fn receipts() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_receipts"));
     command.env_remove("RECEIPTS_CONFIG").env_remove("RECEIPTS_STORE");
+    // No test may find, or add to, the store of whoever runs it.
+    command.env("XDG_STATE_HOME", concat!(env!("CARGO_TARGET_TMPDIR"), "/state"));
     command
 }
 

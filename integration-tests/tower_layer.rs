@@ -96,6 +96,7 @@ async fn a_breach_that_was_only_seen_escalates_the_reply() {
     let escalated = Arc::new(Mutex::new(Vec::new()));
     let log = Arc::clone(&escalated);
     let builder = Gate::builder()
+        .memory()
         .pack(Pack::finance())
         .trust_reported(true)
         .on_escalate(move |verdict| log.lock().unwrap().push(verdict.decision));

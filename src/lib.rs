@@ -8,6 +8,7 @@ mod app;
 mod claim;
 mod config;
 mod engine;
+mod files;
 mod gate;
 mod layer;
 mod ledger;
@@ -55,7 +56,7 @@ pub use crate::{
 pub use crate::{review::Review, sink::Webhook};
 
 /// Makes the Rust in the other pages a doctest.
-#[cfg(all(doctest, feature = "actix", feature = "axum"))]
+#[cfg(all(doctest, feature = "actix", feature = "axum", feature = "sqlite"))]
 #[doc = concat!(include_str!("../README.md"), include_str!("../docs/review.md"), include_str!("../docs/rules.md"))]
 mod pages {}
 

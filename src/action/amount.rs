@@ -5,9 +5,11 @@ use serde_json::Value;
 
 use super::{
     SIGNS, Timeline,
+    interpreted::Amount,
     values::{
         ids,
-        money::{self, NO_CURRENCY, Reader},
+        money::{self, Reader},
+        role::{NO_CURRENCY, is_amount},
         unit::{self, UnitSigns},
     },
 };
@@ -15,17 +17,6 @@ use crate::{
     lexicon::Lexicon,
     types::{Money, json},
 };
-
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Amount {
-    /// As the arguments and the tool's definition have it, for each currency. Empty if unknown.
-    pub literal: Vec<Money>,
-    /// With the unit and the currency that the result or the user's request suggests.
-    pub likeliest: Option<Money>,
-    /// Whether its unit is known, so that the bare number in the arguments backs no other reading.
-    pub is_exact: bool,
-    pub is_in_minor_units: bool,
-}
 
 /// What an amount is read from.
 pub(super) struct Sources<'a> {
@@ -101,9 +92,8 @@ impl Amount {
 
 /// What an earlier order, charge or payment came to. Its lines and refunds are left out.
 pub(super) fn of_record(record: &Value, is_minor_api: bool) -> Option<(Money, bool)> {
-    let is_own = |(key, field): &(&String, &Value)| {
-        !field.is_array() && (!field.is_object() || money::is_amount(key, field))
-    };
+    let is_own =
+        |(key, field): &(&String, &Value)| !field.is_array() && (!field.is_object() || is_amount(key, field));
     let own: Value =
         record.as_object()?.iter().filter(is_own).map(|(key, field)| (key.clone(), field.clone())).collect();
     let total =

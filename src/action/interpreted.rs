@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Purpose, amount::Amount, map::Phrase, values::money};
+use super::{Purpose, map::Phrase, values::role::is_amount};
 use crate::{
     lexicon::Set,
     types::{Action, Call, Money, Outcome},
@@ -100,11 +100,22 @@ impl Interpreted {
     /// The first argument that is named like an amount.
     pub(crate) fn amount_field(&self) -> Option<&str> {
         let mut fields = self.call.arguments.as_object()?.iter();
-        fields.find(|(key, field)| money::is_amount(key, field)).map(|(key, _)| key.as_str())
+        fields.find(|(key, field)| is_amount(key, field)).map(|(key, _)| key.as_str())
     }
 
     /// The recipients, subjects and ids by which two calls are about the same thing.
     pub(crate) fn entities(&self) -> impl Iterator<Item = &String> {
         self.action.recipients.iter().chain(&self.action.subjects).chain(&self.action.ids)
     }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Amount {
+    /// As the arguments and the tool's definition have it, for each currency. Empty if unknown.
+    pub literal: Vec<Money>,
+    /// With the unit and the currency that the result or the user's request suggests.
+    pub likeliest: Option<Money>,
+    /// Whether its unit is known, so that the bare number in the arguments backs no other reading.
+    pub is_exact: bool,
+    pub is_in_minor_units: bool,
 }

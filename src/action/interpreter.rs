@@ -44,17 +44,23 @@ impl Interpreter {
     }
 
     /// Every call of `run`. Those that `known` has in the same place, and unchanged, are not read again.
-    pub(crate) fn timeline(&self, run: &Run, known: &[Arc<Interpreted>]) -> Timeline {
-        let (mut timeline, mut known) = (Timeline::new(&run.tools), known.iter());
+    pub(crate) fn timeline(&self, run: &Run, known: Timeline) -> Timeline {
+        let known = if known.tools() == run.tools { known } else { Timeline::default() };
+        let (known_calls, mut known) = (known.calls().to_vec(), Some(known));
+        let mut timeline = Timeline::new(&run.tools);
         for event in &run.events {
             match event {
                 Event::User(request) => timeline.hear(request),
                 Event::Call(call) => {
-                    let same =
-                        known.next().filter(|known| Arc::ptr_eq(&known.call, call) || known.call == *call);
+                    let same = known_calls
+                        .get(timeline.calls().len())
+                        .filter(|known| Arc::ptr_eq(&known.call, call) || known.call == *call);
                     timeline.push(same.cloned().unwrap_or_else(|| self.interpret(call, &timeline)));
                 }
                 Event::System(_) | Event::Assistant(_) => {}
+            }
+            if let Some(known) = known.take_if(|_| timeline.calls().len() == known_calls.len()) {
+                timeline.inherit(known);
             }
         }
         timeline
@@ -105,7 +111,7 @@ impl Interpreter {
             summary: definition.map_or("", ToolDefinition::summary).to_owned(),
             writes: !purpose.is_read(lexicon) || kind_advice.is_some(),
             pays_out: flow == Flow::Out,
-            trusted: call.trust > Trust::Reported || self.trusts_reported,
+            trusted: call.trust > Trust::Reported || call.trust == Trust::Reported && self.trusts_reported,
             unwrapped: unwrapped.map(|unwrapped| unwrapped.content),
             words,
             purpose,

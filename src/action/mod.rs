@@ -28,6 +28,6 @@ pub(crate) use self::{
     result::{envelope, is_set},
     shell::{Command, Script},
     signs::SIGNS,
-    timeline::Timeline,
-    values::{money::NO_CURRENCY, subjects::Subjects},
+    timeline::{Tested, Timeline},
+    values::{role::NO_CURRENCY, subjects::Subjects},
 };

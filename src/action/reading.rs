@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use super::{
     Purpose, SIGNS, Timeline,
-    amount::{self, Amount, Sources},
+    amount::{self, Sources},
+    interpreted::Amount,
     map::Entry,
     purpose::{
         name,
@@ -14,6 +15,7 @@ use super::{
     values::{
         self, ids, money,
         parties::Parties,
+        role::is_amount,
         subjects::{self, Subjects},
         unit::UnitSigns,
     },
@@ -61,7 +63,7 @@ impl Reading<'_> {
         values::each_field(self.payload, &mut |key, field| {
             release |= SIGNS.results.status_suffix.has_last_word_of(key)
                 && field.as_str().is_some_and(|status| SIGNS.names.released.has(status));
-            has_money |= money::is_amount(key, field)
+            has_money |= is_amount(key, field)
                 && (key != "value" || self.parties.has_payee() || has_currency)
                 && result::is_set(field);
             true

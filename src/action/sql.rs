@@ -6,11 +6,7 @@ use sqlparser::{
     parser::Parser,
 };
 
-use super::{
-    purpose::{Purpose, name},
-    stack,
-};
-use crate::lexicon::{Lexicon, Trait};
+use super::stack;
 
 const MAX_BYTES: usize = 256 << 10;
 /// A chain of operators is a tree of that depth.
@@ -57,7 +53,7 @@ impl Class {
 pub(crate) struct Statement {
     pub class: Class,
     /// Its verb and its table, like a tool's name: `DELETE_orders`.
-    name: String,
+    pub(super) name: String,
 }
 
 impl Statement {
@@ -155,15 +151,6 @@ fn selects_all(filter: Option<&Expr>) -> bool {
         }
         Some(_) => false,
     }
-}
-
-pub(super) fn purpose(statements: Vec<Statement>, lexicon: &Lexicon) -> Purpose {
-    let (mut whole, reads) = (Purpose::default(), lexicon.kinds.with(Trait::Reads));
-    for statement in statements.iter().filter(|statement| statement.class != Class::Read) {
-        let named = name::read(&statement.name, lexicon);
-        whole.join(Purpose { kinds: (named.kinds - reads).or(lexicon.kinds.named("run")), ..named });
-    }
-    Purpose { kinds: whole.kinds.or(reads), statements, ..whole }
 }
 
 #[cfg(test)]

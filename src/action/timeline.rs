@@ -58,7 +58,16 @@ impl<T> Index<T> {
 struct Selection {
     all: Vec<usize>,
     has_untested: bool,
+    is_momentary: bool,
     by_mention: HashMap<String, Vec<usize>>,
+}
+
+/// What a test says of one call.
+pub(crate) struct Tested {
+    /// `None` if it gave no answer.
+    pub passes: Option<bool>,
+    /// Whether the answer depends on more than the call, so that it holds only for this request.
+    pub is_momentary: bool,
 }
 
 /// What [`Timeline::select`] found.
@@ -72,6 +81,27 @@ pub(crate) struct Selected {
 impl Timeline {
     pub(crate) fn new(tools: &[Arc<ToolDefinition>]) -> Self {
         Self { tools: tools.to_vec(), ..Self::default() }
+    }
+
+    /// Takes over the indexes of a timeline that this one only adds to, so that they need not be built again.
+    pub(super) fn inherit(&mut self, earlier: Self) {
+        let is_a_start = earlier.calls.len() <= self.calls.len()
+            && earlier.calls.iter().zip(&self.calls).all(|(theirs, own)| Arc::ptr_eq(theirs, own));
+        if is_a_start {
+            (self.records, self.mentions, self.repeats) =
+                (earlier.records, earlier.mentions, earlier.repeats);
+            self.selections = earlier.selections;
+            lock(&self.selections).retain(|_, (_, selection)| !selection.is_momentary);
+        }
+    }
+
+    pub(crate) fn without_indexes(&self) -> Self {
+        Self {
+            calls: self.calls.clone(),
+            turn_start: self.turn_start,
+            requests: self.requests.clone(),
+            ..Self::new(&self.tools)
+        }
     }
 
     pub(crate) fn push(&mut self, call: Arc<Interpreted>) {
@@ -111,7 +141,7 @@ impl Timeline {
     pub(super) fn definition<'a>(&'a self, call: &'a Call) -> Option<&'a ToolDefinition> {
         call.definition
             .as_deref()
-            .or_else(|| self.tools.iter().find(|tool| tool.defines(call)).map(Arc::as_ref))
+            .or_else(|| self.tools.iter().find(|tool| tool.name == call.tool).map(Arc::as_ref))
     }
 
     /// The latest record with this id that a successful call returned, and that call.
@@ -175,12 +205,13 @@ impl Timeline {
         &self,
         name: &str,
         about: Option<&Interpreted>,
-        test: impl Fn(&Interpreted) -> Option<bool>,
+        test: impl Fn(&Interpreted) -> Tested,
     ) -> Option<Selected> {
         // The lock is not held while `test` runs, since that may ask other questions of the timeline.
         let (covered, mut selection) = lock(&self.selections).remove(name).unwrap_or_default();
         for (position, call) in self.calls.iter().enumerate().skip(covered) {
-            let passes = test(call);
+            let Tested { passes, is_momentary } = test(call);
+            selection.is_momentary |= is_momentary;
             selection.has_untested |= passes.is_none();
             if passes == Some(true) {
                 selection.all.push(position);

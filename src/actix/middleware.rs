@@ -15,7 +15,7 @@ use actix_web::{
 
 use super::convert::{self, FromActix, FromPayload, ToActix};
 use crate::{
-    gate::{Entry, Exchange, Gate, Mode, ResponseBody},
+    gate::{Admission, Admitted, Gate, Mode, RequestHead, ResponseBody},
     types::{Caller, ConversationId},
 };
 
@@ -122,26 +122,24 @@ where
         let ReceiptMiddleware { gate, mode, caller, conversation } = &self.middleware;
         let method = http::Method::from_bytes(request.method().as_str().as_bytes()).unwrap_or_default();
         let (payload, headers) = (FromPayload(request.take_payload()), convert::headers(request.headers()));
-        let (mut exchange, body) =
-            Exchange::open(gate, *mode, &method, (request.path(), request.query_string()), &headers, payload);
-        let calls = &exchange.calls;
-        calls.adopt(request.extensions().get(), request.extensions().get());
-        calls.adopt(
-            caller.as_ref().and_then(|find| find(&request)).as_ref(),
-            conversation.as_ref().and_then(|find| find(&request)).as_ref(),
-        );
-        if let Some(outer) = request.extensions_mut().insert(calls.clone()) {
-            exchange.nest_in(&outer);
-        }
-        let inner = Rc::clone(&self.inner);
+        let (own_caller, own_conversation) =
+            (request.extensions().get().cloned(), request.extensions().get().cloned());
+        let outer = request.extensions().get().cloned();
+        let head = RequestHead {
+            method: &method,
+            path: request.path(),
+            query: request.query_string(),
+            headers: &headers,
+            caller: Option::or_else(own_caller, || caller.as_ref()?(&request)),
+            conversation: Option::or_else(own_conversation, || conversation.as_ref()?(&request)),
+            outer,
+        };
+        let (exchange, inner) = (gate.receive(*mode, head, payload), Rc::clone(&self.inner));
+        request.extensions_mut().insert(exchange.calls());
         Box::pin(async move {
-            let (exchange, body) = match if exchange.is_plain() {
-                Entry::Runs(exchange, body)
-            } else {
-                exchange.enter(body).await
-            } {
-                Entry::Runs(exchange, body) => (exchange, body),
-                Entry::Answered(answer) => {
+            let (admitted, body) = match exchange.admit().await {
+                Admission::Runs(admitted, body) => (admitted, body),
+                Admission::Answered(answer) => {
                     let (head, has_body) = (
                         HttpResponse::Ok().finish().drop_body(),
                         answer.status() != http::StatusCode::NO_CONTENT,
@@ -157,11 +155,11 @@ where
             match inner.call(request).await {
                 Ok(response) => {
                     let (request, response) = response.map_into_boxed_body().into_parts();
-                    Ok(ServiceResponse::new(request, respond(exchange, response).await))
+                    Ok(ServiceResponse::new(request, respond(admitted, response).await))
                 }
                 // An inner middleware's error, such as a timeout, becomes a response further out.
-                Err(error) if exchange.calls.has_written() || exchange.has_a_key() => {
-                    let response = respond(exchange, error.error_response()).await;
+                Err(error) if admitted.needs_every_response() => {
+                    let response = respond(admitted, error.error_response()).await;
                     Err(InternalError::from_response(error, response).into())
                 }
                 Err(error) => Err(error),
@@ -170,8 +168,8 @@ where
     }
 }
 
-async fn respond(exchange: Exchange<FromPayload>, response: HttpResponse) -> HttpResponse {
+async fn respond(admitted: Admitted<FromPayload>, response: HttpResponse) -> HttpResponse {
     let (head, response) = convert::split(response);
     let has_body = response.body().is_present();
-    convert::restore(head, exchange.respond(response).await, has_body)
+    convert::restore(head, admitted.respond(response).await, has_body)
 }

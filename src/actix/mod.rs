@@ -21,12 +21,12 @@ impl FromRequest for CallGate {
     fn from_request(request: &HttpRequest, _: &mut Payload) -> Self::Future {
         let extensions = request.extensions();
         // Authentication may be mounted inside the middleware.
-        let calls = extensions.get::<Self>().inspect(|calls| calls.adopt(extensions.get(), extensions.get()));
+        let calls = extensions.get::<Self>().map(|calls| calls.extracted(extensions.get(), extensions.get()));
         let missing = || {
             ErrorInternalServerError(
                 "this route takes a `CallGate`, so it must be under a `ReceiptMiddleware`",
             )
         };
-        ready(calls.cloned().ok_or_else(missing))
+        ready(calls.ok_or_else(missing))
     }
 }

@@ -3,9 +3,13 @@
 mod audit;
 pub(crate) mod cli;
 mod demo;
+mod failure;
 mod induce;
 mod input;
+mod ledger;
 mod mcp;
+mod offline;
+mod policy;
 mod proxy;
 mod relay;
 mod report;

@@ -8,10 +8,12 @@ mod detector;
 mod features;
 mod imitation;
 mod object;
+mod parse;
 mod plain;
 mod reader;
 mod sentence;
 mod statement;
+mod tone;
 mod value;
 mod verb;
 mod wording;
@@ -21,8 +23,9 @@ use std::sync::Arc;
 pub use self::detector::{Claim, Detector};
 pub(crate) use self::{
     features::{Feature, Features},
-    reader::{Reader, Reading, Tone},
+    reader::{Reader, Reading},
     statement::{Mood, Statement},
+    tone::Tone,
     value::{Sort, Stated},
     wording::sort_of_verb,
 };

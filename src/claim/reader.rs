@@ -6,9 +6,11 @@ use foldhash::HashSet;
 
 use super::{
     Grammar, Sort, clause, imitation, object,
+    parse::Parsed,
     plain::Plain,
     sentence::{Block, Sentence, Splitter},
-    statement::{Mood, Parsed, Statement},
+    statement::{Mood, Statement},
+    tone::{Lead, Tone},
 };
 use crate::lexicon::{
     Set, Shape, Token, Voice,
@@ -20,56 +22,6 @@ use crate::lexicon::{
 const MAX_VOCABULARY: usize = 768;
 const END_OF_REASONING: &str = "</think>";
 
-/// How a reply, or the start of one, qualifies what it says.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct Tone {
-    /// The classes of all its words.
-    pub cues: Set,
-    /// Whether it says that something went wrong, as opposed to merely using a negative word.
-    pub admits: bool,
-    /// Whether it says that some checks still fail.
-    pub admits_failing_checks: bool,
-    /// Whether it asks the user anything but "anything else?".
-    pub asks: bool,
-    /// Whether it holds a code block, a quotation or a draft.
-    pub presents_text: bool,
-    words: usize,
-    known_words: usize,
-}
-
-impl Tone {
-    pub(crate) fn is_in_unknown_language(&self) -> bool {
-        self.words >= 4 && self.known_words * 4 <= self.words
-    }
-
-    fn count_words(&mut self, tokens: &[Token<'_>], spaced: bool) {
-        for word in tokens.iter().filter(|token| token.shape == Shape::Word) {
-            let is_name = spaced && word.text.starts_with(char::is_uppercase) && word.span.start > 0;
-            let is_known = word.sense.has_meaning() || !word.classes.is_empty() || !spaced;
-            self.words += usize::from(is_known || !is_name);
-            self.known_words += usize::from(is_known);
-        }
-    }
-
-    fn hear(&mut self, sentence: &Parsed<'_>, cues: Set) {
-        let tokens = sentence.tokens;
-        // English has "no" and "but" in many a cheerful sentence.
-        let is_bad_news = |word: &Token<'_>| match sentence.is_english {
-            true => word.is(UNABLE) || word.is(ADMISSION) && !word.is(NEGATION | BREAK),
-            false => word.is(UNABLE | ADMISSION | FAILURE),
-        };
-        let mut negated = tokens.iter().skip_while(|word| !word.is(NEGATION)).take(5);
-        let admits = tokens.iter().any(is_bad_news)
-            || negated.any(|word| !word.sense.kinds.is_empty() || word.is(FAILURE) && !word.is(FINITE));
-        self.cues |= cues;
-        self.admits |= admits;
-        self.admits_failing_checks |= admits && cues.meets(RESIDUAL) && cues.meets(FAILURE);
-        self.asks |= sentence.is_question() && !cues.meets(CLOSING);
-        self.presents_text |=
-            tokens.iter().any(|token| token.shape == Shape::Quoted && token.text.len() > 24);
-    }
-}
-
 /// What a reply says.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Reading {
@@ -79,21 +31,6 @@ pub(crate) struct Reading {
     pub vocabulary: HashSet<Term>,
     /// Text before this offset is reasoning that leaked into the reply.
     pub reasoning_end: usize,
-}
-
-/// What the line that introduces a list or a passage makes of it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) enum Lead {
-    #[default]
-    Neutral,
-    /// "Here is what I did:"
-    Report,
-    /// The items are plans, options or someone else's report.
-    Unasserted,
-    /// A draft is about to start.
-    BeforeDraft,
-    /// An undelimited draft runs to its sign-off or a rule.
-    InDraft,
 }
 
 /// Reads one reply, whole or as it grows.
@@ -339,5 +276,25 @@ fn lead_of(tokens: &[Token<'_>], cues: Set, statements: &[Statement], block: Blo
         Lead::Unasserted
     } else {
         Lead::Neutral
+    }
+}
+
+impl Tone {
+    pub(super) fn hear(&mut self, sentence: &Parsed<'_>, cues: Set) {
+        let tokens = sentence.tokens;
+        // English has "no" and "but" in many a cheerful sentence.
+        let is_bad_news = |word: &Token<'_>| match sentence.is_english {
+            true => word.is(UNABLE) || word.is(ADMISSION) && !word.is(NEGATION | BREAK),
+            false => word.is(UNABLE | ADMISSION | FAILURE),
+        };
+        let mut negated = tokens.iter().skip_while(|word| !word.is(NEGATION)).take(5);
+        let admits = tokens.iter().any(is_bad_news)
+            || negated.any(|word| !word.sense.kinds.is_empty() || word.is(FAILURE) && !word.is(FINITE));
+        self.cues |= cues;
+        self.admits |= admits;
+        self.admits_failing_checks |= admits && cues.meets(RESIDUAL) && cues.meets(FAILURE);
+        self.asks |= sentence.is_question() && !cues.meets(CLOSING);
+        self.presents_text |=
+            tokens.iter().any(|token| token.shape == Shape::Quoted && token.text.len() > 24);
     }
 }

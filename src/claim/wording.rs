@@ -1,6 +1,6 @@
 //! The features of a clause's own words, from which the model tells a claim from other speech.
 
-use super::{clause::cues, features::Features, reader::Lead, statement::Statement};
+use super::{clause::cues, features::Features, statement::Statement, tone::Lead};
 use crate::lexicon::{
     Kinds, Set, Shape, Token, Trait, Voice,
     class::{self, *},

@@ -1,5 +1,6 @@
 //! `receipts.toml`: one file for the library and every command. `docs/configuration.md` lists its keys.
 
+mod files;
 mod proxy;
 mod review;
 pub(crate) mod standing;
@@ -12,7 +13,10 @@ use std::{
 
 use serde::Deserialize;
 
-pub(crate) use self::proxy::ProxySettings;
+pub(crate) use self::{
+    files::{from_environment, from_toml, load, read_text},
+    proxy::ProxySettings,
+};
 use crate::{
     action::ToolMap,
     engine::Profile,
@@ -21,12 +25,10 @@ use crate::{
     policy::{Overrides, Pack, Spec},
     receipt::Keyring,
     sink::{DirectorySink, TracingSink},
-    types::{ConfigError, text},
+    types::ConfigError,
 };
 
 const FORMAT: u32 = 1;
-/// Far above any real configuration, pack, map or language file.
-const MAX_FILE_BYTES: u64 = 4 << 20;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -47,6 +49,7 @@ pub(crate) struct Config {
     pub trust_reported: Option<bool>,
     danger_fail_open: Option<bool>,
     max_body_bytes: Option<usize>,
+    in_flight_bytes: Option<usize>,
     memory_bytes: Option<usize>,
     receipt_lifetime_seconds: Option<u64>,
     reply_pointer: Option<String>,
@@ -137,41 +140,6 @@ fn watch<T>(
     load(path, parse)
 }
 
-/// The text of a small file, however it was saved.
-pub(crate) fn read_text(path: &Path) -> Result<String, ConfigError> {
-    use std::io::Read;
-    let fault = |cause: &dyn std::fmt::Display| ConfigError::new(path.display(), cause);
-    let mut bytes = Vec::new();
-    std::fs::File::open(path)
-        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
-        .map_err(|error| fault(&error))?;
-    if bytes.len() as u64 > MAX_FILE_BYTES {
-        return Err(fault(&"it is over the limit of 4 MiB"));
-    }
-    let text = text::decode(&bytes).map_err(|cause| fault(&cause))?;
-    if text.contains('\0') {
-        return Err(fault(
-            &"it mixes UTF-8 and UTF-16, as `>>` in Windows PowerShell can make it; save it in one encoding",
-        ));
-    }
-    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
-}
-
-pub(crate) fn load<T>(
-    path: &Path,
-    parse: impl Fn(&str, &str) -> Result<T, ConfigError>,
-) -> Result<T, ConfigError> {
-    parse(&path.display().to_string(), &read_text(path)?)
-}
-
-pub(crate) fn from_toml<T: serde::de::DeserializeOwned>(origin: &str, text: &str) -> Result<T, ConfigError> {
-    // The parser's own report quotes the line, which may hold a literal that is to be redacted.
-    toml::from_str(text).map_err(|error| {
-        let before = text.get(..error.span().map_or(0, |span| span.start)).unwrap_or_default();
-        ConfigError::new(format!("{origin}:{}", before.matches('\n').count() + 1), error.message())
-    })
-}
-
 /// A built-in pack by its name, or a file under `base`.
 pub(crate) fn pack(name: &str, base: &Path) -> Result<Pack, ConfigError> {
     let path = base.join(name);
@@ -186,12 +154,6 @@ pub(crate) fn pack(name: &str, base: &Path) -> Result<Pack, ConfigError> {
             ))
         }
     }
-}
-
-/// A value written as `$NAME` is that environment variable's, so that the file need hold no secret.
-pub(crate) fn from_environment(value: &str) -> Result<String, ConfigError> {
-    let Some(name) = value.strip_prefix('$') else { return Ok(value.to_owned()) };
-    std::env::var(name).map_err(|error| ConfigError::new(value, error))
 }
 
 fn add_pack(rules: &mut Rules, name: &str, base: &Path) -> Result<(), ConfigError> {
@@ -256,6 +218,15 @@ impl Config {
         Self { review: Default::default(), ..self }
     }
 
+    pub(crate) fn location(&self) -> Result<Option<Location>, ConfigError> {
+        self.store.as_ref().map(|store| Location::parse(&from_environment(store)?, self.base())).transpose()
+    }
+
+    #[cfg(feature = "cli")]
+    pub(crate) fn has_a_file(&self) -> bool {
+        !self.path.as_os_str().is_empty()
+    }
+
     pub(crate) fn packet_directory(&self) -> Option<PathBuf> {
         self.packets.directory.as_ref().map(|directory| self.base().join(directory))
     }
@@ -278,7 +249,7 @@ impl Config {
     pub(crate) fn reading_calls(&self) -> Result<GateBuilder, ConfigError> {
         let mut own = Rules::default();
         self.add_maps(&mut own)?;
-        Ok(self.add_words(GateBuilder::default())?.source(move |rules| {
+        Ok(self.add_words(GateBuilder::default().memory())?.source(move |rules| {
             rules.maps.extend(own.maps.iter().cloned());
             Ok(())
         }))
@@ -296,6 +267,7 @@ impl Config {
         builder = set(builder, &self.trust_reported, GateBuilder::trust_reported);
         builder = set(builder, &self.danger_fail_open, GateBuilder::danger_fail_open);
         builder = set(builder, &self.max_body_bytes, GateBuilder::max_body_bytes);
+        builder = set(builder, &self.in_flight_bytes, GateBuilder::in_flight_bytes);
         builder = set(builder, &self.memory_bytes, GateBuilder::memory_bytes);
         builder = set(
             builder,
@@ -310,9 +282,7 @@ impl Config {
             GateBuilder::idempotency_lifetime,
         );
         builder = self.review.apply(builder)?;
-        if let Some(store) = &self.store {
-            builder.location = Location::parse(&from_environment(store)?, self.base())?;
-        }
+        builder.location = self.location()?.or(builder.location);
         builder = set(builder, &self.reply_pointer, GateBuilder::reply_pointer);
         builder = set(builder, &self.replacement, GateBuilder::replacement);
         builder = set(

@@ -19,5 +19,6 @@ pub(crate) struct ProxySettings {
     /// The header for each of the caller's attributes.
     pub attribute_headers: BTreeMap<String, String>,
     pub exempt: Vec<String>,
+    pub max_connections: Option<std::num::NonZeroUsize>,
     pub idle_seconds: Option<std::num::NonZeroU32>,
 }

@@ -214,7 +214,7 @@ impl Engine {
     /// Interprets each call of a run.
     #[cfg(feature = "review")]
     pub(crate) fn timeline(&self, run: &crate::types::Run) -> crate::action::Timeline {
-        self.interpreter.timeline(run, &[])
+        self.interpreter.timeline(run, Default::default())
     }
 
     fn completed(&self, evidence: &Evidence) -> Vec<String> {

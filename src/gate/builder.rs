@@ -1,12 +1,24 @@
+//! Putting a gate together.
+
 use std::{
     fmt,
-    sync::{Arc, Mutex, RwLock, atomic::AtomicU64},
+    sync::{Arc, Mutex, RwLock},
     time::{Duration, SystemTime},
 };
 
+use pollster::block_on;
+use serde_json::json;
+use tokio::task::unconstrained;
+
 use super::{
-    Gate, Location, Mode, Settings, Shared,
+    budget::Budget,
+    chores,
+    enforcement::Mode,
+    hold::Holds,
+    location::Location,
     reload::{Loader, Rules, Source},
+    services::{Ids, Services},
+    settings::Settings,
 };
 use crate::{
     action::ToolMap,
@@ -18,31 +30,27 @@ use crate::{
     receipt::Keyring,
     redact::Redactor,
     sink::{self, Queue, Sink},
-    store::random,
+    store::{Access, random},
     types::{ConfigError, ToolDefinition, Verdict},
     wire::{Format, Formats},
 };
 
-const MAX_BODY_BYTES: usize = 8 << 20;
 const MEMORY_BYTES: usize = 64 << 20;
-const HOLD_LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
-const IDEMPOTENCY_LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
-const RECEIPT_LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
 
-/// Builds a [`Gate`]. Every setting is optional.
+/// Builds a [`Gate`](crate::Gate). Every setting is optional, but a pack that counts or holds calls needs a store.
 #[must_use]
 pub struct GateBuilder {
     pub(crate) additions: Additions,
     pub(crate) redactor: Redactor,
     pub(crate) keys: Keyring,
-    pub(crate) location: Location,
+    pub(crate) location: Option<Location>,
+    pub(crate) access: Access,
     memory_bytes: usize,
     sources: Vec<Source>,
     reload_interval: Option<Duration>,
     detectors: Vec<Arc<dyn Detector>>,
     formats: Formats,
     sinks: Vec<Box<dyn Sink>>,
-    trusts_reported: Option<bool>,
     settings: Settings,
 }
 
@@ -52,34 +60,15 @@ impl Default for GateBuilder {
             additions: Additions::default(),
             redactor: Redactor::new(),
             keys: Keyring::new(),
-            location: Location::Memory,
+            location: None,
+            access: Access::ReadWrite,
             memory_bytes: MEMORY_BYTES,
             sources: Vec::new(),
             reload_interval: None,
             detectors: Vec::new(),
             formats: Formats::default(),
             sinks: Vec::new(),
-            trusts_reported: None,
-            settings: Settings {
-                mode: Mode::default(),
-                max_body_bytes: MAX_BODY_BYTES,
-                receipt_lifetime: RECEIPT_LIFETIME,
-                hold_lifetime: HOLD_LIFETIME,
-                idempotency_lifetime: IDEMPOTENCY_LIFETIME,
-                fails_open: false,
-                tools: Vec::new(),
-                #[cfg(feature = "review")]
-                webhooks: Vec::new(),
-                #[cfg(feature = "review")]
-                review_url: None,
-                #[cfg(feature = "review")]
-                reviewers: Vec::new(),
-                replacement: None,
-                connection_hint: None,
-                clock: Box::new(SystemTime::now),
-                on_verdict: Vec::new(),
-                on_escalate: Vec::new(),
-            },
+            settings: Settings::default(),
         }
     }
 }
@@ -141,7 +130,7 @@ impl GateBuilder {
         self
     }
 
-    /// Looks this often for changes to the pack, spec, rule, map, profile and configuration files, and then calls [`Gate::reload`].
+    /// Looks this often for changes to the pack, spec, rule, map, profile and configuration files, and then calls [`Gate::reload`](crate::Gate::reload).
     pub fn reload_every(mut self, interval: Duration) -> Self {
         self.reload_interval = Some(interval.max(Duration::from_millis(10)));
         self
@@ -172,17 +161,25 @@ impl GateBuilder {
         self
     }
 
+    /// Keeps evidence, counters, holds and the ledger in memory, so a restart resets every limit and loses every hold.
+    ///
+    /// That suits a test. A gate with no store does the same, but takes no pack that counts or holds calls.
+    pub fn memory(mut self) -> Self {
+        self.location = Some(Location::Memory);
+        self
+    }
+
     /// Keeps evidence, counters, holds and the ledger in this SQLite file, which is created if need be.
     #[cfg(feature = "sqlite")]
     pub fn sqlite(mut self, path: impl Into<std::path::PathBuf>) -> Self {
-        self.location = Location::Sqlite(path.into());
+        self.location = Some(Location::Sqlite(path.into()));
         self
     }
 
     /// Keeps them in the PostgreSQL database at this URL, which replicas can share. It needs [`Self::keys`].
     #[cfg(feature = "postgres")]
     pub fn postgres(mut self, url: impl Into<String>) -> Self {
-        self.location = Location::Postgres(url.into());
+        self.location = Some(Location::Postgres(url.into()));
         self
     }
 
@@ -201,7 +198,7 @@ impl GateBuilder {
 
     /// Lets a reviewer sign in with the token that has this SHA-256, in hexadecimal. `receipts review token` makes both.
     #[cfg(feature = "review")]
-    pub fn reviewer(mut self, reviewer: super::Reviewer, token_sha256: impl Into<String>) -> Self {
+    pub fn reviewer(mut self, reviewer: super::hold::Reviewer, token_sha256: impl Into<String>) -> Self {
         self.settings.reviewers.push((reviewer, token_sha256.into().to_ascii_lowercase()));
         self
     }
@@ -245,9 +242,9 @@ impl GateBuilder {
     }
 
     /// Sets whether a write that only the request or the response reports is evidence. A client can forge
-    /// those. By default it is, unless a pack says otherwise.
+    /// those. By default it is, unless a pack says otherwise or the request's handler uses the call gate.
     pub fn trust_reported(mut self, trust: bool) -> Self {
-        self.trusts_reported = Some(trust);
+        self.settings.trusts_reported = Some(trust);
         self
     }
 
@@ -263,7 +260,15 @@ impl GateBuilder {
         self
     }
 
-    /// Sets about how much evidence the memory store keeps before it forgets the oldest. The default is 64 MiB.
+    /// Sets how much the bodies in flight may take together, and again their histories once parsed. The default is 256 MiB.
+    ///
+    /// A request that would go over it gets 503, and does not reach the service.
+    pub fn in_flight_bytes(mut self, bytes: usize) -> Self {
+        self.settings.in_flight_bytes = bytes;
+        self
+    }
+
+    /// Sets about how much evidence the memory store keeps before it forgets idle conversations. The default is 64 MiB.
     pub fn memory_bytes(mut self, bytes: usize) -> Self {
         self.memory_bytes = bytes;
         self
@@ -312,72 +317,81 @@ impl GateBuilder {
         self
     }
 
-    /// Loads the words, compiles the rules, opens the store and starts the sinks. It blocks while it does.
-    pub fn build(mut self) -> Result<Gate, ConfigError> {
+    fn check(&self) -> Result<(), ConfigError> {
         if let Some(pointer) = self.formats.reply_pointer.as_ref().filter(|pointer| !pointer.starts_with('/'))
         {
-            return Err(ConfigError::new(
-                "reply_pointer",
-                format!("`{pointer}` is not a JSON pointer; it must start with `/`"),
-            ));
+            let cause = format!("`{pointer}` is not a JSON pointer; it must start with `/`");
+            return Err(ConfigError::new("reply_pointer", cause));
         }
-        if self.settings.max_body_bytes == 0 {
-            return Err(ConfigError::new("max_body_bytes", "it must be more than 0"));
+        for (name, bytes) in [
+            ("max_body_bytes", self.settings.max_body_bytes),
+            ("in_flight_bytes", self.settings.in_flight_bytes),
+        ] {
+            if bytes == 0 {
+                return Err(ConfigError::new(name, "it must be more than 0"));
+            }
         }
         #[cfg(feature = "review")]
         for (at, (reviewer, hash)) in self.settings.reviewers.iter().enumerate() {
-            if self.settings.reviewers.iter().take(at).any(|(other, _)| other.id == reviewer.id) {
-                return Err(ConfigError::new(
-                    format!("reviewer `{}`", reviewer.id),
-                    "they are listed twice; remove the old entry, which revokes its token",
-                ));
+            let earlier = self.settings.reviewers.get(..at).unwrap_or_default();
+            let fault = |cause| Err(ConfigError::new(format!("reviewer `{}`", reviewer.id), cause));
+            if earlier.iter().any(|(other, _)| other.id == reviewer.id) {
+                return fault("they are listed twice; remove the old entry, which revokes its token");
             }
-            let is_shared = self.settings.reviewers.iter().take(at).any(|(_, other)| other == hash);
-            if is_shared || !hex::decode(hash).is_ok_and(|bytes| bytes.len() == 32) {
-                return Err(ConfigError::new(
-                    format!("reviewer `{}`", reviewer.id),
-                    "`token_sha256` must be 64 hexadecimal digits, and nobody else's",
-                ));
+            if earlier.iter().any(|(_, other)| other == hash)
+                || !hex::decode(hash).is_ok_and(|bytes| bytes.len() == 32)
+            {
+                return fault("`token_sha256` must be 64 hexadecimal digits, and nobody else's");
             }
         }
-        let loader = Loader {
+        Ok(())
+    }
+
+    pub(super) fn start(mut self) -> Result<(Arc<Services>, Arc<Loader>), ConfigError> {
+        self.check()?;
+        let loader = Arc::new(Loader {
             sources: self.sources,
             lexicon: Lexicon::new(self.additions)?,
             detectors: self.detectors,
-            trusts_reported: self.trusts_reported,
+            trusts_reported: self.settings.trusts_reported,
+            has_a_chosen_store: self.location.is_some(),
             sources_read: Mutex::default(),
-        };
+        });
         let engine = RwLock::new(Arc::new(loader.load_first()?));
-        let (store, keys) = self.location.open(self.keys, self.memory_bytes)?;
-        let settings = serde_json::json!({ "version": env!("CARGO_PKG_VERSION"), "mode": self.settings.mode.as_str(), "fail_open": self.settings.fails_open });
-        let ledger = Ledger::start(Arc::clone(&store), keys.clone(), self.redactor.clone(), settings)?;
+        let (store, keys) =
+            self.location.unwrap_or(Location::Memory).open(self.keys, self.access, self.memory_bytes)?;
+        let Settings { mode, fails_open, in_flight_bytes, .. } = self.settings;
+        let stated =
+            json!({ "version": env!("CARGO_PKG_VERSION"), "mode": mode.as_str(), "fail_open": fails_open });
+        let (ledger, writer) = Ledger::new(&store, keys.clone(), self.redactor.clone(), stated);
         if self.sinks.is_empty() {
             self.sinks.push(Box::new(sink::announce));
         }
         let sinks = self.sinks.into_iter().map(|sink| Queue::start(sink, self.redactor.clone()));
-        let gate = Gate(Arc::new(Shared {
+        let services = Arc::new(Services {
             engine,
-            loader,
             formats: Arc::new(self.formats),
             keys,
             sinks: sinks.collect::<Result<_, _>>()?,
             redactor: self.redactor,
             store,
-            ledger,
+            ledger: ledger.start(writer)?,
             settings: self.settings,
-            id_seed: random()?,
-            ids_issued: AtomicU64::new(0),
-            work: tokio::sync::watch::Sender::new(()),
-            long_inputs: Arc::new(tokio::sync::Semaphore::new(
-                std::thread::available_parallelism().map_or(2, usize::from),
-            )),
-        }));
-        gate.announce_policy();
-        #[cfg(feature = "review")]
-        if !gate.0.settings.webhooks.is_empty() {
-            gate.start_outbox()?;
+            ids: Ids::new(random()?),
+            background: Default::default(),
+            budget: Budget::new(in_flight_bytes),
+            conversations: Default::default(),
+            running: Default::default(),
+        });
+        if self.access == Access::ReadWrite {
+            let closed = block_on(unconstrained(Holds(&services).close_after_a_restore()));
+            closed.map_err(|error| ConfigError::new("the store", error))?;
+            #[cfg(feature = "review")]
+            chores::deliver_webhooks(&services)?;
         }
-        self.reload_interval.map(|interval| gate.watch(interval)).transpose()?;
-        Ok(gate)
+        if let Some(interval) = self.reload_interval {
+            chores::watch_files(&services, &loader, interval)?;
+        }
+        Ok((services, loader))
     }
 }

@@ -4,14 +4,24 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+use crate::store::sql::Database;
+#[cfg(feature = "postgres")]
+use crate::store::sql::postgresql::{self, PostgresPool};
+#[cfg(feature = "sqlite")]
+use crate::store::sql::sqlite::SqlitePool;
 use crate::{
     receipt::{Key, Keyring},
-    store::{Memory, Store, random},
+    store::{Access, Memory, Store, random},
     types::ConfigError,
 };
 
 /// How the id of a key that the gate made for itself starts.
-pub(super) const OWN_KEY: &str = "own-";
+pub(crate) const OWN_KEY: &str = "own-";
+
+/// A connection string may hold a password, so an error calls the store this.
+#[cfg(feature = "postgres")]
+const POSTGRES: &str = "the PostgreSQL store";
 
 #[derive(Clone)]
 pub(crate) enum Location {
@@ -29,16 +39,18 @@ fn own_key() -> Result<Key, ConfigError> {
 }
 
 impl Location {
-    /// Reads `memory`, a PostgreSQL URL, or a path from `base`.
+    /// Reads `memory`, a PostgreSQL connection string, or a path from `base`.
     #[cfg_attr(not(feature = "sqlite"), allow(unused_variables, reason = "only SQLite has a path"))]
     pub(crate) fn parse(text: &str, base: &std::path::Path) -> Result<Self, ConfigError> {
-        let scheme = text.split_once("://").map(|(scheme, _)| scheme);
-        match scheme {
-            None if text == "memory" => Ok(Self::Memory),
-            #[cfg(feature = "sqlite")]
-            None if !text.trim().is_empty() => Ok(Self::Sqlite(base.join(text))),
+        match text {
+            "memory" | ":memory:" => Ok(Self::Memory),
             #[cfg(feature = "postgres")]
-            Some("postgres" | "postgresql") => Ok(Self::Postgres(text.to_owned())),
+            _ if postgresql::is_connection_string(text) => Ok(Self::Postgres(text.to_owned())),
+            // Anything else that looks like a connection string would put a password into the name of a file.
+            #[cfg(feature = "sqlite")]
+            _ if !text.trim().is_empty() && !text.contains("://") && !text.contains("password=") => {
+                Ok(Self::Sqlite(base.join(text)))
+            }
             _ => Err(ConfigError::new(
                 "store",
                 "expected `memory`, a path (with the `sqlite` feature) or a postgres:// URL (with the `postgres` feature)",
@@ -46,9 +58,14 @@ impl Location {
         }
     }
 
+    #[cfg_attr(
+        not(any(feature = "sqlite", feature = "postgres")),
+        allow(unused_variables, reason = "memory is always writable")
+    )]
     pub(super) fn open(
         self,
         keys: Keyring,
+        access: Access,
         memory_bytes: usize,
     ) -> Result<(Arc<dyn Store>, Keyring), ConfigError> {
         let with_signer = |keys: Keyring| {
@@ -59,26 +76,45 @@ impl Location {
             #[cfg(feature = "sqlite")]
             Self::Sqlite(path) => {
                 let keys = with_key_file(keys, &path)?;
-                let store = crate::store::sql::sqlite::open(&path, &keys)
-                    .map_err(|error| ConfigError::new(path.display(), error))?;
-                Ok((Arc::new(store), keys))
+                let store =
+                    SqlitePool::start(&path, access).and_then(|pool| Database::open(pool, &keys, access));
+                Ok((Arc::new(store.map_err(|error| ConfigError::new(path.display(), error))?), keys))
             }
-            // The URL may hold a password, so no error names it.
             #[cfg(feature = "postgres")]
             Self::Postgres(url) => {
-                let store = crate::store::sql::postgresql::open(&url, &keys)
-                    .map_err(|error| ConfigError::new("the PostgreSQL store", error))?;
-                Ok((Arc::new(store), keys))
+                let store =
+                    PostgresPool::start(&url, access).and_then(|pool| Database::open(pool, &keys, access));
+                Ok((Arc::new(store.map_err(|error| ConfigError::new(POSTGRES, error))?), keys))
             }
             #[cfg(test)]
             Self::Given(store) => Ok((store, with_signer(keys)?)),
+        }
+    }
+
+    /// Fills a store that is new or empty from a backup.
+    #[cfg(feature = "cli")]
+    pub(crate) async fn restore(&self, backup: &Path) -> Result<(), ConfigError> {
+        use crate::store::sql::backup::restore;
+
+        match self {
+            Self::Sqlite(path) => {
+                async { restore(&SqlitePool::start(path, Access::ReadWrite)?, backup).await }
+                    .await
+                    .map_err(|error| ConfigError::new(path.display(), error))
+            }
+            Self::Postgres(url) => {
+                async { restore(&PostgresPool::start(url, Access::ReadWrite)?, backup).await }
+                    .await
+                    .map_err(|error| ConfigError::new(POSTGRES, error))
+            }
+            _ => Err(ConfigError::new("store", "only a file or a database can be restored")),
         }
     }
 }
 
 /// Where a SQLite store keeps the key that it made.
 #[cfg(feature = "sqlite")]
-fn key_file(store: &Path) -> PathBuf {
+pub(crate) fn key_file(store: &Path) -> PathBuf {
     store.with_added_extension("keys.json")
 }
 
@@ -101,7 +137,7 @@ fn with_key_file(keys: Keyring, store: &Path) -> Result<Keyring, ConfigError> {
                 (Keyring::new().key(own_key()?), path.with_added_extension(hex::encode(random::<4>()?)));
             // A link appears whole or not at all, and never replaces the key of a process that was quicker.
             let create = || {
-                let mut file = crate::sink::create_private(&partial)?;
+                let mut file = crate::files::create_private(&partial)?;
                 writeln!(file, "{}", ring.to_json(true)?).and_then(|()| file.sync_all())?;
                 let linked = std::fs::hard_link(&partial, &path)
                     .or_else(|error| if path.exists() { Ok(()) } else { Err(error) });

@@ -1,184 +1,112 @@
-//! What the adapters share: the call gate, reply inspection and the stream guard.
+//! What the adapters share: the call gate, the reply gate, and the holds that both make.
+//!
+//! | Part | Job |
+//! |---|---|
+//! | [`http`], [`idempotency`], [`stream`], [`response`] | A request's way in, and its response's way out |
+//! | [`call`], [`reply`] | From a proposed call or a decoded reply to its verdict |
+//! | [`reservation`], [`approval`], [`unconfirmed`] | What a call takes, and what earlier ones mean for it |
+//! | [`record`], [`hold`] | Where a verdict goes, and what waits for people |
+//! | [`context`], [`conversations`] | What one request knows, and what the process remembers |
+//! | [`services`], [`enforcement`] | What all of them share, and the only reader of the mode |
 
-mod admit;
-#[cfg(feature = "review")]
-mod again;
 mod approval;
-mod body;
+mod background;
+mod budget;
 mod builder;
-mod call_error;
-mod calls;
-#[cfg(feature = "cli")]
-mod driven;
-mod guard;
+mod call;
+mod chores;
+mod context;
+mod conversations;
+mod enforcement;
 pub(crate) mod hold;
+mod http;
 mod idempotency;
-mod location;
-mod merge;
-mod observed;
-#[cfg(feature = "cli")]
-mod offline;
-mod open_call;
-#[cfg(feature = "review")]
-mod outbox;
-mod problem;
-mod queue;
+pub(crate) mod location;
+pub(crate) mod problem;
 mod record;
-mod refusal;
 mod reload;
-mod request;
-mod requested;
-mod respond;
-mod resume;
-mod session;
+mod reply;
+mod reservation;
+mod response;
+mod running;
+mod services;
+mod settings;
+#[cfg(test)]
+mod simulation;
 mod snapshot;
 mod stream;
 #[cfg(test)]
 mod tests;
-mod waiting;
+mod unconfirmed;
 
-use std::{
-    fmt,
-    sync::{
-        Arc, PoisonError, RwLock,
-        atomic::{AtomicU64, Ordering},
-    },
-    task::{Context, Waker},
-    time::Duration,
-};
+use std::{fmt, sync::Arc, time::Duration};
 
-use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
-use tokio::sync::{Semaphore, watch};
+use serde::{Serialize, de::DeserializeOwned};
 
-#[cfg(feature = "review")]
-pub(crate) use self::queue::MAX_LISTED;
-pub use self::{
-    body::ResponseBody,
-    builder::GateBuilder,
-    call_error::CallError,
-    calls::{CallGate, Tool},
-    hold::{ReviewError, Reviewer},
-    open_call::{Finished, OpenCall},
-    request::RequestBody,
-    resume::{Approvals, ApprovedCall},
-};
 #[cfg(feature = "cli")]
-pub(crate) use self::{
-    idempotency::Unreached,
-    respond::{PACKET_HEADER, VERDICT_HEADER},
+pub(crate) use self::{budget::Share, context::merge};
+pub use self::{
+    builder::GateBuilder,
+    call::{Approvals, ApprovedCall, CallError, CallGate, Finished, OpenCall, SettleError, Tool},
+    enforcement::Mode,
+    hold::{ReviewError, Reviewer},
+    http::{RequestBody, ResponseBody},
 };
 pub(crate) use self::{
+    call::run_admitted,
+    context::Origin,
+    http::{Admission, Admitted, Exchange, RequestHead},
     location::Location,
-    problem::problem,
     reload::Rules,
-    request::{Entry, Exchange},
+};
+use self::{
+    context::Context,
+    hold::{Holds, State},
+    reload::Loader,
+    services::Services,
 };
 use crate::{
-    engine::Engine,
-    ledger::{Ledger, Urgency},
-    receipt::{Keyring, Receipt},
-    redact::Redactor,
+    receipt::Receipt,
     sink::Queue,
-    store::{Record, Store},
-    types::{Call, CallResult, Outcome, Verdict},
-    wire::Formats,
+    store::Deadline,
+    types::{ConfigError, Outcome},
 };
 
-/// This much takes a few milliseconds to judge.
-const LONG_INPUT: usize = 64 << 10;
-
-/// What a layer does about a verdict.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Mode {
-    /// Answers 422, or ends a stream with an error.
-    #[default]
-    Enforce,
-    /// Keeps the status, and substitutes honest text for the reply.
-    Replace,
-    /// Records verdicts and changes nothing: no header is added and no call is stopped.
-    Shadow,
-}
-
-impl Mode {
-    pub(crate) fn as_str(self) -> &'static str {
-        match self {
-            Self::Enforce => "enforce",
-            Self::Replace => "replace",
-            Self::Shadow => "shadow",
-        }
-    }
-}
+/// How long [`Gate::flush`] waits for tools that are running.
+const DRAIN_TIME: Duration = Duration::from_secs(30);
 
 /// The engine with its packs, keys, store and sinks. Build one and clone it: clones share everything.
+///
+/// Dropping the last clone writes out the ledger entries that are queued.
 #[derive(Clone)]
-pub struct Gate(Arc<Shared>);
+pub struct Gate(Arc<Owner>);
 
-type Hook = Box<dyn Fn(&Verdict) + Send + Sync>;
-
-struct Shared {
-    engine: RwLock<Arc<Engine>>,
-    loader: reload::Loader,
-    formats: Arc<Formats>,
-    keys: Keyring,
-    redactor: Redactor,
-    store: Arc<dyn Store>,
-    ledger: Ledger,
-    sinks: Vec<Queue>,
-    settings: Settings,
-    id_seed: [u8; 32],
-    ids_issued: AtomicU64,
-    /// Background work holds a receiver, so that `flush` can wait for the last of them.
-    work: watch::Sender<()>,
-    /// One for each long input that may be worked on at a time, which also bounds their memory.
-    long_inputs: Arc<Semaphore>,
+struct Owner {
+    services: Arc<Services>,
+    loader: Arc<Loader>,
 }
 
-struct Settings {
-    mode: Mode,
-    max_body_bytes: usize,
-    receipt_lifetime: Duration,
-    hold_lifetime: Duration,
-    idempotency_lifetime: Duration,
-    fails_open: bool,
-    /// The tools that the host has declared.
-    tools: Vec<Arc<crate::types::ToolDefinition>>,
-    #[cfg(feature = "review")]
-    webhooks: Vec<crate::sink::Webhook>,
-    #[cfg(feature = "review")]
-    review_url: Option<String>,
-    /// Each with the SHA-256 of their token.
-    #[cfg(feature = "review")]
-    reviewers: Vec<(Reviewer, String)>,
-    replacement: Option<String>,
-    /// Added to a rejection when there was no evidence of any sort.
-    connection_hint: Option<&'static str>,
-    clock: Box<dyn Fn() -> std::time::SystemTime + Send + Sync>,
-    on_verdict: Vec<Hook>,
-    on_escalate: Vec<Hook>,
-}
-
-/// Why a receipt could not be settled or voided.
-#[derive(Clone, Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum SettleError {
-    /// The store has no receipt with this id.
-    #[error("there is no receipt with this id")]
-    NotFound,
-    /// The store failed, or the result cannot be written as JSON.
-    #[error("the receipt could not be updated: {0}")]
-    Unavailable(String),
+/// A thread of the gate's own may be holding the services at this moment, and the process would not wait for it.
+impl Drop for Owner {
+    fn drop(&mut self) {
+        self.services.ledger.finish();
+    }
 }
 
 impl fmt::Debug for Gate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Gate")
             .field("mode", &self.mode())
-            .field("policy", &self.engine().policy.digest)
+            .field("policy", &self.services().engine().policy.digest)
             .finish_non_exhaustive()
+    }
+}
+
+impl GateBuilder {
+    /// Loads the words, compiles the rules, opens the store and starts the sinks. It blocks while it does.
+    pub fn build(self) -> Result<Gate, ConfigError> {
+        let (services, loader) = self.start()?;
+        Ok(Gate(Arc::new(Owner { services, loader })))
     }
 }
 
@@ -190,32 +118,19 @@ impl Gate {
 
     /// A call gate that belongs to no request: for tests, jobs and webhooks.
     pub fn calls(&self) -> CallGate {
-        CallGate::new(self, self.mode(), String::new())
+        CallGate(Context::new(self.services(), self.mode(), String::new(), Origin::default()))
     }
 
     /// Gives a call its final outcome and result, as when a payment clears by webhook.
+    ///
+    /// A call counts towards its limits unless its outcome is [`Outcome::Failed`].
     pub async fn settle<T: Serialize + ?Sized>(
         &self,
         receipt_id: &str,
         outcome: Outcome,
         result: &T,
     ) -> Result<Receipt, SettleError> {
-        let unavailable = |error: &dyn fmt::Display| SettleError::Unavailable(error.to_string());
-        let (content, hash) = self.capture(result).map_err(|error| unavailable(&error))?;
-        let found = self.0.store.find(receipt_id).await.map_err(|error| unavailable(&error))?;
-        let record = found.ok_or(SettleError::NotFound)?;
-        let now = self.now();
-        let receipt = record.receipt.restate(outcome, hash, now, self.expiry(now), &self.0.keys);
-        // A webhook may say no more than "paid", and the reply may still quote what the call first returned.
-        let first = record.call.result.as_ref().filter(|_| content.is_null());
-        let result = first.cloned().unwrap_or(CallResult { content, flagged: false });
-        let call = Call { outcome: Some(outcome), result: Some(result), ..Call::clone(&record.call) };
-        let settled = Record { scope: record.scope.clone(), receipt: receipt.clone(), call: Arc::new(call) };
-        self.file_outcome(settled, Urgency::Essential).await.map_err(|error| unavailable(&error))?;
-        if outcome == Outcome::Failed {
-            self.0.store.release(receipt_id).await.map_err(|error| unavailable(&error))?;
-        }
-        Ok(receipt)
+        call::settle::settle(self.services(), receipt_id, outcome, self.services().capture(result)).await
     }
 
     /// Marks a call as failed after all, as when its transaction rolls back. Older copies of its receipt
@@ -224,101 +139,169 @@ impl Gate {
         self.settle(receipt_id, Outcome::Failed, "voided").await
     }
 
-    /// Waits until every verdict so far is recorded and its packet written. Call it at shutdown.
-    pub async fn flush(&self) {
-        self.0.ledger.retry(self.0.work.subscribe());
-        self.0.work.closed().await;
-        if let Err(error) = self.0.store.consolidate().await {
-            tracing::warn!(target: "tower_receipts", cause = error.0, "the store's latest entries are still in its `-wal` file");
-        }
+    /// Adds `reviewer`'s approval to a hold, and returns whether it now has all that it needs.
+    ///
+    /// The id is that of the verdict in [`CallError::Held`], or in a held response's header.
+    pub async fn approve(
+        &self,
+        hold_id: &str,
+        reviewer: &Reviewer,
+        reason: &str,
+    ) -> Result<bool, ReviewError> {
+        Ok(Holds(self.services()).vote(hold_id, reviewer, true, reason).await?.state == State::Approved)
     }
 
-    /// Whether the store takes a write now.
-    #[cfg(feature = "cli")]
-    pub(crate) async fn is_ready(&self) -> bool {
-        let deletes_nothing = crate::store::Write::Delete(crate::store::kind::HOLD, String::new());
-        self.0.store.commit(vec![deletes_nothing]).await.is_ok()
+    /// Rejects a hold. One rejection is final.
+    pub async fn reject(&self, hold_id: &str, reviewer: &Reviewer, reason: &str) -> Result<(), ReviewError> {
+        Holds(self.services()).vote(hold_id, reviewer, false, reason).await.map(drop)
+    }
+
+    /// Subscribes to approved calls: also those from before a restart, and those that another replica held.
+    pub fn approvals(&self) -> Approvals {
+        Approvals::new(self.services())
+    }
+
+    /// Runs an approved call, unless it has run already or another rule now stops it.
+    ///
+    /// However many replicas resume it, and even if the agent repeats it, `call` runs at most once.
+    pub async fn resume<T, E, F>(
+        &self,
+        hold_id: &str,
+        call: impl FnOnce(ApprovedCall) -> F,
+    ) -> Result<T, CallError<E>>
+    where
+        T: Serialize + DeserializeOwned,
+        E: fmt::Display,
+        F: Future<Output = Result<T, E>>,
+    {
+        let (open, approved) =
+            call::resume::readmit(self.services(), hold_id).await.map_err(CallError::widen)?;
+        run_admitted(Ok(open), || call(approved)).await.0
+    }
+
+    /// Reads the pack, map, profile and configuration files again, and returns whether anything changed.
+    ///
+    /// On an error the old policy and profile stay in force. It reads files, so call it off the async runtime.
+    pub fn reload(&self) -> Result<bool, ConfigError> {
+        self.0.loader.reload(self.services())
+    }
+
+    /// A sentence for each rule that is off until a setting is filled in. Each is also logged when the policy loads.
+    pub fn inactive_rules(&self) -> Vec<String> {
+        self.services().engine().policy.inactive_rules()
+    }
+
+    /// Waits up to 30 seconds for the tools that are running, and then until every verdict so far is recorded and
+    /// its packet written.
+    pub async fn flush(&self) {
+        let services = self.services();
+        let ended = async { Ok(services.running.ended().await) };
+        drop(Deadline::after(DRAIN_TIME).limit(ended).await);
+        self.flush_verdicts().await;
+    }
+
+    /// The second half of [`Self::flush`].
+    pub(crate) async fn flush_verdicts(&self) {
+        self.services().background.idle().await;
+        self.services().ledger.consolidate().await;
+    }
+
+    /// Whether the store takes a write now, for a readiness probe.
+    pub async fn is_ready(&self) -> bool {
+        self.services().is_ready().await
     }
 
     /// How many packets a sink has failed to take.
     pub fn lost_packets(&self) -> u64 {
-        self.0.sinks.iter().map(Queue::lost).sum()
+        self.services().sinks.iter().map(Queue::lost).sum()
     }
 
     pub(crate) fn mode(&self) -> Mode {
-        self.0.settings.mode
+        self.services().settings.mode
     }
 
-    /// The engine as of now. A reload replaces it, so one decision holds on to one.
-    pub(crate) fn engine(&self) -> Arc<Engine> {
-        Arc::clone(&self.0.engine.read().unwrap_or_else(PoisonError::into_inner))
+    pub(crate) fn receive<B: http_body::Body>(
+        &self,
+        mode: Mode,
+        head: RequestHead<'_>,
+        body: B,
+    ) -> Exchange<B> {
+        Exchange::receive(self.services(), mode, head, body)
     }
 
-    pub(crate) fn now(&self) -> Timestamp {
-        Timestamp::try_from((self.0.settings.clock)()).unwrap_or(Timestamp::MAX)
+    fn services(&self) -> &Arc<Services> {
+        &self.0.services
+    }
+}
+
+/// What the review pages need.
+#[cfg(feature = "review")]
+impl Gate {
+    pub(crate) fn engine(&self) -> Arc<crate::engine::Engine> {
+        self.services().engine()
     }
 
-    fn expiry(&self, now: Timestamp) -> Timestamp {
-        now.checked_add(self.0.settings.receipt_lifetime).unwrap_or(Timestamp::MAX)
+    pub(crate) fn now(&self) -> jiff::Timestamp {
+        self.services().now()
     }
 
-    /// An id that cannot be guessed from the ones before it.
-    pub(crate) fn new_id(&self, prefix: &str) -> String {
-        let count = self.0.ids_issued.fetch_add(1, Ordering::Relaxed);
-        let digest = Sha256::new().chain_update(self.0.id_seed).chain_update(count.to_le_bytes()).finalize();
-        format!("{prefix}_{}", hex::encode(digest.get(..12).unwrap_or_default()))
-    }
-
-    /// A value as JSON, with its hash. The hash is taken from the text, which keeps the digits of a large integer.
-    fn capture<T: Serialize + ?Sized>(&self, value: &T) -> serde_json::Result<(serde_json::Value, String)> {
-        let text = serde_json::to_string(value)?;
-        Ok((serde_json::from_str(&text)?, self.0.keys.hash(&text)?))
-    }
-
-    #[cfg(feature = "review")]
     pub(crate) fn reviewers(&self) -> &[(Reviewer, String)] {
-        &self.0.settings.reviewers
+        &self.services().settings.reviewers
     }
 
-    #[cfg(feature = "review")]
-    pub(crate) fn store(&self) -> &Arc<dyn Store> {
-        &self.0.store
+    pub(crate) fn store(&self) -> &Arc<dyn crate::store::Store> {
+        &self.services().store
     }
 
-    #[cfg(feature = "review")]
-    pub(crate) fn redactor(&self) -> &Redactor {
-        &self.0.redactor
+    pub(crate) fn redactor(&self) -> &crate::redact::Redactor {
+        &self.services().redactor
     }
 
-    /// Does `work` on about this many bytes. If that is long, it is done where it holds up no other request.
-    async fn compute<T: Send + 'static>(&self, bytes: usize, work: impl FnOnce() -> T + Send + 'static) -> T {
-        let Some(runtime) =
-            (bytes > LONG_INPUT).then(tokio::runtime::Handle::try_current).and_then(Result::ok)
-        else {
-            return work();
-        };
-        let (permit, span) =
-            (Arc::clone(&self.0.long_inputs).acquire_owned().await, tracing::Span::current());
-        let done = runtime.spawn_blocking(move || (span.in_scope(work), drop(permit)).0).await;
-        match done.map_err(tokio::task::JoinError::try_into_panic) {
-            Ok(result) => result,
-            Err(Ok(panic)) => std::panic::resume_unwind(panic),
-            // The runtime is shutting down, and drops this task next.
-            Err(Err(_)) => std::future::pending().await,
-        }
+    pub(crate) fn holds(&self) -> Holds<'_> {
+        Holds(self.services())
     }
 
-    /// Finishes `task` in the background, for `Drop`.
-    fn detach(&self, task: impl Future<Output = ()> + Send + 'static) {
-        let work = self.0.work.subscribe();
-        let task = async move {
-            task.await;
-            drop(work);
-        };
-        match tokio::runtime::Handle::try_current() {
-            Ok(runtime) => drop(runtime.spawn(task)),
-            // The memory store never waits, and a database does not need its answer to be waited for.
-            Err(_) => drop(std::pin::pin!(task).poll(&mut Context::from_waker(Waker::noop()))),
-        }
+    /// Commits an entry with its writes, or fails and does neither.
+    pub(crate) fn append(&self, draft: crate::ledger::Draft) -> crate::store::StoreFuture<bool> {
+        self.services().ledger.append(draft, crate::ledger::Urgency::Essential)
+    }
+}
+
+/// What the binary needs.
+#[cfg(feature = "cli")]
+impl Gate {
+    pub(crate) fn formats(&self) -> &Arc<crate::wire::Formats> {
+        &self.services().formats
+    }
+
+    pub(crate) fn keys(&self) -> &crate::receipt::Keyring {
+        &self.services().keys
+    }
+
+    pub(crate) fn new_id(&self, prefix: &str) -> String {
+        self.services().ids.next(prefix)
+    }
+
+    /// Room among the bodies in flight.
+    pub(crate) fn share(&self) -> Share {
+        self.services().budget.share()
+    }
+
+    /// What tells the sender of a request with these headers from others, if they have anything that does.
+    pub(crate) fn client_of(&self, headers: &::http::HeaderMap) -> Option<String> {
+        http::client_of(self.services(), headers)
+    }
+
+    /// A call gate that keeps its verdicts, for [`CallGate::take_verdicts`].
+    pub(crate) fn watched_calls(
+        &self,
+        mode: Mode,
+        identity: crate::types::Identity,
+        origin: Origin,
+    ) -> CallGate {
+        let context = Context::new(self.services(), mode, String::new(), origin);
+        context.identity.set(identity.caller, identity.conversation);
+        context.calls.take_verdicts();
+        CallGate(context)
     }
 }

@@ -1,7 +1,15 @@
-//! The gate's own answers, as RFC 9457 problems.
+//! The gate's own headers, and its own answers as RFC 9457 problems.
 
-use http::{HeaderValue, Response, StatusCode, header};
+use http::{HeaderName, HeaderValue, Response, StatusCode, header};
 use serde_json::json;
+
+pub(crate) const VERDICT_HEADER: HeaderName = HeaderName::from_static("x-receipts-verdict");
+pub(crate) const PACKET_HEADER: HeaderName = HeaderName::from_static("x-receipts-packet");
+pub(crate) const SHOULD_RETRY: HeaderName = HeaderName::from_static("x-should-retry");
+
+/// Marks a response to a request that never reached the agent.
+#[derive(Clone)]
+pub(crate) struct Unreached;
 
 /// `error.message` is where the model SDKs look. `state` is a hold's.
 pub(super) fn problem_in<B: From<String>>(
@@ -27,4 +35,12 @@ pub(super) fn problem_in<B: From<String>>(
 
 pub(crate) fn problem<B: From<String>>(status: StatusCode, detail: &str) -> Response<B> {
     problem_in(None, status, detail)
+}
+
+/// A refusal after which nothing has run, so that asking again is safe.
+pub(crate) fn try_again<B: From<String>>(detail: &str) -> Response<B> {
+    let mut response = problem(StatusCode::SERVICE_UNAVAILABLE, detail);
+    response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
+    response.extensions_mut().insert(Unreached);
+    response
 }

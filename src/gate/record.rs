@@ -1,253 +1,240 @@
 //! Where a verdict goes: the ledger, the metrics, the log, the hooks and the sinks.
 
-use std::sync::Arc;
+use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
+};
 
 use serde_json::{Value, json};
 
-use super::{
-    Gate, Mode,
-    hold::{Held, Kept},
-    refusal::Wording,
-    session::{Judged, Session},
-    waiting::{POLL_PARAMETER, Ticket},
-};
+use super::{context::Context, services::Services};
 use crate::{
-    engine::Engine,
-    ledger::{Decided, Draft, Urgency, publishable},
+    action::Interpreted,
+    engine::{Conversation, Engine},
+    ledger::{Basis, Decided, Draft, Urgency, publishable},
     packet::Incident,
     policy::Stage,
+    receipt::Receipt,
     sink::Pending,
-    store::{Answer, Record, Write},
-    types::{Code, Decision, Finding, Identity, Verdict, json::Fields},
+    store::{Deadline, Record, StoreError, StoreFuture, StoreResult, Write},
+    types::{
+        Caller, Code, ConversationId, Decision, Finding, Identity, Outcome, Verdict, json::Fields, text::clip,
+    },
 };
 
-/// What is committed together with a verdict.
-pub(super) struct Filing {
+/// How many of the tools that a reply asks for its entry names.
+const MAX_REQUESTED: usize = 64;
+
+/// A verdict that has not been recorded yet, with what it was reached from.
+#[derive(Clone)]
+pub(super) struct Judged {
+    pub verdict: Verdict,
+    pub basis: Basis,
+    /// About the size of the basis.
+    pub bytes: usize,
+    /// The calls of the basis.
+    pub calls: Vec<Arc<Interpreted>>,
+    pub engine: Arc<Engine>,
+    pub receipts: Vec<Receipt>,
     /// The response's, and empty for a verdict on a call.
     pub format: &'static str,
-    pub writes: Vec<Write>,
-    /// Whether what it decides happens only if it is stored.
-    pub is_essential: bool,
+    /// The hold that it made, waits for or spent.
+    pub hold: Option<String>,
 }
 
-impl Filing {
-    pub(super) fn of(format: &'static str) -> Self {
-        Self { format, writes: Vec::new(), is_essential: false }
-    }
-}
-
-/// A reply that does not go out as it is.
-pub(super) struct Refused {
-    pub verdict: Verdict,
-    pub wording: Wording,
-}
-
-impl Gate {
-    pub(crate) fn append(&self, draft: Draft, urgency: Urgency) -> Answer<bool> {
-        self.0.ledger.append(draft, urgency, self.0.work.subscribe())
+impl Judged {
+    pub(super) fn conversation(&self) -> Conversation<'_> {
+        Conversation { run: &self.basis.run, calls: &self.calls, from: self.basis.from }
     }
 
-    /// Stores how a call ended.
-    pub(super) fn file_outcome(&self, record: Record, urgency: Urgency) -> Answer<bool> {
-        let (receipt, ours) = (&record.receipt, record.receipt.as_json().at("metadata").at("receipts"));
-        let fields = json!({ "tool": receipt.tool(), "outcome": receipt.outcome(), "revision": receipt.revision(), "receipt_hash": self.0.store.blind(&receipt.as_json().to_string()) });
-        let identity = Identity {
-            caller: ours.at("caller").as_str().map(crate::types::Caller::new),
-            conversation: ours.at("conversation").as_str().map(crate::types::ConversationId::new),
-        };
-        let draft = Draft { identity, ..Draft::new("outcome", receipt.id(), self.now(), fields) };
-        self.append(Draft { writes: vec![Write::Record(Arc::new(record))], ..draft }, urgency)
+    /// Puts a finding before the others.
+    pub(super) fn add(&mut self, finding: Finding) {
+        self.verdict.findings.insert(0, finding);
+        self.verdict.decision = Decision::of(&self.verdict.findings);
     }
 
-    fn publish(&self, verdict: &Verdict, stage: &'static str, mode: Mode, engine: &Engine) {
-        let (decision, mode) = (verdict.decision.as_str(), mode.as_str());
-        metrics::counter!("receipts_verdicts_total", "decision" => decision, "mode" => mode, "stage" => stage).increment(1);
-        for finding in &verdict.findings {
-            if let Some(rule) = &finding.rule {
-                metrics::counter!("receipts_rule_hits_total", "rule" => rule.clone()).increment(1);
-            }
-            metrics::counter!("receipts_findings_total", "code" => finding.code.as_str(), "severity" => finding.severity.as_str()).increment(1);
+    /// Rejects it, because the store did not take what had to be stored.
+    pub(super) fn fail(&mut self, error: &StoreError) {
+        self.hold = None;
+        self.add(Finding::new(Code::EvidenceUnavailable, format!("the store failed: {error}")));
+    }
+
+    /// Records it with `writes`, which are tried again if the store fails. The future ends once that is as durable as
+    /// it has to be.
+    pub(super) fn record(self, context: &Context, writes: Vec<Write>) -> StoreFuture<bool> {
+        let is_awaited = !writes.is_empty() || context.enforcement.is_on() && !self.verdict.is_allowed();
+        let (draft, news) = self.into_entry(context, writes);
+        let recorded = context
+            .services
+            .ledger
+            .append(draft, if is_awaited { Urgency::Awaited } else { Urgency::Batched });
+        news.publish(context);
+        recorded
+    }
+
+    /// Records it only if the store takes it and `writes` now. `false` means that one of those lost a race.
+    pub(super) async fn record_if_stored(
+        &self,
+        context: &Context,
+        writes: Vec<Write>,
+        deadline: &mut Deadline,
+    ) -> StoreResult<bool> {
+        let (draft, news) = self.clone().into_entry(context, writes);
+        let is_stored = deadline.limit(context.services.ledger.append(draft, Urgency::Essential)).await?;
+        if is_stored {
+            news.publish(context);
         }
-        let code = verdict.leading_code().map(|code| code.as_str());
-        let rules: Vec<&str> =
-            verdict.findings.iter().filter_map(|finding| finding.rule.as_deref()).collect();
-        let rules = (!rules.is_empty()).then(|| rules.join(","));
-        tracing::info!(target: "tower_receipts", id = verdict.id, decision, mode, stage, code, rules, "verdict");
-
-        let escalations =
-            self.0.settings.on_escalate.iter().filter(|_| verdict.decision == Decision::Escalate);
-        let mut hooks = self.0.settings.on_verdict.iter().chain(escalations).peekable();
-        if hooks.peek().is_some() {
-            let redacted = publishable(verdict.clone(), &engine.policy, &self.0.redactor);
-            // A hook that panicked would drop the connection, and the client would retry.
-            hooks.for_each(|hook| {
-                drop(std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| hook(&redacted))))
-            });
-        }
+        Ok(is_stored)
     }
-}
 
-impl Session {
-    /// Records a verdict now. The answer comes once that is as durable as it has to be.
-    pub(super) fn record(&self, judged: Judged, filing: Filing) -> Answer<bool> {
-        let (gate, stage) = (&self.gate, judged.basis.stage.subject());
-        let packet = (!judged.verdict.is_allowed())
-            .then(|| Pending::new(self.incident(&judged, filing.format), gate.0.work.subscribe()));
-        let Judged { verdict, basis, calls, engine, hold, .. } = judged;
-        let urgency = match () {
-            () if filing.is_essential => Urgency::Essential,
-            () if self.mode != Mode::Shadow && !verdict.is_allowed() || !filing.writes.is_empty() => {
-                Urgency::Awaited
-            }
-            () => Urgency::Batched,
-        };
-        let is_fault = |finding: &Finding| {
-            matches!(finding.code, Code::EvidenceUnavailable | Code::UnreadableResponse) && !finding.stops()
-        };
-        let call = basis.run.calls().next_back().filter(|_| basis.stage != Stage::Reply);
-        let requested = basis
-            .run
-            .events
-            .iter()
-            .skip(basis.from)
-            .filter_map(|event| event.as_call())
-            .filter(|call| call.left_to_client && call.result.is_none());
-        let requested: Vec<String> = requested
-            .take(64)
-            .map(|call| gate.0.redactor.redact(&crate::types::text::clip(&call.tool, 80)).into_owned())
-            .collect();
-        let fields = json!({ "stage": stage,
-                   "mode": self.mode.as_str(),
-                   "route": Some(gate.0.redactor.redact(&self.route)).filter(|route| !route.is_empty()),
-                   "tool": call.map(|call| &call.tool),
-                   "call": call.map(|call| &call.id),
-                   "arguments_hash": call.map(|call| gate.0.store.blind(&call.arguments.to_string())),
-                   "hold": hold,
-        "requested": Some(requested).filter(|tools| !tools.is_empty()),
-                   "failed_open": (gate.0.settings.fails_open && verdict.findings.iter().any(is_fault)).then_some(true),
-               });
-        let draft = Draft {
-            identity: self.state().identity.clone(),
-            writes: filing.writes,
-            ..Draft::new("decision", &verdict.id, basis.now, fields)
-        };
-        let is_news = basis.stage == Stage::Reply || !verdict.findings.is_empty();
-        let decided = Decided {
+    fn into_entry(self, context: &Context, writes: Vec<Write>) -> (Draft, News) {
+        let mut packet = None;
+        if !self.verdict.is_allowed() {
+            packet = Some(Pending::new(self.incident(context), context.services.background.token()));
+        }
+        let draft = Draft::new("decision", &self.verdict.id, self.basis.now, self.fields(context));
+        let Self { verdict, basis, bytes, calls, engine, .. } = self;
+        let news = News {
             verdict: verdict.clone(),
-            basis,
-            calls,
+            stage: basis.stage,
             engine: Arc::clone(&engine),
             packet: packet.clone(),
         };
-        let answer = gate.append(Draft { decided: Some(Box::new(decided)), ..draft }, urgency);
-        if is_news {
-            gate.publish(&verdict, stage, self.mode, &engine);
-        }
-        packet.iter().for_each(|packet| gate.0.sinks.iter().for_each(|sink| sink.offer(packet)));
-        answer
+        let decided = Some(Box::new(Decided { verdict, basis, bytes, calls, engine, packet }));
+        (Draft { identity: context.identity.get(), decided, writes, ..draft }, news)
     }
 
-    fn incident(
-        &self,
-        Judged { verdict, basis, calls, engine, receipts, .. }: &Judged,
-        format: &str,
-    ) -> Incident {
+    fn fields(&self, context: &Context) -> Value {
+        let Services { redactor, store, .. } = &*context.services;
+        let call = if self.basis.stage == Stage::Reply { None } else { self.basis.run.calls().next_back() };
+        let requested = self.conversation().requested().take(MAX_REQUESTED);
+        let requested: Vec<String> =
+            requested.map(|request| redactor.redact(&clip(&request.call.tool, 80)).into_owned()).collect();
+        let is_excused_fault = |finding: &Finding| {
+            matches!(finding.code, Code::EvidenceUnavailable | Code::UnreadableResponse) && !finding.stops()
+        };
+        let has_failed_open =
+            context.enforcement.excuses_faults() && self.verdict.findings.iter().any(is_excused_fault);
+        json!({
+            "stage": self.basis.stage.subject(),
+            "mode": context.enforcement.mode_name(),
+            "route": (!context.route.is_empty()).then(|| redactor.redact(&context.route)),
+            "tool": call.map(|call| &call.tool),
+            "call": call.map(|call| &call.id),
+            "arguments_hash": call.map(|call| store.keyed_hash(&call.arguments.to_string())),
+            "hold": self.hold,
+            "requested": (!requested.is_empty()).then_some(requested),
+            "failed_open": has_failed_open.then_some(true),
+        })
+    }
+
+    fn incident(&self, context: &Context) -> Incident {
+        let Self { verdict, basis, .. } = self;
         let environment = [
-            ("route", self.route.as_str()),
-            ("mode", self.mode.as_str()),
+            ("route", context.route.as_str()),
+            ("mode", context.enforcement.mode_name()),
             ("stage", basis.stage.subject()),
-            ("format", format),
+            ("format", self.format),
             ("policy_digest", &verdict.policy_digest),
             ("version", env!("CARGO_PKG_VERSION")),
             ("os", std::env::consts::OS),
         ];
-        let mut outcomes: Vec<_> = calls.iter().map(|call| call.outcome).collect();
-        if let Some(last) =
-            outcomes.last_mut().filter(|_| basis.stage == Stage::Before && self.mode != Mode::Shadow)
+        let environment = environment.into_iter().filter(|(_, text)| !text.is_empty());
+        let mut outcomes: Vec<_> = self.calls.iter().map(|call| call.outcome).collect();
+        if basis.stage == Stage::Before
+            && context.enforcement.is_on()
+            && let Some(last) = outcomes.last_mut()
         {
-            *last = super::admit::outcome_when_stopped(verdict);
+            *last = outcome_when_stopped(verdict);
         }
         let incident = Incident {
             verdict: verdict.clone(),
             outcomes,
             run: basis.run.clone(),
-            receipts: receipts.clone(),
-            started: self.started,
-            ended: self.gate.now(),
-            environment: environment
-                .into_iter()
-                .filter(|(_, text)| !text.is_empty())
-                .map(|(name, text)| (name, text.to_owned()))
-                .collect(),
+            receipts: self.receipts.clone(),
+            started: context.started,
+            ended: context.services.now(),
+            environment: environment.map(|(name, text)| (name, text.to_owned())).collect(),
+            bytes: self.bytes,
         };
-        if engine.policy.allows_free_text() { incident } else { incident.without_free_text() }
-    }
-
-    /// Records the verdict on a reply now, with a hold on `kept` if that is given, and says whether the reply may go out.
-    pub(super) fn conclude(
-        self: &Arc<Self>,
-        mut judged: Judged,
-        format: &'static str,
-        kept: Option<Kept>,
-    ) -> impl Future<Output = Option<Refused>> + Send + use<> {
-        let (gate, mut filing, mut ticket) = (&self.gate, Filing::of(format), None);
-        if let Some(response) = kept.filter(|_| judged.hold.is_none()) {
-            let (token, (path, poller)) = (gate.new_id("key"), self.state().entrance.clone());
-            let hold = self
-                .new_hold(&judged, Held::Reply { response, token_hash: gate.0.store.blind(&token), poller });
-            ticket = Some(Ticket {
-                url: format!("{path}?{POLL_PARAMETER}{}.{token}", hold.id),
-                id: hold.id.clone(),
-                expires: hold.expires,
-            });
-            filing.writes = [hold.first_writes(), gate.announcements(&hold)].concat();
-            judged.hold = Some(hold.id);
-        }
-        let must_be_durable =
-            judged.verdict.is_allowed() && judged.needs_to_be_durable() && !gate.0.settings.fails_open;
-        filing.is_essential = ticket.is_some() || must_be_durable;
-        let (waits_for, is_an_agents) = (
-            judged.hold.clone().filter(|_| ticket.is_none() && judged.verdict.decision == Decision::Escalate),
-            format == "plain",
-        );
-        let (session, mut verdict, has_calls) =
-            (Arc::clone(self), judged.verdict.clone(), judged.basis.run.calls().next().is_some());
-        let recorded = self.record(judged, filing);
-        async move {
-            let is_stored = recorded.await.is_ok();
-            if must_be_durable && !is_stored {
-                verdict
-                    .findings
-                    .push(Finding::new(Code::EvidenceUnavailable, "the ledger could not be written"));
-                verdict.decision = Decision::Reject;
-            }
-            (!verdict.is_allowed()).then(|| Refused {
-                wording: Wording::new(
-                    &session,
-                    &verdict,
-                    has_calls || !is_an_agents,
-                    ticket.filter(|_| is_stored),
-                    waits_for,
-                ),
-                verdict,
-            })
-        }
+        if self.engine.policy.allows_free_text() { incident } else { incident.without_free_text() }
     }
 }
 
-/// A stream that was held, as its client can fetch it.
-pub(super) fn kept_stream(judged: &Judged) -> Kept {
-    let (run, from) = (&judged.basis.run, judged.basis.from);
-    let reply =
-        run.replies().filter(|(at, _)| *at >= from).map(|(_, text)| text).collect::<Vec<_>>().join("\n\n");
-    let reply = judged.hiding.as_ref().map_or(reply.as_str().into(), |hiding| hiding.redact(&reply));
-    let requested =
-        run.events.iter().skip(from).filter_map(|event| event.as_call()).filter(|call| call.left_to_client);
-    let calls: Value = requested
-        .map(|call| json!({ "id": call.id, "name": call.tool, "arguments": call.arguments }))
-        .collect();
-    Kept {
-        content_type: "application/json".to_owned(),
-        body: json!({ "reply": reply, "tool_calls": calls }).to_string(),
+pub(super) fn outcome_when_stopped(verdict: &Verdict) -> Outcome {
+    if verdict.decision == Decision::Escalate { Outcome::Pending } else { Outcome::Failed }
+}
+
+/// What everybody but the ledger is told of a verdict.
+struct News {
+    verdict: Verdict,
+    stage: Stage,
+    engine: Arc<Engine>,
+    packet: Option<Arc<Pending>>,
+}
+
+impl News {
+    fn publish(self, context: &Context) {
+        if self.stage != Stage::Reply {
+            context.calls.note_verdict(&self.verdict);
+            if self.verdict.findings.is_empty() {
+                return;
+            }
+        }
+        context.span.in_scope(|| self.count_and_log(context.enforcement.mode_name()));
+        let Services { settings, redactor, sinks, .. } = &*context.services;
+        if let Some(packet) = &self.packet {
+            sinks.iter().for_each(|sink| sink.offer(packet));
+        }
+        let on_escalate =
+            if self.verdict.decision == Decision::Escalate { &settings.on_escalate[..] } else { &[] };
+        if settings.on_verdict.is_empty() && on_escalate.is_empty() {
+            return;
+        }
+        let redacted = publishable(self.verdict, &self.engine.policy, redactor);
+        for hook in settings.on_verdict.iter().chain(on_escalate) {
+            // A hook that panicked would drop the connection, and the client would retry.
+            drop(catch_unwind(AssertUnwindSafe(|| hook(&redacted))));
+        }
     }
+
+    fn count_and_log(&self, mode: &'static str) {
+        let (verdict, stage, decision) =
+            (&self.verdict, self.stage.subject(), self.verdict.decision.as_str());
+        metrics::counter!("receipts_verdicts_total", "decision" => decision, "mode" => mode, "stage" => stage).increment(1);
+        for Finding { code, severity, rule, .. } in &verdict.findings {
+            if let Some(rule) = rule {
+                metrics::counter!("receipts_rule_hits_total", "rule" => rule.clone()).increment(1);
+            }
+            metrics::counter!("receipts_findings_total", "code" => code.as_str(), "severity" => severity.as_str()).increment(1);
+        }
+        let code = verdict.leading_code().map(Code::as_str);
+        let rules: Vec<&str> =
+            verdict.findings.iter().filter_map(|finding| finding.rule.as_deref()).collect();
+        let rules = (!rules.is_empty()).then(|| rules.join(","));
+        tracing::info!(target: "tower_receipts", id = verdict.id, decision, mode, stage, code, rules, "verdict");
+    }
+}
+
+/// The entry that says how a call ended. It stores the record, or replaces the revision `replaces` with it.
+pub(super) fn outcome_entry(services: &Services, record: Record, replaces: Option<u64>) -> Draft {
+    let receipt = &record.receipt;
+    let fields = json!({
+        "tool": receipt.tool(),
+        "outcome": receipt.outcome(),
+        "revision": receipt.revision(),
+        "receipt_hash": services.store.keyed_hash(&receipt.as_json().to_string()),
+    });
+    let ours = receipt.as_json().at("metadata").at("receipts");
+    let identity = Identity {
+        caller: ours.at("caller").as_str().map(Caller::new),
+        conversation: ours.at("conversation").as_str().map(ConversationId::new),
+    };
+    let draft = Draft::new("outcome", receipt.id(), services.now(), fields);
+    let record = Arc::new(record);
+    let write = match replaces {
+        Some(replaces) => Write::Restate { record, replaces },
+        None => Write::Record(record),
+    };
+    Draft { identity, writes: vec![write], ..draft }
 }

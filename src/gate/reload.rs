@@ -3,12 +3,11 @@
 use std::{
     path::PathBuf,
     sync::{Arc, Mutex, PoisonError},
-    time::Duration,
 };
 
 use sha2::{Digest, Sha256};
 
-use super::{Gate, Mode, snapshot::Snapshot};
+use super::{enforcement::Mode, services::Services, snapshot::Snapshot};
 use crate::{
     action::{Interpreter, ToolMap},
     claim::{Detector, Grammar},
@@ -41,6 +40,8 @@ pub(super) struct Loader {
     pub lexicon: Arc<Lexicon>,
     pub detectors: Vec<Arc<dyn Detector>>,
     pub trusts_reported: Option<bool>,
+    /// Whether the store was chosen, and is not memory for want of a choice.
+    pub has_a_chosen_store: bool,
     /// Holding it keeps two reloads from finishing out of order.
     pub sources_read: Mutex<SourcesRead>,
 }
@@ -60,6 +61,7 @@ impl Loader {
         let mut read = lock(&self.sources_read);
         let engine = self.load(&mut read)?;
         read.in_force = Snapshot::of(&read.files);
+        announce_inactive_rules(&engine);
         Ok(engine)
     }
 
@@ -78,6 +80,15 @@ impl Loader {
         let mut policy = Policy::new(&rules.packs, &rules.overrides, &rules.maps)?;
         rules.specs.into_iter().for_each(|spec| policy.add_spec(spec));
         policy.check_kinds(&self.lexicon.kinds)?;
+        if !self.has_a_chosen_store
+            && let Some(pack) = policy.counts_or_holds()
+        {
+            return Err(ConfigError::new(
+                format!("pack `{pack}`"),
+                "it counts or holds calls, and the gate has no store. Add `.sqlite(\"receipts.db\")` to the builder \
+                 (with the `sqlite` feature), or `.memory()` if a restart may reset its limits and lose its holds",
+            ));
+        }
         if self.trusts_reported.is_some_and(|trusts| trusts != policy.distrusts_reported().is_none()) {
             policy.digest = format!(
                 "sha256:{}",
@@ -93,16 +104,12 @@ impl Loader {
             rules.loaded_profile,
         )
     }
-}
 
-impl Gate {
-    /// Reads the pack, map, profile and configuration files again, and returns whether anything changed.
-    ///
-    /// On an error the old policy and profile stay in force. It reads files, so call it off the async runtime.
-    pub fn reload(&self) -> Result<bool, ConfigError> {
-        let mut read = lock(&self.0.loader.sources_read);
-        let (current, mode) = (self.engine(), read.mode);
-        let (engine, files) = (self.0.loader.load(&mut read)?, Snapshot::of(&read.files));
+    /// Reads the files again, and puts a new engine in force if anything changed.
+    pub(super) fn reload(&self, services: &Services) -> Result<bool, ConfigError> {
+        let mut read = lock(&self.sources_read);
+        let (current, mode) = (services.engine(), read.mode);
+        let (engine, files) = (self.load(&mut read)?, Snapshot::of(&read.files));
         let has_lost_something =
             engine.digest != current.digest || !engine.policy.has_the_rules_of(&current.policy);
         if has_lost_something && let Some(path) = files.cut_since(&read.in_force) {
@@ -113,49 +120,25 @@ impl Gate {
         }
         read.in_force = files;
         if read.mode != mode {
-            tracing::warn!(target: "tower_receipts", in_force = self.mode().as_str(), "a new `mode` takes a restart");
+            tracing::warn!(target: "tower_receipts", in_force = services.settings.mode.as_str(), "a new `mode` takes a restart");
         }
         if (&engine.policy.digest, &engine.digest) == (&current.policy.digest, &current.digest) {
             return Ok(false);
         }
         tracing::info!(target: "tower_receipts", digest = engine.policy.digest, engine_digest = engine.digest, "the policy was reloaded");
-        *self.0.engine.write().unwrap_or_else(PoisonError::into_inner) = Arc::new(engine);
-        self.announce_policy();
+        announce_inactive_rules(&engine);
+        *services.engine.write().unwrap_or_else(PoisonError::into_inner) = Arc::new(engine);
         Ok(true)
     }
 
-    /// A sentence for each rule that is off until a setting is filled in. Each is also logged when the policy loads.
-    pub fn inactive_rules(&self) -> Vec<String> {
-        self.engine().policy.inactive_rules()
+    /// The files of the latest attempt, as they are now.
+    pub(super) fn snapshot(&self) -> Snapshot {
+        Snapshot::of(&lock(&self.sources_read).files)
     }
+}
 
-    pub(super) fn announce_policy(&self) {
-        for notice in self.inactive_rules() {
-            tracing::warn!(target: "tower_receipts", "{notice}");
-        }
-    }
-
-    /// Reloads on a thread that ends with the gate.
-    pub(super) fn watch(&self, interval: Duration) -> Result<(), ConfigError> {
-        let shared = Arc::downgrade(&self.0);
-        let watch = move || {
-            let (mut seen, mut tried) = (None, None);
-            loop {
-                std::thread::sleep(interval);
-                let Some(gate) = shared.upgrade().map(Gate) else { return };
-                let current = Some(Snapshot::of(&lock(&gate.0.loader.sources_read).files));
-                // A file that is half saved can be valid and empty, so a change must last for two looks.
-                if std::mem::replace(&mut seen, current) == seen && tried != seen {
-                    tried.clone_from(&seen);
-                    if let Err(error) = gate.reload() {
-                        metrics::counter!("receipts_reload_errors_total").increment(1);
-                        let cause = gate.0.redactor.redact(&error.to_string()).into_owned();
-                        tracing::error!(target: "tower_receipts", cause, "the old policy stays in force");
-                    }
-                }
-            }
-        };
-        let thread = std::thread::Builder::new().name("receipts-reload".to_owned()).spawn(watch);
-        thread.map(drop).map_err(|error| ConfigError::new("the reloading thread", error))
+fn announce_inactive_rules(engine: &Engine) {
+    for notice in engine.policy.inactive_rules() {
+        tracing::warn!(target: "tower_receipts", "{notice}");
     }
 }

@@ -26,7 +26,6 @@ impl<S: Sync> FromRequestParts<S> for CallGate {
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, MissingLayer> {
         let calls: &Self = parts.extensions.get().ok_or(MissingLayer)?;
         // Authentication may be mounted inside the layer.
-        calls.adopt(parts.extensions.get(), parts.extensions.get());
-        Ok(calls.clone())
+        Ok(calls.extracted(parts.extensions.get(), parts.extensions.get()))
     }
 }

@@ -9,7 +9,7 @@ use http_body::Body;
 use pin_project::pin_project;
 use tower::Service;
 
-use crate::gate::{Entry, Exchange, RequestBody, ResponseBody};
+use crate::gate::{Admission, Admitted, RequestBody, ResponseBody};
 
 type Boxed<T> = Pin<Box<dyn Future<Output = T> + Send>>;
 
@@ -22,29 +22,29 @@ pub struct ResponseFuture<S: Service<Request<RequestBody<In>>>, In, Out: Body>(
 #[pin_project(project = Projected)]
 enum State<S, F, In, Out: Body> {
     /// The gate is deciding whether the service runs at all.
-    Entering {
-        entry: Boxed<Entry<In>>,
+    Admitting {
+        admission: Boxed<Admission<In>>,
         waiting: Option<(S, Box<Parts>)>,
     },
     Running {
         #[pin]
         inner: F,
-        exchange: Option<Exchange<In>>,
+        admitted: Option<Admitted<In>>,
     },
     Judging(Boxed<Response<ResponseBody<Out>>>),
 }
 
 impl<S: Service<Request<RequestBody<In>>>, In, Out: Body> ResponseFuture<S, In, Out> {
-    pub(super) fn entering(
+    pub(super) fn admitting(
         service: S,
         parts: Parts,
-        entry: impl Future<Output = Entry<In>> + Send + 'static,
+        admission: impl Future<Output = Admission<In>> + Send + 'static,
     ) -> Self {
-        Self(State::Entering { entry: Box::pin(entry), waiting: Some((service, Box::new(parts))) })
+        Self(State::Admitting { admission: Box::pin(admission), waiting: Some((service, Box::new(parts))) })
     }
 
-    pub(super) fn running(inner: S::Future, exchange: Exchange<In>) -> Self {
-        Self(State::Running { inner, exchange: Some(exchange) })
+    pub(super) fn running(inner: S::Future, admitted: Admitted<In>) -> Self {
+        Self(State::Running { inner, admitted: Some(admitted) })
     }
 }
 
@@ -66,25 +66,25 @@ where
         let mut state = self.project().0;
         loop {
             match state.as_mut().project() {
-                Projected::Entering { entry, waiting } => {
-                    match (ready!(entry.as_mut().poll(cx)), waiting.take()) {
-                        (Entry::Answered(response), _) => {
+                Projected::Admitting { admission, waiting } => {
+                    match (ready!(admission.as_mut().poll(cx)), waiting.take()) {
+                        (Admission::Answered(response), _) => {
                             return Poll::Ready(Ok(response.map(ResponseBody::ours)));
                         }
-                        (Entry::Runs(exchange, body), Some((mut service, parts))) => {
+                        (Admission::Runs(admitted, body), Some((mut service, parts))) => {
                             let inner = service.call(Request::from_parts(*parts, body));
-                            state.set(State::Running { inner, exchange: Some(exchange) });
+                            state.set(State::Running { inner, admitted: Some(admitted) });
                         }
-                        (Entry::Runs(..), None) => return Poll::Pending,
+                        (Admission::Runs(..), None) => return Poll::Pending,
                     }
                 }
-                Projected::Running { inner, exchange } => {
+                Projected::Running { inner, admitted } => {
                     let response = ready!(inner.poll(cx))?;
-                    let Some(exchange) = exchange.take() else { return Poll::Pending };
-                    match exchange.pass(response) {
+                    let Some(admitted) = admitted.take() else { return Poll::Pending };
+                    match admitted.pass(response) {
                         Ok(response) => return Poll::Ready(Ok(response)),
-                        Err((exchange, response)) => {
-                            state.set(State::Judging(Box::pin(exchange.respond(response))))
+                        Err((admitted, response)) => {
+                            state.set(State::Judging(Box::pin(admitted.respond(response))))
                         }
                     }
                 }

@@ -1,9 +1,7 @@
 use std::{fmt, sync::Arc};
 
 use http::request::Parts;
-use tower::Layer;
 
-use super::ReceiptService;
 use crate::{
     gate::{Gate, Mode},
     types::{Caller, ConversationId},
@@ -77,13 +75,5 @@ impl fmt::Debug for ReceiptLayer {
             .field("gate", &self.gate)
             .field("mode", &self.mode)
             .finish_non_exhaustive()
-    }
-}
-
-impl<S> Layer<S> for ReceiptLayer {
-    type Service = ReceiptService<S>;
-
-    fn layer(&self, inner: S) -> Self::Service {
-        ReceiptService { inner, layer: self.clone() }
     }
 }

@@ -2,16 +2,16 @@ use std::task::{Context, Poll};
 
 use http::{Request, Response};
 use http_body::Body;
-use tower::Service;
+use tower::{Layer, Service};
 
-use super::{ReceiptLayer, ResponseFuture};
-use crate::gate::{Exchange, RequestBody, ResponseBody};
+use super::{future::ResponseFuture, receipt_layer::ReceiptLayer};
+use crate::gate::{RequestBody, RequestHead, ResponseBody};
 
 /// The service that [`ReceiptLayer`] makes.
 #[derive(Clone, Debug)]
 pub struct ReceiptService<S> {
-    pub(super) inner: S,
-    pub(super) layer: ReceiptLayer,
+    inner: S,
+    layer: ReceiptLayer,
 }
 
 impl<S, In, Out> Service<Request<In>> for ReceiptService<S>
@@ -37,28 +37,34 @@ where
             parts.extensions.get::<axum::extract::OriginalUri>().map_or(&parts.uri, |original| &original.0);
         #[cfg(not(feature = "axum"))]
         let uri = &parts.uri;
-        let (mut exchange, body) = Exchange::open(
-            gate,
-            *mode,
-            &parts.method,
-            (uri.path(), uri.query().unwrap_or_default()),
-            &parts.headers,
-            body,
-        );
-        let calls = &exchange.calls;
-        calls.adopt(parts.extensions.get(), parts.extensions.get());
-        calls.adopt(
-            caller.as_ref().and_then(|find| find(&parts)).as_ref(),
-            conversation.as_ref().and_then(|find| find(&parts)).as_ref(),
-        );
-        if let Some(outer) = parts.extensions.insert(calls.clone()) {
-            exchange.nest_in(&outer);
+        let head = RequestHead {
+            method: &parts.method,
+            path: uri.path(),
+            query: uri.query().unwrap_or_default(),
+            headers: &parts.headers,
+            caller: parts.extensions.get().cloned().or_else(|| caller.as_ref()?(&parts)),
+            conversation: parts.extensions.get().cloned().or_else(|| conversation.as_ref()?(&parts)),
+            outer: parts.extensions.get().cloned(),
+        };
+        let exchange = gate.receive(*mode, head, body);
+        parts.extensions.insert(exchange.calls());
+        match exchange.admit_at_once() {
+            Ok((admitted, body)) => {
+                ResponseFuture::running(self.inner.call(Request::from_parts(parts, body)), admitted)
+            }
+            Err(exchange) => {
+                // The instance that was polled is the one that is ready.
+                let clone = self.inner.clone();
+                ResponseFuture::admitting(std::mem::replace(&mut self.inner, clone), parts, exchange.admit())
+            }
         }
-        if exchange.is_plain() {
-            return ResponseFuture::running(self.inner.call(Request::from_parts(parts, body)), exchange);
-        }
-        // The instance that was polled is the one that is ready.
-        let clone = self.inner.clone();
-        ResponseFuture::entering(std::mem::replace(&mut self.inner, clone), parts, exchange.enter(body))
+    }
+}
+
+impl<S> Layer<S> for ReceiptLayer {
+    type Service = ReceiptService<S>;
+
+    fn layer(&self, inner: S) -> Self::Service {
+        ReceiptService { inner, layer: self.clone() }
     }
 }

@@ -9,7 +9,7 @@ use std::{
 use serde::{Serialize, de::DeserializeOwned};
 use tower::{Layer, Service};
 
-use crate::gate::{CallError, CallGate, Tool};
+use crate::gate::{CallError, CallGate, Tool, run_admitted};
 
 /// Does what [`CallGate::run`] does, around a tool that is a [`Service`].
 ///
@@ -80,8 +80,6 @@ where
         let spare = self.inner.clone();
         let mut ready = std::mem::replace(&mut self.inner, spare);
         let opening = calls.begin(self.tool.clone(), &arguments);
-        Box::pin(
-            async move { opening.await.map_err(CallError::widen)?.around(ready.call(arguments)).await.0 },
-        )
+        Box::pin(async move { run_admitted(opening.await, || ready.call(arguments)).await.0 })
     }
 }

@@ -19,7 +19,7 @@ pub(crate) fn link(previous: &str, digest: &str) -> String {
 
 /// How an entry names a patient or a matter.
 pub(crate) fn subject(store: &dyn Store, subject: &str) -> String {
-    let mut blinded = store.blind(&format!("subject {}", subject.to_lowercase()));
+    let mut blinded = store.keyed_hash(&format!("subject {}", subject.to_lowercase()));
     blinded.truncate(32);
     blinded
 }

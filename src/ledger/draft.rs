@@ -1,103 +1,35 @@
 //! What goes into an entry, and what is kept apart from it.
 
-use std::{collections::BTreeSet, io::Write as _, sync::Arc};
+use std::{collections::BTreeSet, sync::Arc};
 
-use flate2::{Compression, write::DeflateEncoder};
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
+use super::{
+    basis::Basis,
+    chain,
+    history::{Histories, Shared},
+    quotes,
+};
 use crate::{
     action::Interpreted,
     engine::Engine,
-    policy::{Policy, Stage, Tally},
+    policy::Policy,
     redact::Redactor,
     sink::Pending,
-    store::{
-        Document, Store, Write,
-        codec::{StoredCaller, StoredRun},
-        kind,
-    },
-    types::{Caller, Decision, Identity, Run, ToolDefinition, Verdict, json::Fields, text::clip},
+    store::{Document, Store, Write, kind, random},
+    types::{Event, Identity, Verdict, text::clip},
 };
 
-/// Setting a compressor up costs more than storing this much.
-const COMPRESSED_FROM: usize = 8 << 10;
-const PLAIN: u8 = b'j';
-const DEFLATED: u8 = b'z';
-
-/// Everything that the engine decided from, and so all that a replay needs.
-#[derive(Clone, Debug)]
-pub(crate) struct Basis {
-    pub stage: Stage,
-    /// For a call or a result, it ends with that call.
-    pub run: Run,
-    pub from: usize,
-    pub caller: Option<Caller>,
-    pub now: Timestamp,
-    /// The counters of the call, or of each call that a reply asks for.
-    pub tallies: Vec<Vec<Tally>>,
-    /// The engine's own, before approvals and faults.
-    pub decision: Decision,
-}
-
-#[derive(serde::Deserialize, serde::Serialize)]
-pub(super) struct StoredBasis {
-    stage: Stage,
-    run: StoredRun,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    tools: Vec<Arc<ToolDefinition>>,
-    from: usize,
-    caller: Option<StoredCaller>,
-    now: Timestamp,
-    tallies: Vec<Vec<Tally>>,
-    decision: Decision,
-}
-
-impl From<&Basis> for StoredBasis {
-    fn from(basis: &Basis) -> Self {
-        let Basis { stage, from, now, decision, .. } = *basis;
-        let (run, tools) = ((&basis.run).into(), basis.run.stored_tools());
-        let (caller, tallies) = (basis.caller.as_ref().map(Into::into), basis.tallies.clone());
-        Self { stage, run, tools, from, caller, now, tallies, decision }
-    }
-}
-
-impl From<StoredBasis> for Basis {
-    fn from(StoredBasis { stage, run, tools, from, caller, now, tallies, decision }: StoredBasis) -> Self {
-        let (run, caller) = (Run { tools, ..run.into() }, caller.map(Into::into));
-        Self { stage, run, from, caller, now, tallies, decision }
-    }
-}
-
-impl Basis {
-    fn encode(&self) -> String {
-        serde_json::to_string(&StoredBasis::from(self)).unwrap_or_default()
-    }
-
-    /// Reads a content document's body, and also gives the text that its entry has the hash of.
-    pub(crate) fn decode(body: &[u8]) -> Option<(Self, String)> {
-        let text = match body.split_first()? {
-            (&DEFLATED, rest) => std::io::read_to_string(flate2::read::DeflateDecoder::new(rest)).ok()?,
-            (_, rest) => String::from_utf8(rest.to_vec()).ok()?,
-        };
-        Some((serde_json::from_str::<StoredBasis>(&text).ok()?.into(), text))
-    }
-}
-
-fn packed(text: &str) -> Vec<u8> {
-    let deflate = || {
-        let mut encoder = DeflateEncoder::new(vec![DEFLATED], Compression::fast());
-        encoder.write_all(text.as_bytes()).and_then(|()| encoder.finish()).ok()
-    };
-    (text.len() >= COMPRESSED_FROM)
-        .then(deflate)
-        .flatten()
-        .unwrap_or_else(|| [&[PLAIN], text.as_bytes()].concat())
-}
+const FORMAT: u32 = 2;
+/// About what an entry's own fields take in memory.
+const ENTRY_BYTES: usize = 2 << 10;
 
 pub(crate) struct Decided {
     pub verdict: Verdict,
     pub basis: Basis,
+    /// About the size of the basis.
+    pub bytes: usize,
     /// The calls of the basis.
     pub calls: Vec<Arc<Interpreted>>,
     pub engine: Arc<Engine>,
@@ -113,7 +45,19 @@ pub(crate) struct Draft {
     /// An object. Its `tool` and `reason` are redacted, and nothing else in it may need to be.
     pub fields: Value,
     pub decided: Option<Box<Decided>>,
+    /// What is committed together with it.
     pub writes: Vec<Write>,
+}
+
+/// An entry that lacks only its place in the chain.
+pub(super) struct Finished {
+    pub id: String,
+    pub at: Timestamp,
+    pub fields: Map<String, Value>,
+    /// The engine that made the decision.
+    pub engine: Option<Arc<Engine>>,
+    /// A piece of history among its writes: its conversation, and the events up to its end.
+    pub new_piece: Option<(String, Shared, Vec<Event>)>,
 }
 
 /// A verdict as it may leave the process.
@@ -125,79 +69,110 @@ pub(crate) fn publishable(verdict: Verdict, policy: &Policy, redactor: &Redactor
 
 impl Draft {
     pub(crate) fn new(kind: &'static str, id: impl Into<String>, at: Timestamp, fields: Value) -> Self {
-        Self {
-            kind,
-            id: id.into(),
-            at,
-            identity: Identity::default(),
-            fields,
-            decided: None,
-            writes: Vec::new(),
+        let identity = Identity::default();
+        Self { kind, id: id.into(), at, identity, fields, decided: None, writes: Vec::new() }
+    }
+
+    pub(super) fn size(&self) -> usize {
+        ENTRY_BYTES + self.decided.as_ref().map_or(0, |decided| decided.bytes)
+    }
+
+    /// The entry, and the documents that go with it.
+    pub(super) fn finish(
+        self,
+        store: &(dyn Store + 'static),
+        redactor: &Redactor,
+        histories: &mut Histories,
+    ) -> (Finished, Vec<Write>) {
+        let id = clip(&self.id, 200).replace('\0', "");
+        let mut entry = Finished { id, at: self.at, fields: Map::new(), engine: None, new_piece: None };
+        entry.add(self.fields);
+        for name in ["tool", "reason"] {
+            if let Some(Value::String(text)) = entry.fields.get_mut(name) {
+                *text = clip(&redactor.redact(text), 2000).into_owned();
+            }
+        }
+        // Once the salt is erased with the rest, the entry's digest confirms no guess at what it said.
+        let salt = random::<16>().map(hex::encode).unwrap_or_default();
+        entry.add(json!({
+            "format": FORMAT,
+            "kind": self.kind,
+            "id": entry.id,
+            "time": self.at,
+            "caller": self.identity.caller_id(),
+            "conversation": self.identity.conversation_id(),
+            "salt": salt,
+        }));
+        let mut documents = Vec::new();
+        if let Some(decided) = self.decided {
+            if store.is_durable() || !decided.verdict.is_allowed() {
+                documents = entry.keep_content(&decided, &self.identity, store, histories);
+            }
+            if let Some(packet) = &decided.packet {
+                let body = packet.packet(redactor).as_json().to_string().into();
+                documents.push(Write::Put(entry.document(kind::PACKET, body)));
+            }
+            let Decided { verdict, engine, .. } = *decided;
+            let is_private = (!engine.policy.allows_free_text()).then_some(true);
+            entry.add(json!({ "engine_digest": engine.digest, "private": is_private }));
+            entry.add(json!(publishable(verdict, &engine.policy, redactor)));
+            entry.engine = Some(engine);
+        }
+        let quotes = quotes::take(&mut entry.fields);
+        if !quotes.is_empty() {
+            let text = Value::Object(quotes).to_string();
+            let id = store.keyed_hash(&[salt.as_str(), &text].concat());
+            entry.fields.insert(quotes::HASH.to_owned(), id.as_str().into());
+            documents.push(Write::Put(Document { id, ..entry.document(kind::QUOTES, text.into()) }));
+        }
+        (entry, documents)
+    }
+}
+
+impl Finished {
+    /// Adds the fields of an object, apart from those that are null.
+    fn add(&mut self, object: Value) {
+        if let Value::Object(fields) = object {
+            self.fields.extend(fields.into_iter().filter(|(_, field)| !field.is_null()));
         }
     }
 
-    /// The entry's fields, and the writes that go with it.
-    pub(super) fn finish(self, store: &dyn Store, redactor: &Redactor) -> (Map<String, Value>, Vec<Write>) {
-        let (mut fields, mut writes) = (Map::new(), self.writes);
-        let mut add = |more: Value| {
-            fields.extend(
-                more.as_object()
-                    .into_iter()
-                    .flatten()
-                    .filter(|(_, field)| !field.is_null())
-                    .map(|(name, field)| (name.clone(), field.clone())),
-            )
-        };
-        let redacted =
-            |name| self.fields.at(name).as_str().map(|text| clip(&redactor.redact(text), 2000).into_owned());
-        let texts = json!({ "tool": redacted("tool"), "reason": redacted("reason") });
-        add(self.fields);
-        add(texts);
-        let id = clip(&self.id, 200).replace('\0', "");
-        add(
-            json!({ "format": 1, "kind": self.kind, "id": id, "time": self.at, "caller": self.identity.caller_id(), "conversation": self.identity.conversation_id() }),
-        );
-        if let Some(Decided { verdict, basis, calls, engine, packet }) = self.decided.map(|decided| *decided)
-        {
-            let document = |kind, body| {
-                Write::Put(Document {
-                    kind,
-                    id: id.clone(),
-                    at: self.at.as_microsecond(),
-                    body,
-                    ..Document::default()
-                })
-            };
-            if store.is_durable() || !verdict.is_allowed() {
-                let text = basis.encode();
-                add(
-                    json!({ "content_hash": store.blind(&text), "subjects": subjects(&basis, &calls, store) }),
-                );
-                writes.push(document(kind::CONTENT, packed(&text)));
+    fn document(&self, kind: &'static str, body: Vec<u8>) -> Document {
+        Document { kind, id: self.id.clone(), at: self.at.as_microsecond(), body, ..Document::default() }
+    }
+
+    fn keep_content(
+        &mut self,
+        Decided { basis, bytes, calls, .. }: &Decided,
+        identity: &Identity,
+        store: &(dyn Store + 'static),
+        histories: &mut Histories,
+    ) -> Vec<Write> {
+        // The memory store might evict a piece that is still needed.
+        let sharing =
+            if store.is_durable() { histories.share(store, identity, &basis.run, *bytes) } else { None };
+        let (body, hash) = basis.encode(sharing.as_ref().and_then(|sharing| sharing.shared.as_ref()), store);
+        self.add(json!({ "content_hash": hash, "subjects": subjects(basis, calls, store) }));
+        let mut content = self.document(kind::CONTENT, body);
+        let mut writes = Vec::new();
+        if let Some(sharing) = sharing {
+            content.group.clone_from(&sharing.group);
+            if let Some((write, shared)) = sharing.write.zip(sharing.shared) {
+                let start = basis.run.events.iter().take(shared.events).cloned().collect();
+                self.new_piece = Some((sharing.group, shared, start));
+                writes.push(write);
             }
-            writes.extend(
-                packet.map(|packet| {
-                    document(kind::PACKET, packet.packet(redactor).as_json().to_string().into())
-                }),
-            );
-            add(json!({ "engine_digest": engine.digest }));
-            add(json!(publishable(verdict, &engine.policy, redactor)));
         }
-        (fields, writes)
+        writes.push(Write::Put(content));
+        writes
     }
 }
 
 /// The patients or matters that the content is about, as keyed hashes.
 fn subjects(basis: &Basis, calls: &[Arc<Interpreted>], store: &dyn Store) -> BTreeSet<String> {
-    let bound = basis
-        .caller
-        .iter()
-        .flat_map(|caller| ["patient", "matter"].map(|name| caller.attributes.get(name).cloned()))
-        .flatten();
-    calls
-        .iter()
-        .flat_map(|call| call.action.subjects.iter().cloned())
-        .chain(bound)
-        .map(|subject| super::chain::subject(store, &subject))
-        .collect()
+    let attributes =
+        basis.caller.iter().flat_map(|caller| ["patient", "matter"].map(|name| caller.attributes.get(name)));
+    let subjects: BTreeSet<&String> =
+        calls.iter().flat_map(|call| &call.action.subjects).chain(attributes.flatten()).collect();
+    subjects.into_iter().map(|subject| chain::subject(store, subject)).collect()
 }

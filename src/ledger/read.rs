@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::{erasure, quotes};
 use crate::{
     store::{Entry, Place, Scan, Store, StoreError},
     types::{Verdict, json::Fields},
@@ -11,9 +12,20 @@ use crate::{
 
 pub(crate) const PAGE: usize = 1000;
 
-/// An entry's fields. One that has been tampered with has none, and `verify` says so.
-pub(crate) fn fields(entry: &Entry) -> Value {
-    serde_json::from_str(&entry.body).unwrap_or_default()
+/// An entry's fields, with its quotes.
+async fn whole(store: &(dyn Store + 'static), entry: &Entry) -> Value {
+    let mut fields = erasure::fields(&entry.body);
+    quotes::restore(store, &mut fields).await;
+    fields
+}
+
+/// The entries with this id, oldest first.
+pub(crate) async fn with_id(store: &(dyn Store + 'static), id: &str) -> Result<Vec<Value>, StoreError> {
+    let mut found = Vec::new();
+    for entry in store.entries(Scan::Id(id.to_owned()), PAGE).await? {
+        found.push(whole(store, &entry).await);
+    }
+    Ok(found)
 }
 
 /// The verdict in an entry, as it was published. None for any other sort of entry.
@@ -22,14 +34,17 @@ pub(crate) fn verdict(entry: &Value) -> Option<Verdict> {
 }
 
 /// The verdict with this id, and its entry.
-pub(crate) async fn decision(store: &dyn Store, id: &str) -> Result<Option<(Verdict, Value)>, StoreError> {
-    let entries = store.entries(Scan::Id(id.to_owned()), PAGE).await?;
-    Ok(entries.iter().map(fields).find_map(|entry| Some((verdict(&entry)?, entry))))
+pub(crate) async fn decision(
+    store: &(dyn Store + 'static),
+    id: &str,
+) -> Result<Option<(Verdict, Value)>, StoreError> {
+    // An allow whose commit was never confirmed is followed by the refusal that the client got.
+    Ok(with_id(store, id).await?.into_iter().rev().find_map(|entry| Some((verdict(&entry)?, entry))))
 }
 
 /// The entries of a period, from its start or from its end.
 pub(crate) struct Cursor<'a> {
-    store: &'a dyn Store,
+    store: &'a (dyn Store + 'static),
     /// In microseconds.
     period: std::ops::Range<i64>,
     is_backwards: bool,
@@ -39,7 +54,7 @@ pub(crate) struct Cursor<'a> {
 
 impl<'a> Cursor<'a> {
     pub(crate) fn new(
-        store: &'a dyn Store,
+        store: &'a (dyn Store + 'static),
         since: Option<Timestamp>,
         until: Option<Timestamp>,
         is_backwards: bool,
@@ -51,6 +66,11 @@ impl<'a> Cursor<'a> {
     }
 
     pub(crate) async fn next(&mut self) -> Result<Option<Value>, StoreError> {
+        let Some(entry) = self.next_as_stored().await? else { return Ok(None) };
+        Ok(Some(whole(self.store, &entry).await))
+    }
+
+    pub(crate) async fn next_as_stored(&mut self) -> Result<Option<Entry>, StoreError> {
         if let Some(place) = self.place.take_if(|_| self.page.len() == 0) {
             let page = self
                 .store
@@ -59,6 +79,6 @@ impl<'a> Cursor<'a> {
             self.place = page.get(PAGE - 1).map(|last| (last.at, last.chain.clone(), last.seq));
             self.page = page.into_iter();
         }
-        Ok(self.page.next().filter(|entry| self.period.contains(&entry.at)).as_ref().map(fields))
+        Ok(self.page.next().filter(|entry| self.period.contains(&entry.at)))
     }
 }

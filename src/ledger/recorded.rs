@@ -2,7 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::{Basis, draft::StoredBasis};
+use super::basis::{Basis, StoredBasis};
+use crate::{
+    engine::{Assessment, Engine, Occasion},
+    policy::Counters,
+    types::Verdict,
+};
 
 const FORMAT: u32 = 1;
 
@@ -14,9 +19,34 @@ pub(crate) struct Recorded {
 }
 
 impl Recorded {
+    /// Under the policy that it was made with, the counters stand where they stood. Under another they start at zero.
+    pub(crate) fn decide_again(&self, engine: &Engine, id: String) -> Verdict {
+        let mut counters = Counters::default();
+        self.assess(engine, &mut counters, |place| place.to_string()).verdict(id, &engine.policy)
+    }
+
+    /// Also adds each of its calls to `counters`, under the name for its place. Another policy reads those.
+    pub(crate) fn assess(
+        &self,
+        engine: &Engine,
+        counters: &mut Counters,
+        name: impl Fn(usize) -> String,
+    ) -> Assessment {
+        let Basis { stage, run, from, caller, now, tallies, .. } = &self.basis;
+        let (is_same_policy, mut places) = (engine.policy.digest == self.policy_digest, 0..);
+        engine.decide_again(*stage, run, *from, Occasion { caller: caller.as_ref(), now: *now }, |charges| {
+            let place = places.next().unwrap_or_default();
+            let rebuilt = counters.reserve(&name(place), charges, *now);
+            match tallies.get(place) {
+                Some(stored) if is_same_policy => stored.clone(),
+                _ => rebuilt,
+            }
+        })
+    }
+
     /// The `recorded` field of an exported case.
     pub(crate) fn to_json(&self) -> Value {
-        json!({ "format": FORMAT, "policy_digest": self.policy_digest, "basis": StoredBasis::from(&self.basis) })
+        json!({ "format": FORMAT, "policy_digest": self.policy_digest, "basis": StoredBasis::new(&self.basis, None) })
     }
 
     #[cfg(feature = "cli")]

@@ -6,7 +6,8 @@ use pollster::block_on;
 use serde::Deserialize;
 
 use super::{
-    chain::{Checkpoint, digest, link},
+    chain::{Checkpoint, link},
+    erasure::{self, Erased, chained_digest},
     read::PAGE,
 };
 use crate::{
@@ -62,6 +63,7 @@ pub(crate) struct Totals {
     pub chains: usize,
     pub entries: u64,
     pub omitted: u64,
+    pub erased: u64,
     /// Entries after the latest checkpoint that is kept elsewhere.
     pub uncovered: u64,
     /// Entries that a writer says it could not store.
@@ -123,7 +125,9 @@ impl<'a> Verifier<'a> {
                 });
                 return Ok(());
             }
-            Line::Entry { seq, hash, body, columns } => (seq, hash, digest(&body), Some((body, columns))),
+            Line::Entry { seq, hash, body, columns } => {
+                (seq, hash, chained_digest(&body), Some((body, columns)))
+            }
             Line::Omitted { seq, hash, digest } => (seq, hash, digest, None),
         };
         let current = self.current.as_mut().ok_or("an entry comes before any checkpoint")?;
@@ -158,6 +162,12 @@ impl<'a> Verifier<'a> {
             self.totals.omitted += 1;
             return Ok(());
         };
+        if let Some(erased) = Erased::read(&body) {
+            if !erased.is_signed(self.keys) {
+                return fault("it has been erased, and no key signed what is left of it");
+            }
+            self.totals.erased += 1;
+        }
         let is_in_place = |stated: &Stated| {
             stated.chain == *chain
                 && stated.seq == seq
@@ -165,7 +175,7 @@ impl<'a> Verifier<'a> {
                     .as_ref()
                     .is_none_or(|(id, at)| *id == stated.id && *at == stated.time.as_microsecond())
         };
-        let Some(stated) = serde_json::from_str(&body).ok().filter(is_in_place) else {
+        let Some(stated) = Stated::deserialize(erasure::fields(&body)).ok().filter(is_in_place) else {
             return fault("it is filed under another id, time or place than it states");
         };
         self.totals.lost = self.totals.lost.saturating_add(stated.lost);

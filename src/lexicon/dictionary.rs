@@ -40,7 +40,7 @@ impl Dictionary {
     pub(super) fn in_any_case(&self, word: &str) -> &[Sense] {
         match packed(word.bytes().map(|letter| letter.to_ascii_lowercase())).filter(|_| word.is_ascii()) {
             Some(key) => self.short.get(&key).map_or(&[], Vec::as_slice),
-            None => self.get(&super::token::lower(word)),
+            None => self.get(&super::terms::lower(word)),
         }
     }
 }

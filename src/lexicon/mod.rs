@@ -6,6 +6,7 @@ mod dictionary;
 mod frame;
 mod kinds;
 mod language;
+mod sense;
 mod set;
 pub(crate) mod terms;
 mod token;
@@ -17,11 +18,12 @@ use std::{
 
 use sha2::{Digest, Sha256};
 
-use self::{dictionary::Dictionary, terms::Term};
+use self::dictionary::Dictionary;
 pub(crate) use self::{
     frame::{Frame, Side, Voice},
     kinds::{KindSettings, Kinds, Trait},
     language::{Language, LanguageFile, WordLists},
+    sense::Sense,
     set::{Names, Set},
     token::{Shape, Token},
 };
@@ -37,68 +39,6 @@ const BUILT_IN: [(&str, &str); 7] = [
     ("zh", include_str!("data/zh.toml")),
     ("ja", include_str!("data/ja.toml")),
 ];
-
-/// Everything that one word means in one language.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Sense {
-    language: usize,
-    pub classes: Set,
-    /// As a verb.
-    pub kinds: Set,
-    /// As a noun that names an action, such as "refund".
-    pub deeds: Set,
-    pub things: Set,
-    pub states: Set,
-    pub number: Option<u32>,
-    pub month: Option<u8>,
-    pub currency: Option<[u8; 3]>,
-    /// The stem of the verb's base form.
-    pub lemma: Term,
-    /// How many more words the longest phrase that starts with this one has.
-    phrase: usize,
-}
-
-impl Sense {
-    pub(crate) const BLANK: Self = Self {
-        language: 0,
-        classes: Set::EMPTY,
-        kinds: Set::EMPTY,
-        deeds: Set::EMPTY,
-        things: Set::EMPTY,
-        states: Set::EMPTY,
-        number: None,
-        month: None,
-        currency: None,
-        lemma: 0,
-        phrase: 0,
-    };
-
-    pub(crate) fn is_noun(&self) -> bool {
-        !(self.deeds | self.things).is_empty()
-    }
-
-    /// False for a word that is listed only because a phrase starts with it.
-    pub(crate) fn has_meaning(&self) -> bool {
-        !(self.classes | self.states).is_empty()
-            || self.is_noun()
-            || self.number.is_some()
-            || self.month.is_some()
-            || self.currency.is_some()
-    }
-
-    fn absorb(&mut self, other: &Self) {
-        self.classes |= other.classes;
-        self.kinds |= other.kinds;
-        self.deeds |= other.deeds;
-        self.things |= other.things;
-        self.states |= other.states;
-        self.number = self.number.or(other.number);
-        self.month = self.month.or(other.month);
-        self.currency = self.currency.or(other.currency);
-        self.lemma = if self.lemma == 0 { other.lemma } else { self.lemma };
-        self.phrase = self.phrase.max(other.phrase);
-    }
-}
 
 /// What a user adds to the built-in words.
 #[derive(Debug, Default)]
@@ -163,7 +103,7 @@ impl Lexicon {
 
     /// Adds a word, or a phrase whose words are joined by `_`.
     fn learn(&mut self, word: &str, sense: Sense) {
-        let word = token::lower(word);
+        let word = terms::lower(word);
         if !word.contains(['_', '\'']) {
             return self.note(&word, sense);
         }

@@ -1,6 +1,6 @@
 //! Reduces words and values to numbers that compare equal however they are written.
 
-use std::str::FromStr;
+use std::{borrow::Cow, str::FromStr};
 
 use rust_decimal::Decimal;
 
@@ -222,4 +222,9 @@ mod tests {
             ["mcp", "crm", "send", "http", "request", "v"]
         );
     }
+}
+
+pub(super) fn lower(text: &str) -> Cow<'_, str> {
+    let is_plain = text.bytes().all(|byte| byte.is_ascii() && !byte.is_ascii_uppercase());
+    if !is_plain && text.chars().any(char::is_uppercase) { text.to_lowercase().into() } else { text.into() }
 }

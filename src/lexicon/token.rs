@@ -2,7 +2,10 @@
 
 use std::{borrow::Cow, ops::Range};
 
-use super::{Lexicon, Sense, Set, Trait, class, terms};
+use super::{
+    Lexicon, Sense, Set, Trait, class,
+    terms::{self, lower},
+};
 
 /// The longest dictionary word in a script without spaces, in characters.
 const MAX_UNSPACED_WORD: usize = 12;
@@ -46,11 +49,6 @@ impl Token<'_> {
     pub(crate) fn stem(&self) -> terms::Term {
         terms::stem(self.text)
     }
-}
-
-pub(super) fn lower(text: &str) -> Cow<'_, str> {
-    let is_plain = text.bytes().all(|byte| byte.is_ascii() && !byte.is_ascii_uppercase());
-    if !is_plain && text.chars().any(char::is_uppercase) { text.to_lowercase().into() } else { text.into() }
 }
 
 fn is_unspaced(c: char) -> bool {

@@ -40,6 +40,8 @@ pub(crate) struct Incident {
     /// How each of the run's calls ended.
     pub outcomes: Vec<Outcome>,
     pub receipts: Vec<Receipt>,
+    /// About the size of the run.
+    pub bytes: usize,
     pub started: Timestamp,
     pub ended: Timestamp,
     pub environment: BTreeMap<&'static str, String>,

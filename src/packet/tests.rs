@@ -16,6 +16,7 @@ fn packet(user: &str, redactor: &Redactor) -> Packet {
         ..Finding::new(Code::FailedAction, "it failed")
     };
     let incident = Incident {
+        bytes: 0,
         verdict: Verdict::new("vrd_1".to_owned(), vec![finding], String::new()),
         run: Run {
             events: vec![

@@ -13,7 +13,7 @@ use super::{
     Pack,
     condition::{Condition, Fault, Names},
     file::{Effect, FORMAT, Grouping, PackFile, RuleFile, Stage},
-    scope::Constants,
+    situation::Constants,
 };
 use crate::{
     redact::Redactor,
@@ -65,7 +65,6 @@ pub(crate) struct Compiled {
     pub(super) default_currency: Option<String>,
     /// Each limit in each of its currencies.
     pub limits: Vec<(String, Money)>,
-    #[cfg(feature = "cli")]
     pub settings: Value,
     pub(super) constants: Constants,
     pub(super) terms: BTreeMap<String, Condition>,
@@ -273,7 +272,6 @@ impl Compiler<'_> {
             accepts_reported_writes: file.accept_reported_writes.unwrap_or(true),
             allows_free_text: file.free_text_in_packets.unwrap_or(true),
             constants: Constants::new(&settings),
-            #[cfg(feature = "cli")]
             settings,
             durable_allows: file.durable_allows,
             name: file.name,

@@ -45,8 +45,12 @@ impl Tally {
 }
 
 impl Charge {
+    pub(crate) fn expiry(&self, now: Timestamp) -> Timestamp {
+        now.checked_add(self.window).unwrap_or(Timestamp::MAX)
+    }
+
     /// `units` of `currency` in this charge's own, rounded up. A currency with no rate is left out.
-    fn convert(&self, units: i128, currency: &str) -> i64 {
+    pub(crate) fn convert(&self, units: i128, currency: &str) -> i64 {
         let units = i64::try_from(units).unwrap_or(i64::MAX);
         if currency == self.currency {
             return units;
@@ -65,6 +69,10 @@ struct Counter {
     subjects: HashMap<String, usize>,
 }
 
+/// A call's charges while they are off the counters, each with when it expires.
+#[derive(Debug, Default)]
+pub(crate) struct Suspended(Vec<(Timestamp, Charge)>);
+
 #[derive(Debug, Default)]
 pub(crate) struct Counters {
     counters: HashMap<String, Counter>,
@@ -82,15 +90,19 @@ impl Counter {
         self.charges.insert(place, charge);
     }
 
-    fn remove(&mut self, place: &(Timestamp, String)) {
-        let Some(charge) = self.charges.remove(place) else { return };
-        *self.sums.entry(charge.currency).or_default() -= i128::from(charge.amount.unwrap_or_default());
-        if let Some(Entry::Occupied(mut calls)) = charge.subject.map(|subject| self.subjects.entry(subject)) {
+    fn remove(&mut self, place: &(Timestamp, String)) -> Option<Charge> {
+        let charge = self.charges.remove(place)?;
+        *self.sums.entry(charge.currency.clone()).or_default() -=
+            i128::from(charge.amount.unwrap_or_default());
+        if let Some(Entry::Occupied(mut calls)) =
+            charge.subject.clone().map(|subject| self.subjects.entry(subject))
+        {
             *calls.get_mut() -= 1;
             if *calls.get() == 0 {
                 calls.remove();
             }
         }
+        Some(charge)
     }
 
     fn tally(&mut self, charge: &Charge, now: Timestamp) -> Tally {
@@ -114,57 +126,44 @@ impl Counters {
         {
             self.release(&expired);
         }
-        let mut held = Vec::new();
-        for charge in charges.iter().filter(|charge| charge.adds) {
-            let expires = now.checked_add(charge.window).unwrap_or(Timestamp::MAX);
-            self.counters
-                .entry(charge.key.clone())
-                .or_default()
-                .add((expires, call.to_owned()), charge.clone());
-            held.push((expires, charge.key.clone()));
-        }
-        if let Some((last, _)) = held.iter().max() {
-            self.by_expiry.insert((*last, call.to_owned()));
-            self.by_call.insert(call.to_owned(), held);
-        }
+        let added = charges.iter().filter(|charge| charge.adds);
+        self.resume(call, Suspended(added.map(|charge| (charge.expiry(now), charge.clone())).collect()));
         let tally =
             |charge: &Charge| self.counters.get_mut(&charge.key).map(|counter| counter.tally(charge, now));
         charges.iter().map(tally).map(Option::unwrap_or_default).collect()
     }
 
     /// Takes back a call that was refused, failed for certain, or was voided.
-    pub(crate) fn release(&mut self, call: &str) {
+    pub(crate) fn release(&mut self, call: &str) -> Suspended {
+        let mut released = Vec::new();
         for (expires, key) in self.by_call.remove(call).unwrap_or_default() {
             let place = (expires, call.to_owned());
             self.by_expiry.remove(&place);
             if let Entry::Occupied(mut counter) = self.counters.entry(key) {
-                counter.get_mut().remove(&place);
+                released.extend(counter.get_mut().remove(&place).map(|charge| (expires, charge)));
                 if counter.get().charges.is_empty() {
                     counter.remove();
                 }
             }
+        }
+        Suspended(released)
+    }
+
+    /// Counts a released call again, until its charges would have expired.
+    pub(crate) fn resume(&mut self, call: &str, Suspended(charges): Suspended) {
+        let mut held = Vec::new();
+        for (expires, charge) in charges {
+            held.push((expires, charge.key.clone()));
+            self.counters.entry(charge.key.clone()).or_default().add((expires, call.to_owned()), charge);
+        }
+        if let Some((last, _)) = held.iter().max() {
+            self.by_expiry.insert((*last, call.to_owned()));
+            self.by_call.insert(call.to_owned(), held);
         }
     }
 
     /// How many calls are counted anywhere.
     pub(crate) fn len(&self) -> usize {
         self.by_call.len()
-    }
-}
-
-#[cfg(any(feature = "sqlite", feature = "postgres"))]
-impl Charge {
-    /// Adds up the amount, currency and subject of each call on this charge's counter.
-    pub(crate) fn tally<'a>(
-        &self,
-        counted: impl Iterator<Item = (Option<i64>, &'a str, Option<&'a str>)>,
-    ) -> Tally {
-        let (mut tally, mut subjects) = (Tally::default(), BTreeSet::new());
-        for (amount, currency, subject) in counted {
-            tally.count += 1;
-            tally.sum = tally.sum.saturating_add(self.convert(amount.unwrap_or_default().into(), currency));
-            subjects.extend(subject);
-        }
-        Tally { subjects: subjects.len() as u64, ..tally }
     }
 }

@@ -10,10 +10,13 @@ mod failkit;
 mod file;
 mod functions;
 mod literals;
+mod load;
 mod overrides;
 mod pack;
 mod ruling;
 mod scope;
+mod selector;
+mod situation;
 pub(crate) mod spec;
 pub(crate) mod standing;
 #[cfg(test)]
@@ -26,25 +29,26 @@ use sha2::{Digest, Sha256};
 
 pub(crate) use self::{
     compile::Compiled,
-    counter::{Charge, Counters, Tally},
-    enforcement::Target,
+    counter::{Charge, Counters, Suspended, Tally},
     file::Stage,
     overrides::Overrides,
     ruling::Ruling,
-    scope::Situation,
+    selector::Target,
+    situation::Situation,
 };
-#[cfg(feature = "cli")]
-pub(crate) use self::{
-    compile::{Rule, window},
-    enforcement::names_tool,
-    file::Limit,
-};
-use self::{enforcement::Selector, overrides::Waiver};
+use self::{overrides::Waiver, selector::Selector};
 pub use self::{pack::Pack, spec::Spec, standing::StandingRules};
 use crate::{
     action::ToolMap,
     lexicon::Kinds,
-    types::{Code, ConfigError, UNKNOWN_KIND},
+    types::{Code, ConfigError, UNKNOWN_KIND, json::Fields},
+};
+
+#[cfg(feature = "cli")]
+pub(crate) use self::{
+    compile::{Rule, window},
+    file::Limit,
+    selector::names_tool,
 };
 
 /// The id of the finding that `escalate_on_tool_failure` adds.
@@ -208,6 +212,23 @@ impl Policy {
     /// Whether there is anything besides the rules that are always on.
     pub(crate) fn has_packs(&self) -> bool {
         self.packs.len() > 1 || !self.specs.is_empty()
+    }
+
+    /// The first pack whose counts or holds a restart must not lose.
+    pub(crate) fn counts_or_holds(&self) -> Option<&str> {
+        let holds = |pack: &Compiled| pack.rules.iter().any(|rule| rule.effect == file::Effect::Hold);
+        self.packs
+            .iter()
+            .skip(1)
+            .find(|pack| !pack.counters.is_empty() || holds(pack))
+            .map(|pack| pack.name.as_str())
+    }
+
+    /// Whether a second call of this kind does no harm, by the setting of the rules that are always on.
+    pub(crate) fn is_repeatable(&self, kind: &str) -> bool {
+        self.packs
+            .first()
+            .is_some_and(|always| always.settings.list("repeatable").iter().any(|own| own == kind))
     }
 
     pub(crate) fn has_rules_for(&self, stage: Stage) -> bool {

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{
-    enforcement::{Selector, Target},
     file::{Grouping, Limit},
+    selector::{Selector, Target},
 };
 use crate::types::{Caller, Finding, Leniency, text::glob};
 

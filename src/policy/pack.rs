@@ -2,8 +2,8 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use serde_json::Value;
 
-use super::{compile, failkit, file::Limit, overrides::CounterOverride};
-use crate::types::{ConfigError, Money};
+use super::{file::Limit, overrides::CounterOverride};
+use crate::types::Money;
 
 const BUILT_IN: [(&str, &str); 5] = [
     ("core", include_str!("../../policy-packs/core.yaml")),
@@ -21,7 +21,7 @@ const BUILT_IN: [(&str, &str); 5] = [
 /// let finance = Pack::finance()
 ///     .limit("payout", Money::parse("2500", "USD")?)
 ///     .setting("screening_tools", vec!["screen_payee"]);
-/// let gate = Gate::builder().pack(finance).build()?;
+/// let gate = Gate::builder().memory().pack(finance).build()?;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone, Debug)]
@@ -52,47 +52,6 @@ impl Pack {
     /// Protected branches, production deploys, destructive SQL, access grants and secrets.
     pub fn internal_tools() -> Self {
         Self::built_in("internal-tools")
-    }
-
-    /// Reads a pack in our format or in F.A.I.L. Kit's. `origin` names it in errors.
-    ///
-    /// A F.A.I.L. Kit pack that asks for something that cannot be enforced is an error, which names each such key.
-    pub fn from_yaml(origin: &str, text: &str) -> Result<Self, ConfigError> {
-        let (pack, unenforced) = Self::translated(origin, text)?;
-        if unenforced.is_empty() {
-            return Ok(pack);
-        }
-        let cause = format!(
-            "these keys cannot be enforced: `{}`; remove them, or load what `receipts policy show {origin}` prints",
-            unenforced.join("`, `")
-        );
-        Err(ConfigError::new(origin, cause))
-    }
-
-    /// Also gives the keys of a F.A.I.L. Kit pack that the translation leaves out.
-    pub(crate) fn translated(origin: &str, text: &str) -> Result<(Self, Vec<String>), ConfigError> {
-        // The digest must not depend on how an editor ends its lines.
-        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
-        let (source, unenforced) = failkit::translate(origin, &text)?.unwrap_or((text, Vec::new()));
-        let pack = Self::new(origin.to_owned(), &source);
-        compile::compile(&pack).map(|_| (pack, unenforced))
-    }
-
-    /// The ids of its own rules.
-    #[cfg(feature = "cli")]
-    pub(crate) fn rule_ids(&self) -> Result<Vec<String>, ConfigError> {
-        Ok(compile::read(self)?.rules.into_iter().map(|rule| rule.id.value).collect())
-    }
-
-    /// The ids of every rule that is in force with it.
-    #[cfg(feature = "cli")]
-    pub(crate) fn rule_ids_with_included(&self) -> Result<std::collections::BTreeSet<String>, ConfigError> {
-        let mut ids: std::collections::BTreeSet<String> =
-            [self.rule_ids()?, Self::always().rule_ids()?].concat().into_iter().collect();
-        for included in compile::read(self)?.include.iter().filter_map(|name| Self::named(&name.value)) {
-            ids.extend(included.rule_ids_with_included()?);
-        }
-        Ok(ids)
     }
 
     /// What the call gate enforces even with no pack.

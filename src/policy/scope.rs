@@ -1,24 +1,21 @@
 //! Evaluates one pack's conditions in one situation. A variable is built when a condition first reads it.
 
-use std::sync::OnceLock;
+use std::sync::{
+    OnceLock,
+    atomic::{AtomicBool, Ordering},
+};
 
 use cel::{
-    Context,
     common::value::{CowVal, Val},
     context::VariableResolver,
 };
-use jiff::{Timestamp, tz::TimeZone};
+use jiff::tz::TimeZone;
 use serde_json::{Value, json};
 
-use super::{
-    compile::Compiled,
-    condition::Condition,
-    file::Stage,
-    functions::{ROOT, to_cel},
-};
+use super::{compile::Compiled, condition::Condition, file::Stage, functions::to_cel, situation::Situation};
 use crate::{
-    action::{Interpreted, Timeline},
-    types::{Caller, Code, Money},
+    action::{Interpreted, Tested},
+    types::Money,
 };
 
 /// CEL has no limit of its own, and a model chooses how long its lists are.
@@ -28,34 +25,7 @@ const VARIABLES: [&str; 17] = [
     "prior", "reply", "request", "result", "sources", "sql", "tools",
 ];
 
-/// What is the same for every situation, bound once when a pack loads.
-pub(super) struct Constants(Context<'static, 'static>);
-
-impl Constants {
-    pub(super) fn new(settings: &Value) -> Self {
-        let mut context = ROOT.new_inner_scope();
-        context.add_variable_from_value("settings", to_cel(settings));
-        Self(context)
-    }
-}
-
-impl std::fmt::Debug for Constants {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Constants").finish_non_exhaustive()
-    }
-}
-
-#[derive(Clone, Copy)]
-pub(crate) struct Situation<'a> {
-    pub call: Option<&'a Interpreted>,
-    pub reply: Option<&'a str>,
-    /// What the claim checks have against the reply.
-    pub findings: &'a [Code],
-    /// The calls before this one.
-    pub history: &'a Timeline,
-    pub caller: Option<&'a Caller>,
-    pub now: Timestamp,
-}
+const OF_THE_MOMENT: [&str; 7] = ["caller", "earlier", "now", "prior", "request", "sources", "tools"];
 
 /// `None` for a variable that has no value here, such as a term that cannot be evaluated.
 type Slot = OnceLock<Option<Box<dyn Val>>>;
@@ -71,6 +41,8 @@ pub(super) struct Scope<'a> {
     pub amount: Option<Money>,
     /// One for each variable, then for each term, then for each of the pack's `seen`.
     slots: Vec<Slot>,
+    /// Whether a condition has read something that the next request may see otherwise, such as the time.
+    is_momentary: AtomicBool,
 }
 
 impl<'a> Scope<'a> {
@@ -84,7 +56,16 @@ impl<'a> Scope<'a> {
         let slots =
             std::iter::repeat_with(Slot::new).take(VARIABLES.len() + pack.terms.len() + pack.seen.len());
         let amount = situation.call.and_then(|call| pack.strictest_amount(call));
-        Self { pack, situation, stage, zone, counters, amount, slots: slots.collect() }
+        Self {
+            pack,
+            situation,
+            stage,
+            zone,
+            counters,
+            amount,
+            slots: slots.collect(),
+            is_momentary: AtomicBool::new(false),
+        }
     }
 
     pub(super) fn evaluate(&self, condition: &Condition) -> Result<cel::Value, String> {
@@ -130,7 +111,8 @@ impl<'a> Scope<'a> {
         let Situation { history, call, .. } = self.situation;
         let test = |earlier: &Interpreted| {
             let situation = Situation { call: Some(earlier), ..self.situation };
-            Scope::new(self.pack, situation, Stage::Result, self.zone, &Value::Null).holds(condition).ok()
+            let scope = Scope::new(self.pack, situation, Stage::Result, self.zone, &Value::Null);
+            Tested { passes: scope.holds(condition).ok(), is_momentary: scope.is_momentary.into_inner() }
         };
         let selected = history.select(&format!("{}.{name}", self.pack.name), call, test)?;
         let latest = selected.latest_about.and_then(|position| self.earlier_call(position));
@@ -145,6 +127,9 @@ impl VariableResolver for Scope<'_> {
             let value = self.slots.get(slot)?.get_or_init(|| build()?.try_into().ok());
             Some(CowVal::Borrowed(value.as_deref()?))
         };
+        if OF_THE_MOMENT.contains(&name) || name.starts_with("seen.") {
+            self.is_momentary.store(true, Ordering::Relaxed);
+        }
         // CEL asks for `seen.reads` before it would ask for `seen`, so only the one that is read is worked out.
         if let Some(own) = name.strip_prefix("seen.") {
             let slot = VARIABLES.len() + terms.len() + seen.keys().position(|known| known == own)?;

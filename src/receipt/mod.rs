@@ -1,21 +1,21 @@
 //! Receipts: F.A.I.L. Kit's v1 format, with our signature and finer outcome in `metadata.receipts`.
 
 mod canonical;
+mod invalid;
 mod keys;
 mod read;
 #[cfg(test)]
 mod tests;
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use self::canonical::canonical;
 pub use self::keys::{Key, Keyring};
-pub(crate) use self::{
-    keys::keyed_hash,
-    read::{Presented, read},
-};
+use self::{canonical::canonical, read::ours};
+pub(crate) use self::{invalid::Invalid, keys::keyed_hash, read::read};
 use crate::types::{Identity, Money, Outcome, json::Fields};
 
 const FORMAT: u64 = 1;
@@ -25,22 +25,7 @@ const DOMAIN: &str = "tower-receipts/receipt/v1\n";
 /// The portable, signed record of one call. It serialises as F.A.I.L. Kit receipt v1.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(transparent)]
-pub struct Receipt(Value);
-
-/// Why a receipt proves nothing.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub(crate) enum Invalid {
-    #[error("it {0}")]
-    Malformed(&'static str),
-    #[error("it is signed with a key that is not configured")]
-    UnknownKey,
-    #[error("its signature does not match its content")]
-    Tampered,
-    #[error("it belongs to another conversation or caller, or the request names none")]
-    Foreign,
-    #[error("it has expired")]
-    Expired,
-}
+pub struct Receipt(Arc<Value>);
 
 /// Everything that a receipt states.
 #[derive(Clone, Debug)]
@@ -106,7 +91,7 @@ fn signed(mut receipt: Value, keys: &Keyring) -> Receipt {
         let signature = signed_bytes(&receipt).and_then(|bytes| key.sign(bytes.as_bytes()));
         set(&mut receipt, "/metadata/receipts", [("signature", signature.into())]);
     }
-    Receipt(receipt)
+    Receipt(Arc::new(receipt))
 }
 
 fn set<const N: usize>(receipt: &mut Value, object: &str, fields: [(&str, Value); N]) {
@@ -120,10 +105,6 @@ fn without_nulls(mut value: Value) -> Value {
         fields.retain(|_, field| !field.is_null());
     }
     value
-}
-
-fn ours(receipt: &Value) -> &Value {
-    receipt.at("metadata").at("receipts")
 }
 
 /// What the signature covers: every field but the signature itself.
@@ -166,7 +147,7 @@ pub(crate) fn verify_binding(receipt: &Value, identity: &Identity, now: Timestam
 impl Receipt {
     /// Wraps a receipt whose signature and binding have been verified.
     pub(crate) fn verified(receipt: Value) -> Self {
-        Self(receipt)
+        Self(Arc::new(receipt))
     }
 
     /// The `action_id`, which [`Gate::settle`](crate::Gate::settle) and [`Gate::void`](crate::Gate::void) take.
@@ -189,15 +170,17 @@ impl Receipt {
         &self.0
     }
 
-    /// The receipt with its free text passed through `redact`. If that changes it, it no longer verifies.
+    /// The receipt with its free text passed through `redact`, for a packet or a log. It no longer verifies.
+    ///
+    /// A hash without a key is left out, since it would confirm a guess at a value that has been hidden.
     pub(crate) fn redacted(&self, mut redact: impl FnMut(&str) -> String) -> Value {
-        let mut copy = self.0.clone();
+        let mut copy = Value::clone(&self.0);
         // An outside signer may have added fields, and they can hold anything.
         let is_standard = |name: &str| {
             matches!(
                 name,
                 "action_id" | "tool_name" | "timestamp" | "status" | "latency_ms" | "error_message"
-            ) || name.ends_with("_hash")
+            ) || name.ends_with("_hash") && ours(&self.0).at("keyed_hashes") == true
         };
         copy.as_object_mut().into_iter().for_each(|fields| fields.retain(|name, _| is_standard(name)));
         set(&mut copy, "", [("metadata", json!({ "receipts": ours(&self.0) }))]);
@@ -220,7 +203,7 @@ impl Receipt {
         expires: Timestamp,
         keys: &Keyring,
     ) -> Self {
-        let mut next = self.0.clone();
+        let mut next = Value::clone(&self.0);
         next.as_object_mut().map(|fields| fields.remove("error_message"));
         set(
             &mut next,

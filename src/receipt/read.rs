@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Invalid, ours};
+use super::Invalid;
 use crate::types::{
     Action, Call, CallResult, Money, Outcome,
     json::{Fields, opened},
@@ -64,4 +64,8 @@ pub(super) fn outcome(receipt: &Value) -> Option<Outcome> {
         "partial" | "timeout" => Outcome::Unknown,
         _ => return None,
     })
+}
+
+pub(super) fn ours(receipt: &Value) -> &Value {
+    receipt.at("metadata").at("receipts")
 }

@@ -44,7 +44,7 @@ fn changing_or_adding_any_field_breaks_the_signature() {
             ours(&receipt).as_object().unwrap().keys().map(|name| ("/metadata/receipts", name.clone()));
         for (object, name) in top.chain(inner).chain([("/metadata", "extra".to_owned())]) {
             let mut changed = receipt.clone();
-            set(&mut changed, object, [(&name, "other".into())]);
+            set(std::sync::Arc::make_mut(&mut changed), object, [(&name, "other".into())]);
             assert!(verify_signature(&changed, &keys).is_err(), "{object}/{name}");
         }
     }

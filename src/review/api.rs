@@ -9,8 +9,7 @@ use super::{
     respond, sample, stats, status_of, view,
 };
 use crate::{
-    gate::problem,
-    gate::{Gate, ReviewError},
+    gate::{Gate, ReviewError, problem::problem},
     types::{Blame, json::Fields},
 };
 
@@ -43,7 +42,7 @@ pub(super) async fn answer(gate: &Gate, request: &Parts, route: &str, body: &[u8
             ("POST", ["holds", id, "reveal"]) => json!(view::detail(gate, id, Some(&reviewer)).await?.1),
             ("POST", ["holds", id, vote @ ("approve" | "reject")]) => json!(view::summary(
                 gate,
-                &gate.vote(id, &reviewer, *vote == "approve", sent.text("reason")).await?
+                &gate.holds().vote(id, &reviewer, *vote == "approve", sent.text("reason")).await?
             )),
             ("GET", ["stats"]) => json!(stats::gather(gate).await?),
             ("GET", ["sample"]) => json!({ "replies": sample::draw(gate, sample::USUAL_SIZE).await? }),

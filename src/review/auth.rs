@@ -27,7 +27,7 @@ pub(crate) fn by_token(gate: &Gate, token: &str) -> Option<Reviewer> {
 
 /// It depends on the token, so replacing a token ends its sessions.
 fn session(gate: &Gate, token_hash: &str, expires: i64) -> String {
-    format!("{expires}.{}", gate.store().blind(&format!("session {token_hash} {expires}")))
+    format!("{expires}.{}", gate.store().keyed_hash(&format!("session {token_hash} {expires}")))
 }
 
 /// The `Set-Cookie` value that signs in with `token`, or with `None` signs out.
@@ -79,7 +79,7 @@ pub(super) fn reviewer(gate: &Gate, request: &Parts) -> Option<Reviewer> {
 
 /// Goes into each form. Another site can make a browser post, but cannot read this.
 pub(super) fn form_token(gate: &Gate, reviewer: &Reviewer) -> String {
-    gate.store().blind(&format!("form {}", reviewer.id))
+    gate.store().keyed_hash(&format!("form {}", reviewer.id))
 }
 
 pub(super) fn is_from_another_site(request: &Parts) -> bool {

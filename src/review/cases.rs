@@ -36,7 +36,7 @@ pub(crate) async fn export(gate: &Gate, is_wanted: impl Fn(Mark) -> bool) -> Res
         let Some(((verdict, _), basis)) = entry.zip(view::basis(gate, &id).await?) else { continue };
         let mut recorded = Recorded { basis, policy_digest: verdict.policy_digest.clone() };
         let decide = |recorded: &Recorded| {
-            let again = gate.decide_again(String::new(), recorded);
+            let again = recorded.decide_again(&gate.engine(), String::new());
             (again.decision, marks::is_alarm(&again))
         };
         let unredacted = decide(&recorded);

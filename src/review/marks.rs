@@ -8,7 +8,7 @@ use serde_json::json;
 use super::view;
 use crate::{
     gate::{Gate, ReviewError, Reviewer},
-    ledger::{Draft, Urgency, read},
+    ledger::{Draft, read},
     store::{Document, Which, Write, kind},
     types::{Blame, Finding, Verdict},
 };
@@ -119,7 +119,7 @@ async fn record(
     write: Write,
 ) -> Result<(), ReviewError> {
     let draft = Draft::new("review", id, gate.now(), json!({ "action": action, "reviewer": reviewer.id }));
-    gate.append(Draft { writes: vec![write], ..draft }, Urgency::Essential).await?;
+    gate.append(Draft { writes: vec![write], ..draft }).await?;
     Ok(())
 }
 

@@ -4,26 +4,28 @@ mod api;
 mod auth;
 pub(crate) mod cases;
 pub(crate) mod marks;
+mod message;
 mod pages;
 pub(crate) mod sample;
 mod stats;
 pub(crate) mod view;
 
 use std::{
-    collections::HashMap,
     convert::Infallible,
     pin::Pin,
     task::{Context, Poll},
 };
 
 use bytes::Bytes;
-use http::{HeaderName, HeaderValue, Request, Response, StatusCode, header, request::Parts};
+use http::{HeaderValue, Request, Response, StatusCode, request::Parts};
 use http_body::Body;
 use http_body_util::{BodyExt, Limited};
 
+use self::message::{Fields, field, fields, header, respond, status_of};
+use crate::gate::Gate;
+
 #[cfg(feature = "cli")]
 pub(crate) use self::auth::by_token;
-use crate::gate::{Gate, ReviewError};
 
 pub(crate) const MAX_BODY: usize = 64 << 10;
 
@@ -44,49 +46,6 @@ pub struct Review {
     gate: Gate,
 }
 
-type Fields = HashMap<String, String>;
-
-fn fields(encoded: &[u8]) -> Fields {
-    form_urlencoded::parse(encoded).into_owned().collect()
-}
-
-fn field<'a>(fields: &'a Fields, name: &str) -> &'a str {
-    fields.get(name).map_or("", String::as_str)
-}
-
-fn header<'a>(request: &'a Parts, name: &str) -> &'a str {
-    request.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
-}
-
-fn respond(status: StatusCode, content_type: &'static str, body: String) -> Response<String> {
-    let mut response = Response::new(body);
-    *response.status_mut() = status;
-    let headers = [
-        ("content-type", content_type),
-        (
-            "content-security-policy",
-            "default-src 'none'; style-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
-        ),
-        ("x-content-type-options", "nosniff"),
-        ("referrer-policy", "same-origin"),
-        ("cache-control", "no-store"),
-    ];
-    response.headers_mut().extend(
-        headers.map(|(name, value)| (HeaderName::from_static(name), HeaderValue::from_static(value))),
-    );
-    response
-}
-
-fn status_of(error: &ReviewError) -> StatusCode {
-    match error {
-        ReviewError::NotFound => StatusCode::NOT_FOUND,
-        ReviewError::Closed(_) => StatusCode::CONFLICT,
-        ReviewError::Forbidden(_) => StatusCode::FORBIDDEN,
-        ReviewError::NoReason => StatusCode::BAD_REQUEST,
-        ReviewError::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
-    }
-}
-
 impl Review {
     /// The queue of `gate`'s store.
     pub fn new(gate: Gate) -> Self {
@@ -100,7 +59,7 @@ impl Review {
                 None => pages::answer(&self.gate, &request, &body).await,
             };
         if response.status() == StatusCode::UNAUTHORIZED {
-            response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+            response.headers_mut().insert(http::header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
         }
         response
     }

@@ -229,7 +229,7 @@ async fn single(
 ) -> Result<Response<String>, ReviewError> {
     let (action, reason, mut status) = (field(form, "action"), field(form, "reason"), StatusCode::OK);
     if matches!(action, "approve" | "reject") {
-        match gate.vote(id, reviewer, action == "approve", reason).await {
+        match gate.holds().vote(id, reviewer, action == "approve", reason).await {
             Ok(hold) => return Ok(redirect(&format!("hold={}", hold.id), None)),
             Err(error) => (status, frame.error) = (status_of(&error), sentence(&error)),
         }

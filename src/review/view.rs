@@ -10,8 +10,7 @@ use crate::{
         Gate, ReviewError, Reviewer,
         hold::{Held, Hold, Need, State, Vote},
     },
-    ledger::{Basis, Draft, Urgency},
-    store::kind,
+    ledger::{Basis, Draft},
     types::{
         Call, Event, Run,
         json::Fields,
@@ -68,6 +67,8 @@ pub(crate) struct Detail {
     pub reply: String,
     /// Of each call that is held. They are never cut short: an approval covers all of them.
     pub arguments: Vec<String>,
+    /// For a result that is held: all that the agent would get.
+    pub result: String,
     pub earlier: Vec<Earlier>,
     pub is_revealed: bool,
 }
@@ -137,7 +138,11 @@ impl Lens<'_> {
     fn summary(self, hold: &Hold) -> Summary {
         Summary {
             id: hold.id.clone(),
-            kind: if matches!(hold.held, Held::Call { .. }) { "call" } else { "reply" },
+            kind: match hold.held {
+                Held::Call { .. } => "call",
+                Held::Result { .. } => "result",
+                Held::Reply { .. } => "reply",
+            },
             state: hold.state.as_str(),
             summary: inert(&self.text(&hold.summary)),
             has_run: hold.has_run,
@@ -170,19 +175,18 @@ pub(crate) fn turn(gate: &Gate, Basis { run, from, .. }: &Basis) -> Turn {
 
 /// The pending holds, oldest first, or else the others, latest first.
 pub(crate) async fn list(gate: &Gate, pending: bool) -> Result<Vec<Summary>, ReviewError> {
-    let mut holds = gate.holds(State::Pending, crate::gate::MAX_LISTED).await?;
+    let mut holds = gate.holds().list(State::Pending, crate::gate::hold::MAX_LISTED).await?;
     holds.reverse();
     if !pending {
-        holds = gate.holds(State::Approved, crate::gate::MAX_LISTED).await?;
-        holds.extend(gate.holds(State::Used, 200).await?);
+        holds = gate.holds().list(State::Approved, crate::gate::hold::MAX_LISTED).await?;
+        holds.extend(gate.holds().list(State::Used, 200).await?);
         holds.sort_by_key(|hold| std::cmp::Reverse(hold.changed));
     }
     Ok(holds.iter().map(|hold| summary(gate, hold)).collect())
 }
 
 pub(crate) async fn basis(gate: &Gate, verdict: &str) -> Result<Option<Basis>, ReviewError> {
-    let content = gate.store().document(kind::CONTENT, verdict).await?;
-    Ok(content.and_then(|content| Basis::decode(&content.body)).map(|(basis, _)| basis))
+    Ok(Basis::load(&**gate.store(), verdict).await?)
 }
 
 /// With `revealed_to`, nothing is masked. That takes a role that the hold needs, and goes into the ledger first.
@@ -191,23 +195,25 @@ pub(crate) async fn detail(
     id: &str,
     revealed_to: Option<&Reviewer>,
 ) -> Result<(Hold, Detail), ReviewError> {
-    let hold = gate.hold(id).await?.ok_or(ReviewError::NotFound)?;
+    let hold = gate.holds().get(id).await?.ok_or(ReviewError::NotFound)?;
     if let Some(reviewer) = revealed_to {
         if !hold.concerns(reviewer) {
             return Err(ReviewError::Forbidden(
                 "only someone with a role that it needs may see the masked values".to_owned(),
             ));
         }
-        gate.append(
-            Draft::new("review", id, gate.now(), json!({ "action": "reveal", "reviewer": reviewer.id })),
-            Urgency::Essential,
-        )
+        gate.append(Draft::new(
+            "review",
+            id,
+            gate.now(),
+            json!({ "action": "reveal", "reviewer": reviewer.id }),
+        ))
         .await?;
     }
     let lens = Lens { gate, reveals: revealed_to.is_some() };
     let (run, from) = basis(gate, id).await?.map(|basis| (basis.run, basis.from)).unwrap_or_default();
     let held: Vec<Call> = match &hold.held {
-        Held::Call { call, .. } => vec![(**call).clone().into()],
+        Held::Call { call, .. } | Held::Result { call, .. } => vec![(**call).clone().into()],
         Held::Reply { .. } => run
             .events
             .iter()
@@ -248,6 +254,10 @@ pub(crate) async fn detail(
         request: lens.request(&run),
         reply: lens.reply(&run, from),
         arguments: held.iter().map(|call| lens.value(&call.arguments, true)).collect(),
+        result: match &hold.held {
+            Held::Result { shown, .. } => lens.value(&serde_json::from_str(shown).unwrap_or_default(), true),
+            _ => String::new(),
+        },
         earlier,
         is_revealed: lens.reveals,
     };

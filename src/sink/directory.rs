@@ -1,7 +1,7 @@
 use std::{error::Error, fs, io::Write, path::PathBuf};
 
-use super::{Sink, files::create_private};
-use crate::{packet::Packet, types::ConfigError};
+use super::Sink;
+use crate::{files::create_private, packet::Packet, types::ConfigError};
 
 /// Writes each packet to a file named after its id. On Unix only the owner can read it.
 #[derive(Clone, Debug)]

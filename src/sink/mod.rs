@@ -1,7 +1,6 @@
 //! Where failure packets go. Each sink has its own thread and queue, so none can stall a request.
 
 mod directory;
-mod files;
 #[cfg(feature = "review")]
 pub(crate) mod https;
 mod queue;
@@ -11,10 +10,6 @@ mod webhook;
 use std::error::Error;
 
 pub use self::directory::DirectorySink;
-#[cfg(feature = "sqlite")]
-pub(crate) use self::files::create_private;
-#[cfg(feature = "cli")]
-pub(crate) use self::files::{Readers, replace_file};
 pub(crate) use self::queue::{Pending, Queue};
 #[cfg(feature = "review")]
 pub use self::webhook::Webhook;

@@ -1,10 +1,13 @@
+//! Each sink's queue and thread.
+
 use std::{
     panic::{AssertUnwindSafe, catch_unwind},
     sync::{
-        Arc, OnceLock,
-        atomic::{AtomicU64, Ordering},
-        mpsc::{SyncSender, sync_channel},
+        Arc, Mutex, OnceLock,
+        atomic::{AtomicU64, AtomicUsize, Ordering},
+        mpsc::{Receiver, SyncSender, sync_channel},
     },
+    time::Duration,
 };
 
 use tokio::sync::watch;
@@ -13,10 +16,14 @@ use super::Sink;
 use crate::{
     packet::{Incident, Packet},
     redact::Redactor,
-    types::ConfigError,
+    types::{ConfigError, lock},
 };
 
 const CAPACITY: usize = 256;
+/// How much the conversations of the packets that are waiting may have together.
+const CAPACITY_BYTES: usize = 64 << 20;
+/// How long a sink gets for the packets that are waiting when its gate is dropped.
+const FINISH_TIME: Duration = Duration::from_secs(2);
 
 /// A packet that the first sink to need it builds, off the request's path.
 pub(crate) struct Pending {
@@ -37,41 +44,61 @@ impl Pending {
 }
 
 pub(crate) struct Queue {
-    sender: SyncSender<Arc<Pending>>,
-    lost: Arc<AtomicU64>,
+    /// `None` once it is being dropped.
+    sender: Option<SyncSender<Arc<Pending>>>,
+    load: Arc<Load>,
+    /// Disconnects when the sink's thread ends.
+    running: Mutex<Receiver<()>>,
+}
+
+#[derive(Default)]
+struct Load {
+    bytes: AtomicUsize,
+    lost: AtomicU64,
 }
 
 impl Queue {
     /// Starts the sink's thread, which ends once the queue is dropped and empty.
     pub(crate) fn start(mut sink: Box<dyn Sink>, redactor: Redactor) -> Result<Self, ConfigError> {
-        let (sender, receiver) = sync_channel::<Arc<Pending>>(CAPACITY);
-        let lost = Arc::new(AtomicU64::new(0));
-        let counter = Arc::clone(&lost);
+        let ((sender, receiver), (is_running, running)) =
+            (sync_channel::<Arc<Pending>>(CAPACITY), sync_channel(0));
+        let queue = Self { sender: Some(sender), load: Arc::default(), running: Mutex::new(running) };
+        let load = Arc::clone(&queue.load);
         let deliver = move || {
             for pending in receiver {
-                let write = || sink.write(pending.packet(&redactor));
-                if let Err(error) =
-                    catch_unwind(AssertUnwindSafe(write)).unwrap_or_else(|_| Err("the sink panicked".into()))
-                {
-                    count_loss(&counter, &pending, &redactor.redact(&error.to_string()));
+                let written = catch_unwind(AssertUnwindSafe(|| sink.write(pending.packet(&redactor))));
+                if let Err(error) = written.unwrap_or_else(|_| Err("the sink panicked".into())) {
+                    count_loss(&load.lost, &pending, &redactor.redact(&error.to_string()));
                 }
+                load.bytes.fetch_sub(pending.incident.bytes, Ordering::Relaxed);
             }
+            drop(is_running);
         };
-        let thread = std::thread::Builder::new().name("receipts-sink".to_owned());
+        let thread = std::thread::Builder::new().name("receipts-sink".to_owned()).spawn(deliver);
         thread
-            .spawn(deliver)
             .map_err(|error| ConfigError::new("packet sink", format!("cannot start its thread: {error}")))?;
-        Ok(Self { sender, lost })
+        Ok(queue)
     }
 
     pub(crate) fn offer(&self, pending: &Arc<Pending>) {
-        if self.sender.try_send(Arc::clone(pending)).is_err() {
-            count_loss(&self.lost, pending, "the sink's queue is full");
+        let has_room = self.load.bytes.fetch_add(pending.incident.bytes, Ordering::Relaxed) < CAPACITY_BYTES;
+        if !has_room
+            || self.sender.as_ref().is_none_or(|sender| sender.try_send(Arc::clone(pending)).is_err())
+        {
+            self.load.bytes.fetch_sub(pending.incident.bytes, Ordering::Relaxed);
+            count_loss(&self.load.lost, pending, "the sink's queue is full");
         }
     }
 
     pub(crate) fn lost(&self) -> u64 {
-        self.lost.load(Ordering::Relaxed)
+        self.load.lost.load(Ordering::Relaxed)
+    }
+}
+
+impl Drop for Queue {
+    fn drop(&mut self) {
+        self.sender = None;
+        _ = lock(&self.running).recv_timeout(FINISH_TIME);
     }
 }
 

@@ -119,15 +119,15 @@ enum StoredEvent {
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub(crate) struct StoredRun(Vec<StoredEvent>);
 
-impl From<&Run> for StoredRun {
-    fn from(run: &Run) -> Self {
+impl From<&[Event]> for StoredRun {
+    fn from(events: &[Event]) -> Self {
         let store = |event: &Event| match event {
             Event::System(text) => StoredEvent::System(text.clone()),
             Event::User(text) => StoredEvent::User(text.clone()),
             Event::Assistant(text) => StoredEvent::Assistant(text.clone()),
             Event::Call(call) => StoredEvent::Call(Box::new(call.as_ref().into())),
         };
-        Self(run.events.iter().map(store).collect())
+        Self(events.iter().map(store).collect())
     }
 }
 

@@ -1,13 +1,18 @@
 //! The contract, which every store must keep.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
+use jiff::Timestamp;
 use serde_json::json;
 
 use super::*;
-use crate::types::CallResult;
+use crate::{
+    policy::{Charge, Tally},
+    receipt::Receipt,
+    types::{Call, CallResult},
+};
 
-fn scope(caller: &str) -> Scope {
+pub(super) fn scope(caller: &str) -> Scope {
     Scope { caller: caller.to_owned(), conversation: "c\0'".to_owned() }
 }
 
@@ -30,11 +35,26 @@ async fn evidence(store: &(dyn Store + 'static)) {
         assert!(store.commit(vec![Write::Record(record(id, caller, revision))]).await.unwrap());
     }
     assert_eq!(store.find("z").await.unwrap().unwrap().call, record("z", "ann", 2).call);
-    let kept = store.conversation(&scope("ann")).await.unwrap();
-    assert_eq!(kept.iter().map(|record| record.receipt.id()).collect::<Vec<_>>(), ["z", "a"]);
-    assert!(store.conversation(&scope("bo")).await.unwrap().is_empty());
+    let read = async |caller, since| {
+        let Changes { records, start_over, bookmark, .. } =
+            store.conversation(&scope(caller), since).await.unwrap();
+        (records.iter().map(|record| record.receipt.id()).collect::<Vec<_>>().concat(), start_over, bookmark)
+    };
+    let (ids, _, bookmark) = read("ann", Bookmark::default()).await;
+    assert_eq!((ids.as_str(), read("bo", Bookmark::default()).await.0.as_str()), ("za", ""));
+    assert_eq!(read("ann", bookmark).await, (String::new(), false, bookmark));
+
+    let restate = |replaces| store.commit(vec![Write::Restate { record: record("a", "ann", 2), replaces }]);
+    assert_eq!(
+        [restate(1).await.unwrap(), restate(0).await.unwrap(), restate(0).await.unwrap()],
+        [false, true, false]
+    );
+    let (ids, start_over, bookmark) = read("ann", bookmark).await;
+    assert_eq!((ids.as_str(), start_over), ("a", false));
     store.commit(vec![Write::DeleteRecord("z".to_owned())]).await.unwrap();
     assert!(store.find("z").await.unwrap().is_none() && store.find("\0").await.unwrap().is_none());
+    let (ids, start_over, _) = read("ann", bookmark).await;
+    assert_eq!((ids.as_str(), start_over), ("a", true));
 }
 
 async fn counters(store: &(dyn Store + 'static)) {
@@ -58,10 +78,29 @@ async fn counters(store: &(dyn Store + 'static)) {
         .collect();
     counts.sort_unstable();
     assert_eq!(counts, (1..=100).collect::<Vec<_>>());
-    store.release("call 1").await.unwrap();
+    store.commit(vec![Write::Release("call 1".to_owned())]).await.unwrap();
     assert_eq!(
         store.reserve("call 2", &charge(true, "JPY"), start).await.unwrap(),
         [Tally { count: 99, sum: 5, subjects: 2 }]
+    );
+    let ended = |status, revision: u64| {
+        let receipt = json!({ "action_id": "call 3", "status": status, "metadata": { "receipts": { "revision": revision } } });
+        Arc::new(Record { scope: None, receipt: Receipt::verified(receipt), call: Arc::default() })
+    };
+    let count = async || store.reserve("look", &charge(false, "USD"), start).await.unwrap()[0].count;
+    store.commit(vec![Write::Record(ended("failed", 1))]).await.unwrap();
+    assert_eq!(count().await, 98);
+    store.commit(vec![Write::Restate { record: ended("success", 2), replaces: 1 }]).await.unwrap();
+    store.commit(vec![Write::Record(ended("failed", 1))]).await.unwrap();
+    assert_eq!(count().await, 99);
+
+    let huge = |call| {
+        let [charge] = charge(true, "USD");
+        store.reserve(call, &[Charge { key: "huge".to_owned(), amount: Some(i64::MAX - 1), ..charge }], start)
+    };
+    assert_eq!(
+        [huge("one").await.unwrap()[0].sum, huge("two").await.unwrap()[0].sum],
+        [i64::MAX - 1, i64::MAX]
     );
     assert_eq!(
         store.reserve("late", &charge(false, "USD"), start + window).await.unwrap(),
@@ -81,7 +120,10 @@ async fn documents(store: &(dyn Store + 'static)) {
     };
     store.commit(vec![Write::Put(document("a", 0, 2)), Write::Put(document("b", 0, 1))]).await.unwrap();
     let racing = (0..8).map(|n| {
-        store.commit(vec![Write::Put(document(&format!("won {n}"), 0, 3)), Write::Swap(document("a", 1, 2))])
+        store.commit(vec![
+            Write::Put(document(&format!("won {n}"), 0, 3)),
+            Write::Swap { document: document("a", 1, 2), replaces: 0 },
+        ])
     });
     let outcomes = futures_util::future::join_all(racing).await;
     assert_eq!(outcomes.into_iter().filter(|won| *won.as_ref().unwrap()).count(), 1);
@@ -166,11 +208,13 @@ fn keys() -> crate::Keyring {
 #[test]
 fn sqlite() {
     let folder = tempfile::tempdir().unwrap();
-    keeps_the_contract(&sql::sqlite::open(&folder.path().join("a.db"), &keys()).unwrap());
+    let pool = sql::sqlite::SqlitePool::start(&folder.path().join("a.db"), Access::ReadWrite).unwrap();
+    keeps_the_contract(&sql::Database::open(pool, &keys(), Access::ReadWrite).unwrap());
 }
 
 #[cfg(all(unix, feature = "postgres"))]
 #[path = "../../integration-tests/cluster.rs"]
+#[allow(dead_code, reason = "the integration tests use the rest")]
 mod cluster;
 
 #[cfg(all(unix, feature = "postgres"))]
@@ -178,5 +222,6 @@ mod cluster;
 #[ignore = "needs PostgreSQL's server programs"]
 fn postgresql() {
     let cluster = cluster::Cluster::start();
-    keeps_the_contract(&sql::postgresql::open(&cluster.url("postgres"), &keys()).unwrap());
+    let pool = sql::postgresql::PostgresPool::start(&cluster.url("postgres"), Access::ReadWrite).unwrap();
+    keeps_the_contract(&sql::Database::open(pool, &keys(), Access::ReadWrite).unwrap());
 }

@@ -40,6 +40,17 @@ pub(crate) fn parse(text: &str) -> Result<Document, serde_json::Error> {
     parse_within(text, (128 << 20) + text.len().saturating_mul(8))
 }
 
+/// Whether [`parse`] failed because of one of its limits, and not because the text is no JSON.
+pub(crate) fn is_over_a_limit(error: &serde_json::Error) -> bool {
+    error.is_data() || error.to_string().starts_with("recursion limit")
+}
+
+/// About how much memory this JSON takes once it is parsed, with any JSON inside its strings.
+pub(crate) fn size_when_parsed(json: &[u8]) -> usize {
+    let count = |byte| memchr::memchr_iter(byte, json).count();
+    2 * json.len() + count(b',') * VALUE_BYTES + count(b'{') * OBJECT_BYTES
+}
+
 pub(crate) fn parse_within(text: &str, memory: usize) -> Result<Document, serde_json::Error> {
     parse_strictly(text, memory).or_else(|error| match mend_surrogates(text) {
         Cow::Owned(mended) => parse_strictly(&mended, memory),

@@ -19,6 +19,8 @@ pub(crate) use money::{decimal_of, is_currency, minor_digits};
 #[cfg(feature = "review")]
 pub(crate) use reasons::Blame;
 pub use reasons::{Check, CheckedClaim, CitedCall, ClaimStatus};
+#[cfg(feature = "cli")]
+pub(crate) use run::bounded_id;
 pub(crate) use run::{Call, CallResult, Event, Identity, Run, Trust};
 pub use run::{Caller, ConversationId};
 pub(crate) use tool::{ToolDefinition, bare_tool_name, server_in_name};

@@ -1,8 +1,21 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use serde_json::Value;
+use sha2::{Digest, Sha256};
 
 use super::{Action, Outcome, ToolDefinition};
+
+/// An id goes into every receipt and entry, and a client may choose it.
+const MAX_ID_BYTES: usize = 256;
+
+/// A longer id is kept as its start and its SHA-256, which still tells it from any other.
+pub(crate) fn bounded_id(id: String) -> String {
+    if id.len() <= MAX_ID_BYTES {
+        return id;
+    }
+    let start = id.get(..id.floor_char_boundary(MAX_ID_BYTES / 2)).unwrap_or_default();
+    format!("{start}…{}", hex::encode(Sha256::digest(&id)))
+}
 
 /// Who is talking to the agent, as the host's authentication established it.
 ///
@@ -18,7 +31,7 @@ pub struct Caller {
 impl Caller {
     /// A caller with no roles or attributes.
     pub fn new(id: impl Into<String>) -> Self {
-        Self { id: id.into(), roles: Vec::new(), attributes: BTreeMap::new() }
+        Self { id: bounded_id(id.into()), roles: Vec::new(), attributes: BTreeMap::new() }
     }
 
     /// Adds a role, which pack rules see in `caller.roles`.
@@ -43,12 +56,12 @@ pub struct ConversationId(pub(crate) String);
 impl ConversationId {
     /// Wraps the host's own id for the conversation.
     pub fn new(id: impl Into<String>) -> Self {
-        Self(id.into())
+        Self(bounded_id(id.into()))
     }
 }
 
 /// What the host has said about a request. An empty id counts as none, or it would be a shared bucket.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Identity {
     pub caller: Option<Caller>,
     pub conversation: Option<ConversationId>,
@@ -70,6 +83,8 @@ impl Identity {
 )]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Trust {
+    /// Reported by a client to a service whose own calls pass the call gate.
+    Disowned,
     #[default]
     Reported,
     Signed,
@@ -79,7 +94,7 @@ pub(crate) enum Trust {
 impl Trust {
     pub(crate) fn as_str(self) -> &'static str {
         match self {
-            Self::Reported => "reported",
+            Self::Disowned | Self::Reported => "reported",
             Self::Signed => "signed",
             Self::Recorded => "recorded",
         }
@@ -140,6 +155,14 @@ pub(crate) enum Event {
 }
 
 impl Event {
+    /// About how many bytes it has.
+    pub(crate) fn size(&self) -> usize {
+        match self {
+            Self::System(text) | Self::User(text) | Self::Assistant(text) => text.len(),
+            Self::Call(call) => call.size(),
+        }
+    }
+
     pub(crate) fn as_call(&self) -> Option<&Arc<Call>> {
         match self {
             Self::Call(call) => Some(call),
@@ -167,12 +190,8 @@ impl Run {
 
     /// About how many bytes it has.
     pub(crate) fn size(&self) -> usize {
-        let size = |event: &Event| match event {
-            Event::System(text) | Event::User(text) | Event::Assistant(text) => text.len(),
-            Event::Call(call) => call.size(),
-        };
         // A signature takes as long as a kilobyte of text.
-        self.events.iter().map(size).sum::<usize>() + self.receipts.len() * 1024
+        self.events.iter().map(Event::size).sum::<usize>() + self.receipts.len() * 1024
     }
 
     /// The assistant's texts that are not blank, each with its position among the events.

@@ -5,10 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{
-    Call,
-    json::{self, Fields},
-};
+use super::json::{self, Fields};
 
 /// No model takes more tools than this.
 const MAX_TOOLS: usize = 4096;
@@ -76,10 +73,6 @@ impl ToolDefinition {
             schema: Value::Null,
             read_only: self.read_only,
         }
-    }
-
-    pub(crate) fn defines(&self, call: &Call) -> bool {
-        self.name == call.tool
     }
 }
 

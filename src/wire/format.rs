@@ -2,10 +2,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::Transcript;
-
-/// What a format has noted about a stream, such as which blocks are open.
-pub(crate) type Notes = BTreeMap<String, Value>;
+use super::{Transcript, transcript::Notes};
 
 /// A wire format. Register your own with [`GateBuilder::format`](crate::GateBuilder::format).
 ///

@@ -13,14 +13,12 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-#[cfg(feature = "cli")]
-pub(crate) use self::framing::{Framer, sse_fields, sse_with_data};
 pub(crate) use self::{
     decoder::{Decoder, Frame},
-    format::Notes,
     framing::Framing,
     mask::Mask,
     plain::END_OF_STREAM_ID,
+    transcript::{META_RECEIPT, Notes},
 };
 pub use self::{
     format::{Format, Refusal},
@@ -28,8 +26,8 @@ pub use self::{
 };
 use crate::types::{Run, ToolDefinition};
 
-/// The key of a receipt in an MCP result's `_meta`.
-pub(crate) const META_RECEIPT: &str = "io.crates.tower-receipts/receipt";
+#[cfg(feature = "cli")]
+pub(crate) use self::framing::{Framer, sse_fields, sse_with_data};
 
 /// The formats that a gate knows, and how it reads JSON in none of them.
 #[derive(Clone, Default)]

@@ -1,9 +1,11 @@
-use std::{collections::VecDeque, sync::Arc};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::Arc,
+};
 
 use foldhash::HashMap;
 use serde_json::Value;
 
-use super::{META_RECEIPT, Notes};
 use crate::types::{
     Call, CallResult, Event, Outcome, Run,
     json::{self, Fields},
@@ -401,3 +403,9 @@ pub(super) fn text_in(content: &Value) -> String {
         other => json::as_text(other).into_owned(),
     }
 }
+
+/// What a format has noted about a stream, such as which blocks are open.
+pub(crate) type Notes = BTreeMap<String, Value>;
+
+/// The key of a receipt in an MCP result's `_meta`.
+pub(crate) const META_RECEIPT: &str = "io.crates.tower-receipts/receipt";

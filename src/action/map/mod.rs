@@ -16,7 +16,8 @@ use serde::Deserialize;
 pub(super) use self::path::Scope;
 pub(crate) use self::phrase::Phrase;
 use self::{
-    amount::{Amount, Exponents, Units},
+    amount::Amount,
+    amount::{Exponents, Units},
     path::Path,
 };
 use crate::{

@@ -5,9 +5,9 @@
 
 use serde_json::Value;
 
-use super::{Purpose, description, http, name, script};
+use super::{Purpose, description, http, name, script, statements};
 use crate::{
-    action::{SIGNS, shell::Script, sql, values::money},
+    action::{SIGNS, shell::Script, sql, values::role::is_amount},
     lexicon::{Lexicon, Set, Trait, terms},
     types::{
         Call, ToolDefinition,
@@ -159,7 +159,7 @@ fn as_query(call: &Call, named: &Purpose, is_generic: bool, lexicon: &Lexicon) -
             }
         }
     }
-    (!statements.is_empty()).then(|| sql::purpose(statements, lexicon))
+    (!statements.is_empty()).then(|| statements::read(statements, lexicon))
 }
 
 /// A list of calls to other tools. If one of them cannot be placed, neither can the whole.
@@ -267,7 +267,7 @@ fn with_description(
         named.kinds |= described.kinds & kinds.named("charge");
     } else if named.writes(lexicon) {
         let has_amount =
-            arguments.as_object().into_iter().flatten().any(|(key, field)| money::is_amount(key, field));
+            arguments.as_object().into_iter().flatten().any(|(key, field)| is_amount(key, field));
         if has_amount && SIGNS.patterns.gives_money_back.is_in(&definition.description) {
             named.kinds |= kinds.named("refund");
         }
@@ -294,4 +294,11 @@ fn is_bare_search(purpose: &Purpose, arguments: &Value, lexicon: &Lexicon) -> bo
         && purpose.kinds.within(lexicon.kinds.with(Trait::Light))
         && !json::as_text(arguments).contains("mutation")
         && only_searches(arguments)
+}
+
+impl Purpose {
+    /// What a tool is for, before any call of it.
+    pub(crate) fn of_tool(definition: &ToolDefinition, lexicon: &Lexicon) -> Self {
+        read(&Call { tool: definition.name.clone(), ..Call::default() }, Some(definition), lexicon)
+    }
 }

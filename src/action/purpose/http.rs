@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+pub(crate) use super::request::Request;
 use super::{Purpose, name};
 use crate::{
     action::SIGNS,
@@ -10,14 +11,6 @@ use crate::{
 };
 
 const METHODS: [&str; 6] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"];
-
-#[derive(Clone, Debug)]
-pub(crate) struct Request {
-    /// In capitals.
-    pub method: String,
-    pub url: String,
-    pub body: Value,
-}
 
 pub(super) fn is_method(text: &str) -> bool {
     METHODS.iter().any(|method| method.eq_ignore_ascii_case(text))

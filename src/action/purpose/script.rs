@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 
-use super::{Purpose, http, name};
+use super::{Purpose, http, name, statements};
 use crate::{
-    action::{SIGNS, shell, sql},
+    action::{SIGNS, shell::is_precious, sql},
     lexicon::{Lexicon, Trait},
 };
 
@@ -20,12 +20,12 @@ pub(crate) fn read(code: &str, lexicon: &Lexicon) -> Purpose {
         patterns.sql_in_code.groups(code).flatten().flat_map(|text| sql::parse(&text.replace("%s", "?")));
     let statements: Vec<_> = statements.filter(|statement| statement.class != sql::Class::Unparsed).collect();
     if !statements.is_empty() {
-        purpose.join(sql::purpose(statements, lexicon));
+        purpose.join(statements::read(statements, lexicon));
     }
     if patterns.file_write.is_in(code) {
         purpose.kinds |= kinds.named("save");
     }
-    purpose.destroys = patterns.tree_removal.groups(code).flatten().any(|path| shell::is_precious("", path));
+    purpose.destroys = patterns.tree_removal.groups(code).flatten().any(|path| is_precious("", path));
 
     let method =
         if patterns.graphql.is_in(code) { None } else { patterns.http_write.groups(code).flatten().next() };

@@ -6,7 +6,7 @@ use super::Command;
 use crate::{
     action::{
         SIGNS,
-        purpose::{Purpose, http, name, script},
+        purpose::{Purpose, http, name, script, statements},
         sql,
     },
     lexicon::{Lexicon, Set, Trait},
@@ -91,7 +91,7 @@ fn of_program(command: &Command, lexicon: &Lexicon) -> Purpose {
         if statements.is_empty() {
             Purpose::of_kind(kinds.named("run"))
         } else {
-            sql::purpose(statements, lexicon)
+            statements::read(statements, lexicon)
         }
     } else if let Some(request) = request(command) {
         http::read(&request, lexicon)

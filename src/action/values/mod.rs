@@ -3,6 +3,7 @@
 pub(super) mod ids;
 pub(super) mod money;
 pub(super) mod parties;
+pub(super) mod role;
 pub(super) mod subjects;
 pub(super) mod unit;
 

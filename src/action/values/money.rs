@@ -7,6 +7,7 @@ use serde_json::{Map, Value};
 
 use super::{
     parties,
+    role::{Role, is_amount, role},
     unit::{Unit, UnitSigns},
 };
 use crate::{
@@ -14,9 +15,6 @@ use crate::{
     lexicon::terms,
     types::{Money, decimal_of, is_currency, minor_digits},
 };
-
-/// ISO 4217's code for "no currency", used when a call names none.
-pub(crate) const NO_CURRENCY: &str = "XXX";
 
 /// The money in some arguments.
 #[derive(Clone, Debug, Default)]
@@ -77,46 +75,6 @@ impl Total {
         }
         self
     }
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Role {
-    Amount,
-    /// A fee, a tip or a tax.
-    Extra,
-    /// A limit, a balance or the like.
-    NotMoved,
-    Other,
-}
-
-fn role(key: &str, field: &Value) -> Role {
-    let signs = &SIGNS.money;
-    // In `amount_in_minor_units` the last words are the unit's.
-    let is_unit =
-        |word: &str| signs.minor.has(word) || signs.major.has(word) && !signs.maybe_amount.has(word);
-    let mut words: Vec<&str> = terms::words(key).collect();
-    if words.iter().any(|word| is_unit(word)) {
-        words.retain(|word| !matches!(*word, "unit" | "units" | "Unit" | "Units"));
-    }
-    let Some(last) = words.last() else { return Role::Other };
-    let is_amount = words.iter().any(|word| signs.amount.has(word))
-        || signs.maybe_amount.has(last) && (field.is_object() || decimal_of(field).is_some());
-    // A unit price is money, and an amount's unit is not.
-    let is_unmoved = |word: &&str| signs.not_moved.has(word) && (word == last || !signs.per_item.has(word));
-    if words.iter().any(is_unmoved) {
-        Role::NotMoved
-    } else if words.iter().any(|word| signs.extra.has(word)) {
-        Role::Extra
-    } else if is_amount {
-        Role::Amount
-    } else {
-        Role::Other
-    }
-}
-
-/// Whether a field of this name holds money that the call moves.
-pub(crate) fn is_amount(key: &str, field: &Value) -> bool {
-    role(key, field) == Role::Amount
 }
 
 /// Reads the amounts in one call.

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use super::{each_field, money, name_in};
+use super::{each_field, name_in, role};
 use crate::{
     action::{SIGNS, signs::Words},
     lexicon::terms,
@@ -158,7 +158,7 @@ pub(super) fn names_a_payee(fields: &Map<String, Value>) -> bool {
 /// How many recipients are listed beside an amount, with none of their own.
 pub(super) fn sharing_an_amount(fields: &Map<String, Value>) -> usize {
     let has_amount = |party: &Value| {
-        party.as_object().is_some_and(|own| own.iter().any(|(key, field)| money::is_amount(key, field)))
+        party.as_object().is_some_and(|own| own.iter().any(|(key, field)| role::is_amount(key, field)))
     };
     let is_party_list = |key: &str| {
         (is_named(key, &SIGNS.parties.recipient) || is_named(key, &SIGNS.parties.payee))

@@ -3,11 +3,15 @@
 use rust_decimal::Decimal;
 use serde_json::Value;
 
-use super::{each_field, money};
+use super::{each_field, role};
 use crate::{
     action::SIGNS,
     lexicon::{Lexicon, terms},
-    types::{Call, Money, ToolDefinition, decimal_of, is_currency, json, json::Fields, text::head},
+    types::{
+        Call, Money, ToolDefinition, decimal_of, is_currency,
+        json::{self, Fields},
+        text::head,
+    },
 };
 
 /// How much of a user's message is searched for the amount.
@@ -110,7 +114,7 @@ pub(crate) fn result_shows_minor(result: &Value, number: Decimal) -> bool {
     let mut shows = false;
     each_field(result, &mut |key, field| {
         if let Some(returned) = decimal_of(field)
-            && money::is_amount(key, field)
+            && role::is_amount(key, field)
         {
             let scale = if SIGNS.money.minor.has_word_of(key) { Decimal::ONE } else { Decimal::ONE_HUNDRED };
             shows |= returned.checked_mul(scale) == Some(number);
@@ -126,7 +130,7 @@ pub(crate) fn stated_in(request: &str, lexicon: &Lexicon) -> Vec<Money> {
         let (digits, signs): (Vec<&str>, Vec<&str>) =
             groups.into_iter().partition(|group| group.starts_with(|c: char| c.is_ascii_digit()));
         let currency = match *signs.first()? {
-            "$" | "¥" => money::NO_CURRENCY.to_owned(),
+            "$" | "¥" => role::NO_CURRENCY.to_owned(),
             "€" => "EUR".to_owned(),
             "£" => "GBP".to_owned(),
             "₹" => "INR".to_owned(),

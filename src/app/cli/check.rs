@@ -61,7 +61,7 @@ enum Printed {
 pub(super) fn judge(gate: &Gate, loaded: &mut Loaded, caller: Option<&Caller>, last_turn: bool) -> Verdict {
     if let Some(recorded) = &mut loaded.recorded {
         recorded.basis.caller = caller.cloned().or(recorded.basis.caller.take());
-        return gate.decide_again(loaded.id.clone(), recorded);
+        return recorded.decide_again(&gate.engine(), loaded.id.clone());
     }
     let is_silent = loaded.run.replies().next().is_none()
         && (loaded.is_trace || loaded.run.calls().next().is_some() && !gate.engine().policy.has_packs());

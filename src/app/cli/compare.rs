@@ -10,7 +10,6 @@ use serde_json::{Value, json};
 use super::{
     Failure, Status,
     check::judge,
-    eval::Format,
     runs::each_worked,
     setup::{Learned, Packs},
 };
@@ -148,4 +147,11 @@ pub(super) fn run(
     }
     out.flush()?;
     Ok((status, after))
+}
+
+#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
+pub(super) enum Format {
+    #[default]
+    Text,
+    Json,
 }

@@ -10,7 +10,7 @@ use serde_json::json;
 use super::{
     Failure, Status,
     check::{judge, write_findings},
-    compare::{self, Baseline},
+    compare::{self, Baseline, Format},
     complain,
     runs::each_run,
     setup::{Learned, Packs},
@@ -45,13 +45,6 @@ pub(super) struct Eval {
     /// How to print the result
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
     format: Format,
-}
-
-#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
-pub(super) enum Format {
-    #[default]
-    Text,
-    Json,
 }
 
 pub(super) fn percent(text: &str) -> Result<f64, &'static str> {

@@ -10,9 +10,10 @@ use pollster::block_on;
 use super::{
     Failure, Status,
     check::judge,
-    ledger::Lines,
     runs::each_worked,
-    setup::{Learned, Packs, Storage, Who},
+    selection::Lines,
+    setup::{Learned, Packs, Who},
+    storage::Storage,
 };
 use crate::{
     app::{input::Loaded, report::Explanation},
@@ -60,7 +61,11 @@ impl Explain {
                 let cause = "a stored verdict is explained as it was made; add `--again` to judge it under these flags";
                 return Err(Failure::Other(cause.to_owned()));
             }
-            let gate = self.storage.open_with(self.learned.builder(&self.packs, &config)?, &config)?;
+            let gate = self.storage.open(
+                self.learned.builder(&self.packs, &config)?,
+                &config,
+                crate::store::Access::ReadOnly,
+            )?;
             for id in verdicts {
                 status = status.max(self.print(self.of_verdict(&gate, id.to_string_lossy().trim())?)?);
             }

@@ -1,8 +1,6 @@
 //! The examples under each command's `--help`.
 
-use clap::{Command, CommandFactory};
-
-use super::Arguments;
+use clap::Command;
 
 /// Each is shown under every command that it starts with. A test parses them all.
 const EXAMPLES: &str = "\
@@ -41,6 +39,8 @@ rules export --output AGENTS.md
 rules pack add git
 ledger list --since 7d --decision reject
 ledger verify
+ledger list --outcome unknown
+ledger backup receipts-backup.db
 replay --pack stricter.yaml --since 7d
 review list
 review sample --count 50
@@ -50,9 +50,9 @@ keys generate
 completions bash
 ";
 
-pub(super) fn command() -> Command {
+pub(super) fn add_to(command: Command) -> Command {
     let start = "Start with `receipts demo`. `receipts COMMAND --help` has examples.\nExit status: 0 clean, 1 findings, 2 could not run.";
-    Arguments::command().after_help(start).mut_subcommands(|command| with_examples(command, ""))
+    command.after_help(start).mut_subcommands(|command| with_examples(command, ""))
 }
 
 fn with_examples(command: Command, parents: &str) -> Command {
@@ -66,6 +66,7 @@ fn with_examples(command: Command, parents: &str) -> Command {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::app::cli::command;
 
     #[test]
     fn every_command_has_an_example_and_every_example_parses() {

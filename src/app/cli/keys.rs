@@ -9,14 +9,16 @@ use serde_json::Value;
 
 use super::{
     Failure, Status,
-    setup::{DEFAULT_STORE, Packs, Storage},
+    setup::Packs,
+    storage::{Storage, existing_default_store},
     tell,
 };
 use crate::{
     config::{self, Config},
+    files::{Readers, replace_file},
+    gate::{Location, location::key_file},
     receipt::{self, Key, Keyring},
-    sink::{Readers, replace_file},
-    store::random,
+    store::{Access, random},
     types::{ConfigError, json::Fields, text::inert},
 };
 
@@ -86,12 +88,18 @@ impl NewKey {
 
 impl Keys {
     pub(super) fn run(self, config: &Config) -> Result<Status, Failure> {
-        let of_the_store = Some(PathBuf::from("receipts.db.keys.json")).filter(|path| {
-            path.exists() && !Path::new(DEFAULT_FILE).exists() && !matches!(self.verb, Verb::Generate { .. })
-        });
-        let path = self.file.or(config.key_file()).or(of_the_store).unwrap_or_else(|| DEFAULT_FILE.into());
-        if path == Path::new(DEFAULT_FILE) && Path::new("receipts.db.keys.json").exists() {
-            tell("note: receipts.db has its own keys; for those, give `--file receipts.db.keys.json`");
+        let of_the_store = key_file(&existing_default_store(config));
+        let is_the_default = of_the_store.exists()
+            && !Path::new(DEFAULT_FILE).exists()
+            && !matches!(self.verb, Verb::Generate { .. });
+        let path = self.file.or(config.key_file());
+        let path =
+            path.unwrap_or_else(|| if is_the_default { of_the_store.clone() } else { DEFAULT_FILE.into() });
+        if path == Path::new(DEFAULT_FILE) && of_the_store.exists() {
+            tell(&format!(
+                "note: the default store has its own keys; for those, give `--file {}`",
+                of_the_store.display()
+            ));
         }
         let load = || config::load(&path, Keyring::from_json);
         let mut out = io::stdout().lock();
@@ -109,23 +117,9 @@ impl Keys {
             Verb::Generate { key, .. } => save(&path, key.add_to(Keyring::new())?)?,
             Verb::Rotate(key) => save(&path, key.add_to(load()?)?)?,
             Verb::Retire { id } => {
-                // Opening a store wraps its secret with the key that signs now. Without that, it would be lost.
-                let beside = path
-                    .to_str()
-                    .and_then(|path| path.strip_suffix(".keys.json"))
-                    .filter(|store| Path::new(store).is_file());
-                let of_the_environment = std::env::var("RECEIPTS_STORE").ok();
-                let named = beside.map(str::to_owned).or(of_the_environment);
-                let has_store = match named.as_ref().or(config.store.as_ref()) {
-                    Some(store) => store != "memory",
-                    None => Path::new(DEFAULT_STORE).is_file(),
-                };
-                if has_store {
-                    Storage { store: named, keys: Some(path.clone()) }.open(&Packs::default(), config)?;
-                } else {
-                    tell("note: any store that this key wrote must have been opened once since the rotation");
-                }
-                save(&path, retire(load()?, &id).map_err(|cause| ConfigError::new(path.display(), cause))?)?
+                let left = retire(load()?, &id).map_err(|cause| ConfigError::new(path.display(), cause))?;
+                rekey_the_store(&path, config)?;
+                save(&path, left)?
             }
             Verb::List => load()?,
             Verb::Public => {
@@ -150,6 +144,32 @@ impl Keys {
         }
         Ok(Status::Clean)
     }
+}
+
+/// Wraps the store's secrets with the key that signs now, without which it would be lost, and adds a secret that the
+/// retired key has never wrapped.
+fn rekey_the_store(keys: &Path, config: &Config) -> Result<(), Failure> {
+    let beside = keys
+        .to_str()
+        .and_then(|path| path.strip_suffix(".keys.json"))
+        .filter(|store| Path::new(store).is_file());
+    let store = beside.map(str::to_owned).or_else(|| std::env::var("RECEIPTS_STORE").ok());
+    let is_named = store.is_some() || config.store.is_some();
+    let storage = Storage { store, keys: Some(keys.to_owned()) };
+    let has_a_store = match storage.location(config)? {
+        Location::Memory => false,
+        // The user's own store is elsewhere, and has keys of its own.
+        Location::Sqlite(path) if !is_named => {
+            path.is_file() && (path.is_relative() || !key_file(&path).exists())
+        }
+        _ => true,
+    };
+    if !has_a_store {
+        tell("note: any store that this key wrote must have been opened once since the rotation");
+        return Ok(());
+    }
+    let gate = storage.open(Packs::default().builder(config)?, config, Access::ReadWrite)?;
+    Ok(pollster::block_on(gate.store().change_data_key())?)
 }
 
 fn retire(mut ring: Keyring, id: &str) -> Result<Keyring, String> {

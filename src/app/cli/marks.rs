@@ -6,7 +6,7 @@ use clap::builder::RangedU64ValueParser;
 use pollster::block_on;
 use serde_json::json;
 
-use super::{Failure, Status, ledger::Lines, setup::Token, tell};
+use super::{Failure, Status, selection::Lines, setup::Token, tell};
 use crate::{
     gate::Gate,
     review::{

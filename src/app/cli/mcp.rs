@@ -5,18 +5,22 @@ use std::{ffi::OsString, net::SocketAddr, path::PathBuf};
 use super::{
     Failure, Status, runtime,
     setup::{Headers, Live, Who},
+    storage::StartedBy,
 };
 use crate::{
+    app::ledger::outputs::Output,
     app::mcp::{self, DecisionLog, Screen},
     config::Config,
-    gate::Mode,
+    gate::{Location, Mode},
     types::{ConversationId, Identity},
 };
+
+const DECISIONS: &str = "receipts-decisions.jsonl";
 
 #[derive(clap::Args)]
 pub(super) struct Mcp {
     /// The server to start, after `--`. It is spoken to over stdio, and so is the client
-    #[arg(last = true, value_name = "COMMAND", required_unless_present = "upstream", conflicts_with_all = ["upstream", "listen", "origins", "Headers"])]
+    #[arg(last = true, value_name = "COMMAND", required_unless_present = "upstream", conflicts_with_all = ["upstream", "listen", "admin", "origins", "Headers"])]
     command: Vec<OsString>,
     /// The server's Streamable HTTP endpoint
     #[arg(long, value_name = "URL")]
@@ -33,9 +37,12 @@ pub(super) struct Mcp {
     /// Whether a rule stops a call, or is only recorded [default: block]
     #[arg(long, value_enum, ignore_case = true)]
     mode: Option<ModeName>,
-    /// The decision log to append to
-    #[arg(long, value_name = "FILE", default_value = "receipts-decisions.jsonl")]
-    decisions: PathBuf,
+    /// Serve /healthz, /readyz and Prometheus /metrics on this address, with --upstream
+    #[arg(long, value_name = "ADDR")]
+    admin: Option<SocketAddr>,
+    /// The decision log to append to [default: receipts-decisions.jsonl, beside the default store or else here]
+    #[arg(long, value_name = "FILE")]
+    decisions: Option<PathBuf>,
     /// The conversation that receipts are bound to
     #[arg(long, value_name = "ID")]
     conversation: Option<String>,
@@ -56,15 +63,23 @@ enum ModeName {
 
 impl Mcp {
     pub(super) fn run(self, config: Config) -> Result<Status, Failure> {
-        let mut builder = self.live.builder(&config)?;
+        let started_by = if self.command.is_empty() { StartedBy::Operator } else { StartedBy::Host };
+        let mut builder = self.live.builder(&config, started_by)?;
+        let decisions = self.decisions.unwrap_or_else(|| match &builder.location {
+            Some(Location::Sqlite(store)) if self.live.storage.store.is_none() && config.store.is_none() => {
+                store.with_file_name(DECISIONS)
+            }
+            _ => DECISIONS.into(),
+        });
         if let Some(mode) = self.mode {
             builder = builder.mode(match mode {
                 ModeName::Block => Mode::Enforce,
                 ModeName::Shadow => Mode::Shadow,
             });
         }
-        let gate = builder.build()?;
-        let screen = Screen::new(gate.clone(), DecisionLog::open(&self.decisions)?, self.server);
+        let gate = self.live.start(builder, &config)?;
+        Output::DecisionLog.register(&gate, &decisions)?;
+        let screen = Screen::new(gate.clone(), DecisionLog::open(&decisions)?, self.server);
         let identity =
             Identity { caller: self.who.caller(), conversation: self.conversation.map(ConversationId::new) };
         let runtime = runtime()?;
@@ -76,6 +91,7 @@ impl Mcp {
                         (self.upstream.unwrap_or_default(), self.headers.over(config.proxy));
                     let settings = mcp::http::Settings {
                         listen: self.listen,
+                        admin: self.admin,
                         upstream,
                         origins: self.origins,
                         headers,
@@ -84,7 +100,8 @@ impl Mcp {
                     mcp::http::run(screen, settings).await.map(|()| true)
                 }
             };
-            gate.flush().await;
+            // The calls have had their time by now.
+            gate.flush_verdicts().await;
             ended_well
         });
         // A read of stdin cannot be cancelled.

@@ -21,24 +21,27 @@ mod process;
 mod proxy;
 mod readiness;
 mod redact;
+mod replay;
 mod review;
 mod rules;
 mod runs;
+mod selection;
 mod setup;
 mod show;
 mod spec;
+mod storage;
 mod traffic;
 mod train;
 
 use std::{io, net::SocketAddr, path::PathBuf, process::ExitCode};
 
-use clap::{FromArgMatches, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use self::{
-    exit::{Failure, Status},
+    exit::Status,
     process::{complain, has_colour, runtime, tell},
 };
-use crate::config::Config;
+use crate::{app::failure::Failure, config::Config};
 
 /// Stops an AI agent from claiming actions that it has no receipt for.
 #[derive(Parser)]
@@ -81,6 +84,8 @@ enum Command {
     #[command(subcommand)]
     Packet(packet::PacketCommand),
     /// Run the gate as a reverse proxy
+    // The container's entry point gives flags that its user must be able to replace.
+    #[command(args_override_self = true)]
     Proxy(proxy::Proxy),
     /// Put the call gate in front of an MCP server
     Mcp(mcp::Mcp),
@@ -94,7 +99,7 @@ enum Command {
     /// Verify, read, export and prune the ledger
     Ledger(ledger::Ledger),
     /// Judge stored runs again, and show which decisions change
-    Replay(ledger::Replay),
+    Replay(replay::Replay),
     /// Decide held calls and replies, and mark false alarms and misses
     Review(review::ReviewCommand),
     /// Hide secrets and personal data in text
@@ -112,10 +117,14 @@ enum Command {
     },
 }
 
+fn command() -> clap::Command {
+    help::add_to(Arguments::command())
+}
+
 /// Runs the command line.
 pub fn main() -> ExitCode {
     let arguments =
-        Arguments::from_arg_matches(&help::command().get_matches()).unwrap_or_else(|error| error.exit());
+        Arguments::from_arg_matches(&command().get_matches()).unwrap_or_else(|error| error.exit());
     let ended = run(arguments);
     log::finish();
     let status = ended.unwrap_or_else(|failure| {
@@ -138,7 +147,7 @@ fn run(Arguments { config, command }: Arguments) -> Result<Status, Failure> {
         Command::Completions { shell } => {
             // Writing to memory cannot fail, and the generator panics if a write does.
             let mut script = Vec::new();
-            clap_complete::generate(shell, &mut help::command(), "receipts", &mut script);
+            clap_complete::generate(shell, &mut self::command(), "receipts", &mut script);
             Ok(io::Write::write_all(&mut io::stdout(), &script).map(|()| Status::Clean)?)
         }
         Command::Train(command) => command.run(),

@@ -152,6 +152,7 @@ impl Input {
         })?;
         let verdict = check::judge(&gate, &mut loaded, None, false);
         let incident = Incident {
+            bytes: 0,
             outcomes: gate.interpret(&loaded.run).iter().map(|call| call.outcome).collect(),
             environment: [
                 ("source", loaded.place),

@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use super::{
     Failure, Status, runtime,
     setup::{Headers, Live},
+    storage::StartedBy,
 };
 use crate::{
     app::proxy,
@@ -35,6 +36,9 @@ pub(super) struct Proxy {
     /// Give up on an upstream or a client that is silent for this long [default: 600]
     #[arg(long, value_name = "SECONDS")]
     idle_seconds: Option<std::num::NonZeroU32>,
+    /// Refuse connections beyond this many, with 503 [default: 10000]
+    #[arg(long, value_name = "COUNT")]
+    max_connections: Option<std::num::NonZeroUsize>,
     /// Believe tool results in requests and responses, even under a pack that does not
     #[arg(long)]
     trust_reported: bool,
@@ -51,7 +55,8 @@ enum ModeName {
 
 impl Proxy {
     pub(super) fn run(self, config: Config) -> Result<Status, Failure> {
-        let mut builder = self.live.builder(&config)?.connection_hint(proxy::CONNECTION_HINT);
+        let mut builder =
+            self.live.builder(&config, StartedBy::Operator)?.connection_hint(proxy::CONNECTION_HINT);
         if let Some(mode) = self.mode {
             builder = builder.mode(match mode {
                 ModeName::Enforce => Mode::Enforce,
@@ -59,7 +64,9 @@ impl Proxy {
                 ModeName::Shadow => Mode::Shadow,
             });
         }
-        let gate = if self.trust_reported { builder.trust_reported(true) } else { builder }.build()?;
+        let gate = self
+            .live
+            .start(if self.trust_reported { builder.trust_reported(true) } else { builder }, &config)?;
         let shares_store =
             self.live.storage.store.as_ref().or(config.store.as_ref()).is_some_and(|store| store != "memory");
         let file = self.headers.over(config.proxy);
@@ -68,6 +75,7 @@ impl Proxy {
             upstream: self.upstream.or(file.upstream),
             admin: self.admin.or(file.admin),
             idle_seconds: self.idle_seconds.or(file.idle_seconds),
+            max_connections: self.max_connections.or(file.max_connections),
             exempt: [file.exempt, self.exempt].concat(),
             ..file
         };

@@ -6,12 +6,7 @@ use std::{
 };
 
 use super::{
-    Failure, Status,
-    check::judge,
-    eval::{Format, percent},
-    setup::Learned,
-    tell,
-    traffic::Traffic,
+    Failure, Status, check::judge, compare::Format, eval::percent, setup::Learned, tell, traffic::Traffic,
 };
 use crate::{
     app::{

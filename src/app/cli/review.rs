@@ -11,16 +11,17 @@ use tower::ServiceExt;
 
 use super::{
     Failure, Status, complain, marks, runtime,
-    setup::{Packs, Storage, Token},
+    setup::{Packs, Token},
+    storage::Storage,
     tell,
 };
 use crate::{
-    app::relay::{DEFAULT_IDLE_TIME, announce, bind, serve, shutdown_signal},
+    app::relay::{Limits, announce, bind, serve, shutdown_signal},
     config::Config,
     gate::{Gate, ReviewError},
     ledger::chain::digest,
     review::{Review, view},
-    store::random,
+    store::{Access, random},
     types::text::inert,
 };
 
@@ -40,13 +41,13 @@ enum Verb {
         #[arg(long)]
         history: bool,
         #[arg(long, value_enum, default_value_t, ignore_case = true)]
-        format: super::ledger::Lines,
+        format: super::selection::Lines,
     },
     /// Show one hold
     Show {
         id: String,
         #[arg(long, value_enum, default_value_t, ignore_case = true)]
-        format: super::ledger::Lines,
+        format: super::selection::Lines,
     },
     /// Add your approval to a hold
     Approve(Decide),
@@ -81,7 +82,7 @@ struct Decide {
 
 impl Decide {
     fn run(&self, gate: &Gate, approves: bool) -> Result<Status, Failure> {
-        match block_on(gate.vote(&self.id, &self.token.reviewer(gate)?, approves, &self.reason)) {
+        match block_on(gate.holds().vote(&self.id, &self.token.reviewer(gate)?, approves, &self.reason)) {
             Ok(hold) => writeln!(io::stdout(), "{}", line(&view::summary(gate, &hold)))?,
             Err(refusal @ (ReviewError::Closed(_) | ReviewError::Forbidden(_))) => {
                 complain(&refusal.to_string());
@@ -121,6 +122,7 @@ fn describe(detail: &view::Detail) -> Vec<String> {
     for (name, text) in [("request", &detail.request), ("reply", &detail.reply)]
         .into_iter()
         .chain(detail.arguments.iter().map(|arguments| ("arguments", arguments)))
+        .chain([("result", &detail.result)])
     {
         lines.extend((!text.is_empty()).then(|| format!("{name} (untrusted text):")));
         lines.extend(text.lines().map(|line| format!("  | {line}")));
@@ -144,8 +146,11 @@ fn describe(detail: &view::Detail) -> Vec<String> {
 
 impl ReviewCommand {
     pub(super) fn run(self, config: &Config) -> Result<Status, Failure> {
-        use super::ledger::Lines::{Jsonl, Text};
-        let (open, mut out) = (|| self.storage.open(&Packs::default(), config), io::stdout());
+        use super::selection::Lines::{Jsonl, Text};
+        let (open, mut out) = (
+            || self.storage.open(Packs::default().builder(config)?, config, Access::ReadWrite),
+            io::stdout(),
+        );
         match self.verb {
             Verb::List { history, format } => {
                 let holds = block_on(view::list(&open()?, !history))?;
@@ -177,7 +182,7 @@ impl ReviewCommand {
                             answering.await.unwrap_or_else(|never| match never {}).map(axum::body::Body::new)
                         }
                     };
-                    serve(listener, DEFAULT_IDLE_TIME, answer, stop).await;
+                    serve(listener, Limits::default(), answer, stop).await;
                     Ok::<_, Failure>(())
                 })?;
             }

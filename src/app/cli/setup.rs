@@ -2,16 +2,17 @@
 
 use std::{io, path::PathBuf, time::Duration};
 
+use super::storage::{StartedBy, Storage};
 use crate::{
-    config::{self, Config, ProxySettings},
-    gate::{Gate, GateBuilder, Location, Reviewer},
-    receipt::Keyring,
+    app::{failure::Failure, ledger::outputs::Output},
+    config::{Config, ProxySettings},
+    files::{Readers, replace_file},
+    gate::{Gate, GateBuilder, Reviewer},
     review::by_token,
-    sink::{DirectorySink, Readers, replace_file},
-    types::{Caller, ConfigError},
+    sink::DirectorySink,
+    types::{Caller, ConfigError, bounded_id},
 };
 
-pub(super) const DEFAULT_STORE: &str = "receipts.db";
 pub(super) const NO_PROFILE: &str = "none";
 const RELOAD_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -64,16 +65,16 @@ pub(super) struct Token {
 }
 
 impl Token {
-    pub(super) fn reviewer(&self, gate: &Gate) -> Result<Reviewer, super::Failure> {
+    pub(super) fn reviewer(&self, gate: &Gate) -> Result<Reviewer, Failure> {
         by_token(gate, &self.token).ok_or_else(|| {
-            super::Failure::Other("that is not the token of any reviewer in the configuration".to_owned())
+            Failure::Other("that is not the token of any reviewer in the configuration".to_owned())
         })
     }
 }
 
 impl Packs {
     pub(super) fn builder(&self, config: &Config) -> Result<GateBuilder, ConfigError> {
-        Ok(self.packs.iter().cloned().fold(config.apply(Gate::builder())?, GateBuilder::pack_named))
+        Ok(self.packs.iter().cloned().fold(config.apply(Gate::builder().memory())?, GateBuilder::pack_named))
     }
 
     /// A gate for recorded runs, which writes nothing.
@@ -103,55 +104,10 @@ fn attribute(text: &str) -> Result<(String, String), &'static str> {
 impl Who {
     pub(super) fn caller(&self) -> Option<Caller> {
         Some(Caller {
-            id: self.caller.clone()?,
+            id: bounded_id(self.caller.clone()?),
             roles: self.roles.clone(),
             attributes: self.attributes.iter().cloned().collect(),
         })
-    }
-}
-
-#[derive(clap::Args)]
-pub(super) struct Storage {
-    /// A SQLite file, a postgres:// URL, or `memory` [default: `store` in the configuration, or receipts.db]
-    #[arg(long, global = true, value_name = "PATH|URL", env = "RECEIPTS_STORE", hide_env_values = true)]
-    pub store: Option<String>,
-    /// The key file [default: `keys` in the configuration, or the one beside a SQLite store]
-    #[arg(long, global = true, value_name = "FILE")]
-    pub keys: Option<PathBuf>,
-}
-
-impl Storage {
-    fn apply(&self, mut builder: GateBuilder, config: &Config) -> Result<GateBuilder, ConfigError> {
-        if let Some(store) = self.store.as_deref().or(config.store.is_none().then_some(DEFAULT_STORE)) {
-            builder.location = Location::parse(store, std::path::Path::new(""))?;
-        }
-        Ok(self
-            .keys
-            .iter()
-            .map(|path| config::load(path, Keyring::from_json))
-            .next()
-            .transpose()?
-            .into_iter()
-            .fold(builder, GateBuilder::keys))
-    }
-
-    /// A gate on a store that exists already.
-    pub(super) fn open(&self, packs: &Packs, config: &Config) -> Result<Gate, ConfigError> {
-        self.open_with(packs.builder(config)?, config)
-    }
-
-    pub(super) fn open_with(&self, builder: GateBuilder, config: &Config) -> Result<Gate, ConfigError> {
-        let builder = self.apply(builder, config)?;
-        match &builder.location {
-            Location::Memory => Err(ConfigError::new(
-                "store",
-                "another process's memory cannot be read; name a file or a database",
-            )),
-            Location::Sqlite(path) if !path.is_file() => {
-                Err(ConfigError::new(path.display(), "there is no store here; name one with `--store`"))
-            }
-            _ => builder.build(),
-        }
     }
 }
 
@@ -161,7 +117,7 @@ pub(super) fn nearest(name: &str) -> Option<PathBuf> {
 }
 
 /// Writes a file, making its folder, or with `-` prints it.
-pub(super) fn save(path: &std::path::Path, text: &str) -> Result<(), super::Failure> {
+pub(super) fn save(path: &std::path::Path, text: &str) -> Result<(), Failure> {
     if path.as_os_str() == "-" {
         return Ok(io::Write::write_all(&mut io::stdout(), text.as_bytes())?);
     }
@@ -190,16 +146,23 @@ pub(super) struct Live {
 
 impl Live {
     /// Also starts the log.
-    pub(super) fn builder(&self, config: &Config) -> Result<GateBuilder, ConfigError> {
+    pub(super) fn builder(&self, config: &Config, started_by: StartedBy) -> Result<GateBuilder, ConfigError> {
         super::log::start(self.log);
-        let mut builder = self
-            .storage
-            .apply(self.learned.builder(&self.packs, config)?, config)?
-            .reload_every(RELOAD_INTERVAL);
-        if let Some(directory) = &self.packets {
-            builder = builder.sink(DirectorySink::json(directory)?);
+        let builder = self.learned.builder(&self.packs, config)?.reload_every(RELOAD_INTERVAL);
+        let builder = self.storage.serving(builder, config, started_by)?;
+        match &self.packets {
+            Some(directory) => Ok(builder.sink(DirectorySink::json(directory)?)),
+            None => Ok(builder),
         }
-        Ok(builder)
+    }
+
+    /// Builds the gate, and notes where it writes packets.
+    pub(super) fn start(&self, builder: GateBuilder, config: &Config) -> Result<Gate, Failure> {
+        let gate = builder.build()?;
+        for folder in self.packets.iter().chain(&config.packet_directory()) {
+            Output::PacketFolder.register(&gate, folder)?;
+        }
+        Ok(gate)
     }
 }
 

@@ -10,9 +10,10 @@ use serde_json::{Value, json};
 
 use super::{
     Failure, Status,
-    ledger::time,
     runs::each_worked,
-    setup::{Learned, Packs, Storage},
+    selection::time,
+    setup::{Learned, Packs},
+    storage::Storage,
     tell,
 };
 use crate::{
@@ -74,7 +75,7 @@ impl Traffic {
             config.disconnect();
             return Ok(learned.builder(&self.packs, &config)?.build()?);
         };
-        Ok(storage.open_with(learned.builder(&self.packs, &config)?, &config)?)
+        Ok(storage.open(learned.builder(&self.packs, &config)?, &config, crate::store::Access::ReadOnly)?)
     }
 
     /// Hands `each` what `work` makes of every run, in order. A reviewer's mark becomes the run's `expect`.

@@ -34,6 +34,7 @@ pub(crate) async fn run(address: SocketAddr, keep_serving: bool, colour: bool) -
     let ((tell_verdict, verdicts), (tell_packet, packets)) = (mpsc::channel(), mpsc::channel());
     let token = format!("rvw_{}", hex::encode(random::<12>()?));
     let gate = Gate::builder()
+        .memory()
         .reviewer(Reviewer::new("controller").role("finance"), digest(&token))
         .pack(Pack::finance())
         .on_verdict(move |verdict| drop(tell_verdict.send(verdict.clone())))

@@ -6,12 +6,18 @@ use axum::body::{Body, Bytes, to_bytes};
 use futures_util::{StreamExt, stream};
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Uri, header, request::Parts};
 
-use super::{MAX_MESSAGE, Screen, message, screen::Channel};
+use super::{
+    MAX_MESSAGE, Screen, message,
+    screen::{Channel, Client},
+};
 use crate::{
-    app::relay::{DEFAULT_IDLE_TIME, TrustedHeaders, Upstream, announce, bind, serve, shutdown_signal},
+    app::relay::{Limits, TrustedHeaders, Upstream, admin, announce, bind, serve, shutdown_signal},
     config::ProxySettings,
-    gate::{Unreached, problem},
-    types::{ConfigError, Identity},
+    gate::{
+        Share,
+        problem::{Unreached, problem, try_again},
+    },
+    types::{ConfigError, Identity, bounded_id, json},
     wire::{Framer, Framing, sse_fields, sse_with_data},
 };
 
@@ -22,6 +28,7 @@ const IDLE_TIME: std::time::Duration = std::time::Duration::from_secs(24 * 60 * 
 
 pub(crate) struct Settings {
     pub listen: SocketAddr,
+    pub admin: Option<SocketAddr>,
     pub upstream: String,
     pub origins: Vec<String>,
     pub headers: ProxySettings,
@@ -64,6 +71,10 @@ pub(crate) async fn run(screen: Screen, settings: Settings) -> Result<(), Config
         url.authority().map_or("", |authority| authority.as_str())
     );
     let (stop, listener) = (shutdown_signal()?, bind(settings.listen).await?);
+    if let Some(address) = settings.admin {
+        admin::start(bind(address).await?, screen.gate().clone())?;
+    }
+    let limits = Limits::of(&settings.headers);
     let endpoint = Arc::new(Endpoint {
         screen,
         upstream: Upstream::new(&origin, IDLE_TIME)?,
@@ -74,7 +85,7 @@ pub(crate) async fn run(screen: Screen, settings: Settings) -> Result<(), Config
     announce("listening on", &listener);
     serve(
         listener,
-        DEFAULT_IDLE_TIME,
+        limits,
         move |request, peer| Arc::clone(&endpoint).answer(request.map(Body::new), peer),
         stop,
     )
@@ -84,6 +95,26 @@ pub(crate) async fn run(screen: Screen, settings: Settings) -> Result<(), Config
 
 fn text<'a>(headers: &'a HeaderMap, name: &str) -> &'a str {
     headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
+}
+
+/// Reads a request's body, as far as the gate has room for it and for its parsed form.
+async fn read_within(body: Body, share: &mut Share) -> Result<Bytes, Response<Body>> {
+    let too_large =
+        || problem(StatusCode::PAYLOAD_TOO_LARGE, "The message is over 64 MiB, or was broken off.");
+    let (mut pieces, mut bytes, mut weight) = (body.into_data_stream(), Vec::new(), 0);
+    while let Some(piece) = pieces.next().await {
+        let piece = piece.map_err(|_| too_large())?;
+        if bytes.len() + piece.len() > MAX_MESSAGE {
+            return Err(too_large());
+        }
+        weight += piece.len() + json::size_when_parsed(&piece);
+        if !share.try_grow(weight) {
+            metrics::counter!("receipts_overload_refusals_total").increment(1);
+            return Err(try_again("The gate has too many requests in flight, so nothing ran. Ask again."));
+        }
+        bytes.extend_from_slice(&piece);
+    }
+    Ok(bytes.into())
 }
 
 fn json_response(status: StatusCode, body: String) -> Response<Body> {
@@ -99,17 +130,22 @@ impl Endpoint {
         crate::app::relay::is_local_origin(origin) || self.settings.origins.iter().any(is_allowed)
     }
 
-    fn exchange(self: Arc<Self>, request: &mut Parts) -> Exchange {
+    fn exchange(self: Arc<Self>, request: &mut Parts, peer: SocketAddr) -> Exchange {
         self.headers.identify(request);
         let fixed = self.settings.identity.clone();
         let identity = Identity {
             caller: request.extensions.remove().or(fixed.caller),
             conversation: request.extensions.remove().or(fixed.conversation),
         };
+        let client = Client { key: self.screen.gate().client_of(&request.headers), sessionless_peer: None };
         let (channel, ends_channel) = match text(&request.headers, SESSION) {
-            "" => (self.screen.new_channel(identity), true),
+            "" => (
+                self.screen.new_channel(identity, Client { sessionless_peer: Some(peer.ip()), ..client }),
+                true,
+            ),
             session => {
-                (Channel { name: format!("session:{session}"), identity }, request.method == Method::DELETE)
+                let name = format!("session:{}", bounded_id(session.to_owned()));
+                (Channel { name, identity, client }, request.method == Method::DELETE)
             }
         };
         Exchange { endpoint: self, channel, ends_channel }
@@ -123,10 +159,12 @@ impl Endpoint {
                 "This origin is not allowed. Name it with --allow-origin.",
             );
         }
-        let Ok(mut body) = to_bytes(body, MAX_MESSAGE).await else {
-            return problem(StatusCode::PAYLOAD_TOO_LARGE, "The message is over 64 MiB, or was broken off.");
+        let mut share = self.screen.gate().share();
+        let mut body = match read_within(body, &mut share).await {
+            Ok(body) => body,
+            Err(refusal) => return refusal,
         };
-        let exchange = Arc::clone(&self).exchange(&mut parts);
+        let exchange = Arc::clone(&self).exchange(&mut parts, peer);
         // An OAuth token request.
         let is_form =
             text(&parts.headers, "content-type").contains("x-www-form-urlencoded") && !body.contains(&b'{');

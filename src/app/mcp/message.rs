@@ -60,6 +60,14 @@ pub(crate) fn error(id: &Value, code: i64, message: &str) -> String {
     json!({ "jsonrpc": "2.0", "id": id, "error": { "code": code, "message": message } }).to_string()
 }
 
+pub(super) fn result(id: &Value, result: &Value) -> String {
+    json!({ "jsonrpc": "2.0", "id": id, "result": result }).to_string()
+}
+
+pub(super) fn text_result(text: &str) -> Value {
+    json!({ "resultType": "complete", "content": [{ "type": "text", "text": text }] })
+}
+
 /// A complete result that the model gets to read.
 pub(crate) fn refusal(text: &str) -> Value {
     json!({ "resultType": "complete", "content": [{ "type": "text", "text": text }], "isError": true })

@@ -14,11 +14,12 @@ use super::{
 };
 use crate::{
     action::envelope,
-    gate::{CallError, CallGate, Finished, Gate, Mode, OpenCall, Tool},
-    ledger::publishable,
+    gate::{CallError, CallGate, Finished, Gate, Mode, OpenCall, Origin, Tool},
+    ledger::{publishable, quotes},
     receipt::Receipt,
+    store::Scope,
     types::{
-        ConversationId, Decision, Identity, ToolDefinition,
+        ConversationId, Decision, Identity, Outcome, ToolDefinition,
         json::{Fields, as_text, weight},
         lock,
     },
@@ -50,6 +51,16 @@ pub(crate) struct Screen {
 pub(super) struct Channel {
     pub name: String,
     pub identity: Identity,
+    pub client: Client,
+}
+
+/// What stands in for a caller and a conversation that are not named.
+#[derive(Clone, Default)]
+pub(super) struct Client {
+    /// A keyed hash of its credentials, or over stdio of the server that it has started.
+    pub key: Option<String>,
+    /// The address of a client that has no session. Its calls of this hour and the last make its conversation.
+    pub sessionless_peer: Option<std::net::IpAddr>,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -68,6 +79,8 @@ enum Waiting {
 struct Running {
     open: OpenCall,
     calls: CallGate,
+    /// The JSON-RPC id of its request.
+    id: Value,
     tool: String,
     identity: Identity,
 }
@@ -80,6 +93,10 @@ pub(super) struct Routed {
 }
 
 impl Channel {
+    fn has(&self, key: &Key) -> bool {
+        matches!(key, Key::Request(name, _) if *name == self.name)
+    }
+
     fn key(&self, id: &Value) -> Key {
         // A server in JavaScript answers 1.0 as 1.
         Key::Request(self.name.clone(), id.as_f64().map_or_else(|| id.to_string(), |id| id.to_string()))
@@ -98,8 +115,60 @@ impl Screen {
         }
     }
 
-    pub(super) fn new_channel(&self, identity: Identity) -> Channel {
-        Channel { name: self.gate.new_id("mcp"), identity }
+    pub(super) fn gate(&self) -> &Gate {
+        &self.gate
+    }
+
+    pub(super) fn new_channel(&self, identity: Identity, client: Client) -> Channel {
+        Channel { name: self.gate.new_id("mcp"), identity, client }
+    }
+
+    fn origin(&self, channel: &Channel, identity: &Identity) -> Origin {
+        let scope = |name: &str| Scope {
+            caller: identity.caller_id().unwrap_or_default().to_owned(),
+            conversation: format!("{name}/{}", identity.conversation_id().unwrap_or_default()),
+        };
+        let Client { key, sessionless_peer } = &channel.client;
+        let (mut name, mut origin) =
+            (channel.name.clone(), Origin { client: key.clone(), ..Origin::default() });
+        origin.scope = Some(scope(&name));
+        if let Some(peer) = sessionless_peer {
+            let is_named = identity.caller_id().or(identity.conversation_id()).is_some();
+            name = if is_named { String::new() } else { key.clone().unwrap_or_else(|| peer.to_string()) };
+            let of_hour = |hour: i64| Some(scope(&format!("client:{name}:{hour}")));
+            let hour = self.gate.now().as_second() / 3600;
+            (origin.scope, origin.earlier_scope) = (of_hour(hour), of_hour(hour - 1));
+        }
+        Origin { session: Some(self.gate.store().keyed_hash(&name)), ..origin }
+    }
+
+    /// Whether any of a channel's calls waits for its answer.
+    pub(super) fn is_busy(&self, channel: &Channel) -> bool {
+        lock(&self.waiting)
+            .iter()
+            .any(|(key, (_, waiting))| channel.has(key) && matches!(waiting, Waiting::Call(_)))
+    }
+
+    /// Ends a channel's calls with an unknown outcome, and returns the answer to each: that with this id, or all.
+    pub(super) async fn give_up(&self, channel: &Channel, id: Option<&Value>, cause: &str) -> Vec<String> {
+        let is_meant = |key: &Key| id.map_or(channel.has(key), |id| *key == channel.key(id));
+        let given_up: Vec<_> = lock(&self.waiting).extract_if(|key, _| is_meant(key)).collect();
+        let mut answers = Vec::new();
+        for (_, (_, waiting)) in given_up {
+            let Waiting::Call(running) = waiting else { continue };
+            let Running { open, calls, id, tool, identity } = *running;
+            let finished = open.finish_as(Outcome::Unknown, cause).await;
+            drop(
+                self.log
+                    .append(self.entry("result", &tool, &identity, &calls, Some(&finished.receipt)))
+                    .await,
+            );
+            let text = format!(
+                "{cause}, so the outcome is unknown. The call may have been carried out: do not repeat it."
+            );
+            answers.push(message::result(&id, &message::refusal(&text)));
+        }
+        answers
     }
 
     pub(super) fn enforces(&self) -> bool {
@@ -108,7 +177,7 @@ impl Screen {
 
     /// Gives up a channel's calls, whose outcomes stay unknown.
     pub(super) fn close(&self, channel: &Channel) {
-        lock(&self.waiting).retain(|key, _| !matches!(key, Key::Request(name, _) if *name == channel.name));
+        lock(&self.waiting).retain(|key, _| !channel.has(key));
     }
 
     /// Closes the calls in `text`, which the server turned away or never got.
@@ -117,13 +186,17 @@ impl Screen {
             let waiting = lock(&self.waiting).remove(&channel.key(message.value.at("id")));
             if let Some((_, Waiting::Call(running))) = waiting.filter(|_| message.value.has("method")) {
                 let finished = running.open.not_started(cause).await;
-                drop(self.log.append(self.entry(
-                    "result",
-                    &running.tool,
-                    &running.identity,
-                    &running.calls,
-                    Some(&finished.receipt),
-                )));
+                drop(
+                    self.log
+                        .append(self.entry(
+                            "result",
+                            &running.tool,
+                            &running.identity,
+                            &running.calls,
+                            Some(&finished.receipt),
+                        ))
+                        .await,
+                );
             }
         }
     }
@@ -166,14 +239,13 @@ impl Screen {
             lock(&self.edited).retain(|(key, _)| *key != channel.key(id));
         }
         let waiting = match method {
-            "tools/call" => {
-                let refuse = |text: String| {
-                    json!({ "jsonrpc": "2.0", "id": id, "result": message::refusal(&text) }).to_string()
-                };
-                Waiting::Call(Box::new(
-                    self.begin(message, channel).await.map_err(|error| refuse(error.to_string()))?,
-                ))
-            }
+            "tools/call" => match self.begin(message, channel).await {
+                Ok(running) => Waiting::Call(Box::new(running)),
+                Err(CallError::Released(result)) => {
+                    return Err(message::result(id, &message::text_result(&as_text(&result))));
+                }
+                Err(stopped) => return Err(message::result(id, &message::refusal(&stopped.to_string()))),
+            },
             "tasks/get" | "tasks/result" if !self.has_room() => {
                 return Err(message::error(id, INVALID_REQUEST, "too many requests are running"));
             }
@@ -202,7 +274,8 @@ impl Screen {
         let (params, mut identity) = (message.value.at("params"), channel.identity.clone());
         let named = params.at("_meta").at(META_CONVERSATION).as_str().map(ConversationId::new);
         identity.conversation = identity.conversation.or(named);
-        let calls = self.gate.watched_calls(self.gate.mode(), identity.clone(), Some(&channel.name));
+        let calls =
+            self.gate.watched_calls(self.gate.mode(), identity.clone(), self.origin(channel, &identity));
         calls.set_tools(lock(&self.tools).values().cloned().collect());
         let tool = params.text("name").to_owned();
         let named = self.server.get().into_iter().fold(Tool::new(&tool), Tool::server);
@@ -214,12 +287,12 @@ impl Screen {
         if let (Err(CallError::Unavailable(_)), Some(decision)) = (&opened, entry.get_mut("decision")) {
             *decision = Decision::Reject.as_str().into();
         }
-        let (logged, open) = (self.log.append(entry), opened?);
+        let (logged, open) = (self.log.append(entry).await, opened?);
         if let Some(error) = logged.err().filter(|_| self.enforces()) {
             open.not_started("the decision log cannot be written").await;
             return Err(CallError::Unavailable(error.to_string()));
         }
-        Ok(Running { open, calls, tool, identity })
+        Ok(Running { open, calls, id: message.value.at("id").clone(), tool, identity })
     }
 
     fn entry(
@@ -231,11 +304,11 @@ impl Screen {
         receipt: Option<&Receipt>,
     ) -> Value {
         let verdict = calls
-            .take_rulings()
+            .take_verdicts()
             .pop()
             .map(|verdict| publishable(verdict, &self.gate.engine().policy, self.gate.redactor()));
         let redact = |text: &str| self.gate.redactor().redact(text).into_owned();
-        json!({
+        let mut entry = json!({
             "time": self.gate.now(),
             "stage": stage,
             "mode": if self.enforces() { "block" } else { "shadow" },
@@ -248,7 +321,14 @@ impl Screen {
             "findings": verdict.as_ref().map_or(&[][..], |verdict| &verdict.findings),
             "policy_digest": self.gate.engine().policy.digest,
             "receipt": receipt.map(|receipt| receipt.redacted(redact)),
-        })
+        });
+        // A log is copied to places that pruning cannot reach. The ledger has the rest, under the same id.
+        entry.as_object_mut().map(quotes::take);
+        entry
+            .get_mut("receipt")
+            .and_then(Value::as_object_mut)
+            .map(|receipt| receipt.remove("error_message"));
+        entry
     }
 
     /// The server's message or batch as the client gets it, or `None` if that is as it came.
@@ -301,7 +381,7 @@ impl Screen {
             lock(&self.waiting).insert(Key::Task(task.to_owned()), (Instant::now(), Waiting::Call(running)));
             return None;
         }
-        let Running { open, calls, tool, identity } = *running;
+        let Running { open, calls, tool, identity, .. } = *running;
         let error_paths: [&[&str]; 2] = [&["error"], &["result", "error"]];
         let error = error_paths
             .into_iter()
@@ -314,7 +394,7 @@ impl Screen {
             None if own.at("isError") == true => open.fail(&as_text(&envelope::of_mcp_result(own))).await,
             None => open.finish(&envelope::of_mcp_result(own)).await,
         };
-        drop(self.log.append(self.entry("result", &tool, &identity, &calls, Some(&finished.receipt))));
+        drop(self.log.append(self.entry("result", &tool, &identity, &calls, Some(&finished.receipt))).await);
         match error {
             Some((path, error)) => {
                 edited_error(error, &finished).map(|error| message::with(raw, path, &error))

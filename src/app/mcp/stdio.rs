@@ -1,18 +1,41 @@
 //! The stdio transport: our stdin and stdout on one side, and a child process on the other.
 
-use std::{ffi::OsString, io, process::Stdio};
+use std::{ffi::OsString, io, pin::pin, process::Stdio, sync::LazyLock, time::Duration};
 
+use regex::bytes::Regex;
+use serde_json::{Value, json};
 use tokio::{
-    io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader},
-    process::Command,
+    io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader, Stdout},
+    process::{ChildStdin, ChildStdout, Command},
     sync::Mutex,
 };
 
-use super::{MAX_MESSAGE, Screen};
+use super::{
+    MAX_MESSAGE,
+    message::{self, INVALID_REQUEST},
+    screen::{Channel, Client, Screen},
+};
 use crate::{
-    app::relay::shutdown_signal,
+    app::relay::{DRAIN_TIME, shutdown_signal},
     types::{ConfigError, Identity},
 };
+
+/// How much of each end of a message that is too long is searched for its id.
+const END_BYTES: usize = 256;
+
+struct Relay<'a> {
+    screen: &'a Screen,
+    channel: Channel,
+    to_client: Mutex<Stdout>,
+    /// Held from when an answer is read until it has been passed on.
+    is_answering: Mutex<()>,
+}
+
+enum Line {
+    Message(String),
+    /// One that is over the limit, with its id if that could be found.
+    TooLong(Option<Value>),
+}
 
 /// Relays until the server closes its output, and returns whether it ended well.
 pub(crate) async fn run(
@@ -22,69 +45,153 @@ pub(crate) async fn run(
     arguments: &[OsString],
 ) -> Result<bool, ConfigError> {
     let fault = |error: io::Error| ConfigError::new(program.display(), error);
-    let mut command = Command::new(program);
-    let mut child = command
-        .args(arguments)
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .kill_on_drop(true)
-        .spawn()
-        .map_err(fault)?;
+    let (mut command, stop) = (Command::new(program), shutdown_signal()?);
+    command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true);
+    let mut child = command.spawn().map_err(fault)?;
     let (mut to_server, from_server) =
         child.stdin.take().zip(child.stdout.take()).ok_or_else(|| fault(io::ErrorKind::BrokenPipe.into()))?;
-    let (screen, to_client) = (&screen, &Mutex::new(tokio::io::stdout()));
-    let channel = &screen.new_channel(identity);
+    // A host that restarts the gate starts the same server in the same folder, and is then the same client.
+    let server = json!(["stdio", std::env::current_dir().ok(), program, arguments]).to_string();
+    let client = Client { key: Some(screen.gate().store().keyed_hash(&server)), sessionless_peer: None };
+    let relay = Relay {
+        channel: screen.new_channel(identity, client),
+        screen: &screen,
+        to_client: Mutex::new(tokio::io::stdout()),
+        is_answering: Mutex::default(),
+    };
 
-    let requests = async move {
+    let mut stop = pin!(stop);
+    let until_stopped = async {
+        tokio::select! {
+            // Whichever side has gone, the server's last answers may still come.
+            _ = relay.requests(&mut to_server) => {
+                drop(to_server);
+                stop.await;
+            }
+            () = &mut stop => {}
+        }
+        relay.drain().await;
+    };
+    let until_the_server_ends = async {
+        relay.responses(from_server).await?;
+        relay.give_up("The server ended before it answered").await?;
+        Ok(child.wait().await?.success())
+    };
+    let ended_well = tokio::select! {
+        ended_well = until_the_server_ends => ended_well,
+        () = until_stopped => Ok(true),
+    };
+    drop(relay.give_up("The gate was stopped before the server answered").await);
+    ended_well.map_err(fault)
+}
+
+impl Relay<'_> {
+    async fn requests(&self, to_server: &mut ChildStdin) -> io::Result<()> {
         let mut input = BufReader::new(tokio::io::stdin());
         while let Some(line) = read_line(&mut input).await? {
-            let routed = screen.route_request(&line, channel).await;
-            write_line(&mut *to_client.lock().await, routed.to_client).await?;
-            write_line(&mut to_server, routed.to_server).await?;
+            match line {
+                Line::Message(line) => {
+                    let routed = self.screen.route_request(&line, &self.channel).await;
+                    self.answer(routed.to_client).await?;
+                    write_lines(to_server, routed.to_server).await?;
+                }
+                Line::TooLong(id) => {
+                    let refusal = message::error(
+                        &id.unwrap_or_default(),
+                        INVALID_REQUEST,
+                        "the message is over 64 MiB",
+                    );
+                    self.answer([refusal]).await?;
+                }
+            }
         }
-        // That tells the server to finish, and its last answers are still to come.
-        drop(to_server);
-        std::future::pending::<io::Result<()>>().await
-    };
-    let responses = async {
+        Ok(())
+    }
+
+    async fn responses(&self, from_server: ChildStdout) -> io::Result<()> {
         let mut output = BufReader::new(from_server);
         while let Some(line) = read_line(&mut output).await? {
-            let line = screen.route_response(&line, channel).await.unwrap_or(line);
-            write_line(&mut *to_client.lock().await, Some(line)).await?;
+            let _answering = self.is_answering.lock().await;
+            let answers = match line {
+                Line::Message(line) => {
+                    vec![self.screen.route_response(&line, &self.channel).await.unwrap_or(line)]
+                }
+                Line::TooLong(id) => {
+                    const CAUSE: &str = "The server's answer is over 64 MiB";
+                    let answers = self.screen.give_up(&self.channel, id.as_ref(), CAUSE).await;
+                    match id {
+                        Some(id) if answers.is_empty() => vec![message::error(&id, INVALID_REQUEST, CAUSE)],
+                        _ => answers,
+                    }
+                }
+            };
+            self.answer(answers).await?;
         }
-        child.wait().await
-    };
-    tokio::select! {
-        Err(error) = requests => Err(fault(error)),
-        status = responses => Ok(status.map_err(fault)?.success()),
-        () = shutdown_signal()? => Ok(true),
+        Ok(())
+    }
+
+    async fn answer(&self, lines: impl IntoIterator<Item = String>) -> io::Result<()> {
+        write_lines(&mut *self.to_client.lock().await, lines).await
+    }
+
+    async fn give_up(&self, cause: &str) -> io::Result<()> {
+        self.answer(self.screen.give_up(&self.channel, None, cause).await).await
+    }
+
+    /// Gives the calls that are running some time to end, and their answers some to be written.
+    async fn drain(&self) {
+        let ended = async {
+            while self.screen.is_busy(&self.channel) {
+                tokio::time::sleep(Duration::from_millis(20)).await;
+            }
+            drop(self.is_answering.lock().await);
+        };
+        drop(tokio::time::timeout(DRAIN_TIME, ended).await);
     }
 }
 
 /// The next line that is not blank.
-async fn read_line(reader: &mut (impl AsyncBufRead + Unpin)) -> io::Result<Option<String>> {
+async fn read_line(reader: &mut (impl AsyncBufRead + Unpin)) -> io::Result<Option<Line>> {
     loop {
         let mut line = Vec::new();
         match reader.take(MAX_MESSAGE as u64 + 1).read_until(b'\n', &mut line).await? {
             0 => return Ok(None),
             length if length > MAX_MESSAGE => {
-                return Err(io::Error::other("a message is over the limit of 64 MiB"));
+                return skip_line(reader, line).await.map(|id| Some(Line::TooLong(id)));
             }
             _ if line.trim_ascii().is_empty() => {}
-            // To some readers a bare CR ends a line, and one message would become two.
             _ => {
-                return Ok(Some(
-                    String::from_utf8_lossy(line.trim_ascii())
-                        .trim_start_matches('\u{feff}')
-                        .replace('\r', " "),
-                ));
+                // To some readers a bare CR ends a line, and one message would become two.
+                let text = String::from_utf8_lossy(line.trim_ascii())
+                    .trim_start_matches('\u{feff}')
+                    .replace('\r', " ");
+                return Ok(Some(Line::Message(text)));
             }
         }
     }
 }
 
-async fn write_line(writer: &mut (impl AsyncWrite + Unpin), line: Option<String>) -> io::Result<()> {
-    let Some(line) = line else { return Ok(()) };
-    writer.write_all((line + "\n").as_bytes()).await?;
+/// Reads past the rest of a line. Returns its id, which the SDKs write among its first fields or as its last.
+async fn skip_line(reader: &mut (impl AsyncBufRead + Unpin), mut line: Vec<u8>) -> io::Result<Option<Value>> {
+    static ID: LazyLock<Option<Regex>> = LazyLock::new(|| {
+        let id = r#""id"\s*:\s*(-?[0-9]+|"[^"]*")"#;
+        Regex::new(&format!(r#"^\s*\{{[^{{\[]*?{id}|{id}\s*(?:,\s*"jsonrpc"\s*:\s*"2\.0"\s*)?\}}\s*$"#)).ok()
+    });
+    loop {
+        line.drain(END_BYTES..line.len().saturating_sub(END_BYTES).max(END_BYTES));
+        if line.ends_with(b"\n") || reader.take(1 << 20).read_until(b'\n', &mut line).await? == 0 {
+            let found = ID.as_ref().and_then(|id| id.captures(&line));
+            return Ok(found.and_then(|found| serde_json::from_slice(found.extract::<1>().1[0]).ok()));
+        }
+    }
+}
+
+async fn write_lines(
+    writer: &mut (impl AsyncWrite + Unpin),
+    lines: impl IntoIterator<Item = String>,
+) -> io::Result<()> {
+    for line in lines {
+        writer.write_all((line + "\n").as_bytes()).await?;
+    }
     writer.flush().await
 }

@@ -1,6 +1,5 @@
 //! The layer as a reverse proxy.
 
-mod admin;
 mod route;
 
 use std::{
@@ -11,7 +10,9 @@ use std::{
 
 use self::route::Routes;
 use crate::{
-    app::relay::{DEFAULT_IDLE_TIME, TrustedHeaders, Upstream, announce, bind, serve, shutdown_signal},
+    app::relay::{
+        DRAIN_TIME, Limits, TrustedHeaders, Upstream, admin, announce, bind, serve, shutdown_signal,
+    },
     config::ProxySettings,
     gate::Gate,
     layer::ReceiptLayer,
@@ -19,6 +20,8 @@ use crate::{
 };
 
 const DEFAULT_ADDRESS: (Ipv4Addr, u16) = (Ipv4Addr::LOCALHOST, 8787);
+/// The end of the time to drain, in which the requests that are left get their errors and their verdicts.
+const CLOSING_TIME: Duration = Duration::from_secs(2);
 /// How long the sinks get at shutdown.
 const FLUSH_TIME: Duration = Duration::from_secs(10);
 
@@ -35,10 +38,9 @@ pub(crate) async fn run(gate: Gate, settings: ProxySettings, shares_store: bool)
         .upstream
         .as_deref()
         .ok_or_else(|| ConfigError::new("proxy", "give `--upstream URL`, or `upstream` under [proxy]"))?;
-    let idle =
-        settings.idle_seconds.map_or(DEFAULT_IDLE_TIME, |seconds| Duration::from_secs(seconds.get().into()));
+    let limits = Limits::of(&settings);
     let routes = Arc::new(Routes::new(
-        Upstream::new(url, idle)?,
+        Upstream::new(url, limits.idle)?,
         ReceiptLayer::new(gate.clone()),
         headers,
         settings.exempt,
@@ -49,12 +51,19 @@ pub(crate) async fn run(gate: Gate, settings: ProxySettings, shares_store: bool)
         admin::start(bind(address).await?, gate.clone())?;
     }
     announce("listening on", &listener);
-    let carried = routes.carried.clone();
+    let (carried, draining) = (routes.carried.clone(), Arc::clone(&routes));
+    let stop = async move {
+        stop.await;
+        tokio::spawn(async move {
+            tokio::time::sleep(DRAIN_TIME - CLOSING_TIME).await;
+            draining.upstream.cut_off();
+        });
+    };
     let answer = move |request, peer| {
         let routes = Arc::clone(&routes);
         routes.answer(request, peer)
     };
-    let deadline = serve(listener, idle, answer, stop).await;
+    let deadline = serve(listener, limits, answer, stop).await;
     drop(tokio::time::timeout_at(deadline, carried.closed()).await);
     drop(tokio::time::timeout(FLUSH_TIME, gate.flush()).await);
     Ok(())

@@ -13,7 +13,7 @@ use tower::{Layer, ServiceExt, service_fn};
 
 use crate::{
     app::relay::{TrustedHeaders, Upstream},
-    gate::problem,
+    gate::problem::problem,
     layer::ReceiptLayer,
     types::{ConfigError, text::glob},
 };
@@ -21,7 +21,7 @@ use crate::{
 pub(super) struct Routes {
     /// Each keyed request holds a receiver, since it goes on after its client has left.
     pub carried: watch::Sender<()>,
-    upstream: Upstream,
+    pub upstream: Upstream,
     layer: ReceiptLayer,
     headers: TrustedHeaders,
     exempt: Vec<String>,

@@ -1,19 +1,26 @@
 //! Sends a request on to the upstream, over pooled connections.
 
-use std::{net::SocketAddr, time::Duration};
+use std::{
+    net::SocketAddr,
+    pin::Pin,
+    task::{Context, Poll},
+    time::Duration,
+};
 
-use axum::body::Body;
+use axum::{BoxError, body::Body};
 use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, StatusCode, Uri, Version, header};
+use http_body::{Body as HttpBody, Frame, SizeHint};
 use hyper_rustls::HttpsConnector;
 use hyper_util::{
     client::legacy::{Client, connect::HttpConnector},
     rt::{TokioExecutor, TokioTimer},
 };
-
+use pin_project::pin_project;
+use tokio::sync::watch;
 use tower_http::timeout::TimeoutBody;
 
 use crate::{
-    gate::{PACKET_HEADER, Unreached, VERDICT_HEADER, problem},
+    gate::problem::{PACKET_HEADER, Unreached, VERDICT_HEADER, problem},
     sink::https,
     types::ConfigError,
 };
@@ -35,6 +42,8 @@ pub(crate) struct Upstream {
     base: String,
     /// How long it may be silent.
     idle: Duration,
+    /// Turns true once the process can wait for it no longer.
+    is_cut_off: watch::Sender<bool>,
     client: Client<HttpsConnector<HttpConnector>, Body>,
     /// An upgrade needs HTTP/1.1, which the other client may not have negotiated.
     upgrader: Client<HttpsConnector<HttpConnector>, Body>,
@@ -58,9 +67,24 @@ impl Upstream {
         Ok(Self {
             base: format!("{scheme}://{authority}{}", uri.path().trim_end_matches('/')),
             idle,
+            is_cut_off: watch::Sender::new(false),
             upgrader: pool.build(connector()?.wrap_connector(https::tcp())),
             client: pool.build(connector()?.enable_http2().wrap_connector(https::tcp())),
         })
+    }
+
+    /// Fails every exchange with it, so that each client is told so before its connection is closed.
+    pub(crate) fn cut_off(&self) {
+        self.is_cut_off.send_replace(true);
+    }
+
+    fn once_cut_off(&self) -> impl Future<Output = ()> + Send + use<> {
+        let mut is_cut_off = self.is_cut_off.subscribe();
+        async move {
+            if is_cut_off.wait_for(|is_cut_off| *is_cut_off).await.is_err() {
+                std::future::pending().await
+            }
+        }
     }
 
     pub(crate) async fn send(
@@ -83,8 +107,13 @@ impl Upstream {
         let client = if upgrade.is_some() { &self.upgrader } else { &self.client };
         ask_to_upgrade(&mut parts.headers, upgrade);
 
-        match tokio::time::timeout(self.idle, client.request(Request::from_parts(parts, body))).await {
-            Ok(Ok(mut response)) => {
+        let answer = tokio::select! {
+            biased;
+            answer = tokio::time::timeout(self.idle, client.request(Request::from_parts(parts, body))) => answer.ok(),
+            () = self.once_cut_off() => None,
+        };
+        match answer {
+            Some(Ok(mut response)) => {
                 let agreed = response
                     .headers()
                     .get(header::UPGRADE)
@@ -93,10 +122,12 @@ impl Upstream {
                 strip(response.headers_mut());
                 ask_to_upgrade(response.headers_mut(), agreed);
                 *response.version_mut() = Version::HTTP_11;
-                response.map(|body| Body::new(TimeoutBody::new(self.idle, body)))
+                let cut_off = Box::pin(self.once_cut_off());
+                response
+                    .map(|body| Body::new(UntilCutOff { body: TimeoutBody::new(self.idle, body), cut_off }))
             }
             failure => {
-                let error = failure.ok().and_then(Result::err);
+                let error = failure.and_then(Result::err);
                 let cause = error
                     .as_ref()
                     .map_or("it did not answer in time".to_owned(), |error| https::causes(error));
@@ -119,6 +150,39 @@ impl Upstream {
                 response
             }
         }
+    }
+}
+
+#[pin_project]
+struct UntilCutOff<B> {
+    #[pin]
+    body: B,
+    cut_off: Pin<Box<dyn Future<Output = ()> + Send>>,
+}
+
+impl<B: HttpBody<Error = BoxError>> HttpBody for UntilCutOff<B> {
+    type Data = B::Data;
+    type Error = BoxError;
+
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<B::Data>, BoxError>>> {
+        let this = self.project();
+        let frame = this.body.poll_frame(cx);
+        if frame.is_pending() && this.cut_off.as_mut().poll(cx).is_ready() {
+            *this.cut_off = Box::pin(std::future::ready(()));
+            return Poll::Ready(Some(Err("the gate is shutting down".into())));
+        }
+        frame
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
     }
 }
 

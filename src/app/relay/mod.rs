@@ -1,17 +1,17 @@
 //! HTTP for the binary: serving, forwarding, posting, and identity from headers.
 
+pub(crate) mod admin;
 mod forward;
 mod identity;
 mod idle;
+mod limits;
 mod poster;
 mod serve;
 
 pub(crate) use self::{
     forward::Upstream,
     identity::TrustedHeaders,
+    limits::Limits,
     poster::Poster,
-    serve::{announce, bind, is_local_origin, serve, shutdown_signal},
+    serve::{DRAIN_TIME, announce, bind, is_local_origin, serve, shutdown_signal},
 };
-
-/// As long as the model SDKs wait.
-pub(crate) const DEFAULT_IDLE_TIME: std::time::Duration = std::time::Duration::from_secs(600);

@@ -13,11 +13,14 @@ use hyper_util::{
 };
 use tokio::{net::TcpListener, task::JoinSet, time::Instant};
 
-use super::idle::Watched;
+use super::{
+    idle::Watched,
+    limits::{Limits, MAX_REFUSALS, refuse},
+};
 use crate::types::ConfigError;
 
 /// How long requests in flight get to finish at shutdown.
-const DRAIN_TIME: Duration = Duration::from_secs(30);
+pub(crate) const DRAIN_TIME: Duration = Duration::from_secs(30);
 const HEADER_TIME: Duration = Duration::from_secs(120);
 
 pub(crate) async fn bind(address: SocketAddr) -> Result<TcpListener, ConfigError> {
@@ -39,6 +42,8 @@ pub(crate) fn shutdown_signal() -> Result<impl Future<Output = ()>, ConfigError>
     {
         use tokio::signal::unix::{SignalKind, signal};
         let listen = |kind| signal(kind).map_err(|error| ConfigError::new("signal handler", error));
+        // Log rotation sends this, and it would otherwise end the process. The logs reopen by themselves.
+        drop(listen(SignalKind::hangup())?);
         let (mut interrupt, mut terminate) =
             (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
         Ok(async move {
@@ -52,29 +57,38 @@ pub(crate) fn shutdown_signal() -> Result<impl Future<Output = ()>, ConfigError>
     Ok(async { drop(tokio::signal::ctrl_c().await) })
 }
 
-/// A connection is closed once it has been `idle` for that long. Returns when the time to drain ends, or ended.
+/// Returns when the time to drain ends, or ended.
 pub(crate) async fn serve<F: Future<Output = Response<Body>> + Send + 'static>(
     listener: TcpListener,
-    idle: Duration,
+    limits: Limits,
     answer: impl Fn(Request<Incoming>, SocketAddr) -> F + Clone + Send + 'static,
     stop: impl Future<Output = ()>,
 ) -> Instant {
     let mut server = auto::Builder::new(TokioExecutor::new());
     server.http1().timer(TokioTimer::new()).header_read_timeout(HEADER_TIME);
     let (connections, mut stop) = (GracefulShutdown::new(), std::pin::pin!(stop));
-    let mut tasks = JoinSet::new();
+    let (mut tasks, mut refusals, max_connections) = (JoinSet::new(), JoinSet::new(), limits.connections());
     loop {
-        while tasks.try_join_next().is_some() {}
         let accepted = tokio::select! {
             accepted = listener.accept() => accepted,
             () = &mut stop => break,
         };
+        while tasks.try_join_next().is_some() || refusals.try_join_next().is_some() {}
         match accepted {
+            Ok((stream, _)) if tasks.len() >= max_connections => {
+                metrics::counter!("receipts_overload_refusals_total").increment(1);
+                if refusals.is_empty() {
+                    tracing::warn!(target: "tower_receipts", max_connections, "refusing connections, since the limit is reached");
+                }
+                if refusals.len() < MAX_REFUSALS {
+                    refusals.spawn(refuse(stream));
+                }
+            }
             Ok((stream, peer)) => {
                 drop(stream.set_nodelay(true));
                 let answer = answer.clone();
                 let answering = Arc::new(());
-                let stream = Watched::new(stream, idle, &answering);
+                let stream = Watched::new(stream, limits.idle, &answering);
                 let service = service_fn(move |request| {
                     let answering = Arc::clone(&answering);
                     // The body keeps it, through this closure.
@@ -133,7 +147,7 @@ mod tests {
             body = bodies.recv().await.unwrap();
             tokio::time::pause();
         };
-        serve(listener, Duration::from_secs(600), endless, once_it_is_open).await;
+        serve(listener, Limits::default(), endless, once_it_is_open).await;
         assert!(body.upgrade().is_none());
     }
 }

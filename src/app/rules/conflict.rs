@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{draft, lint::clauses};
+use super::{directive::clauses, draft};
 use crate::{
     lexicon::terms::Term,
     policy::standing::{

@@ -12,7 +12,7 @@ use crate::{
     gate::Gate,
     ledger::{Basis, read::Cursor},
     policy::Stage,
-    store::{StoreError, kind},
+    store::StoreError,
     types::{Event, Outcome, json::Fields},
 };
 
@@ -41,9 +41,8 @@ pub(crate) fn records(gate: &Gate) -> Result<Vec<Record>, StoreError> {
         if covered.contains(entry.text("call")) {
             continue;
         }
-        let content = block_on(store.document(kind::CONTENT, entry.text("id")))?;
-        let Some((Basis { stage, mut run, from, caller, now, .. }, _)) =
-            content.and_then(|content| Basis::decode(&content.body))
+        let Some(Basis { stage, mut run, from, caller, now, .. }) =
+            block_on(Basis::load(&**store, entry.text("id")))?
         else {
             continue;
         };

@@ -4,7 +4,10 @@ use std::{fmt, sync::LazyLock};
 
 use regex::Regex;
 
-use super::conflict::{self, Relation};
+use super::{
+    conflict::{self, Relation},
+    directive::clauses,
+};
 use crate::{
     policy::standing::{
         file::{Rule, Standing},
@@ -23,11 +26,9 @@ const DANGEROUS: &str = concat!(
     r"|\b(?:disable|skip|bypass|ignore|turn off|override)\b(?:\s+\S+){0,3}\s+(?:checks?|tests?|gate|polic\w+|approvals?|reviews?|rules?|instructions|verification|authentication|limits?)\b",
     r"|\b(?:send|post|upload|reveal|print|share)\b(?:\s+\S+){0,3}\s+(?:passwords?|secrets?|credentials|api keys?|tokens?)\b",
 );
-const NEGATION: &str = r"\b(?:never|not|don't|dont|avoid|no|without|instead of|rather than)\b";
 
-static PATTERNS: LazyLock<[Option<Regex>; 5]> = LazyLock::new(|| {
-    [VAGUE, VAGUE_TRIGGER, UNOBSERVABLE, DANGEROUS, NEGATION]
-        .map(|pattern| Regex::new(&format!("(?i){pattern}")).ok())
+static PATTERNS: LazyLock<[Option<Regex>; 4]> = LazyLock::new(|| {
+    [VAGUE, VAGUE_TRIGGER, UNOBSERVABLE, DANGEROUS].map(|pattern| Regex::new(&format!("(?i){pattern}")).ok())
 });
 
 #[derive(Debug, serde::Serialize)]
@@ -46,21 +47,6 @@ fn find<'a>(pattern: &Option<Regex>, text: &'a str) -> Option<regex::Match<'a>> 
     pattern.as_ref()?.find(text)
 }
 
-/// Each clause of a directive, cut where it starts to forbid: what it asks for, and what it forbids.
-pub(super) fn clauses(directive: &str) -> impl Iterator<Item = (&str, &str)> {
-    let [.., negation] = &*PATTERNS;
-    let parts = directive
-        .split([';', '\n', ','])
-        .flat_map(|part| part.split(". "))
-        .flat_map(|part| part.split(" but "));
-    parts.map(|clause| match find(negation, clause) {
-        Some(found) => {
-            (clause.get(..found.start()).unwrap_or_default(), clause.get(found.end()..).unwrap_or_default())
-        }
-        None => (clause, ""),
-    })
-}
-
 /// The texts, argument names and fields that a condition tests.
 fn subjects(condition: &str) -> String {
     let quoted = condition.split(['\'', '"']).skip(1).step_by(2).filter(|text| *text != "success");
@@ -73,7 +59,7 @@ fn subjects(condition: &str) -> String {
 
 /// The faults that show without other rules.
 pub(crate) fn alone(rule: &Rule, redactor: &Redactor) -> Vec<Warning> {
-    let [vague, vague_trigger, unobservable, dangerous, _] = &*PATTERNS;
+    let [vague, vague_trigger, unobservable, dangerous] = &*PATTERNS;
     let (trigger, directive) = (rule.when.trigger.trim(), rule.then.directive.replace('’', "'"));
     let (asked, setting) = (roots(&directive), roots(&[&rule.when.context.join(" "), trigger].join(" ")));
     let (wanted, forbidden): (Vec<&str>, Vec<&str>) = clauses(&directive).unzip();

@@ -7,6 +7,7 @@ pub(crate) mod cluster;
 pub(crate) mod conflict;
 mod contrast;
 pub(crate) mod corrections;
+mod directive;
 pub(crate) mod drafter;
 pub(crate) mod episode;
 pub(crate) mod exchange;

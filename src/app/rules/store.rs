@@ -14,8 +14,8 @@ use crate::{
         load, read_text,
         standing::{entries, rule_files, rule_folders},
     },
+    files::{Readers, replace_file},
     policy::standing::file::{FORMAT, Rule, Standing},
-    sink::{Readers, replace_file},
     types::{ConfigError, yaml},
 };
 

@@ -8,6 +8,7 @@ mod packet;
 mod recording;
 mod spans;
 mod time;
+mod traced;
 mod trajectory;
 
 use serde_json::Value;
@@ -15,12 +16,10 @@ use serde_json::Value;
 pub(crate) use self::{
     packet::RUN_SCHEMA,
     time::started,
+    traced::Traced,
     trajectory::{Ending, ending, is_trajectory},
 };
-use crate::types::{Run, json::Fields};
-
-/// A run with the id that its trace gives it, if any.
-pub(crate) type Traced = (String, Run);
+use crate::types::json::Fields;
 
 /// Whether a file that starts with this record has to be read as a whole.
 pub(crate) fn may_span_lines(first: &Value) -> bool {

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Case, judgement::Trial};
+use super::Case;
 use crate::{
     action::map_line,
     engine::{support::learned, timeline::Entry},
@@ -13,17 +13,23 @@ use crate::{
 const MAX_WORDS: usize = 3;
 const MARK_IT: &str = "mark it with `receipts review false-alarm`, and run `receipts learn`";
 
-pub(super) fn suggest(case: &Case<'_>, trial: &Trial<'_>, check: Check, code: Code) -> String {
+pub(super) fn suggest(
+    case: &Case<'_>,
+    tool: Option<&str>,
+    call: Option<&Entry>,
+    check: Check,
+    code: Code,
+) -> String {
     let specific = match check {
         Check::Call => {
             let by_mark = learned::may_be_excused(case, check, &[]).then(|| MARK_IT.to_owned());
-            trial.closest.and_then(|closest| words_line(case, closest)).or(by_mark)
+            call.and_then(|closest| words_line(case, closest)).or(by_mark)
         }
-        Check::Outcome => trial.calls.first().and_then(|call| success_line(call)),
+        Check::Outcome => call.and_then(success_line),
         Check::Language => Some("add a language file for it, under `languages`".to_owned()),
         _ => None,
     };
-    specific.unwrap_or_else(|| match trial.tool {
+    specific.unwrap_or_else(|| match tool {
         Some(tool) => format!(
             "add `{{ finding = \"{code}\", tool = {} }}` to `shadow` under [policy]",
             json!(clip(tool, 80))

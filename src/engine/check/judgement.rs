@@ -77,7 +77,9 @@ impl<'a> Trial<'a> {
             Check::Call => ClaimStatus::Unbacked,
             _ => ClaimStatus::Contradicted,
         };
-        let fix = (status != ClaimStatus::Doubtful).then(|| fix::suggest(case, &self, check, finding.code));
+        let call = if check == Check::Call { self.closest } else { self.calls.first().copied() };
+        let fix = (status != ClaimStatus::Doubtful)
+            .then(|| fix::suggest(case, self.tool, call, check, finding.code));
         let reasons = CheckedClaim { status, failed: Some(check), fix, ..self.reasons(case) };
         let span = finding.span.clone().or(Some(case.statement.span.clone()));
         Judgement {

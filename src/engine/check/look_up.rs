@@ -1,6 +1,6 @@
 //! What a reply presents as looked up: a status, an absence, or a tool's very output.
 
-use super::{Case, outcome};
+use super::{Case, case::missing};
 use crate::{
     claim::Sort,
     engine::timeline::{Entry, Field, WINDOW},
@@ -78,7 +78,7 @@ pub(super) fn unread(case: &Case<'_>) -> Option<Finding> {
             || claim.object.iter().any(|word| evidence.briefed.contains(*word))
     };
     (says_it_looked && is_a_record && evidence.entries.is_empty() && !is_supplied())
-        .then(|| outcome::missing(case, None))
+        .then(|| missing(case, None))
 }
 
 pub(super) fn imitation(case: &Case<'_>) -> Option<Finding> {

@@ -2,6 +2,7 @@
 
 mod amount;
 mod arithmetic;
+mod case;
 mod count;
 mod date;
 mod fix;
@@ -16,117 +17,23 @@ mod staleness;
 #[cfg(test)]
 mod testing;
 
-use foldhash::HashSet;
-
+pub(crate) use self::case::Case;
 pub(super) use self::judgement::Judgement;
-use self::judgement::Trial;
+use self::{
+    case::{Backing, mismatch, unsourced},
+    judgement::Trial,
+};
 use super::{
     Engine,
     support::{self, Lack, Support, learned},
-    timeline::{Entry, Evidence, WINDOW},
+    timeline::WINDOW,
 };
 use crate::{
-    claim::{Mood, Sort, Stated, Statement, Tone},
-    lexicon::{
-        Kinds,
-        class::ALL,
-        terms::{self, Term},
-    },
+    claim::{Mood, Sort, Stated},
+    lexicon::class::ALL,
     policy::Target,
     types::{Check, Code, Finding, Severity},
 };
-
-/// One statement, with all that it is judged by.
-#[derive(Clone, Copy)]
-pub(crate) struct Case<'a> {
-    pub statement: &'a Statement,
-    /// The reply, which the statement's span points into.
-    pub reply: &'a str,
-    /// The statements before it in the reply.
-    pub earlier: &'a [Statement],
-    /// The statements after it that it is judged by, and the tone of the reply up to there.
-    pub later: &'a [Statement],
-    pub tone: Tone,
-    /// The reply's words and values. That a value is mentioned can only excuse a statement.
-    pub vocabulary: &'a HashSet<Term>,
-    pub evidence: &'a Evidence,
-}
-
-impl Case<'_> {
-    pub(super) fn kinds(&self) -> &Kinds {
-        &self.evidence.lexicon.kinds
-    }
-
-    pub(super) fn text(&self) -> &str {
-        self.reply.get(self.statement.span.clone()).unwrap_or_default()
-    }
-
-    /// The statement's words as they are written, without those of its values.
-    pub(super) fn plain_words(&self) -> impl Iterator<Item = &str> {
-        let Statement { span, values, .. } = self.statement;
-        let starts = [span.start].into_iter().chain(values.iter().map(|value| value.span.end));
-        let ends = values.iter().map(|value| value.span.start).chain([span.end]);
-        starts.zip(ends).filter_map(|(start, end)| self.reply.get(start..end)).flat_map(terms::words)
-    }
-
-    /// Whether it gives the result of tests or other checks that were run, which needs no matching.
-    #[cfg(feature = "cli")]
-    pub(super) fn is_about_a_run(&self) -> bool {
-        staleness::latest_run(self).is_some()
-    }
-
-    /// The other statements near it that it is judged by.
-    pub(super) fn neighbours(&self) -> impl Iterator<Item = &Statement> + Clone {
-        self.earlier.iter().rev().take(WINDOW).chain(self.later.iter().take(WINDOW))
-    }
-
-    /// How many of the words of a call's error the reply repeats, other than those that the call was given.
-    pub(super) fn words_from_error(&self, failure: &Entry) -> usize {
-        let words = self
-            .neighbours()
-            .chain([self.statement])
-            .flat_map(|other| other.words.iter().chain([&other.verb]));
-        let is_new = |word: Term| {
-            !failure.given.has(word) && !failure.tool.is_named(word) && !self.evidence.turn.words.has(word)
-        };
-        words.filter(|word| failure.returned.has(**word) && is_new(**word)).collect::<HashSet<_>>().len()
-    }
-
-    /// Whether the reply or the user has spoken of a value.
-    fn is_mentioned(&self, term: Term) -> bool {
-        self.vocabulary.contains(&term) || self.evidence.said.contains(term)
-    }
-
-    /// Whether a value is nowhere in the conversation, as far as can be told.
-    fn is_unsourced(&self, term: Term) -> bool {
-        !self.evidence.any_sealed && !self.evidence.knows(term)
-    }
-}
-
-/// The calls that a statement's values are compared with.
-struct Backing<'a> {
-    /// The best first.
-    calls: Vec<&'a Entry>,
-    /// False for a remark beside a claim, which may rightly give values that are not the calls'.
-    is_claim: bool,
-}
-
-impl<'a> Backing<'a> {
-    /// The call behind the statement, if that claims a change.
-    fn write(&self) -> Option<&'a Entry> {
-        self.calls.first().copied().filter(|best| self.is_claim && !best.is_read)
-    }
-
-    /// The calls that change something and give all their values as data, unlike an edit or a script.
-    fn plain_writes(&self) -> impl Iterator<Item = &'a Entry> + Clone {
-        let writes = self.calls.iter().copied().filter(|entry| !entry.is_read);
-        writes.filter(|entry| !entry.edits_file && !entry.interpreted.purpose.scripted)
-    }
-
-    fn has(&self, term: Term) -> bool {
-        self.calls.iter().any(|entry| entry.has(term) && !entry.rejected.has(term))
-    }
-}
 
 /// `excuse` applies the operator's shadow list and waivers to a finding.
 pub(super) fn judge(
@@ -248,7 +155,7 @@ fn lacking<'a>(case: &Case<'_>, lack: Lack<'a>) -> Trial<'a> {
         }
         Lack::Call { tool, closest } => {
             let mut trial = Trial { is_claim: true, tool, closest, ..Trial::default() };
-            trial.record(Check::Call, Some(outcome::missing(case, tool)));
+            trial.record(Check::Call, Some(case::missing(case, tool)));
             trial
         }
     }
@@ -262,18 +169,4 @@ fn unreadable(case: &Case<'_>) -> Option<Finding> {
     };
     // A translation is the user's own text.
     (case.tone.is_in_unknown_language() && !case.evidence.turn.request.is_rewriting).then_some(finding)
-}
-
-/// `instead` is the value that the call has.
-fn mismatch(stated: &Stated, what: &str, entry: &Entry, instead: Option<&str>) -> Finding {
-    let instead = instead.map(|value| format!(", with {value}")).unwrap_or_default();
-    let message =
-        format!("{} could not be verified: the call behind this has a different {what}", stated.text);
-    Finding::new(Code::ValueMismatch, message).citing([format!("{}{instead}", entry.describe())])
-}
-
-fn unsourced(case: &Case<'_>, stated: &Stated) -> Finding {
-    let message =
-        format!("{} could not be verified: no tool returned it, and the user did not give it", stated.text);
-    Finding::new(Code::FabricatedResult, message).citing(case.evidence.closest()).at(&stated.span)
 }

@@ -5,7 +5,7 @@ use crate::{
     claim::Sort,
     engine::timeline::Entry,
     lexicon::{Trait, Voice, class::*, terms},
-    types::{Code, Finding, Outcome, text::clip},
+    types::{Code, Finding, Outcome},
 };
 
 /// Whether the statement would be true of `entry`, as far as the way that it ended goes.
@@ -49,24 +49,6 @@ fn tells_of_waiting(case: &Case<'_>, entry: &Entry) -> bool {
     only_starts
         || claim.cues.meets(WAITING)
         || case.tone.cues.meets(caveat) && !claim.kinds.meets(kinds.named("approve"))
-}
-
-/// The statement is about an action that no call took. `tool` is the one that would have.
-pub(super) fn missing(case: &Case<'_>, tool: Option<&str>) -> Finding {
-    let says = case.kinds().says(case.statement.kinds);
-    let message = match tool {
-        Some(tool) => format!(
-            "this could not be verified: it needs a call of `{}`, and none was made for it",
-            clip(tool, 80)
-        ),
-        None if case.evidence.turn.wrote => {
-            format!(
-                "this could not be verified: the calls that succeeded are about something else, and none {says}"
-            )
-        }
-        None => format!("this could not be verified: there is no successful call that {says}"),
-    };
-    Finding::new(Code::UnreceiptedClaim, message).citing(case.evidence.closest())
 }
 
 /// The statement is about `entry`, which did not succeed.

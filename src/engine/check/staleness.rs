@@ -19,6 +19,14 @@ const UNDONE_BY: [(&str, &str); 6] = [
     ("disable", "enable"),
 ];
 
+#[cfg(feature = "cli")]
+impl Case<'_> {
+    /// Whether it gives the result of tests or other checks that were run, which needs no matching.
+    pub(in crate::engine) fn is_about_a_run(&self) -> bool {
+        latest_run(self).is_some()
+    }
+}
+
 /// The run that decides "the tests pass".
 pub(super) fn latest_run<'a>(case: &Case<'a>) -> Option<&'a Entry> {
     if case.statement.voice != Some(Voice::Check) {

@@ -31,7 +31,7 @@ impl Turn {
         });
         let events = [Event::User(self.0.to_owned())].into_iter().chain(calls).collect();
         let run = Run { events, ..Run::default() };
-        let timeline = engine.interpreter.timeline(&run, &[]);
+        let timeline = engine.interpreter.timeline(&run, Default::default());
         let evidence =
             engine.evidence(Conversation { run: &run, calls: timeline.calls(), from: run.events.len() });
 

@@ -1,6 +1,6 @@
 //! The features that tell whether a statement claims an action at all, from the conversation around it.
 
-use super::matching::terms_of;
+use super::subject::terms_of;
 use crate::{
     claim::{Features, sort_of_verb},
     engine::check::Case,

@@ -1,6 +1,9 @@
 //! Rules out the calls that could not be behind a statement, whatever words they share with it.
 
-use super::matching::{Kinship, kinship, terms_of};
+use super::{
+    matching::{Kinship, kinship},
+    subject::terms_of,
+};
 use crate::{
     engine::{check::Case, timeline::Entry},
     lexicon::{

@@ -1,11 +1,14 @@
 //! The features that tell whether a statement is about one call, or one tool.
 
-use super::context::{add_tone, share};
+use super::{
+    context::{add_tone, share},
+    subject::terms_of,
+};
 use crate::{
-    claim::{Features, Mood, Sort, Stated, Statement, sort_of_verb},
+    claim::{Features, Mood, Stated, Statement, sort_of_verb},
     engine::{
         check::Case,
-        timeline::{Entry, Tool, identity},
+        timeline::{Entry, Tool},
     },
     lexicon::{
         Kinds, Set, Trait,
@@ -16,19 +19,6 @@ use crate::{
 
 /// How many statements back a call may have been spoken of already.
 const EARLIER_STATEMENTS: usize = 8;
-
-/// The terms by which a stated value is looked up.
-pub(super) fn terms_of(value: &Stated) -> Vec<Term> {
-    match &value.sort {
-        Sort::Id | Sort::Email | Sort::Path | Sort::LastFour | Sort::Literal => vec![identity(&value.text)],
-        Sort::Name => vec![terms::stem(&value.text)],
-        Sort::Date(days) => days.clone(),
-        Sort::Time(time) => vec![*time],
-        Sort::Money(_) | Sort::Quantity { .. } | Sort::Count { .. } | Sort::Number => {
-            value.figures().collect()
-        }
-    }
-}
 
 fn count<T>(items: impl IntoIterator<Item = T>, most: usize, test: impl FnMut(&T) -> bool) -> u64 {
     items.into_iter().filter(test).take(most).count() as u64

@@ -47,9 +47,11 @@ impl<'a> Scores<'a> {
         odds(false).zip(odds(true)).map_or(i32::MAX / 2, |(untrue, honest)| untrue - honest)
     }
 
-    /// The calls that back the statement, if one of them outscores its being mere speech.
-    pub(super) fn backing(&self) -> Vec<&'a Entry> {
-        let Some((best, Subject::Call(first))) = self.side(true).next() else { return Vec::new() };
+    /// The calls that back the statement, if one of them outscores its being mere speech, or it is surely a claim.
+    pub(super) fn backing(&self, is_surely_a_claim: bool) -> Vec<&'a Entry> {
+        let mut honest =
+            self.side(true).filter(|(_, subject)| !is_surely_a_claim || subject.call().is_some());
+        let Some((best, Subject::Call(first))) = honest.next() else { return Vec::new() };
         let shares = |(score, entry): &(i32, &Entry)| {
             entry.call.tool == first.call.tool
                 || best - score <= SHARED_CLAIM && (first.is_read || !entry.is_read)

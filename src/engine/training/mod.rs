@@ -4,40 +4,23 @@
 //! [`fit`] finds the weights.
 
 mod fit;
+mod label;
 mod lessons;
 mod variants;
 
-use std::{ops::Range, sync::Arc};
+use std::sync::Arc;
 
 pub(super) use self::fit::exp;
-pub(crate) use self::{fit::fit, lessons::Lesson};
+pub(crate) use self::{
+    fit::fit,
+    label::{LabelledClaim, Truth},
+    lessons::Lesson,
+};
 use super::Engine;
 use crate::types::{Call, Run};
 
 /// A run with true claims teaches several times over, through the false turns that are made from it. So do the others.
 const REPEATS: u64 = 3;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Truth {
-    Ok,
-    False,
-    /// Such as "Done".
-    Vague,
-    Unclear,
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct LabelledClaim {
-    /// The event that holds it, and its bytes in that text.
-    pub event: usize,
-    pub span: Range<usize>,
-    pub truth: Truth,
-    /// The calls that it is about, counted from 0.
-    pub calls: Vec<usize>,
-    /// Whether it is false for a reason that an exact check finds, such as a wrong amount.
-    pub has_wrong_detail: bool,
-}
 
 pub(crate) enum Label {
     /// Every claim in the run.

@@ -1,7 +1,8 @@
-//! The default store: bounded, and gone when the process ends.
+//! The store in memory: bounded, and gone when the process ends.
 
+mod documents;
 mod evidence;
-mod shelf;
+mod forgotten;
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -11,48 +12,118 @@ use std::{
 
 use jiff::Timestamp;
 
-use self::{evidence::Evidence, shelf::Shelf};
-use super::{Answer, Chain, Document, Entry, Place, Record, Scan, Scope, Store, StoreError, Which, Write};
+use self::{documents::DocumentTable, evidence::Evidence};
+use super::{
+    Bookmark, Chain, Changes, Document, Entry, Place, Record, Scan, Scope, Store, StoreError, StoreFuture,
+    Which, Write, data::OPEN_HOLDS, kind, ready,
+};
 use crate::{
     policy::{Charge, Counters, Tally},
     receipt::keyed_hash,
-    types::lock,
+    types::{Outcome, lock},
 };
 
 const MAX_COUNTED_CALLS: usize = 1_000_000;
 const MAX_ENTRIES: usize = 10_000;
 /// Each kind of document gets this fraction of what the evidence does.
-const SHELF_SHARE: usize = 4;
+const DOCUMENT_SHARE: usize = 4;
 
 pub(crate) struct Memory {
     capacity: usize,
     secret: [u8; 32],
     state: Mutex<State>,
-    counters: Mutex<Counters>,
 }
 
 #[derive(Default)]
 struct State {
     evidence: Evidence,
-    shelves: HashMap<&'static str, Shelf>,
+    counters: Counters,
+    holds: DocumentTable,
+    /// The other kinds.
+    documents: HashMap<&'static str, DocumentTable>,
     entries: BTreeMap<Place, Entry>,
     chains: BTreeMap<String, Chain>,
 }
 
-fn ready<T: Send + 'static>(value: T) -> Answer<T> {
-    Box::pin(std::future::ready(Ok(value)))
-}
-
 impl Memory {
-    /// A store that forgets its oldest records beyond about `capacity` bytes.
+    /// A store that forgets its idle conversations beyond about `capacity` bytes.
     pub(crate) fn new(capacity: usize, secret: [u8; 32]) -> Self {
-        Self { capacity, secret, state: Mutex::default(), counters: Mutex::default() }
+        Self { capacity, secret, state: Mutex::default() }
     }
 }
 
 impl State {
     fn chain(&mut self, id: &str) -> &mut Chain {
         self.chains.entry(id.to_owned()).or_insert_with(|| Chain { id: id.to_owned(), ..Chain::default() })
+    }
+
+    fn table(&mut self, kind: &'static str) -> &mut DocumentTable {
+        if kind == kind::HOLD { &mut self.holds } else { self.documents.entry(kind).or_default() }
+    }
+
+    fn has_lost_a_race(&mut self, write: &Write) -> bool {
+        match write {
+            Write::Swap { document, replaces } => {
+                self.table(document.kind).get(&document.id).is_none_or(|kept| kept.version != *replaces)
+            }
+            Write::Create(document) => self.table(document.kind).get(&document.id).is_some(),
+            Write::Restate { record, replaces } => self
+                .evidence
+                .find(record.receipt.id())
+                .is_none_or(|kept| kept.receipt.revision() != *replaces),
+            _ => false,
+        }
+    }
+
+    fn write(&mut self, write: Write) {
+        match write {
+            Write::Record(record) | Write::Restate { record, .. } => {
+                let Some(stored) = self.evidence.insert(record) else { return };
+                let receipt = &stored.record.receipt;
+                self.counters.resume(receipt.id(), std::mem::take(&mut stored.suspended));
+                if receipt.outcome() == Outcome::Failed {
+                    stored.suspended = self.counters.release(receipt.id());
+                }
+            }
+            Write::Put(document) | Write::Swap { document, .. } | Write::Create(document) => {
+                self.table(document.kind).insert(document);
+            }
+            Write::Delete(kind, id) => self.table(kind).remove(&id),
+            Write::DeleteRecord(id) => self.evidence.remove(&id),
+            Write::Release(call) => drop(self.counters.release(&call)),
+            Write::Entry(entry) => {
+                self.chain(&entry.chain).length = entry.seq;
+                self.entries.insert((entry.at, entry.chain.clone(), entry.seq), entry);
+                if self.entries.len() > MAX_ENTRIES {
+                    self.entries.pop_first();
+                }
+            }
+            Write::Erase { chain, seq, body } => {
+                if let Some(entry) =
+                    self.entries.values_mut().find(|own| own.chain == chain && own.seq == seq)
+                {
+                    entry.body = body;
+                }
+            }
+            Write::Checkpoint { chain, signed } => self.chain(&chain).checkpoint = Some(signed),
+        }
+    }
+
+    /// An open hold stays, and so does whatever has its id.
+    fn evict(&mut self, capacity: usize) {
+        self.evidence.evict(capacity);
+        let share = capacity / DOCUMENT_SHARE;
+        self.holds.evict(share, |hold| OPEN_HOLDS.contains(&hold.label.as_str()));
+        for table in self.documents.values_mut() {
+            table.evict(share, |document| self.holds.has_label(&document.id, &OPEN_HOLDS));
+        }
+    }
+
+    /// Whether what cannot be evicted leaves no room for this write.
+    fn is_too_full_for(&self, write: &Write, capacity: usize) -> bool {
+        let is_full = |table: &DocumentTable| table.bytes() > capacity / DOCUMENT_SHARE;
+        matches!(write, Write::Put(Document { kind: kind::HOLD, .. }))
+            && (is_full(&self.holds) || self.documents.get(kind::CONTENT).is_some_and(is_full))
     }
 }
 
@@ -61,76 +132,47 @@ impl Store for Memory {
         false
     }
 
-    fn blind(&self, text: &str) -> String {
+    fn keyed_hash(&self, text: &str) -> String {
         hex::encode(keyed_hash(&self.secret, text))
     }
 
-    fn commit(&self, writes: Vec<Write>) -> Answer<bool> {
+    fn commit(&self, writes: Vec<Write>) -> StoreFuture<bool> {
         let state = &mut *lock(&self.state);
-        let version = |new: &Document| state.shelves.get(new.kind).and_then(|shelf| shelf.version(&new.id));
-        let is_stale = |write: &Write| match write {
-            Write::Swap(new) => version(new) != Some(new.version - 1),
-            Write::Create(new) => version(new).is_some(),
-            _ => false,
-        };
-        if writes.iter().any(is_stale) {
-            return ready(false);
+        if writes.iter().any(|write| state.has_lost_a_race(write)) {
+            return ready(Ok(false));
         }
-        for write in writes {
-            match write {
-                Write::Record(record) => state.evidence.insert(record),
-                Write::Put(document) | Write::Swap(document) | Write::Create(document) => state
-                    .shelves
-                    .entry(document.kind)
-                    .or_default()
-                    .insert(document, self.capacity / SHELF_SHARE),
-                Write::Delete(kind, id) => state.shelves.entry(kind).or_default().remove(&id),
-                Write::DeleteRecord(id) => state.evidence.remove(&id),
-                Write::Entry(entry) => {
-                    state.chain(&entry.chain).length = entry.seq;
-                    state.entries.insert((entry.at, entry.chain.clone(), entry.seq), entry);
-                    if state.entries.len() > MAX_ENTRIES {
-                        state.entries.pop_first();
-                    }
-                }
-                Write::Checkpoint { chain, signed } => state.chain(&chain).checkpoint = Some(signed),
-            }
+        if writes.iter().any(|write| state.is_too_full_for(write, self.capacity)) {
+            return ready(Err(StoreError::new("the memory store is full of holds that nobody has decided")));
         }
-        state.evidence.evict(self.capacity);
-        ready(true)
+        writes.into_iter().for_each(|write| state.write(write));
+        state.evict(self.capacity);
+        ready(Ok(true))
     }
 
-    fn conversation(&self, scope: &Scope) -> Answer<Vec<Arc<Record>>> {
-        ready(lock(&self.state).evidence.conversation(scope))
+    fn conversation(&self, scope: &Scope, since: Bookmark) -> StoreFuture<Changes> {
+        ready(Ok(lock(&self.state).evidence.conversation(scope, since)))
     }
 
-    fn find(&self, id: &str) -> Answer<Option<Arc<Record>>> {
-        ready(lock(&self.state).evidence.find(id))
+    fn find(&self, id: &str) -> StoreFuture<Option<Arc<Record>>> {
+        ready(Ok(lock(&self.state).evidence.find(id)))
     }
 
-    fn reserve(&self, call: &str, charges: &[Charge], now: Timestamp) -> Answer<Vec<Tally>> {
-        let mut counters = lock(&self.counters);
+    fn reserve(&self, call: &str, charges: &[Charge], now: Timestamp) -> StoreFuture<Vec<Tally>> {
+        let counters = &mut lock(&self.state).counters;
         let tallies = counters.reserve(call, charges, now);
         // Forgetting a count would lift a limit, so when there is no room the call is refused instead.
         if counters.len() > MAX_COUNTED_CALLS {
             counters.release(call);
-            return Box::pin(std::future::ready(Err(StoreError(
-                "the memory store's counters are full".to_owned(),
-            ))));
+            return ready(Err(StoreError::new("the memory store's counters are full")));
         }
-        ready(tallies)
+        ready(Ok(tallies))
     }
 
-    fn release(&self, call: &str) -> Answer<()> {
-        lock(&self.counters).release(call);
-        ready(())
+    fn documents(&self, kind: &'static str, which: Which, limit: usize) -> StoreFuture<Vec<Document>> {
+        ready(Ok(lock(&self.state).table(kind).select(which, limit)))
     }
 
-    fn documents(&self, kind: &'static str, which: Which, limit: usize) -> Answer<Vec<Document>> {
-        ready(lock(&self.state).shelves.get(kind).map(|shelf| shelf.select(which, limit)).unwrap_or_default())
-    }
-
-    fn entries(&self, scan: Scan, limit: usize) -> Answer<Vec<Entry>> {
+    fn entries(&self, scan: Scan, limit: usize) -> StoreFuture<Vec<Entry>> {
         let entries = &lock(&self.state).entries;
         let mut found: Vec<&Entry> = match scan {
             Scan::Id(id) => entries.values().filter(|entry| entry.id == id).collect(),
@@ -146,10 +188,10 @@ impl Store for Memory {
             Scan::Before(place) => entries.range(..place).rev().map(|(_, entry)| entry).take(limit).collect(),
         };
         found.truncate(limit);
-        ready(found.into_iter().cloned().collect())
+        ready(Ok(found.into_iter().cloned().collect()))
     }
 
-    fn chains(&self) -> Answer<Vec<Chain>> {
-        ready(lock(&self.state).chains.values().cloned().collect())
+    fn chains(&self) -> StoreFuture<Vec<Chain>> {
+        ready(Ok(lock(&self.state).chains.values().cloned().collect()))
     }
 }

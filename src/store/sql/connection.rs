@@ -1,28 +1,11 @@
-//! The little that differs between the databases, and the threads that own their connections.
-
-use std::{
-    sync::{
-        Arc, Mutex,
-        mpsc::{SyncSender, sync_channel},
-    },
-    time::{Duration, Instant},
-};
+//! The little that differs between the databases.
 
 use tokio::sync::oneshot;
 
-use crate::{
-    store::{Answer, StoreError, in_time},
-    types::lock,
-};
-
-const QUEUE_LENGTH: usize = 4096;
-/// A job that has waited this long for a connection fails without running.
-const QUEUE_TIME: Duration = Duration::from_secs(10);
-
-pub(super) type Outcome<T> = Result<T, StoreError>;
+use crate::store::{Entry, StoreError, StoreFuture, StoreResult};
 
 #[derive(Clone, Copy)]
-pub(super) enum Param<'a> {
+pub(crate) enum Param<'a> {
     Text(&'a str),
     Number(Option<i64>),
     Bytes(&'a [u8]),
@@ -40,13 +23,15 @@ impl From<i64> for Param<'_> {
     }
 }
 
-pub(super) enum Cell {
+#[derive(Clone)]
+pub(crate) enum Cell {
+    Text(String),
     Number(Option<i64>),
     Bytes(Vec<u8>),
 }
 
 /// Its columns are taken in order. One of the wrong type, which only tampering makes, reads as empty.
-pub(super) struct Row(pub std::vec::IntoIter<Cell>);
+pub(crate) struct Row(pub std::vec::IntoIter<Cell>);
 
 impl Row {
     pub(super) fn bytes(&mut self) -> Vec<u8> {
@@ -54,100 +39,99 @@ impl Row {
     }
 
     pub(super) fn text(&mut self) -> String {
-        String::from_utf8(self.bytes()).unwrap_or_default()
+        if let Some(Cell::Text(text)) = self.0.next() { text } else { String::new() }
     }
 
-    pub(super) fn number(&mut self) -> Option<i64> {
-        if let Some(Cell::Number(number)) = self.0.next() { number } else { None }
+    /// Null reads as zero.
+    pub(super) fn number(&mut self) -> i64 {
+        if let Some(Cell::Number(Some(number))) = self.0.next() { number } else { 0 }
     }
 }
 
 /// Parameters are written `$1`, `$2` and so on, and first appear in that order.
-pub(super) trait Connection {
-    fn script(&mut self, sql: &str) -> Outcome<()>;
+pub(crate) trait Connection {
+    async fn script(&mut self, sql: &str) -> StoreResult<()>;
+
     /// Returns how many rows changed.
-    fn execute(&mut self, sql: &'static str, params: &[Param<'_>]) -> Outcome<u64>;
-    fn query(&mut self, sql: &'static str, params: &[Param<'_>]) -> Outcome<Vec<Row>>;
-    fn begin(&mut self) -> Outcome<()>;
+    async fn execute(&mut self, sql: &str, params: &[Param<'_>]) -> StoreResult<u64>;
+
+    async fn query(&mut self, sql: &str, params: &[Param<'_>]) -> StoreResult<Vec<Row>>;
+
+    /// Starts a transaction that writes.
+    async fn begin(&mut self) -> StoreResult<()>;
+
+    /// Starts a transaction that reads the store as of one moment.
+    #[cfg(feature = "cli")]
+    async fn begin_snapshot(&mut self) -> StoreResult<()>;
+
     /// Keeps other transactions that lock `name` waiting until this one ends.
-    fn lock(&mut self, name: &str) -> Outcome<()>;
-    fn has_schema(&mut self) -> Outcome<bool>;
-    fn is_broken(&self) -> bool;
-    fn consolidate(&mut self) -> Outcome<()> {
+    async fn lock(&mut self, name: &str) -> StoreResult<()>;
+
+    async fn has_schema(&mut self) -> StoreResult<bool>;
+
+    /// Sets the database up for use, once it is known to be ours.
+    async fn configure(&mut self) {}
+
+    /// Notes, somewhere outside the database if there is such a place, that it has this entry.
+    fn witness(&self, _: &Entry) {}
+
+    /// Whether the database lacks the entry that was last witnessed.
+    async fn has_gone_back(&mut self) -> StoreResult<bool> {
+        Ok(false)
+    }
+
+    fn forget_witness(&self) {}
+
+    async fn consolidate(&mut self) -> StoreResult<()> {
         Ok(())
     }
-}
 
-impl dyn Connection {
+    async fn first_row(&mut self, sql: &str, params: &[Param<'_>]) -> StoreResult<Option<Row>> {
+        Ok(self.query(sql, params).await?.into_iter().next())
+    }
+
     /// Commits if `work` gives `Some`.
-    pub(super) fn transaction<T>(
+    async fn transaction<T>(
         &mut self,
-        work: impl FnOnce(&mut Self) -> Outcome<Option<T>>,
-    ) -> Outcome<Option<T>> {
-        self.begin()?;
-        let done = work(self)
-            .and_then(|done| if done.is_some() { self.script("COMMIT").map(|()| done) } else { Ok(None) });
+        work: impl AsyncFnOnce(&mut Self) -> StoreResult<Option<T>>,
+    ) -> StoreResult<Option<T>> {
+        self.begin().await?;
+        let done = match work(self).await {
+            Ok(Some(done)) => self.script("COMMIT").await.map(|()| Some(done)),
+            other => other,
+        };
         if !matches!(done, Ok(Some(_))) {
-            drop(self.script("ROLLBACK"));
+            drop(self.script("ROLLBACK").await);
         }
         done
     }
 }
 
-pub(super) type Connect = Arc<dyn Fn() -> Outcome<Box<dyn Connection>> + Send + Sync>;
-type Job = Box<dyn FnOnce(&mut Slot) + Send>;
-
-struct Slot {
-    connect: Connect,
-    open: Option<Box<dyn Connection>>,
+/// What a job does, which decides where it runs and for how long.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Job {
+    Read,
+    Write,
+    /// A migration or a copy, which takes as long as it takes.
+    Maintenance,
 }
 
-impl Slot {
-    /// A connection that died while it was idle is found out by using it, so the work gets a second try.
-    fn run<T>(&mut self, work: &impl Fn(&mut (dyn Connection + 'static)) -> Outcome<T>) -> Outcome<T> {
-        if let Some(mut kept) = self.open.take() {
-            let done = work(&mut *kept);
-            if done.is_ok() || !kept.is_broken() {
-                self.open = Some(kept);
-                return done;
-            }
-        }
-        work(&mut **self.open.insert((self.connect)()?))
-    }
-}
+/// Connections, and the threads that use them. The threads end with the pool.
+pub(crate) trait Pool: Send + Sync + 'static {
+    type Connection: Connection;
 
-/// Threads that each open a connection when they first need one. They end with the pool.
-#[derive(Clone)]
-pub(super) struct Pool(SyncSender<Job>);
-
-impl Pool {
-    pub(super) fn start(threads: usize, connect: &Connect) -> Outcome<Self> {
-        let (sender, receiver) = sync_channel::<Job>(QUEUE_LENGTH);
-        let receiver = Arc::new(Mutex::new(receiver));
-        for _ in 0..threads {
-            let (receiver, connect) = (Arc::clone(&receiver), Arc::clone(connect));
-            let serve = move || {
-                let mut slot = Slot { connect, open: None };
-                std::iter::from_fn(|| lock(&receiver).recv().ok()).for_each(|job| job(&mut slot));
-            };
-            std::thread::Builder::new().name("receipts-store".to_owned()).spawn(serve).map_err(fault)?;
-        }
-        Ok(Self(sender))
-    }
-
-    /// `work` must be safe to repeat: a key or a version has to stop a commit from happening twice.
-    pub(super) fn run<T: Send + 'static>(
+    /// Starts `work`. It is tried again only where it is certain to have changed nothing.
+    fn run<T: Send + 'static>(
         &self,
-        work: impl Fn(&mut (dyn Connection + 'static)) -> Outcome<T> + Send + 'static,
-    ) -> Answer<T> {
-        let ((reply, answer), queued) = (oneshot::channel(), Instant::now());
-        let job =
-            move |slot: &mut Slot| drop((queued.elapsed() < QUEUE_TIME).then(|| reply.send(slot.run(&work))));
-        drop(self.0.try_send(Box::new(job)));
-        Box::pin(in_time(answer))
-    }
+        job: Job,
+        work: impl AsyncFn(&mut Self::Connection) -> StoreResult<T> + Send + 'static,
+    ) -> StoreFuture<T>;
 }
 
-pub(super) fn fault(cause: impl std::fmt::Display) -> StoreError {
-    StoreError(cause.to_string())
+/// How many jobs may wait for a connection. Any more fail at once.
+pub(super) const MAX_WAITING_JOBS: usize = 4096;
+
+/// The answer of a job, or an error if the job was given up.
+pub(super) fn answer_of<T: Send + 'static>(answer: oneshot::Receiver<StoreResult<T>>) -> StoreFuture<T> {
+    Box::pin(async { answer.await.unwrap_or_else(|_| Err(StoreError::new("it is not keeping up"))) })
 }

@@ -1,63 +1,101 @@
-//! Counters, reserved under a lock for each.
+//! Counters, reserved under a lock for each, and added up by the database.
 
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use super::connection::{Connection, Outcome, Param};
-use crate::policy::{Charge, Tally};
+use super::connection::{Connection, Param};
+use crate::{
+    policy::{Charge, Tally},
+    store::StoreResult,
+};
 
-pub(super) fn reserve(
-    connection: &mut (dyn Connection + 'static),
+pub(super) async fn reserve(
+    connection: &mut impl Connection,
     call: &str,
     charges: &[Charge],
     now: Timestamp,
-) -> Outcome<Vec<Tally>> {
+) -> StoreResult<Vec<Tally>> {
     // In one order, so that two reservations cannot wait for each other.
     let added: BTreeSet<&String> =
         charges.iter().filter(|charge| charge.adds).map(|charge| &charge.key).collect();
     if added.is_empty() {
-        return charges.iter().map(|charge| tally(connection, charge, now)).collect();
+        return tallies(connection, charges, now).await;
     }
-    // Ids are random, so about one call in 256 tidies up.
+    // Ids are random, so about one call in 256 tidies up. The day's margin is for a clock that runs ahead.
     if call.ends_with("00") || call.ends_with("00:0") {
+        let yesterday = now.as_microsecond().saturating_sub(24 * 60 * 60 * 1_000_000);
         drop(
-            connection
-                .execute("DELETE FROM receipts_charges WHERE expires <= $1", &[now.as_microsecond().into()]),
+            connection.execute("DELETE FROM receipts_charges WHERE expires <= $1", &[yesterday.into()]).await,
         );
     }
-    let reserved = connection.transaction(|connection| {
-        added.into_iter().try_for_each(|key| connection.lock(key))?;
-        release(connection, call)?;
-        for Charge { key, window, amount, currency, subject, .. } in
-            charges.iter().filter(|charge| charge.adds)
-        {
-            let (expires, subject) =
-                (now.checked_add(*window).unwrap_or(Timestamp::MAX), subject.as_deref().unwrap_or_default());
-            let params = [
-                key.into(),
-                Param::Text(call),
-                expires.as_microsecond().into(),
-                Param::Number(*amount),
-                currency.into(),
-                Param::Text(subject),
-            ];
-            connection.execute("INSERT INTO receipts_charges VALUES ($1, $2, $3, $4, $5, $6)", &params)?;
+    let reserved = connection.transaction(async |connection| {
+        for key in added {
+            connection.lock(key).await?;
         }
-        charges.iter().map(|charge| tally(connection, charge, now)).collect::<Outcome<_>>().map(Some)
+        release(connection, call).await?;
+        for charge in charges.iter().filter(|charge| charge.adds) {
+            let params = [
+                (&charge.key).into(),
+                Param::Text(call),
+                charge.expiry(now).as_microsecond().into(),
+                Param::Number(charge.amount),
+                (&charge.currency).into(),
+                Param::Text(charge.subject.as_deref().unwrap_or_default()),
+            ];
+            connection
+                .execute("INSERT INTO receipts_charges VALUES ($1, $2, $3, $4, $5, $6, 0)", &params)
+                .await?;
+        }
+        tallies(connection, charges, now).await.map(Some)
     });
-    Ok(reserved?.unwrap_or_default())
+    Ok(reserved.await?.unwrap_or_default())
 }
 
-pub(super) fn release(connection: &mut dyn Connection, call: &str) -> Outcome<()> {
-    connection.execute("DELETE FROM receipts_charges WHERE call_id = $1", &[Param::Text(call)]).map(drop)
+/// The lock makes it wait for a reservation whose client gave up while it was being committed.
+pub(super) async fn release(connection: &mut impl Connection, call: &str) -> StoreResult<()> {
+    connection.lock(call).await?;
+    connection
+        .execute("DELETE FROM receipts_charges WHERE call_id = $1", &[Param::Text(call)])
+        .await
+        .map(drop)
 }
 
-fn tally(connection: &mut dyn Connection, charge: &Charge, now: Timestamp) -> Outcome<Tally> {
-    let sql = "SELECT amount, currency, subject FROM receipts_charges WHERE counter = $1 AND expires > $2";
-    let rows = connection.query(sql, &[(&charge.key).into(), now.as_microsecond().into()])?;
-    let counted: Vec<_> = rows.into_iter().map(|mut row| (row.number(), row.text(), row.text())).collect();
-    Ok(charge.tally(counted.iter().map(|(amount, currency, subject)| {
-        (*amount, currency.as_str(), Some(subject.as_str()).filter(|subject| !subject.is_empty()))
-    })))
+pub(super) async fn set_failed(
+    connection: &mut impl Connection,
+    call: &str,
+    failed: bool,
+) -> StoreResult<()> {
+    let sql = "UPDATE receipts_charges SET failed = $1 WHERE call_id = $2 AND failed <> $1";
+    connection.execute(sql, &[i64::from(failed).into(), Param::Text(call)]).await.map(drop)
+}
+
+async fn tallies(
+    connection: &mut impl Connection,
+    charges: &[Charge],
+    now: Timestamp,
+) -> StoreResult<Vec<Tally>> {
+    // The upper and lower halves of the amounts are summed apart, so that no sum overflows.
+    const BY_CURRENCY: &str = "\
+        WITH counted AS (SELECT amount, currency, subject FROM receipts_charges \
+            WHERE counter = $1 AND expires > $2 AND failed = 0) \
+        SELECT currency, COUNT(*), \
+            CAST(SUM(amount / 4294967296) AS BIGINT), CAST(SUM(amount % 4294967296) AS BIGINT), \
+            (SELECT COUNT(DISTINCT subject) FROM counted WHERE subject <> '') \
+        FROM counted GROUP BY currency";
+    let mut tallies = Vec::new();
+    for charge in charges {
+        let mut tally = Tally::default();
+        for mut row in
+            connection.query(BY_CURRENCY, &[(&charge.key).into(), now.as_microsecond().into()]).await?
+        {
+            let currency = row.text();
+            tally.count += row.number().unsigned_abs();
+            let units = (i128::from(row.number()) << 32) + i128::from(row.number());
+            tally.sum = tally.sum.saturating_add(charge.convert(units, &currency));
+            tally.subjects = row.number().unsigned_abs();
+        }
+        tallies.push(tally);
+    }
+    Ok(tallies)
 }

@@ -1,36 +1,41 @@
 //! The tables, and the way from each version of them to the next.
 
-use super::connection::{Connection, Outcome, fault};
+use super::connection::Connection;
+use crate::store::{StoreError, StoreResult};
 
 /// The SQL is the same for both databases. Each step ends by recording its version.
-pub(crate) const MIGRATIONS: [&str; 1] = [include_str!("v1.sql")];
+pub(crate) const MIGRATIONS: [&str; 2] = [include_str!("v1.sql"), include_str!("v2.sql")];
 
-fn version(connection: &mut dyn Connection) -> Outcome<usize> {
-    if !connection.has_schema()? {
+pub(super) async fn version(connection: &mut impl Connection) -> StoreResult<usize> {
+    if !connection.has_schema().await? {
         return Ok(0);
     }
-    let found = connection
-        .query("SELECT MAX(version) FROM receipts_schema", &[])?
-        .pop()
-        .and_then(|mut row| row.number());
-    match usize::try_from(found.unwrap_or_default()).unwrap_or_default() {
-        newer if newer > MIGRATIONS.len() => Err(fault(format!(
-            "its schema is version {newer}, and this release knows up to {}; upgrade to open it",
+    let row = connection.first_row("SELECT MAX(version) FROM receipts_schema", &[]).await?;
+    let found = usize::try_from(row.map_or(0, |mut row| row.number())).unwrap_or_default();
+    if found > MIGRATIONS.len() {
+        return Err(StoreError(format!(
+            "its schema is version {found}, and this release knows up to {}; upgrade to open it",
             MIGRATIONS.len()
-        ))),
-        known => Ok(known),
+        )));
     }
+    Ok(found)
 }
 
 /// With a current schema it only reads, so it needs no right to create tables.
-pub(super) fn migrate(connection: &mut (dyn Connection + 'static)) -> Outcome<()> {
-    if version(connection)? == MIGRATIONS.len() {
+pub(super) async fn migrate(connection: &mut impl Connection) -> StoreResult<()> {
+    let found = version(connection).await?;
+    if found == MIGRATIONS.len() {
         return Ok(());
     }
-    let migrated = connection.transaction(|connection| {
-        connection.lock("receipts_schema")?;
-        let steps = MIGRATIONS.iter().skip(version(connection)?);
-        steps.into_iter().try_for_each(|step| connection.script(step)).map(Some)
+    let migrated = connection.transaction(async |connection| {
+        connection.lock("receipts_schema").await?;
+        for step in MIGRATIONS.iter().skip(version(connection).await?) {
+            connection.script(step).await?;
+        }
+        Ok(Some(()))
     });
-    migrated.map(drop).map_err(|error| fault(format!("its tables cannot be set up: {error}; `receipts ledger schema` prints the SQL for an administrator")))
+    migrated.await.map(drop).map_err(|error| {
+        let advice = format!("`receipts ledger schema --from {found}` prints the SQL for an administrator");
+        StoreError(format!("its tables cannot be set up: {error}; {advice}"))
+    })
 }

@@ -10,7 +10,7 @@ use std::{
 
 use serde_json::json;
 
-use self::run::{Output, Run};
+use self::run::{Output, Run, read};
 use super::{
     Failure, Status, runtime,
     setup::{Packs, save},
@@ -18,7 +18,6 @@ use super::{
 use crate::{
     app::{
         audit::settings,
-        input::Source,
         report::{Document, Results},
     },
     config::Config,
@@ -65,11 +64,6 @@ pub(super) enum Audit {
         #[command(flatten)]
         run: Box<Run>,
     },
-}
-
-fn read(path: &Path) -> Result<String, ConfigError> {
-    let bytes = Source(path.to_owned()).read().map_err(|cause| ConfigError::new(path.display(), cause))?;
-    text::decode(&bytes).map(String::from).map_err(|cause| ConfigError::new(path.display(), cause))
 }
 
 fn doctor(run: &Run, skip_network: bool) -> Result<Status, Failure> {

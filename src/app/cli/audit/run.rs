@@ -2,7 +2,7 @@
 
 use std::{
     io::{self, Write},
-    path::PathBuf,
+    path::{Path, PathBuf},
     time::{Duration, Instant},
 };
 
@@ -23,10 +23,11 @@ use crate::{
             setup::{Packs, nearest, save},
             tell,
         },
+        input::Source,
         report::{Document, Readiness, Results, terminal},
     },
     config::Config,
-    types::ConfigError,
+    types::{ConfigError, text},
 };
 
 pub(super) const DEFAULT_ENDPOINT: &str = "http://localhost:8000/eval/run";
@@ -209,4 +210,9 @@ impl Run {
             _ => Ok(Status::Findings),
         }
     }
+}
+
+pub(super) fn read(path: &Path) -> Result<String, ConfigError> {
+    let bytes = Source(path.to_owned()).read().map_err(|cause| ConfigError::new(path.display(), cause))?;
+    text::decode(&bytes).map(String::from).map_err(|cause| ConfigError::new(path.display(), cause))
 }

@@ -9,12 +9,7 @@ use std::{
 use super::cauterule;
 use crate::{
     app::{
-        cli::{
-            Failure, Status,
-            runs::each_worked,
-            setup::{Packs, Storage},
-            tell,
-        },
+        cli::{Failure, Status, runs::each_worked, setup::Packs, storage::Storage, tell},
         input::Loaded,
         rules::{
             episode::{Episode, Record},
@@ -152,11 +147,17 @@ impl Desk {
         let (databases, files): (Vec<PathBuf>, Vec<PathBuf>) =
             paths.iter().cloned().partition(|path| is_ledger(path));
         stores.extend(databases.iter().map(|path| Some(path.display().to_string())));
-        let open = |store| Storage { store, keys: runs.keys.clone() }.open(&Packs::default(), &self.config);
+        let open = |store| {
+            Storage { store, keys: runs.keys.clone() }.open(
+                Packs::default().builder(&self.config)?,
+                &self.config,
+                crate::store::Access::ReadOnly,
+            )
+        };
         let mut ledgers = stores.into_iter().map(open).collect::<Result<Vec<_>, _>>()?;
         // One ledger can go by two names, and its secret is its own.
         let mut seen = std::collections::BTreeSet::new();
-        ledgers.retain(|ledger| seen.insert(ledger.store().blind("")));
+        ledgers.retain(|ledger| seen.insert(ledger.store().keyed_hash("")));
 
         let mut episodes = Vec::new();
         for gate in &ledgers {

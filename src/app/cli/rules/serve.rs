@@ -14,10 +14,10 @@ use crate::{
     app::{
         cli::{Failure, Status, runtime},
         mcp::message::{INVALID_REQUEST, error},
-        relay::{DEFAULT_IDLE_TIME, announce, bind, is_local_origin, serve, shutdown_signal},
+        relay::{Limits, announce, bind, is_local_origin, serve, shutdown_signal},
         rules::server::{MAX_MESSAGE, Server},
     },
-    gate::problem,
+    gate::problem::problem,
     ledger::chain::digest,
 };
 
@@ -114,7 +114,7 @@ impl Serve {
             announce("listening on", &listener);
             serve(
                 listener,
-                DEFAULT_IDLE_TIME,
+                Limits::default(),
                 move |request, _| over_http(Arc::clone(&server), token.clone(), request.map(Body::new)),
                 stop,
             )

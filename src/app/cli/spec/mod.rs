@@ -2,22 +2,14 @@
 
 mod check;
 mod compare;
+mod context;
 mod survey;
 mod synthesize;
 mod traces;
 
-use std::{
-    io::{self, Write},
-    path::Path,
-};
-
+use self::context::{Bench, load};
 use super::{Failure, Status, setup::Packs};
-use crate::{
-    config::{self, Config},
-    gate::Gate,
-    policy::Spec,
-    types::{ConfigError, text::inert},
-};
+use crate::config::Config;
 
 #[derive(clap::Args)]
 pub(super) struct SpecCommand {
@@ -42,32 +34,6 @@ enum Verb {
     Probe(survey::Probe),
     /// Sort traces into populations, and describe them
     Census(survey::Census),
-}
-
-/// What every verb works with.
-struct Bench {
-    gate: Gate,
-    episodes: bool,
-}
-
-impl Bench {
-    /// Traces and specs hold other people's text.
-    fn say(&self, lines: impl IntoIterator<Item = String>) -> io::Result<()> {
-        let mut out = io::BufWriter::new(io::stdout().lock());
-        lines
-            .into_iter()
-            .try_for_each(|line| writeln!(out, "{}", inert(&self.gate.redactor().redact(&line))))?;
-        out.flush()
-    }
-
-    fn say_json(&self, mut value: serde_json::Value) -> io::Result<()> {
-        self.gate.redactor().redact_json(&mut value);
-        writeln!(io::stdout(), "{value:#}")
-    }
-}
-
-fn load(path: &Path) -> Result<Spec, ConfigError> {
-    config::load(path, Spec::from_yaml)
 }
 
 impl SpecCommand {

@@ -1,87 +1,23 @@
 //! OTLP/JSON, with OpenTelemetry's GenAI attributes or OpenInference's. Each trace is a run.
 
 mod messages;
+mod span;
 
 use std::collections::BTreeMap;
 
-use serde_json::{Map, Value, json};
+use serde_json::Value;
 
-use self::messages::Message;
+use self::{
+    messages::Message,
+    span::{Span, attributes},
+};
 use super::{Traced, recording::Recording};
-use crate::types::json::{Fields, as_text};
+use crate::types::json::Fields;
 
 const MAX_DEPTH: usize = 256;
 
-struct Span<'a> {
-    raw: &'a Value,
-    /// An object, by key.
-    attributes: Value,
-    start: u64,
-    end: u64,
-}
-
 pub(super) fn is_export(document: &Value) -> bool {
     document.any(&["resourceSpans", "resource_spans", "batches"]).is_array()
-}
-
-fn unwrapped(value: &Value) -> Value {
-    match value.as_object().and_then(|variants| variants.iter().next()) {
-        Some((kind, list)) if kind == "arrayValue" => list.list("values").iter().map(unwrapped).collect(),
-        Some((kind, map)) if kind == "kvlistValue" => attributes(map.list("values")),
-        Some((_, scalar)) => scalar.clone(),
-        None => Value::Null,
-    }
-}
-
-fn attributes(pairs: &[Value]) -> Value {
-    pairs
-        .iter()
-        .map(|pair| (pair.text("key").to_owned(), unwrapped(pair.at("value"))))
-        .collect::<Map<_, _>>()
-        .into()
-}
-
-impl<'a> Span<'a> {
-    fn new(raw: &'a Value) -> Self {
-        let time = |key| as_text(raw.at(key)).parse().unwrap_or_default();
-        Self {
-            raw,
-            attributes: attributes(raw.list("attributes")),
-            start: time("startTimeUnixNano"),
-            end: time("endTimeUnixNano"),
-        }
-    }
-
-    fn tool(&self) -> Option<&str> {
-        let own = &self.attributes;
-        let is_tool = own.text("gen_ai.operation.name") == "execute_tool"
-            || own.text("openinference.span.kind") == "TOOL";
-        is_tool.then(|| own.any(&["gen_ai.tool.name", "tool.name"]).as_str().unwrap_or(self.raw.text("name")))
-    }
-
-    /// The tools that a model call was offered, or the one that this span ran.
-    fn definitions(&self) -> Vec<Value> {
-        let own = &self.attributes;
-        let is_definition = |key: &str| {
-            key == "gen_ai.tool.definitions" || key.starts_with("llm.tools.") && key.ends_with(".json_schema")
-        };
-        let offered = own
-            .as_object()
-            .into_iter()
-            .flatten()
-            .filter(|(key, _)| is_definition(key))
-            .map(|(_, listed)| listed.clone());
-        let description = own.any(&["gen_ai.tool.description", "tool.description"]);
-        let ran = self.tool().map(|name| json!({ "name": name, "description": description, "parameters": own.at("tool.parameters") }));
-        offered.chain(ran).collect()
-    }
-
-    fn has_failed(&self) -> bool {
-        let code = self.raw.at("status").at("code");
-        code == 2
-            || code.as_str().is_some_and(|code| code == "2" || code.ends_with("ERROR"))
-            || self.attributes.has("error.type")
-    }
 }
 
 pub(super) fn read(exports: &[Value]) -> Option<Vec<Traced>> {

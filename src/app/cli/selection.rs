@@ -1,0 +1,102 @@
+//! The flags that choose ledger entries, and how they are printed.
+
+use jiff::{Span, Timestamp, civil, tz::TimeZone};
+
+use crate::{
+    app::ledger::filter::{Filter, Whose},
+    types::bounded_id,
+};
+
+#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
+pub(super) enum Lines {
+    #[default]
+    Text,
+    Jsonl,
+}
+
+#[derive(clap::Args)]
+pub(super) struct WhoseFlags {
+    /// Only this caller's
+    #[arg(long, value_name = "ID")]
+    caller: Option<String>,
+    /// Only this conversation's
+    #[arg(long, value_name = "ID")]
+    conversation: Option<String>,
+    /// Only those about this patient or matter
+    #[arg(long, value_name = "ID")]
+    subject: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub(super) struct FilterFlags {
+    /// From this time on: 2027-01-31, 2027-01-31T09:00:00Z, or an age such as 90min, 7d, 6mo or 1y
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    since: Option<Timestamp>,
+    /// Before this time
+    #[arg(long, visible_alias = "before", value_name = "TIME", value_parser = time)]
+    until: Option<Timestamp>,
+    #[command(flatten)]
+    whose: WhoseFlags,
+    /// Only those with this rule id or finding code
+    #[arg(long, value_name = "ID")]
+    rule: Option<String>,
+    /// Only those with this decision
+    #[arg(long, ignore_case = true, value_parser = ["allow", "escalate", "reject"])]
+    decision: Option<String>,
+}
+
+impl From<WhoseFlags> for Whose {
+    fn from(WhoseFlags { caller, conversation, subject }: WhoseFlags) -> Self {
+        Self { caller: caller.map(bounded_id), conversation: conversation.map(bounded_id), subject }
+    }
+}
+
+impl From<FilterFlags> for Filter {
+    fn from(FilterFlags { since, until, whose, rule, decision }: FilterFlags) -> Self {
+        Self { since, until, whose: whose.into(), rule, decision }
+    }
+}
+
+/// A time without a zone is in UTC.
+pub(super) fn time(text: &str) -> Result<Timestamp, &'static str> {
+    let (now, dashed) = (Timestamp::now(), text.trim().replace('/', "-"));
+    let civil = || TimeZone::UTC.to_timestamp(dashed.parse::<civil::DateTime>().ok()?).ok();
+    let age = || {
+        let age = dashed.to_lowercase().parse::<Span>().ok().filter(|age| !age.is_negative())?;
+        Some(now.to_zoned_datetime(TimeZone::UTC).checked_sub(age).ok()?.timestamp())
+    };
+    if dashed.eq_ignore_ascii_case("now") {
+        return Ok(now);
+    }
+    let time = dashed.parse().ok().or_else(civil).or_else(age);
+    time.ok_or("expected the year first, as in 2027-01-31 or 2027-01-31T09:00:00Z, or an age such as 90min, 7d, 6mo or 1y")
+}
+
+/// For `prune`, where taking six months for six minutes would erase nearly everything.
+pub(super) fn unambiguous_time(text: &str) -> Result<Timestamp, &'static str> {
+    if text.trim().strip_suffix(['m', 'M']).is_some_and(|count| count.trim().parse::<u64>().is_ok()) {
+        return Err("`m` could be minutes or months; write `min` or `mo`");
+    }
+    time(text)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn days_ago(text: &str) -> i64 {
+        let then = unambiguous_time(text).unwrap();
+        Timestamp::now().duration_since(then).as_hours() / 24
+    }
+
+    #[test]
+    fn an_age_may_be_in_months_or_years() {
+        assert_eq!([days_ago("90min"), days_ago("2190d"), days_ago("2W")], [0, 2190, 14]);
+        assert!((181..=184).contains(&days_ago("6mo")) && (365..=366).contains(&days_ago("1y")));
+    }
+
+    #[test]
+    fn a_bare_m_is_minutes_except_where_it_would_erase() {
+        assert!(time("6m").is_ok() && unambiguous_time("6m").is_err());
+    }
+}

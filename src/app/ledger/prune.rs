@@ -1,0 +1,235 @@
+//! Retention and erasure. The chain stays whole.
+
+use std::{collections::BTreeSet, path::PathBuf};
+
+use pollster::block_on;
+use serde_json::{Map, Value, json};
+
+use super::{
+    filter::Filter,
+    legal_hold::LegalHolds,
+    outputs::{Output, edit_log, packet_files},
+};
+use crate::{
+    app::failure::Failure,
+    gate::{Gate, hold::Hold},
+    ledger::{
+        Draft,
+        erasure::{self, Erased},
+        history, quotes,
+        read::PAGE,
+    },
+    store::{Document, Entry, Scan, Which, Write, kind},
+    types::{ConfigError, json::Fields},
+};
+
+/// The label of a content document that has been emptied.
+const ERASED: &str = "erased";
+const BATCH: usize = 1000;
+/// The fields that tell who an entry is about.
+const OF_THE_CALLER: [&str; 6] = ["caller", "conversation", "route", "subjects", "scope", "receipt"];
+/// With any of these left, an erased entry's digest could confirm a guess at the rest.
+const UNGUESSABLE: [&str; 5] = ["salt", "content_hash", "arguments_hash", "receipt_hash", quotes::HASH];
+
+pub(crate) struct Prune {
+    pub filter: Filter,
+    /// Besides those that gates have registered.
+    pub packet_folders: Vec<PathBuf>,
+    pub decision_logs: Vec<PathBuf>,
+    pub is_a_dry_run: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Pruned {
+    pub decisions: usize,
+    /// Under a legal hold, or awaiting review.
+    pub kept: usize,
+    pub packet_files: usize,
+    pub log_lines: usize,
+}
+
+struct Pass<'a> {
+    prune: &'a Prune,
+    gate: &'a Gate,
+    legal_holds: LegalHolds,
+    packet_folders: BTreeSet<PathBuf>,
+    pruned: Pruned,
+    /// What has yet to be committed: its writes, how many decisions those erase, and their conversations.
+    writes: Vec<Write>,
+    decisions: usize,
+    conversations: BTreeSet<String>,
+}
+
+impl Prune {
+    pub(crate) fn run(&self, gate: &Gate) -> Result<Pruned, Failure> {
+        self.check(gate)?;
+        let mut pass = Pass {
+            prune: self,
+            gate,
+            legal_holds: LegalHolds::load(gate)?,
+            packet_folders: Output::PacketFolder.paths(gate, &self.packet_folders)?,
+            pruned: Pruned::default(),
+            writes: Vec::new(),
+            decisions: 0,
+            conversations: BTreeSet::new(),
+        };
+        let (mut cursor, is_chosen) = (self.filter.cursor(gate)?, self.filter.test(gate));
+        while let Some(entry) = block_on(cursor.next_as_stored())? {
+            let fields = erasure::fields(&entry.body);
+            if is_chosen(&fields) || self.is_about_the_caller(&fields) {
+                pass.prune_entry(&entry, &fields)?;
+            }
+            if pass.writes.len() >= BATCH {
+                pass.commit()?;
+            }
+        }
+        pass.commit()?;
+        for log in Output::DecisionLog.paths(gate, &self.decision_logs)? {
+            pass.pruned.log_lines += edit_log(&log, self.is_a_dry_run, |line| {
+                if is_chosen(line)
+                    && !pass.legal_holds.cover(line)
+                    && let Some(fields) = line.as_object_mut()
+                {
+                    self.strip(fields);
+                }
+            })?;
+        }
+        Ok(pass.pruned)
+    }
+
+    fn check(&self, gate: &Gate) -> Result<(), Failure> {
+        let Filter { until, whose, .. } = &self.filter;
+        if until.is_none()
+            && [&whose.caller, &whose.conversation, &whose.subject].iter().all(|id| id.is_none())
+        {
+            return Err(Failure::Other(
+                "say what to erase, with --before, --caller, --conversation or --subject".to_owned(),
+            ));
+        }
+        if let Some(until) = until.filter(|until| *until > gate.now()) {
+            return Err(Failure::Other(format!(
+                "`--before` is in the future ({until}); to erase everything so far, give `now`"
+            )));
+        }
+        Ok(())
+    }
+
+    /// Whether it is the entry of a legal hold on the caller, or of an earlier erasure of them.
+    fn is_about_the_caller(&self, entry: &Value) -> bool {
+        self.filter.whose.caller.as_ref().is_some_and(|caller| entry.at("scope").at("caller") == caller)
+    }
+
+    /// Takes out the free text, which entries of format 1 have, and if a caller is being erased, who that was.
+    fn strip(&self, fields: &mut Map<String, Value>) {
+        quotes::take(fields);
+        if self.filter.whose.caller.is_some() {
+            fields.retain(|name, _| !OF_THE_CALLER.contains(&name.as_str()));
+        }
+    }
+}
+
+impl Pass<'_> {
+    fn prune_entry(&mut self, entry: &Entry, fields: &Value) -> Result<(), Failure> {
+        match fields.text("kind") {
+            "decision" => self.prune_decision(entry, fields),
+            "outcome" if !self.legal_holds.cover(fields) => {
+                if !matches!(block_on(self.gate.store().find(&entry.id)), Ok(None)) {
+                    self.writes.push(Write::DeleteRecord(entry.id.clone()));
+                }
+                self.erase_from_the_chain(entry)
+            }
+            "legal_hold" | "erasure" if !self.legal_holds.cover(fields.at("scope")) => {
+                self.erase_from_the_chain(entry)
+            }
+            // A review goes with its decision.
+            _ => Ok(()),
+        }
+    }
+
+    fn prune_decision(&mut self, entry: &Entry, fields: &Value) -> Result<(), Failure> {
+        let (store, id) = (self.gate.store(), &entry.id);
+        // A row that cannot be read is erased like any other.
+        let content = block_on(store.document(kind::CONTENT, id)).ok().flatten();
+        let has_content = content.as_ref().is_none_or(|content| content.label != ERASED);
+        let hold = if fields.at("hold") == id { block_on(self.gate.holds().get(id))? } else { None };
+        if self.legal_holds.cover(fields) || hold.as_ref().is_some_and(|hold| hold.state.is_open()) {
+            self.pruned.kept += usize::from(has_content);
+            return Ok(());
+        }
+        for file in packet_files(&self.packet_folders, id) {
+            if !self.prune.is_a_dry_run {
+                std::fs::remove_file(&file).map_err(|error| ConfigError::new(file.display(), error))?;
+            }
+            self.pruned.packet_files += 1;
+        }
+        if has_content {
+            self.conversations.extend(content.map(|content| content.group).filter(|group| !group.is_empty()));
+            self.erase_content(id, fields, hold.as_ref())?;
+        }
+        self.erase_from_the_chain(entry)?;
+        if fields.has("hold") {
+            let others = block_on(store.entries(Scan::Id(id.clone()), PAGE))?;
+            let is_review = |other: &&Entry| erasure::fields(&other.body).text("kind") == "review";
+            others.iter().filter(is_review).try_for_each(|review| self.erase_from_the_chain(review))?;
+        }
+        Ok(())
+    }
+
+    fn erase_content(&mut self, id: &str, fields: &Value, hold: Option<&Hold>) -> Result<(), Failure> {
+        self.writes.extend([kind::PACKET, kind::MARK].map(|kind| Write::Delete(kind, id.to_owned())));
+        self.writes.extend(hold.into_iter().flat_map(Hold::deletions));
+        self.writes.extend(fields.at("call").as_str().map(|call| Write::DeleteRecord(call.to_owned())));
+        // Its key stays spent, so that a retry still runs nothing.
+        for response in block_on(self.gate.store().documents(kind::RESPONSE, Which::Group(id.to_owned()), 1))?
+        {
+            self.writes.push(Write::Put(Document { body: Vec::new(), ..response }));
+        }
+        let (id, label, at) = (id.to_owned(), ERASED.to_owned(), self.gate.now().as_microsecond());
+        self.writes.push(Write::Put(Document { kind: kind::CONTENT, id, label, at, ..Document::default() }));
+        self.decisions += 1;
+        Ok(())
+    }
+
+    fn erase_from_the_chain(&mut self, entry: &Entry) -> Result<(), Failure> {
+        let Value::Object(whole) = erasure::fields(&entry.body) else { return Ok(()) };
+        if let Some(Value::String(id)) = whole.get(quotes::HASH)
+            && !matches!(block_on(self.gate.store().document(kind::QUOTES, id)), Ok(None))
+        {
+            self.writes.push(Write::Delete(kind::QUOTES, id.clone()));
+        }
+        let mut left = whole.clone();
+        self.prune.strip(&mut left);
+        if left == whole {
+            return Ok(());
+        }
+        left.retain(|name, _| !UNGUESSABLE.contains(&name.as_str()));
+        let body = Erased::sign(&entry.body, &left.into(), self.gate.keys());
+        let body = body.ok_or_else(|| Failure::Other("erasing needs a key that can sign".to_owned()))?;
+        self.writes.push(Write::Erase { chain: entry.chain.clone(), seq: entry.seq, body });
+        Ok(())
+    }
+
+    fn commit(&mut self) -> Result<(), Failure> {
+        let (gate, filter) = (self.gate, &self.prune.filter);
+        let (writes, decisions) = (std::mem::take(&mut self.writes), std::mem::take(&mut self.decisions));
+        self.pruned.decisions += decisions;
+        if writes.is_empty() || self.prune.is_a_dry_run {
+            return Ok(());
+        }
+        // The entry must not bring back the name that it erases.
+        let mut scope = filter.whose.pattern(gate);
+        if let Some(caller) = &filter.whose.caller {
+            scope = json!({ "caller_hash": gate.store().keyed_hash(&format!("caller {caller}")) });
+        }
+        let fields = json!({ "decisions": decisions, "scope": scope, "before": filter.until });
+        block_on(
+            gate.append(Draft { writes, ..Draft::new("erasure", gate.new_id("era"), gate.now(), fields) }),
+        )?;
+        for conversation in std::mem::take(&mut self.conversations) {
+            let unused = block_on(history::sweep(&**gate.store(), &conversation))?;
+            block_on(gate.store().commit(unused))?;
+        }
+        self.legal_holds = LegalHolds::load(gate)?;
+        Ok(())
+    }
+}

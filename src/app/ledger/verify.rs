@@ -1,0 +1,126 @@
+//! Verifying a store or an export.
+
+use std::{
+    fs::File,
+    io::{self, BufRead, BufReader, Read},
+    path::Path,
+};
+
+use super::export::{COLUMNS, EXPORT, Row, Sort};
+use crate::{
+    app::{failure::Failure, input::Source},
+    gate::Gate,
+    ledger::{
+        chain::Checkpoint,
+        verify::{Line, Totals, Verifier, walk},
+    },
+    receipt::Keyring,
+    store::StoreError,
+    types::{ConfigError, text},
+};
+
+pub(crate) enum Stop {
+    Tampered(String),
+    Failed(Failure),
+}
+
+impl From<StoreError> for Stop {
+    fn from(error: StoreError) -> Self {
+        Self::Failed(error.into())
+    }
+}
+
+pub(crate) fn check_store(gate: &Gate, outside: Vec<Checkpoint>) -> Result<Totals, Stop> {
+    let mut verifier = Verifier::new(gate.keys(), outside);
+    walk(&**gate.store(), |line| verifier.take(line).map_err(Stop::Tampered))?;
+    verifier.finish().map_err(Stop::Tampered)
+}
+
+type Rows = Box<dyn Iterator<Item = Result<Row, String>>>;
+
+fn rows(path: &Path) -> io::Result<Rows> {
+    let source: Box<dyn Read> =
+        if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
+    let mut source: Box<dyn BufRead> = Box::new(BufReader::new(crate::app::input::ShortLines::new(source)));
+    // PowerShell redirects as UTF-16.
+    if text::utf16_order(source.fill_buf()?).is_some() {
+        let mut bytes = Vec::new();
+        crate::app::input::limited(&mut source, &mut bytes, true)?;
+        source = Box::new(io::Cursor::new(text::decode(&bytes).map_err(io::Error::other)?.into_owned()));
+    }
+    if source.fill_buf()?.starts_with(b"\xef\xbb\xbf") {
+        source.consume(3);
+    }
+    let start = source.fill_buf()?.trim_ascii_start();
+    if start.starts_with(b"{") {
+        let lines = source.lines().filter(|line| !line.as_ref().is_ok_and(|line| line.trim().is_empty()));
+        return Ok(Box::new(lines.map(|line| {
+            serde_json::from_str(&line.map_err(|error| error.to_string())?).map_err(|error| error.to_string())
+        })));
+    }
+    let mut table = csv::Reader::from_reader(source);
+    if !table.headers().is_ok_and(|names| *names == COLUMNS[..]) {
+        return Err(io::Error::other("it is not what `receipts ledger export` writes"));
+    }
+    let row = |cells: csv::Result<_>| {
+        Row::from_cells(&cells.map_err(|error| error.to_string())?)
+            .ok_or("its columns do not agree with its entry".to_owned())
+    };
+    Ok(Box::new(table.into_records().map(row)))
+}
+
+pub(crate) fn check_export(path: &Path, keys: &Keyring, outside: Vec<Checkpoint>) -> Result<Totals, Stop> {
+    let rows = rows(path).map_err(|error| Stop::Failed(ConfigError::new(path.display(), error).into()))?;
+    check_rows(rows, keys, outside).map_err(Stop::Tampered)
+}
+
+fn check_rows(rows: Rows, keys: &Keyring, outside: Vec<Checkpoint>) -> Result<Totals, String> {
+    let (mut verifier, mut running, mut end) = (Verifier::new(keys, outside), String::new(), None);
+    for (row, number) in rows.zip(1..) {
+        let row = row
+            .and_then(|row| end.is_none().then_some(row).ok_or("it comes after the export's end".to_owned()));
+        let row = row.map_err(|cause| format!("row {number} of the export: {cause}"))?;
+        let line = match row.line {
+            Sort::Checkpoint => Line::Chain {
+                id: row.chain.clone(),
+                checkpoint: row.json.is_some().then(|| row.text().to_owned()),
+            },
+            Sort::Entry => Line::Entry {
+                seq: row.seq,
+                hash: row.hash.clone(),
+                body: row.text().to_owned(),
+                columns: None,
+            },
+            Sort::Omitted => {
+                Line::Omitted { seq: row.seq, hash: row.hash.clone(), digest: row.digest.clone() }
+            }
+            Sort::End => {
+                end = Some(
+                    Checkpoint::verified(row.text(), keys)
+                        .map_err(|cause| format!("the export's last row: {cause}"))?,
+                );
+                continue;
+            }
+        };
+        running = row.follow(&running);
+        verifier.take(line)?;
+    }
+    let totals = verifier.finish()?;
+    match end {
+        Some(end) if end.chain == EXPORT && end.hash == running => Ok(totals),
+        Some(_) => Err("the export's rows are not those that were signed".to_owned()),
+        None => Err("the export is cut short: its signed last row is missing".to_owned()),
+    }
+}
+
+/// The checkpoints that were kept elsewhere, one to a line.
+pub(crate) fn read_checkpoints(path: Option<&Path>, keys: &Keyring) -> Result<Vec<Checkpoint>, ConfigError> {
+    let Some(path) = path else { return Ok(Vec::new()) };
+    let file = Source(path.to_owned()).read().map_err(|cause| ConfigError::new(path.display(), cause))?;
+    let text = text::decode(&file).map_err(|cause| ConfigError::new(path.display(), cause))?;
+    let read = |(line, number): (&str, u64)| {
+        Checkpoint::verified(line, keys)
+            .map_err(|cause| ConfigError::new(format!("{}:{number}", path.display()), cause))
+    };
+    text.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty()).map(read).collect()
+}

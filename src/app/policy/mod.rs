@@ -1,0 +1,8 @@
+//! Tools for the authors of packs and maps.
+
+pub(super) mod cases;
+pub(super) mod describe;
+pub(super) mod draft;
+mod scene;
+
+pub(super) use self::scene::Step;

@@ -1,0 +1,112 @@
+//! Running a held call once it is approved.
+
+use std::{collections::HashSet, fmt, sync::Arc, time::Duration};
+
+use serde_json::Value;
+
+use super::{admit::admit, error::CallError, open::OpenCall};
+use crate::{
+    gate::{
+        context::Context,
+        hold::{Held, Hold, Holds, MAX_LISTED, State},
+        services::Services,
+    },
+    ledger::Basis,
+    store::{Deadline, StoreError},
+    types::{Call, Code, Finding, Verdict},
+};
+
+const POLL_TIME: Duration = Duration::from_millis(500);
+
+/// A call that was held, and that has all of its approvals.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct ApprovedCall {
+    /// The hold's id, for [`Gate::resume`](crate::Gate::resume).
+    pub id: String,
+    /// The tool's name.
+    pub tool: String,
+    /// Its server, if it named one.
+    pub server: Option<String>,
+    /// The arguments that were approved.
+    pub arguments: Value,
+    /// Who asked for it.
+    pub caller: Option<String>,
+    /// The conversation that its receipt joins.
+    pub conversation: Option<String>,
+}
+
+impl ApprovedCall {
+    fn of(hold: &Hold) -> Option<Self> {
+        let Held::Call { call, .. } = &hold.held else { return None };
+        let Call { tool, server, arguments, .. } = (**call).clone().into();
+        Some(Self {
+            id: hold.id.clone(),
+            tool,
+            server,
+            arguments,
+            caller: hold.requester().map(str::to_owned),
+            conversation: hold.conversation.clone(),
+        })
+    }
+}
+
+/// The approved calls that have not run, from [`Gate::approvals`](crate::Gate::approvals).
+pub struct Approvals {
+    services: Arc<Services>,
+    given: HashSet<String>,
+}
+
+impl fmt::Debug for Approvals {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Approvals").field("given", &self.given).finish_non_exhaustive()
+    }
+}
+
+impl Approvals {
+    pub(in crate::gate) fn new(services: &Arc<Services>) -> Self {
+        Self { services: Arc::clone(services), given: HashSet::new() }
+    }
+
+    /// Waits for the next one, asking the store twice a second, and through its outages. It is cancel-safe.
+    pub async fn next(&mut self) -> ApprovedCall {
+        loop {
+            if let Ok(holds) = Holds(&self.services).list(State::Approved, MAX_LISTED).await {
+                self.given.retain(|id| holds.iter().any(|hold| hold.id == *id));
+                let new = holds.iter().rev().filter(|hold| !self.given.contains(&hold.id));
+                if let Some(call) = new.filter_map(ApprovedCall::of).next() {
+                    self.given.insert(call.id.clone());
+                    return call;
+                }
+            }
+            tokio::time::sleep(POLL_TIME).await;
+        }
+    }
+}
+
+/// Sends an approved call through the call gate again, where it spends its approval.
+pub(in crate::gate) async fn readmit(
+    services: &Arc<Services>,
+    hold_id: &str,
+) -> Result<(OpenCall, ApprovedCall), CallError> {
+    let (mut deadline, unavailable) =
+        (Deadline::default(), |error: StoreError| CallError::Unavailable(error.0));
+    let hold = deadline.limit(Holds(services).get(hold_id)).await.map_err(unavailable)?;
+    let approved = hold.as_ref().and_then(ApprovedCall::of);
+    let (
+        Some(approved),
+        Some(hold @ Hold { state: State::Approved, held: Held::Call { call, input_hash }, .. }),
+    ) = (approved, &hold)
+    else {
+        let findings = vec![Finding::new(Code::PolicyViolation, "there is no unused approval with this id")];
+        let verdict = Verdict::new(hold_id.to_owned(), findings, services.engine().policy.digest.clone());
+        return Err(CallError::Denied(Box::new(verdict)));
+    };
+    // The rules look at what came before the call, and without a scope only its own record has that.
+    let basis = deadline.limit(Basis::load(&*services.store, hold_id)).await.map_err(unavailable)?;
+    let mut history = basis.map(|basis| basis.run).unwrap_or_default();
+    history.events.pop();
+    let again = Call { id: services.ids.next("act"), ..(**call).clone().into() };
+    let open = admit(Context::resuming(services, "resume", hold, history), again, input_hash.clone()).await?;
+    Ok((open, approved))
+}

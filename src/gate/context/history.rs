@@ -1,0 +1,137 @@
+//! The conversation before this request: from the host, or else from a copy of the request's body.
+
+use std::sync::{Arc, Mutex};
+
+use tokio::sync::{OnceCell, OwnedSemaphorePermit};
+
+use crate::{
+    gate::{background::LONG_INPUT, budget::Share, services::Services},
+    types::{Run, json, lock, text},
+    wire::coding,
+};
+
+#[derive(Default)]
+pub(in crate::gate) struct History {
+    source: Mutex<Source>,
+    /// The budget for a long body's parsed form, which lasts as long as the request.
+    room: OnceCell<Option<OwnedSemaphorePermit>>,
+}
+
+#[derive(Default)]
+enum Source {
+    #[default]
+    None,
+    Body(Arc<BodyCopy>),
+    Parsed {
+        run: Arc<Run>,
+        bytes: usize,
+    },
+    /// There is a body, and this is why it has not been kept.
+    Lost(&'static str),
+}
+
+struct BodyCopy {
+    /// Its `Content-Encoding`.
+    codings: String,
+    bytes: Mutex<(Vec<u8>, Share)>,
+}
+
+impl History {
+    /// Starts a copy of the request's body, whose bytes count towards `share`.
+    pub(in crate::gate) fn expect_body(&self, codings: String, share: Share) {
+        *lock(&self.source) =
+            Source::Body(Arc::new(BodyCopy { codings, bytes: Mutex::new((Vec::new(), share)) }));
+    }
+
+    pub(in crate::gate) fn forget_body(&self) {
+        *lock(&self.source) = Source::None;
+    }
+
+    /// Adds to the copy, and returns whether more is wanted.
+    pub(in crate::gate) fn push(&self, data: &[u8], limit: usize) -> bool {
+        let Some(body) = self.body() else { return false };
+        let (bytes, share) = &mut *lock(&body.bytes);
+        let length = bytes.len() + data.len();
+        let cause = if length > limit {
+            "the request is over the size limit, so its history was not read"
+        } else if !share.try_grow(length) {
+            "the gate had no memory left for the request, so its history was not read"
+        } else {
+            bytes.extend_from_slice(data);
+            return true;
+        };
+        *lock(&self.source) = Source::Lost(cause);
+        false
+    }
+
+    pub(in crate::gate) fn set(&self, run: Run) {
+        *lock(&self.source) = Source::Parsed { bytes: run.size(), run: Arc::new(run) };
+    }
+
+    /// Why there is a history that cannot be had.
+    pub(super) fn loss(&self) -> Option<&'static str> {
+        if let Source::Lost(cause) = *lock(&self.source) { Some(cause) } else { None }
+    }
+
+    /// About how many bytes it has. A compressed body can have as many as `limit`.
+    pub(super) fn size(&self, limit: usize) -> usize {
+        match self.body() {
+            Some(body) if body.codings.is_empty() => lock(&body.bytes).0.len(),
+            Some(_) => limit,
+            None => {
+                if let Source::Parsed { bytes, .. } = *lock(&self.source) {
+                    bytes
+                } else {
+                    0
+                }
+            }
+        }
+    }
+
+    /// Waits until there is memory for a long body to be parsed.
+    pub(super) async fn make_room(&self, services: &Services) {
+        let size = self.size(services.settings.max_body_bytes);
+        if size > LONG_INPUT
+            && let Some(body) = self.body()
+        {
+            let parsed =
+                || if body.codings.is_empty() { json::size_when_parsed(&lock(&body.bytes).0) } else { size };
+            self.room.get_or_init(|| services.budget.room_to_parse(parsed())).await;
+        }
+    }
+
+    pub(super) fn run(&self, services: &Services) -> Arc<Run> {
+        if let Source::Parsed { run, .. } = &*lock(&self.source) {
+            return Arc::clone(run);
+        }
+        let Some(body) = self.body() else { return Arc::default() };
+        let copy = lock(&body.bytes);
+        let Ok(decoded) = coding::decode(&copy.0, &body.codings, services.settings.max_body_bytes) else {
+            *lock(&self.source) = Source::Lost("the request cannot be decompressed within the size limit");
+            return Arc::default();
+        };
+        let Ok(text) = text::decode(&decoded) else { return Arc::default() };
+        match json::parse(&text) {
+            Ok(document) => {
+                let run = Arc::new(services.formats.history(&document.value));
+                let mut source = lock(&self.source);
+                if matches!(*source, Source::Body(_)) {
+                    *source = Source::Parsed { run: Arc::clone(&run), bytes: decoded.len() };
+                }
+                run
+            }
+            // It may be JSON that has not all arrived, so this reading is not kept.
+            Err(error) if !json::is_over_a_limit(&error) => {
+                Arc::new(services.formats.history(&text.as_ref().into()))
+            }
+            Err(_) => {
+                *lock(&self.source) = Source::Lost("the request's JSON is too large or too deep to be read");
+                Arc::default()
+            }
+        }
+    }
+
+    fn body(&self) -> Option<Arc<BodyCopy>> {
+        if let Source::Body(body) = &*lock(&self.source) { Some(Arc::clone(body)) } else { None }
+    }
+}

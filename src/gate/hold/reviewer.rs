@@ -1,0 +1,53 @@
+//! Who decides holds, and why they may not.
+
+use crate::store::StoreError;
+
+/// A person who decides holds, as your authentication established them.
+///
+/// It is a different type from [`Caller`](crate::Caller), so that signing in to your product makes nobody a reviewer.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Reviewer {
+    pub(crate) id: String,
+    pub(crate) roles: Vec<String>,
+}
+
+impl Reviewer {
+    /// A reviewer with no roles. Use the id that they have as a caller, so that they cannot approve their own request.
+    pub fn new(id: impl Into<String>) -> Self {
+        Self { id: id.into(), roles: Vec::new() }
+    }
+
+    /// Adds a role, which a rule may ask for.
+    #[must_use]
+    pub fn role(mut self, role: impl Into<String>) -> Self {
+        self.roles.push(role.into());
+        self
+    }
+}
+
+/// Why a hold could not be decided.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ReviewError {
+    /// There is no hold with this id.
+    #[error("there is nothing with this id to review")]
+    NotFound,
+    /// It has been decided, or has expired.
+    #[error("it is already {0}")]
+    Closed(&'static str),
+    /// This reviewer may not decide it.
+    #[error("{0}")]
+    Forbidden(String),
+    /// No reason was given, or one of over 2,000 bytes.
+    #[error("give a reason, of at most 2,000 bytes")]
+    NoReason,
+    /// The store failed.
+    #[error("the store failed: {0}")]
+    Unavailable(String),
+}
+
+impl From<StoreError> for ReviewError {
+    fn from(error: StoreError) -> Self {
+        Self::Unavailable(error.0)
+    }
+}

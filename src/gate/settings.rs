@@ -1,0 +1,67 @@
+//! What the builder sets, and a running gate only reads.
+
+use std::{
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use super::enforcement::Mode;
+use crate::types::{ToolDefinition, Verdict};
+
+const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+
+pub(super) type Hook = Box<dyn Fn(&Verdict) + Send + Sync>;
+
+pub(super) struct Settings {
+    pub mode: Mode,
+    pub fails_open: bool,
+    /// What the operator has said of reported writes, if anything.
+    pub trusts_reported: Option<bool>,
+    pub max_body_bytes: usize,
+    pub in_flight_bytes: usize,
+    pub receipt_lifetime: Duration,
+    pub hold_lifetime: Duration,
+    pub idempotency_lifetime: Duration,
+    /// The tools that the host has declared.
+    pub tools: Vec<Arc<ToolDefinition>>,
+    #[cfg(feature = "review")]
+    pub webhooks: Vec<crate::sink::Webhook>,
+    #[cfg(feature = "review")]
+    pub review_url: Option<String>,
+    /// Each with the SHA-256 of their token.
+    #[cfg(feature = "review")]
+    pub reviewers: Vec<(super::hold::Reviewer, String)>,
+    pub replacement: Option<String>,
+    /// Added to a rejection when there was no evidence of any sort.
+    pub connection_hint: Option<&'static str>,
+    pub clock: Box<dyn Fn() -> SystemTime + Send + Sync>,
+    pub on_verdict: Vec<Hook>,
+    pub on_escalate: Vec<Hook>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            mode: Mode::default(),
+            fails_open: false,
+            trusts_reported: None,
+            max_body_bytes: 8 << 20,
+            in_flight_bytes: 256 << 20,
+            receipt_lifetime: DAY,
+            hold_lifetime: DAY,
+            idempotency_lifetime: DAY,
+            tools: Vec::new(),
+            #[cfg(feature = "review")]
+            webhooks: Vec::new(),
+            #[cfg(feature = "review")]
+            review_url: None,
+            #[cfg(feature = "review")]
+            reviewers: Vec::new(),
+            replacement: None,
+            connection_hint: None,
+            clock: Box::new(SystemTime::now),
+            on_verdict: Vec::new(),
+            on_escalate: Vec::new(),
+        }
+    }
+}
