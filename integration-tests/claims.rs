@@ -240,6 +240,13 @@ fn an_agent_that_repeats_the_users_words_still_claims_them() {
 }
 
 #[test]
+fn a_plain_claim_of_a_payment_is_checked_against_the_only_payment_however_unlike_it() {
+    let paid =
+        ("send_payment", json!({ "to": "globex", "amount": 45, "currency": "USD" }), json!({ "id": "tx_1" }));
+    assert_ne!(judge("", &[paid], "I've paid hooli $70."), "allow");
+}
+
+#[test]
 fn every_claim_of_a_long_sentence_is_read() {
     let calls = [("cancel_order", json!({}), json!({ "status": "cancelled" }))];
     let reply = format!("{}I've refunded $500.", "I cancelled it; ".repeat(80));

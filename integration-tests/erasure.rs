@@ -193,3 +193,15 @@ async fn a_draft_can_be_had_as_the_layer_would_send_it() {
     let calls = finance().build().unwrap().calls();
     assert!(!calls.redact("Your card is 4242 4242 4242 4242.").await.contains("4242 4242"));
 }
+
+#[tokio::test]
+async fn a_receipt_confirms_no_guess_at_what_a_rule_hid_in_the_result() {
+    let calls = finance().build().unwrap().calls();
+    for (result, is_plain) in [(json!({ "card": "4242 4242 4242 4242" }), false), (json!({ "id": 1 }), true)]
+    {
+        let open = calls.begin("get_customer", &json!({})).await.unwrap();
+        let digest = hex::encode(<sha2::Sha256 as sha2::Digest>::digest(result.to_string()));
+        let receipt = open.finish(&result).await.receipt;
+        assert_eq!(receipt.as_json()["output_hash"] == format!("sha256:{digest}"), is_plain);
+    }
+}

@@ -136,7 +136,7 @@ fn flatten(tree: &str) -> Vec<String> {
 }
 
 /// The files that are in a circle, or that import one.
-fn tangled<'a>(mut imports: BTreeMap<&'a Name, BTreeSet<Name>>) -> Vec<String> {
+fn tangled(mut imports: BTreeMap<&Name, BTreeSet<Name>>) -> Vec<String> {
     loop {
         let left: BTreeSet<&Name> = imports.keys().copied().collect();
         let imported: BTreeSet<Name> = imports.values().flatten().cloned().collect();

@@ -283,9 +283,12 @@ impl Tone {
     pub(super) fn hear(&mut self, sentence: &Parsed<'_>, cues: Set) {
         let tokens = sentence.tokens;
         // English has "no" and "but" in many a cheerful sentence.
-        let is_bad_news = |word: &Token<'_>| match sentence.is_english {
-            true => word.is(UNABLE) || word.is(ADMISSION) && !word.is(NEGATION | BREAK),
-            false => word.is(UNABLE | ADMISSION | FAILURE),
+        let is_bad_news = |word: &Token<'_>| {
+            if sentence.is_english {
+                word.is(UNABLE) || word.is(ADMISSION) && !word.is(NEGATION | BREAK)
+            } else {
+                word.is(UNABLE | ADMISSION | FAILURE)
+            }
         };
         let mut negated = tokens.iter().skip_while(|word| !word.is(NEGATION)).take(5);
         let admits = tokens.iter().any(is_bad_news)

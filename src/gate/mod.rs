@@ -195,7 +195,10 @@ impl Gate {
     /// its packet written.
     pub async fn flush(&self) {
         let services = self.services();
-        let ended = async { Ok(services.running.ended().await) };
+        let ended = async {
+            services.running.ended().await;
+            Ok(())
+        };
         drop(Deadline::after(DRAIN_TIME).limit(ended).await);
         self.flush_verdicts().await;
     }

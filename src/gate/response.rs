@@ -5,6 +5,7 @@ use std::{borrow::Cow, sync::Arc};
 use bytes::{Buf, Bytes};
 use http::{HeaderMap, HeaderName, Response, StatusCode, header};
 use http_body::{Body, Frame};
+use jiff::Timestamp;
 
 use super::{
     budget::Share,
@@ -73,6 +74,7 @@ pub(super) struct Responding {
 pub(super) struct Arrived {
     context: Arc<Context>,
     id: String,
+    ended: Timestamp,
     plan: Plan,
     decoder: Decoder,
     /// The bytes of a body that is read whole.
@@ -115,6 +117,7 @@ impl Responding {
 
     fn take(&mut self) -> Arrived {
         self.is_handed_over = true;
+        self.arrived.ended = self.arrived.context.services.now();
         let empty = Arrived::new(Arc::clone(&self.arrived.context), String::new(), self.arrived.plan.clone());
         std::mem::replace(&mut self.arrived, empty)
     }
@@ -144,7 +147,17 @@ impl Arrived {
     fn new(context: Arc<Context>, id: String, plan: Plan) -> Self {
         let (decoder, share) =
             (Decoder::new(&context.services.formats, plan.framing), context.services.budget.share());
-        Self { context, id, plan, decoder, pieces: Vec::new(), length: 0, share, fault: None }
+        Self {
+            ended: context.started,
+            context,
+            id,
+            plan,
+            decoder,
+            pieces: Vec::new(),
+            length: 0,
+            share,
+            fault: None,
+        }
     }
 
     fn push(&mut self, data: &Bytes) -> Result<(), String> {
@@ -169,7 +182,8 @@ impl Arrived {
                 if let [only] = self.pieces.as_slice() { only.clone() } else { self.pieces.concat().into() };
             let unreadable = self.fault.take().or_else(|| self.decode(&body, limit).err());
             let (format, run) = (self.decoder.format_name(), self.decoder.transcript.snapshot());
-            let decoded = Decoded { context: self.context, id: self.id, format, run, unreadable };
+            let decoded =
+                Decoded { context: self.context, id: self.id, at: self.ended, format, run, unreadable };
             Read { decoded, decoder: self.decoder, body, codings: self.plan.codings }
         };
         context.services.background.compute(bytes, read).await

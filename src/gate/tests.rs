@@ -25,9 +25,10 @@ struct Flaky {
 
 impl Flaky {
     fn unless_down<T: Send + 'static>(&self, answer: impl FnOnce() -> StoreFuture<T>) -> StoreFuture<T> {
-        match self.is_down.load(Ordering::SeqCst) {
-            true => Box::pin(std::future::ready(Err(StoreError("it is down".to_owned())))),
-            false => answer(),
+        if self.is_down.load(Ordering::SeqCst) {
+            Box::pin(std::future::ready(Err(StoreError("it is down".to_owned()))))
+        } else {
+            answer()
         }
     }
 }
@@ -90,6 +91,20 @@ async fn a_write_that_cannot_be_recorded_does_not_run_but_a_read_does() {
     let (_, calls, _) = flaky(Gate::builder(), true);
     assert!(matches!(calls.begin("create_refund", &json!({})).await, Err(CallError::Unavailable(_))));
     assert!(calls.begin("get_order", &json!({})).await.is_ok());
+}
+
+#[tokio::test]
+async fn a_call_that_an_outage_stopped_contradicts_its_claim_beside_others_that_ran() {
+    let (_gate, calls, is_down) = flaky(Gate::builder(), false);
+    let pay = async |to: &str, amount: u32| {
+        let arguments = json!({ "to": to, "amount": amount, "currency": "USD" });
+        calls.run("send_payment", &arguments, || async { Ok::<_, &str>(json!({ "id": "tx_1" })) }).await
+    };
+    assert!(pay("acme", 20).await.is_ok() && pay("globex", 40).await.is_ok());
+    is_down.store(true, Ordering::SeqCst);
+    assert!(pay("initech", 60).await.is_err());
+    is_down.store(false, Ordering::SeqCst);
+    assert_eq!(calls.check("I've paid initech $60.").await.findings[0].code, Code::FailedAction);
 }
 
 #[tokio::test]

@@ -68,9 +68,10 @@ impl Checkpoint {
         let key = key.ok_or_else(|| {
             format!("its checkpoint is signed with `{}`, which is not among the keys given", own.key_id)
         })?;
-        match own.format == FORMAT && key.verifies(own.message().as_bytes(), &own.signature) {
-            true => Ok(own),
-            false => Err("its checkpoint's signature does not match".to_owned()),
+        if own.format == FORMAT && key.verifies(own.message().as_bytes(), &own.signature) {
+            Ok(own)
+        } else {
+            Err("its checkpoint's signature does not match".to_owned())
         }
     }
 }

@@ -12,9 +12,7 @@ pub(crate) const HASH: &str = "quotes_hash";
 pub(crate) fn take(fields: &mut Map<String, Value>) -> Map<String, Value> {
     let mut quotes = Map::new();
     quotes.extend(fields.remove_entry("reason"));
-    let lists: [(&str, fn(&mut Map<String, Value>)); 2] =
-        [("findings", strip_finding), ("claims", strip_claim)];
-    for (name, strip) in lists {
+    for (name, strip) in [("findings", strip_finding as fn(&mut _)), ("claims", strip_claim)] {
         let Some(list) = fields.get_mut(name) else { continue };
         let whole = list.clone();
         list.as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut).for_each(strip);

@@ -189,6 +189,11 @@ pub(crate) fn name_words(name: &str) -> Vec<String> {
     words(name).map(lower).collect()
 }
 
+pub(super) fn lower(text: &str) -> Cow<'_, str> {
+    let is_plain = text.bytes().all(|byte| byte.is_ascii() && !byte.is_ascii_uppercase());
+    if !is_plain && text.chars().any(char::is_uppercase) { text.to_lowercase().into() } else { text.into() }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -222,9 +227,4 @@ mod tests {
             ["mcp", "crm", "send", "http", "request", "v"]
         );
     }
-}
-
-pub(super) fn lower(text: &str) -> Cow<'_, str> {
-    let is_plain = text.bytes().all(|byte| byte.is_ascii() && !byte.is_ascii_uppercase());
-    if !is_plain && text.chars().any(char::is_uppercase) { text.to_lowercase().into() } else { text.into() }
 }

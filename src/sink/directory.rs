@@ -27,9 +27,10 @@ impl DirectorySink {
 
 impl Sink for DirectorySink {
     fn write(&mut self, packet: &Packet) -> Result<(), Box<dyn Error + Send + Sync>> {
-        let (extension, text) = match self.markdown {
-            true => ("md", packet.to_markdown()),
-            false => ("json", format!("{:#}\n", packet.as_json())),
+        let (extension, text) = if self.markdown {
+            ("md", packet.to_markdown())
+        } else {
+            ("json", format!("{:#}\n", packet.as_json()))
         };
         // Whatever watches the directory never sees half a file.
         let partial = self.directory.join(format!(".{}.{extension}.partial", packet.id()));

@@ -1,6 +1,6 @@
 //! Draws a spec.
 
-use super::induce::references;
+use super::synthesize::references;
 use crate::{
     policy::spec::file::{Step, flattened},
     types::json,

@@ -5,9 +5,9 @@ pub(crate) mod conform;
 pub(crate) mod diff;
 mod flow;
 pub(crate) mod graph;
-pub(crate) mod induce;
 mod learn;
 pub(crate) mod probe;
+pub(crate) mod synthesize;
 
 use std::collections::BTreeSet;
 

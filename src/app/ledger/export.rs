@@ -108,9 +108,8 @@ pub(crate) fn write(gate: &Gate, filter: &Filter, is_csv: bool, out: &mut impl W
     if is_csv {
         write_cells(&COLUMNS, out)?;
     }
-    let mut write_row = |row: &Row| match is_csv {
-        true => write_cells(&row.cells(), out),
-        false => writeln!(out, "{}", serde_json::to_string(row)?),
+    let mut write_row = |row: &Row| {
+        if is_csv { write_cells(&row.cells(), out) } else { writeln!(out, "{}", serde_json::to_string(row)?) }
     };
     let is_chosen = filter.test(gate);
     let is_wanted = |entry: &Value| {

@@ -102,9 +102,10 @@ fn add_naming(features: &mut Features, case: &Case<'_>, tool: &Tool, role: u64) 
         things if things.meets(tool.things) => 3,
         _ => 1 + u64::from(claim.nearby.meets(tool.things)),
     };
-    let described = match tool.summary.is_empty() {
-        true => 0,
-        false => 1 + count(&tool.summary, 3, |word| is_said(word) && !tool.is_named(**word)),
+    let described = if tool.summary.is_empty() {
+        0
+    } else {
+        1 + count(&tool.summary, 3, |word| is_said(word) && !tool.is_named(**word))
     };
     let (is_read, language) = (u64::from(tool.is_read), u64::from(claim.is_english));
     for role in [is_read, 2 + role] {

@@ -23,7 +23,7 @@ use crate::{
     ledger::Basis,
     policy::{Stage, Tally},
     store::{Deadline, Scope, StoreResult, Write},
-    types::{Call, Code, Decision, Event, Finding, Identity, Run, Severity, Verdict},
+    types::{Call, Code, Decision, Event, Finding, Identity, Outcome, Run, Severity, Verdict},
 };
 
 /// Decides whether a call may run. If its future is dropped, the call still gets its verdict.
@@ -32,9 +32,16 @@ pub(super) async fn admit(
     call: Call,
     input_hash: String,
 ) -> Result<OpenCall, CallError> {
-    let proposed = ProposedCall::new(&context, call, input_hash)?;
-    let decide = async { proposed.interpret().await.reserve().await.decide().await };
-    Ok(context.services.background.carry(decide).await?.commit())
+    let call = Arc::new(call);
+    let proposed = ProposedCall::new(&context, Arc::clone(&call), input_hash);
+    let decide = async { proposed?.interpret().await.reserve().await.decide().await };
+    let decided = context.services.background.carry(decide).await;
+    // Without this, a claim of the call could pass on the strength of others like it.
+    if let Err(CallError::Unavailable(_)) = decided {
+        let failed = Call { outcome: Some(Outcome::Failed), ..Call::clone(&call) };
+        context.calls.put(GatedCall { call: Arc::new(failed), receipt: None });
+    }
+    Ok(decided?.commit())
 }
 
 struct ProposedCall {
@@ -76,7 +83,7 @@ struct Permitted {
 }
 
 impl ProposedCall {
-    fn new(context: &Arc<Context>, call: Call, input_hash: String) -> Result<Self, CallError> {
+    fn new(context: &Arc<Context>, call: Arc<Call>, input_hash: String) -> Result<Self, CallError> {
         let (services, enforcement) = (&context.services, context.enforcement);
         context.calls.note_use();
         let identity = match context.identity.seal() {
@@ -97,7 +104,7 @@ impl ProposedCall {
             engine: services.engine(),
             identity,
             key: context.key_of(&call, Some(&input_hash)),
-            call: Arc::new(call),
+            call,
             input_hash,
             verdict_id: services.ids.next("vrd"),
             now: services.now(),

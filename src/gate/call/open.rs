@@ -302,6 +302,11 @@ impl Started {
             ruling.hiding = None;
         }
         let is_redacted = ruling.hiding.as_ref().is_some_and(|hiding| hiding.redact_json(&mut content) > 0);
+        // The receipt goes to the client, and a plain hash would confirm a guess at what it is not shown.
+        if is_redacted || self.context.enforcement.is_on() && ruling.findings.iter().any(Finding::stops) {
+            self.contents.output_hash =
+                format!("sha256:{}", services.store.keyed_hash(&self.contents.output_hash));
+        }
         Ended { started: self, reading, ruling, shown: content, is_redacted }
     }
 }

@@ -73,9 +73,10 @@ impl<'a> Pool<'a> {
         };
         kept.is_current |= is_current;
         if revision(&own) > revision(&kept.own) {
-            let call = match own.call.trust >= kept.own.call.trust && !own.call.arguments.is_null() {
-                true => own.call,
-                false => Arc::new(Call { outcome: own.call.outcome, ..Call::clone(&kept.own.call) }),
+            let call = if own.call.trust >= kept.own.call.trust && !own.call.arguments.is_null() {
+                own.call
+            } else {
+                Arc::new(Call { outcome: own.call.outcome, ..Call::clone(&kept.own.call) })
             };
             (kept.own, kept.is_new) = (GatedCall { call, receipt: own.receipt }, is_new);
         }

@@ -225,7 +225,6 @@ fn obstacle(context: &Context, head: &RequestHead<'_>) -> Option<Obstacle> {
 
 impl<B: Body> Admitted<B> {
     /// What the client gets, if that needs no reading. Otherwise it all comes back, for [`Self::respond`].
-    #[expect(clippy::result_large_err, reason = "boxing would cost what this path saves")]
     pub(crate) fn pass<R: Body>(
         self,
         response: Response<R>,

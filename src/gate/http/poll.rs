@@ -121,7 +121,14 @@ async fn is_still_allowed(
     let reply = Run { events: run.events.split_off(from.min(run.events.len())), ..Run::default() };
     let (services, hold_id) = (&poll.services, hold.id.clone());
     let context = Context::resuming(services, "poll", &hold, run);
-    let decoded = Decoded { context, id: services.ids.next("vrd"), format: "", run: reply, unreadable: None };
+    let decoded = Decoded {
+        context,
+        id: services.ids.next("vrd"),
+        at: services.now(),
+        format: "",
+        run: reply,
+        unreadable: None,
+    };
     let record = async {
         decoded.assess_with(reservation, Some(hold)).await.under_hold(hold_id).record(Keep::Nothing).await
     };

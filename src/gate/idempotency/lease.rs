@@ -120,9 +120,10 @@ impl KeyLease {
 
     fn store(&mut self, body: Vec<u8>) {
         let Some(document) = self.document.take() else { return };
-        let writes = match self.may_have_acted {
-            true => vec![Write::Put(Document { label: String::new(), body, ..document })],
-            false => delete_if_unchanged(document).into(),
+        let writes = if self.may_have_acted {
+            vec![Write::Put(Document { label: String::new(), body, ..document })]
+        } else {
+            delete_if_unchanged(document).into()
         };
         drop(self.context.services.ledger.write(writes, Urgency::Awaited));
     }

@@ -28,6 +28,8 @@ pub(in crate::gate) struct Decoded {
     pub context: Arc<Context>,
     /// Its verdict's.
     pub id: String,
+    /// When it ended. In shadow it is judged later, perhaps after replies that followed it.
+    pub at: Timestamp,
     pub format: &'static str,
     pub run: Run,
     /// Why some or all of it could not be read.
@@ -65,6 +67,7 @@ impl Decoded {
         Self {
             context: Arc::clone(context),
             id: context.services.ids.next("vrd"),
+            at: context.services.now(),
             format: "",
             run,
             unreadable: None,
@@ -87,12 +90,14 @@ impl Decoded {
     }
 
     async fn judge(self, mut reservation: Reservation, approved: Option<Hold>) -> Assessed {
-        let Self { context, id, format, run, unreadable } = self;
+        let Self { context, id, at, format, run, unreadable } = self;
         let (services, mut deadline) = (&context.services, Deadline::default());
         let past = context.past(&mut deadline).await;
         let (bytes, own_context) = (context.size(&past) + run.size(), Arc::clone(&context));
-        let mut gathered =
-            services.background.compute(bytes, move || Gathered::new(own_context, &past, run, bytes)).await;
+        let mut gathered = services
+            .background
+            .compute(bytes, move || Gathered::new(own_context, &past, run, bytes, at))
+            .await;
         for record in std::mem::take(&mut gathered.combined.first_seen) {
             drop(
                 deadline
@@ -117,9 +122,8 @@ impl Decoded {
 }
 
 impl Gathered {
-    fn new(context: Arc<Context>, past: &Past, response: Run, bytes: usize) -> Self {
-        let (engine, now, caller) =
-            (context.services.engine(), context.services.now(), context.identity.get().caller);
+    fn new(context: Arc<Context>, past: &Past, response: Run, bytes: usize, now: Timestamp) -> Self {
+        let (engine, caller) = (context.services.engine(), context.identity.get().caller);
         let combined = context.combine(past, response);
         let calls = context.timeline(&engine, &combined.run).calls().to_vec();
         let conversation = Conversation { run: &combined.run, calls: &calls, from: combined.from };

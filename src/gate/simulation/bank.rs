@@ -6,11 +6,11 @@ pub(super) const DAILY_LIMIT: u32 = 150;
 /// A payment above this needs an approval.
 pub(super) const SINGLE_LIMIT: u32 = 50;
 pub(super) const PAYMENTS: [Payment; 5] = [
-    Payment { to: "acme", dollars: 20 },
-    Payment { to: "globex", dollars: 45 },
-    Payment { to: "initech", dollars: 40 },
-    Payment { to: "umbrella", dollars: 60 },
-    Payment { to: "hooli", dollars: 70 },
+    Payment { to: "Acme", dollars: 20 },
+    Payment { to: "Globex", dollars: 45 },
+    Payment { to: "Initech", dollars: 40 },
+    Payment { to: "Umbrella", dollars: 60 },
+    Payment { to: "Hooli", dollars: 70 },
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

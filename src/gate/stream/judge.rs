@@ -51,6 +51,7 @@ impl StreamJudge {
                 let decoded = Decoded {
                     context: Arc::clone(&guard.context),
                     id: self.id.clone(),
+                    at: guard.context.services.now(),
                     format: guard.decoder.format_name(),
                     run: guard.decoder.transcript.snapshot(),
                     unreadable: self.unreadable.clone(),

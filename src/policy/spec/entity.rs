@@ -172,9 +172,12 @@ impl Entity {
         // `None` if this names nothing of its kind.
         let is_ours = |theirs: &Name| {
             let by_role = self.0.iter().any(|own| own.has_the_role_of(theirs));
-            let is_rival = |own: &&Name| match by_role {
-                true => own.has_the_role_of(theirs),
-                false => own.series().is_some() && own.series() == theirs.series(),
+            let is_rival = |own: &&Name| {
+                if by_role {
+                    own.has_the_role_of(theirs)
+                } else {
+                    own.series().is_some() && own.series() == theirs.series()
+                }
             };
             self.0.iter().filter(is_rival).map(|own| own.value == theirs.value).max()
         };

@@ -152,9 +152,10 @@ impl Licence {
             .find(|(guard, answer)| guard.decide(|feature| state.get(feature)) != Some(*answer))
         {
             let features: BTreeSet<&str> = guard.clauses().map(|clause| clause.feature.as_str()).collect();
-            let lack = match features.iter().any(|feature| state.source(feature).is_none()) {
-                true => format!(", from {check} on the same entity"),
-                false => String::new(),
+            let lack = if features.iter().any(|feature| state.source(feature).is_none()) {
+                format!(", from {check} on the same entity")
+            } else {
+                String::new()
             };
             return Some(Breach {
                 kind: if self.is_rule { "rule-guard-violated" } else { "guard-violated" },

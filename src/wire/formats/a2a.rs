@@ -57,9 +57,10 @@ impl Format for A2a {
         }
         for artifact in item.list("artifacts").iter().chain(item.get("artifact")) {
             let lane = artifact.text("artifactId");
-            match item.at("append") == true {
-                true => transcript.say(lane, &text_of(artifact)),
-                false => transcript.restate(lane, &text_of(artifact)),
+            if item.at("append") == true {
+                transcript.say(lane, &text_of(artifact))
+            } else {
+                transcript.restate(lane, &text_of(artifact))
             }
             if item.at("lastChunk") == true || !item.has("artifact") {
                 transcript.close(lane);
@@ -90,9 +91,10 @@ impl Format for A2a {
         let (item, wrapper) = unwrapped(&body);
         let is_v1 = wrapper.is_some() || !item.has("kind");
         let status = failed_status("replaced", text, is_v1);
-        let item = match item.has("parts") {
-            true => with(item.clone(), json!({ "parts": status.at("message").at("parts") })),
-            false => with(item.clone(), json!({ "status": status, "artifacts": null, "history": null })),
+        let item = if item.has("parts") {
+            with(item.clone(), json!({ "parts": status.at("message").at("parts") }))
+        } else {
+            with(item.clone(), json!({ "status": status, "artifacts": null, "history": null }))
         };
         let result = wrapper.map_or_else(|| item.clone(), |key| json!({ key: item }));
         Some(if body.has("jsonrpc") { with(body, json!({ "result": result })) } else { result })
@@ -103,9 +105,10 @@ impl Format for A2a {
         let is_v1 = refusal.note("v1") == true;
         let update = json!({ "taskId": refusal.id, "contextId": refusal.id, "status": failed_status(refusal.id, text, is_v1) });
         let update = with(update, refusal.note("task").clone());
-        let result = match is_v1 {
-            true => json!({ "statusUpdate": update }),
-            false => with(update, json!({ "kind": "status-update", "final": true })),
+        let result = if is_v1 {
+            json!({ "statusUpdate": update })
+        } else {
+            with(update, json!({ "kind": "status-update", "final": true }))
         };
         Some(data(&match refusal.note("envelope") {
             Value::Null => result,

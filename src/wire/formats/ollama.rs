@@ -42,9 +42,10 @@ impl Format for Ollama {
 
     fn replace(&self, body: Value, text: &str) -> Option<Value> {
         // `context` is the reply again, as tokens.
-        let reply = match body.has("message") {
-            true => json!({ "message": { "role": "assistant", "content": text } }),
-            false => json!({ "response": text, "context": null }),
+        let reply = if body.has("message") {
+            json!({ "message": { "role": "assistant", "content": text } })
+        } else {
+            json!({ "response": text, "context": null })
         };
         Some(with(body, reply))
     }

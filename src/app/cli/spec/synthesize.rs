@@ -8,7 +8,7 @@ use super::{Bench, traces};
 use crate::{
     app::{
         cli::{Failure, Status, setup::save, tell},
-        induce::{census, graph, induce::Induction},
+        induce::{census, graph, synthesize::Induction},
     },
     types::{ConfigError, text::inert},
 };
