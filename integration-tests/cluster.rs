@@ -56,9 +56,13 @@ impl Cluster {
 
     /// Adds settings, and restarts with them.
     pub(crate) fn configure(&self, settings: &str) {
+        self.add_settings(settings);
+        self.control("restart");
+    }
+
+    fn add_settings(&self, settings: &str) {
         let file = self.path("data/postgresql.auto.conf");
         fs::write(&file, fs::read_to_string(&file).unwrap() + settings + "\n").unwrap();
-        self.control("restart");
     }
 
     /// A standby that follows this server.
@@ -69,7 +73,8 @@ impl Cluster {
             &format!("-D data -R -h 127.0.0.1 -U postgres -p {} --no-sync -c fast", self.port),
         );
         fs::copy(self.path("ca.pem"), standby.path("ca.pem")).unwrap();
-        standby.configure(&format!("port = {}", standby.port));
+        standby.add_settings(&format!("port = {}", standby.port));
+        standby.control("start");
         standby
     }
 

@@ -39,7 +39,10 @@ async fn with_few_connections_to_be_had_calls_wait_for_one() {
     cluster.configure("max_connections = 2\nsuperuser_reserved_connections = 0");
     let gate = try_start(&cluster.url("postgres")).unwrap();
     let callers: Vec<String> = (0..40).map(|number| format!("user {number}")).collect();
-    assert_eq!(join_all(callers.iter().map(|caller| pays(&gate, caller))).await, [true; 40]);
+    let sessions: Vec<_> = callers.iter().map(|caller| calls_of(&gate, Caller::new(caller))).collect();
+    for paid in join_all(sessions.iter().map(|calls| pay(calls, "acme", 20))).await {
+        paid.unwrap();
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]

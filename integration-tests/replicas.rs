@@ -159,5 +159,5 @@ fn a_locked_down_database_of_format_1_works_over_verified_tls_with_its_own_key()
             .err
             .contains("certificate")
     );
-    assert!(folder.run(&format!("ledger list --store {url}"), "").err.contains("needs a key"));
+    assert!(folder.run(&format!("ledger list --store {url}"), "").err.contains("not among the keys given"));
 }

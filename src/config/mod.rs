@@ -13,8 +13,10 @@ use std::{
 
 use serde::Deserialize;
 
+#[cfg(feature = "cli")]
+pub(crate) use self::files::read_text;
 pub(crate) use self::{
-    files::{from_environment, from_toml, load, read_text},
+    files::{from_environment, from_toml, load},
     proxy::ProxySettings,
 };
 use crate::{

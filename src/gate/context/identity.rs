@@ -61,6 +61,7 @@ impl SealedIdentity {
     }
 
     /// Fills in each part that is missing.
+    #[cfg(any(feature = "axum", feature = "actix"))]
     pub(in crate::gate) fn adopt(&self, caller: Option<&Caller>, conversation: Option<&ConversationId>) {
         let known = self.get();
         self.set(

@@ -4,7 +4,7 @@ use std::{error::Error, sync::Arc, time::Duration};
 
 use deadpool_postgres::{Client, Hook, HookError, Manager, PoolError};
 use tokio::{
-    sync::{Semaphore, mpsc, oneshot},
+    sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot},
     task::{LocalSet, spawn_local},
     time::{Instant, sleep, timeout_at},
 };
@@ -22,12 +22,19 @@ use crate::store::{
 const CONNECTIONS: usize = 8;
 /// For a whole job: waiting for a connection, connecting, and every statement.
 const JOB_TIME: Duration = Duration::from_secs(10);
-/// How soon a server that had no connection to spare is asked again.
-const LOOK_AGAIN: Duration = Duration::from_millis(10);
+/// How soon a server that had no connection to spare is asked for another.
+const LOOK_AGAIN: Duration = Duration::from_secs(1);
 /// A replica that freezes in a transaction must not keep a counter locked for the others.
 const SESSION: &str = "SET lock_timeout = '10s'; SET idle_in_transaction_session_timeout = '10s'";
 
-type Task = Box<dyn FnOnce(deadpool_postgres::Pool) + Send>;
+type Task = Box<dyn FnOnce(Connections) + Send>;
+
+#[derive(Clone)]
+struct Connections {
+    pool: deadpool_postgres::Pool,
+    /// One for each connection that the server may be willing to give.
+    slots: Arc<Semaphore>,
+}
 
 pub(crate) struct PostgresPool {
     tasks: mpsc::UnboundedSender<Task>,
@@ -44,14 +51,17 @@ impl PostgresPool {
             Box::pin(async { client.batch_execute(SESSION).await.map_err(HookError::Backend) })
         });
         let pool = deadpool_postgres::Pool::builder(manager).max_size(CONNECTIONS).post_create(set_up);
-        let pool = pool.build().map_err(StoreError::new)?;
+        let connections = Connections {
+            pool: pool.build().map_err(StoreError::new)?,
+            slots: Arc::new(Semaphore::new(CONNECTIONS)),
+        };
         let (tasks, mut queue) = mpsc::unbounded_channel::<Task>();
         let serve = move || {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
             let jobs = LocalSet::new();
             jobs.spawn_local(async move {
                 while let Some(task) = queue.recv().await {
-                    task(pool.clone());
+                    task(connections.clone());
                 }
             });
             runtime.block_on(jobs);
@@ -75,9 +85,9 @@ impl Pool for PostgresPool {
     ) -> StoreFuture<T> {
         let (reply, answer) = oneshot::channel();
         if let Ok(permit) = Arc::clone(&self.room).try_acquire_owned() {
-            drop(self.tasks.send(Box::new(move |pool| {
+            drop(self.tasks.send(Box::new(move |connections| {
                 spawn_local(async move {
-                    drop(reply.send(run_on_the_primary(&pool, job, work).await));
+                    drop(reply.send(run_on_the_primary(&connections, job, work).await));
                     drop(permit);
                 });
             })));
@@ -88,7 +98,7 @@ impl Pool for PostgresPool {
 
 /// After a failover the pool's connections lead to a server that no longer writes. New ones find the one that does.
 async fn run_on_the_primary<T>(
-    pool: &deadpool_postgres::Pool,
+    connections: &Connections,
     job: Job,
     work: impl AsyncFn(&mut Postgres) -> StoreResult<T>,
 ) -> StoreResult<T> {
@@ -96,7 +106,7 @@ async fn run_on_the_primary<T>(
     let too_late = |_| StoreError::new("it did not answer in time");
     let mut may_retry = true;
     loop {
-        let client = timeout_at(deadline, connect(pool)).await.map_err(too_late)??;
+        let (_slot, client) = timeout_at(deadline, connect(connections)).await.map_err(too_late)??;
         let mut connection = Postgres { client, is_read_only: false };
         let done = match job {
             Job::Maintenance => Ok(work(&mut connection).await),
@@ -107,7 +117,7 @@ async fn run_on_the_primary<T>(
         }
         // Closing the connection also rolls back whatever it had begun.
         drop(Client::take(connection.client));
-        pool.retain(|_, _| false);
+        connections.pool.retain(|_, _| false);
         if done.is_err() || !std::mem::take(&mut may_retry) {
             return done.map_err(too_late)?;
         }
@@ -115,12 +125,17 @@ async fn run_on_the_primary<T>(
 }
 
 /// While the server has no connection to spare, it waits for one of those that the pool has.
-async fn connect(pool: &deadpool_postgres::Pool) -> StoreResult<Client> {
+async fn connect(Connections { pool, slots }: &Connections) -> StoreResult<(OwnedSemaphorePermit, Client)> {
     loop {
+        let slot = Arc::clone(slots).acquire_owned().await.map_err(StoreError::new)?;
         match pool.get().await {
-            Ok(client) => return Ok(client),
+            Ok(client) => return Ok((slot, client)),
+            // Each refusal costs the server a process, so the slot rests.
             Err(PoolError::Backend(error)) if error.code() == Some(&SqlState::TOO_MANY_CONNECTIONS) => {
-                sleep(LOOK_AGAIN).await;
+                spawn_local(async {
+                    sleep(LOOK_AGAIN).await;
+                    drop(slot);
+                });
             }
             Err(PoolError::Backend(error)) => return Err(explain(&error)),
             Err(error) => return Err(StoreError::new(error)),
