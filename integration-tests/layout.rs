@@ -22,7 +22,7 @@ const ROWS: [&[&str]; 14] = [
     &["gate"],
     &["config"],
     &["review"],
-    &["layer", "actix"],
+    &["layer", "actix", "rig", "rmcp"],
     &["app"],
 ];
 /// The rows before this one have no I/O, clock or async.

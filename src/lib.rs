@@ -19,6 +19,10 @@ mod receipt;
 mod redact;
 #[cfg(feature = "review")]
 mod review;
+#[cfg(feature = "rig")]
+pub mod rig;
+#[cfg(feature = "rmcp")]
+pub mod rmcp;
 mod sink;
 mod store;
 mod types;
@@ -47,8 +51,8 @@ pub use crate::{
     redact::Redactor,
     sink::{DirectorySink, Sink, TracingSink},
     types::{
-        Action, Caller, Check, CheckedClaim, CitedCall, ClaimStatus, Code, ConfigError, ConversationId,
-        Decision, Finding, Leniency, Money, MoneyError, Outcome, Severity, Verdict,
+        Action, Caller, Check, CheckedClaim, CitedCall, ClaimStatus, Code, ConfigError, Contradiction,
+        ConversationId, Decision, Finding, Leniency, Money, MoneyError, Outcome, Severity, Verdict,
     },
     wire::{Format, Refusal, Transcript},
 };

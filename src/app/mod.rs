@@ -1,9 +1,11 @@
 //! What only the `receipts` binary uses.
 
+mod api;
 mod audit;
 pub(crate) mod cli;
 mod demo;
 mod failure;
+mod hook;
 mod induce;
 mod input;
 mod ledger;
@@ -14,4 +16,5 @@ mod proxy;
 mod relay;
 mod report;
 mod rules;
+mod telemetry;
 mod trace;

@@ -52,6 +52,7 @@ pub(crate) struct Config {
     danger_fail_open: Option<bool>,
     max_body_bytes: Option<usize>,
     in_flight_bytes: Option<usize>,
+    repair_attempts: Option<u8>,
     memory_bytes: Option<usize>,
     receipt_lifetime_seconds: Option<u64>,
     reply_pointer: Option<String>,
@@ -269,6 +270,7 @@ impl Config {
         builder = set(builder, &self.trust_reported, GateBuilder::trust_reported);
         builder = set(builder, &self.danger_fail_open, GateBuilder::danger_fail_open);
         builder = set(builder, &self.max_body_bytes, GateBuilder::max_body_bytes);
+        builder = set(builder, &self.repair_attempts, GateBuilder::repair_attempts);
         builder = set(builder, &self.in_flight_bytes, GateBuilder::in_flight_bytes);
         builder = set(builder, &self.memory_bytes, GateBuilder::memory_bytes);
         builder = set(

@@ -14,6 +14,8 @@ pub(crate) struct ProxySettings {
     pub upstream: Option<String>,
     pub admin: Option<SocketAddr>,
     pub caller_header: Option<String>,
+    /// A JSON pointer to the caller's id in a request's body.
+    pub caller_pointer: Option<String>,
     pub roles_header: Option<String>,
     pub conversation_header: Option<String>,
     /// The header for each of the caller's attributes.

@@ -7,12 +7,13 @@ use super::{
     hold::{CallKey, ECHO_TIME, Held, Hold, Holds, Need, State, sentence},
     record::Judged,
     reservation::Reservation,
+    rewording,
     services::{Services, after},
 };
 use crate::{
     action::Interpreted,
     store::{Deadline, StoreResult},
-    types::{Action, Finding, Severity},
+    types::{Action, Call, Finding, Severity},
 };
 
 /// What the hold that counts says of a call.
@@ -105,6 +106,8 @@ pub(super) fn new_hold(
             (_, calls) => calls,
         }
     };
+    let payments = calls.iter().map(|(_, call)| call).filter(|call| call.pays_out && !has_run);
+    let wording = |call: &Call| Some((rewording::fingerprint(context, call)?, call.arguments.to_string()));
     Hold {
         id: verdict.id.clone(),
         version: 0,
@@ -117,6 +120,7 @@ pub(super) fn new_hold(
         scope: context.scope(),
         client: context.anonymous_client(),
         covers: calls.iter().map(|(fingerprint, _)| fingerprint.clone()).collect(),
+        wordings: payments.filter_map(|payment| wording(&payment.call)).collect(),
         needs: verdict.findings.iter().filter_map(Need::of).collect(),
         votes: Vec::new(),
         closed_by: None,

@@ -31,7 +31,7 @@ use crate::{
     redact::Redactor,
     sink::{self, Queue, Sink},
     store::{Access, random},
-    types::{ConfigError, ToolDefinition, Verdict},
+    types::{ConfigError, Contradiction, ToolDefinition, Verdict},
     wire::{Format, Formats},
 };
 
@@ -280,7 +280,7 @@ impl GateBuilder {
         self
     }
 
-    /// Sets the text of [`Mode::Replace`]. `{id}` stands for the packet's id, and `{completed}` for the kinds of
+    /// Sets the text of [`Mode::Replace`]. `{id}` stands for the packet's id, and `{completed}` for the
     /// action that did complete.
     pub fn replacement(mut self, text: impl Into<String>) -> Self {
         self.settings.replacement = Some(text.into());
@@ -308,6 +308,18 @@ impl GateBuilder {
     /// Like [`Self::on_verdict`], for held calls and escalated replies only.
     pub fn on_escalate(mut self, hook: impl Fn(&Verdict) + Send + Sync + 'static) -> Self {
         self.settings.on_escalate.push(Box::new(hook));
+        self
+    }
+
+    /// Calls `hook` when a call that backed a delivered claim is settled as failed. It must not block.
+    pub fn on_contradiction(mut self, hook: impl Fn(&Contradiction) + Send + Sync + 'static) -> Self {
+        self.settings.on_contradiction.push(Box::new(hook));
+        self
+    }
+
+    /// Sets how often a model is asked to repair one reply. The default is 2.
+    pub fn repair_attempts(mut self, attempts: u8) -> Self {
+        self.settings.repair_attempts = attempts;
         self
     }
 

@@ -12,7 +12,12 @@ pub enum Mode {
     Enforce,
     /// Keeps the status, and substitutes honest text for the reply.
     Replace,
-    /// Records verdicts and changes nothing: no header is added and no call is stopped.
+    /// In `receipts proxy`, asks the model again with the verdict's feedback. What cannot be repaired is replaced.
+    ///
+    /// A layer cannot ask its service twice, so there it is [`Self::Replace`]. Use
+    /// [`CallGate::repair`](crate::CallGate::repair) in the handler.
+    Repair,
+    /// Records verdicts and stops nothing. A response gains only its verdict's id.
     Shadow,
 }
 
@@ -21,6 +26,7 @@ impl Mode {
         match self {
             Self::Enforce => "enforce",
             Self::Replace => "replace",
+            Self::Repair => "repair",
             Self::Shadow => "shadow",
         }
     }
@@ -37,6 +43,11 @@ impl Enforcement {
         Self { mode, fails_open }
     }
 
+    #[cfg(feature = "cli")]
+    pub(super) fn mode(self) -> Mode {
+        self.mode
+    }
+
     pub(super) fn mode_name(self) -> &'static str {
         self.mode.as_str()
     }
@@ -47,7 +58,11 @@ impl Enforcement {
     }
 
     pub(super) fn replaces_replies(self) -> bool {
-        self.mode == Mode::Replace
+        matches!(self.mode, Mode::Replace | Mode::Repair)
+    }
+
+    pub(super) fn repairs_replies(self) -> bool {
+        self.mode == Mode::Repair
     }
 
     /// Whether what cannot be read or loaded is only noted, and stops nothing.

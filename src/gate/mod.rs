@@ -5,6 +5,7 @@
 //! | [`http`], [`idempotency`], [`stream`], [`response`] | A request's way in, and its response's way out |
 //! | [`call`], [`reply`] | From a proposed call or a decoded reply to its verdict |
 //! | [`reservation`], [`approval`], [`unconfirmed`] | What a call takes, and what earlier ones mean for it |
+//! | [`rewording`], [`settlement`] | A held payment that comes again in other words; what becomes of a call later |
 //! | [`record`], [`hold`] | Where a verdict goes, and what waits for people |
 //! | [`context`], [`conversations`] | What one request knows, and what the process remembers |
 //! | [`services`], [`enforcement`] | What all of them share, and the only reader of the mode |
@@ -21,6 +22,8 @@ mod enforcement;
 pub(crate) mod hold;
 mod http;
 mod idempotency;
+#[cfg(feature = "cli")]
+mod interim;
 pub(crate) mod location;
 pub(crate) mod problem;
 mod record;
@@ -28,9 +31,11 @@ mod reload;
 mod reply;
 mod reservation;
 mod response;
+mod rewording;
 mod running;
 mod services;
 mod settings;
+mod settlement;
 #[cfg(test)]
 mod simulation;
 mod snapshot;
@@ -43,14 +48,23 @@ use std::{fmt, sync::Arc, time::Duration};
 
 use serde::{Serialize, de::DeserializeOwned};
 
+#[cfg(feature = "rig")]
+pub(crate) use self::call::reply::Review as DraftReview;
 #[cfg(feature = "cli")]
-pub(crate) use self::{budget::Share, context::merge};
+pub(crate) use self::{
+    budget::Share,
+    call::{Answered, Report, ReportError, Reported},
+    context::{Trace, merge},
+    http::Repair,
+    interim::interim_group,
+};
 pub use self::{
     builder::GateBuilder,
-    call::{Approvals, ApprovedCall, CallError, CallGate, Finished, OpenCall, SettleError, Tool},
+    call::{Approvals, ApprovedCall, CallError, CallGate, Finished, OpenCall, Tool},
     enforcement::Mode,
     hold::{ReviewError, Reviewer},
     http::{RequestBody, ResponseBody},
+    settlement::SettleError,
 };
 pub(crate) use self::{
     call::run_admitted,
@@ -58,6 +72,7 @@ pub(crate) use self::{
     http::{Admission, Admitted, Exchange, RequestHead},
     location::Location,
     reload::Rules,
+    settlement::Settled,
 };
 use self::{
     context::Context,
@@ -130,7 +145,35 @@ impl Gate {
         outcome: Outcome,
         result: &T,
     ) -> Result<Receipt, SettleError> {
-        call::settle::settle(self.services(), receipt_id, outcome, self.services().capture(result)).await
+        settlement::settle(self.services(), receipt_id, outcome, &self.services().capture(result)?).await
+    }
+
+    /// Applies a provider's event to the calls that returned its id, and returns the receipts that changed.
+    ///
+    /// A receipt's id works too. A call only moves on, from pending to success and from either to failure, so repeated
+    /// and late events change nothing.
+    ///
+    /// # Errors
+    ///
+    /// [`SettleError::NotFound`] if no call has returned the id. The event is then kept for a day, and applied should
+    /// a pending call return it.
+    pub async fn settle_reference(
+        &self,
+        reference: &str,
+        outcome: Outcome,
+    ) -> Result<Vec<Receipt>, SettleError> {
+        let settled = self.apply_event(reference, outcome, &serde_json::Value::Null).await?;
+        Ok(settled.into_iter().map(|settled| settled.receipt).collect())
+    }
+
+    pub(crate) async fn apply_event(
+        &self,
+        reference: &str,
+        outcome: Outcome,
+        result: &serde_json::Value,
+    ) -> Result<Vec<Settled>, SettleError> {
+        settlement::settle_reference(self.services(), reference, outcome, &self.services().capture(result)?)
+            .await
     }
 
     /// Marks a call as failed after all, as when its transaction rolls back. Older copies of its receipt
@@ -283,6 +326,10 @@ impl Gate {
 
     pub(crate) fn new_id(&self, prefix: &str) -> String {
         self.services().ids.next(prefix)
+    }
+
+    pub(crate) fn max_body_bytes(&self) -> usize {
+        self.services().settings.max_body_bytes
     }
 
     /// Room among the bodies in flight.

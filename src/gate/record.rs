@@ -18,7 +18,8 @@ use crate::{
     sink::Pending,
     store::{Deadline, Record, StoreError, StoreFuture, StoreResult, Write},
     types::{
-        Caller, Code, ConversationId, Decision, Finding, Identity, Outcome, Verdict, json::Fields, text::clip,
+        Caller, Code, ConversationId, Decision, Finding, Identity, Outcome, Verdict, json::Fields, lock,
+        text::clip,
     },
 };
 
@@ -45,6 +46,22 @@ pub(super) struct Judged {
 impl Judged {
     pub(super) fn conversation(&self) -> Conversation<'_> {
         Conversation { run: &self.basis.run, calls: &self.calls, from: self.basis.from }
+    }
+
+    /// The writes that have run since the user last spoke.
+    pub(super) fn writes_of_the_turn(&self) -> impl Iterator<Item = &Interpreted> {
+        let events = self.conversation().events().skip(self.basis.run.turn_start(self.basis.from));
+        let calls = events.filter_map(|(.., call)| call).map(|call| &**call);
+        calls.filter(|call| call.writes && (call.call.result.is_some() || !call.call.left_to_client))
+    }
+
+    /// The texts of the reply.
+    pub(super) fn replies(&self) -> impl Iterator<Item = &str> {
+        self.basis.run.replies().filter(|(at, _)| *at >= self.basis.from).map(|(_, text)| text)
+    }
+
+    pub(super) fn draft(&self) -> String {
+        self.replies().collect::<Vec<_>>().join("\n\n")
     }
 
     /// Puts a finding before the others.
@@ -123,6 +140,8 @@ impl Judged {
             "call": call.map(|call| &call.id),
             "arguments_hash": call.map(|call| store.keyed_hash(&call.arguments.to_string())),
             "hold": self.hold,
+            "repairs": *lock(&context.repairs),
+            "trace_id": context.origin.trace.as_ref().map(|trace| &trace.id),
             "requested": (!requested.is_empty()).then_some(requested),
             "failed_open": has_failed_open.then_some(true),
         })
@@ -181,7 +200,7 @@ impl News {
                 return;
             }
         }
-        context.span.in_scope(|| self.count_and_log(context.enforcement.mode_name()));
+        context.span.in_scope(|| self.count_and_log(context));
         let Services { settings, redactor, sinks, .. } = &*context.services;
         if let Some(packet) = &self.packet {
             sinks.iter().for_each(|sink| sink.offer(packet));
@@ -198,7 +217,8 @@ impl News {
         }
     }
 
-    fn count_and_log(&self, mode: &'static str) {
+    fn count_and_log(&self, context: &Context) {
+        let (mode, trace) = (context.enforcement.mode_name(), context.origin.trace.as_ref());
         let (verdict, stage, decision) =
             (&self.verdict, self.stage.subject(), self.verdict.decision.as_str());
         metrics::counter!("receipts_verdicts_total", "decision" => decision, "mode" => mode, "stage" => stage).increment(1);
@@ -212,7 +232,8 @@ impl News {
         let rules: Vec<&str> =
             verdict.findings.iter().filter_map(|finding| finding.rule.as_deref()).collect();
         let rules = (!rules.is_empty()).then(|| rules.join(","));
-        tracing::info!(target: "tower_receipts", id = verdict.id, decision, mode, stage, code, rules, "verdict");
+        let (trace_id, parent_span_id) = trace.map(|trace| (&trace.id, &trace.parent_span)).unzip();
+        tracing::info!(target: "tower_receipts", id = verdict.id, decision, mode, stage, code, rules, trace_id, parent_span_id, "verdict");
     }
 }
 

@@ -6,11 +6,11 @@ use std::{
 };
 
 use super::enforcement::Mode;
-use crate::types::{ToolDefinition, Verdict};
+use crate::types::{Contradiction, ToolDefinition, Verdict};
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
-pub(super) type Hook = Box<dyn Fn(&Verdict) + Send + Sync>;
+pub(super) type Hook<T = Verdict> = Box<dyn Fn(&T) + Send + Sync>;
 
 pub(super) struct Settings {
     pub mode: Mode,
@@ -32,11 +32,14 @@ pub(super) struct Settings {
     #[cfg(feature = "review")]
     pub reviewers: Vec<(super::hold::Reviewer, String)>,
     pub replacement: Option<String>,
+    /// How often a model is asked again for one reply.
+    pub repair_attempts: u8,
     /// Added to a rejection when there was no evidence of any sort.
     pub connection_hint: Option<&'static str>,
     pub clock: Box<dyn Fn() -> SystemTime + Send + Sync>,
     pub on_verdict: Vec<Hook>,
     pub on_escalate: Vec<Hook>,
+    pub on_contradiction: Vec<Hook<Contradiction>>,
 }
 
 impl Default for Settings {
@@ -58,10 +61,12 @@ impl Default for Settings {
             #[cfg(feature = "review")]
             reviewers: Vec::new(),
             replacement: None,
+            repair_attempts: 2,
             connection_hint: None,
             clock: Box::new(SystemTime::now),
             on_verdict: Vec::new(),
             on_escalate: Vec::new(),
+            on_contradiction: Vec::new(),
         }
     }
 }

@@ -12,7 +12,7 @@ const COOKIE: &str = "receipts_review";
 const SESSION_SECONDS: i64 = 12 * 60 * 60;
 
 /// Compares digests, so that the time taken says nothing about either text.
-pub(super) fn is_same(given: &str, expected: &str) -> bool {
+pub(crate) fn is_same(given: &str, expected: &str) -> bool {
     digest(given) == digest(expected)
 }
 

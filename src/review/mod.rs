@@ -25,7 +25,7 @@ use self::message::{Fields, field, fields, header, respond, status_of};
 use crate::gate::Gate;
 
 #[cfg(feature = "cli")]
-pub(crate) use self::auth::by_token;
+pub(crate) use self::auth::{by_token, is_same};
 
 pub(crate) const MAX_BODY: usize = 64 << 10;
 

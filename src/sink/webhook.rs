@@ -1,7 +1,8 @@
-//! Where holds are announced. `docs/review.md` describes the requests.
+//! Where holds and contradicted claims are announced, by the Standard Webhooks specification. `docs/webhooks.md` describes the requests.
 
 use std::fmt;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use http::{Request, Uri, header::CONTENT_TYPE};
 use serde_json::{Value, json};
 
@@ -12,11 +13,11 @@ use crate::{
 
 const MIN_SECRET_BYTES: usize = 16;
 
-/// A URL that is told, in redacted and signed JSON, when something is held and when that is decided.
+/// A URL that is told, in redacted and signed JSON, of holds and of claims that turn out to be false.
 #[derive(Clone)]
 pub struct Webhook {
     pub(crate) url: Uri,
-    secret: String,
+    key: Vec<u8>,
     is_slack: bool,
 }
 
@@ -28,19 +29,25 @@ impl fmt::Debug for Webhook {
 }
 
 impl Webhook {
-    /// Requests to `url` are signed with `secret`, which has at least 16 bytes.
+    /// Requests to `url` are signed with `secret`: `whsec_` and a key in base64, or any other text as it is.
+    ///
+    /// The key needs at least 16 bytes.
     pub fn new(url: &str, secret: impl Into<String>) -> Result<Self, ConfigError> {
         let url = url.parse::<Uri>().ok().filter(|url| matches!(url.scheme_str(), Some("http" | "https")));
         let url = url.ok_or_else(|| {
             ConfigError::new("webhook", "expected a URL that starts with http:// or https://")
         })?;
-        let secret = Some(secret.into()).filter(|secret| secret.len() >= MIN_SECRET_BYTES);
-        Ok(Self {
-            url,
-            secret: secret
-                .ok_or_else(|| ConfigError::new("webhook", "its secret needs at least 16 bytes"))?,
-            is_slack: false,
-        })
+        let secret = secret.into();
+        let key = match secret.strip_prefix("whsec_") {
+            Some(encoded) => BASE64_STANDARD.decode(encoded).map_err(|_| {
+                ConfigError::new("webhook", "what follows `whsec_` in its secret must be base64")
+            })?,
+            None => secret.into_bytes(),
+        };
+        if key.len() < MIN_SECRET_BYTES {
+            return Err(ConfigError::new("webhook", "its secret needs at least 16 bytes"));
+        }
+        Ok(Self { url, key, is_slack: false })
     }
 
     /// Sends a Slack message instead of the event itself.
@@ -53,13 +60,12 @@ impl Webhook {
     /// `id` is the same on every attempt, so that a receiver can drop repeats.
     pub(crate) fn request(&self, id: &str, event: &Value, seconds: i64) -> http::Result<Request<String>> {
         let body = if self.is_slack { slack_message(event) } else { event.clone() }.to_string();
-        let signature = hex::encode(keyed_hash(self.secret.as_bytes(), &format!("{id}.{seconds}.{body}")));
-        let request = Request::post(&self.url)
+        let signature = BASE64_STANDARD.encode(keyed_hash(&self.key, &format!("{id}.{seconds}.{body}")));
+        Request::post(&self.url)
             .header(CONTENT_TYPE, "application/json")
-            .header("x-receipts-delivery", id);
-        request
-            .header("x-receipts-timestamp", seconds)
-            .header("x-receipts-signature", format!("v1={signature}"))
+            .header("webhook-id", id)
+            .header("webhook-timestamp", seconds)
+            .header("webhook-signature", format!("v1,{signature}"))
             .body(body)
     }
 }
@@ -67,13 +73,17 @@ impl Webhook {
 fn slack_message(event: &Value) -> Value {
     let escaped =
         |field: &str| event.text(field).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
-    let state = if event.text("state") == "pending" {
-        "Needs review".to_owned()
+    let lines = if event.text("type") == "claim.contradicted" {
+        let heading =
+            format!("A call to {} failed after {} was told of it", escaped("tool"), escaped("caller"));
+        [heading, escaped("sentence"), escaped("conversation"), escaped("verdict")]
     } else {
-        format!("Now {}", escaped("state"))
+        let state = match event.text("state") {
+            "pending" => "Needs review".to_owned(),
+            _ => format!("Now {}", escaped("state")),
+        };
+        [format!("{state}: {}", escaped("summary")), escaped("reasons"), escaped("hold"), escaped("url")]
     };
-    let lines =
-        [format!("{state}: {}", escaped("summary")), escaped("reasons"), escaped("hold"), escaped("url")];
     let text: Vec<String> = lines.into_iter().filter(|line| !line.is_empty()).collect();
     json!({ "text": text.join("\n"), "mrkdwn": false, "unfurl_links": false })
 }

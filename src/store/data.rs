@@ -48,6 +48,17 @@ pub(crate) mod kind {
     pub(crate) const UNCONFIRMED: &str = "unconfirmed";
     /// Present from when a store is put back to an earlier state until its holds are closed.
     pub(crate) const RESTORED: &str = "restored";
+    /// Points from a payment without its notes to the hold on it.
+    pub(crate) const WORDING: &str = "wording";
+    /// Points from a provider's id to the call that returned it. Its time is when it expires, as for the next three.
+    pub(crate) const REFERENCE: &str = "reference";
+    /// A settlement that came before its call's result.
+    pub(crate) const EARLY_SETTLEMENT: &str = "early-settlement";
+    /// A delivered claim, found by the call that backs it.
+    pub(crate) const CLAIM: &str = "claim";
+    /// What one request of the decision API, or one hook, leaves for the next.
+    #[cfg(feature = "cli")]
+    pub(crate) const INTERIM: &str = "interim";
     /// What a readiness probe writes.
     pub(crate) const PROBE: &str = "probe";
     /// What an `Idempotency-Key` was answered with. Its time is when it expires.

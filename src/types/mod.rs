@@ -1,6 +1,7 @@
 //! The vocabulary that every other module shares.
 
 mod action;
+mod contradiction;
 mod error;
 pub(crate) mod json;
 mod money;
@@ -13,6 +14,7 @@ pub(crate) mod yaml;
 
 pub(crate) use action::UNKNOWN_KIND;
 pub use action::{Action, Outcome};
+pub use contradiction::Contradiction;
 pub use error::ConfigError;
 pub use money::{Money, MoneyError};
 pub(crate) use money::{decimal_of, is_currency, minor_digits};

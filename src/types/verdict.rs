@@ -337,10 +337,21 @@ impl Verdict {
         if self.is_allowed() {
             return String::new();
         }
-        let mut lines =
-            vec!["Your draft was not sent. Rewrite it so that it states only what the tools did.".to_owned()];
+        format!(
+            "Your draft was not sent. Rewrite it so that it states only what the tools did.\n{}",
+            self.objections()
+        )
+    }
+
+    /// What stops it and how to fix that, a line each.
+    pub(crate) fn objections(&self) -> String {
+        let mut lines = Vec::new();
         for finding in self.findings.iter().filter(|finding| finding.stops()) {
-            let quoted = finding.claim.as_ref().map(|claim| format!("\"{claim}\": ")).unwrap_or_default();
+            let quoted = match (&finding.claim, &finding.tool) {
+                (Some(claim), _) => format!("\"{claim}\": "),
+                (None, Some(tool)) => format!("`{tool}`: "),
+                (None, None) => String::new(),
+            };
             lines.push(format!("- {quoted}{}. To fix it, {}.", finding.message, finding.hint));
             lines.extend(finding.evidence.iter().map(|evidence| format!("  - {evidence}")));
         }

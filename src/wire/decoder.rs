@@ -9,6 +9,7 @@ use super::{
     format::data,
     framing::{Framer, sse_fields},
     mask::{Mask, Unmaskable},
+    models::{Encoding, ModelApi},
     plain::{self, Pieces},
     transcript::Changes,
 };
@@ -116,6 +117,11 @@ impl Decoder {
             rest = after;
         }
         Ok(Some(masked))
+    }
+
+    /// `None` unless it is a model's response.
+    pub(crate) fn encoding(&self) -> Option<Encoding> {
+        Some(Encoding { api: ModelApi::of(self.format_name())?, framing: self.framing() })
     }
 
     pub(crate) fn has_format(&self) -> bool {

@@ -6,6 +6,7 @@ mod format;
 mod formats;
 mod framing;
 mod mask;
+mod models;
 mod plain;
 mod transcript;
 
@@ -17,8 +18,9 @@ pub(crate) use self::{
     decoder::{Decoder, Frame},
     framing::Framing,
     mask::Mask,
+    models::{CallEdit, Encoding, ModelApi, Shape},
     plain::END_OF_STREAM_ID,
-    transcript::{META_RECEIPT, Notes},
+    transcript::Notes,
 };
 pub use self::{
     format::{Format, Refusal},
@@ -26,8 +28,13 @@ pub use self::{
 };
 use crate::types::{Run, ToolDefinition};
 
+#[cfg(any(feature = "cli", feature = "rmcp"))]
+pub(crate) use self::transcript::META_RECEIPT;
 #[cfg(feature = "cli")]
-pub(crate) use self::framing::{Framer, sse_fields, sse_with_data};
+pub(crate) use self::{
+    framing::{Framer, sse_fields, sse_with_data},
+    models::Usage,
+};
 
 /// The formats that a gate knows, and how it reads JSON in none of them.
 #[derive(Clone, Default)]

@@ -22,9 +22,15 @@ audit scan
 packet build --input run.json --output packet.md
 packet validate --input run.json
 proxy --upstream https://api.openai.com
+proxy --upstream https://api.anthropic.com --mode repair
 proxy --upstream http://127.0.0.1:8000 --mode shadow --store receipts.db
 mcp --pack finance -- your-mcp-server --its-flag
 mcp --upstream http://127.0.0.1:3000/mcp
+serve --pack finance
+serve --listen 0.0.0.0:8790 --store postgres://gate@db/receipts --keys keys.json
+hook install claude-code
+hook install codex --user --pack internal-tools
+hook uninstall gemini
 policy show finance
 policy lint ours.yaml
 policy test ours.yaml

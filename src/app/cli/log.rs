@@ -5,14 +5,24 @@ use std::{io, sync::Mutex};
 use tracing_appender::non_blocking::{ErrorCounter, NonBlockingBuilder, WorkerGuard};
 use tracing_subscriber::{Layer, filter::Targets, fmt, layer::SubscriberExt, util::SubscriberInitExt};
 
-use crate::types::lock;
+use crate::{
+    app::telemetry::Exporter,
+    types::{ConfigError, lock},
+};
 
 const MAX_WAITING_LINES: usize = 4096;
 
-/// Dropping it writes out the lines that are waiting.
+/// Dropping these writes out the lines and the spans that are waiting.
 static WRITER: Mutex<Option<WorkerGuard>> = Mutex::new(None);
+static EXPORTER: Mutex<Option<Exporter>> = Mutex::new(None);
 
-pub(super) fn start(level: tracing::Level) {
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub(super) enum Format {
+    Text,
+    Json,
+}
+
+pub(super) fn start(level: tracing::Level, format: Format) -> Result<(), ConfigError> {
     let (writer, guard) =
         NonBlockingBuilder::default().buffered_lines_limit(MAX_WAITING_LINES).finish(io::stderr());
     *lock(&WRITER) = Some(guard);
@@ -22,11 +32,21 @@ pub(super) fn start(level: tracing::Level) {
         writer.clone()
     };
     // Only our own events: those of the HTTP libraries can hold credentials.
-    let log =
-        fmt::layer().with_writer(counted).with_filter(Targets::new().with_target("tower_receipts", level));
-    drop(tracing_subscriber::registry().with(log).try_init());
+    let ours = |level| Targets::new().with_target("tower_receipts", level);
+    let log = match format {
+        Format::Text => fmt::layer().with_writer(counted).boxed(),
+        Format::Json => {
+            fmt::layer().json().flatten_event(true).with_span_list(false).with_writer(counted).boxed()
+        }
+    };
+    let exporter = Exporter::from_environment()?;
+    lock(&EXPORTER).clone_from(&exporter);
+    let export = exporter.map(|exporter| exporter.with_filter(ours(tracing::Level::INFO)));
+    drop(tracing_subscriber::registry().with(log.with_filter(ours(level))).with(export).try_init());
+    Ok(())
 }
 
 pub(super) fn finish() {
+    lock(&EXPORTER).take().into_iter().for_each(Exporter::finish);
     drop(lock(&WRITER).take());
 }

@@ -9,6 +9,7 @@ mod explain;
 #[cfg(fuzzing)]
 pub mod fuzzing;
 mod help;
+mod hook;
 mod keys;
 mod learn;
 mod ledger;
@@ -26,6 +27,7 @@ mod review;
 mod rules;
 mod runs;
 mod selection;
+mod serve;
 mod setup;
 mod show;
 mod spec;
@@ -89,6 +91,11 @@ enum Command {
     Proxy(proxy::Proxy),
     /// Put the call gate in front of an MCP server
     Mcp(mcp::Mcp),
+    /// Serve the decision API, for agents in any language; it needs RECEIPTS_API_TOKEN
+    Serve(serve::Serve),
+    /// Gate a coding agent's calls and check its replies: Claude Code, Codex or Gemini CLI
+    #[command(subcommand)]
+    Hook(hook::Hook),
     /// List, show, lint, test and explain policy packs, and draft tool maps
     #[command(subcommand)]
     Policy(policy::Policy),
@@ -159,6 +166,8 @@ fn run(Arguments { config, command }: Arguments) -> Result<Status, Failure> {
         Command::Eval(command) => command.run(config()?),
         Command::Proxy(command) => command.run(config()?),
         Command::Mcp(command) => command.run(config()?),
+        Command::Serve(command) => command.run(&config()?),
+        Command::Hook(command) => command.run(path.as_deref()),
         Command::Policy(command) => command.run(config()?),
         Command::Spec(command) => command.run(config()?),
         Command::Rules(command) => command.run(config()?),

@@ -30,6 +30,9 @@ pub(super) struct Proxy {
     admin: Option<SocketAddr>,
     #[command(flatten)]
     headers: Headers,
+    /// Where a request's JSON names the caller, such as /user, if no header does
+    #[arg(long, value_name = "POINTER")]
+    caller_pointer: Option<String>,
     /// Forward this path unchecked, upgrades included; `*` stands for any text; may be repeated
     #[arg(long, value_name = "PATH")]
     exempt: Vec<String>,
@@ -50,6 +53,7 @@ pub(super) struct Proxy {
 enum ModeName {
     Enforce,
     Replace,
+    Repair,
     Shadow,
 }
 
@@ -61,6 +65,7 @@ impl Proxy {
             builder = builder.mode(match mode {
                 ModeName::Enforce => Mode::Enforce,
                 ModeName::Replace => Mode::Replace,
+                ModeName::Repair => Mode::Repair,
                 ModeName::Shadow => Mode::Shadow,
             });
         }
@@ -73,6 +78,7 @@ impl Proxy {
         let settings = ProxySettings {
             listen: self.listen.or(file.listen),
             upstream: self.upstream.or(file.upstream),
+            caller_pointer: self.caller_pointer.or(file.caller_pointer),
             admin: self.admin.or(file.admin),
             idle_seconds: self.idle_seconds.or(file.idle_seconds),
             max_connections: self.max_connections.or(file.max_connections),

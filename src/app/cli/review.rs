@@ -171,7 +171,7 @@ impl ReviewCommand {
             Verb::Reject(decide) => return decide.run(&open()?, false),
             Verb::Marks(verb) => return verb.run(&open()?),
             Verb::Serve { listen } => {
-                super::log::start(tracing::Level::INFO);
+                super::log::start(tracing::Level::INFO, super::log::Format::Text)?;
                 let review = Review::new(open()?);
                 runtime()?.block_on(async {
                     let (stop, listener) = (shutdown_signal()?, bind(listen).await?);

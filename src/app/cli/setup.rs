@@ -7,7 +7,7 @@ use crate::{
     app::{failure::Failure, ledger::outputs::Output},
     config::{Config, ProxySettings},
     files::{Readers, replace_file},
-    gate::{Gate, GateBuilder, Reviewer},
+    gate::{Gate, GateBuilder, Mode, Reviewer},
     review::by_token,
     sink::DirectorySink,
     types::{Caller, ConfigError, bounded_id},
@@ -139,15 +139,35 @@ pub(super) struct Live {
     /// Write failure packets to this folder too
     #[arg(long, value_name = "DIR")]
     packets: Option<PathBuf>,
-    /// The least severe log level to print
-    #[arg(long, value_name = "LEVEL", default_value = "info", env = "RECEIPTS_LOG")]
-    log: tracing::Level,
+    /// The least severe log level to print [default: info, and error for a hook]
+    #[arg(long, value_name = "LEVEL", env = "RECEIPTS_LOG")]
+    pub log: Option<tracing::Level>,
+    /// How to write the log
+    #[arg(long, value_enum, value_name = "FORMAT", default_value = "text", env = "RECEIPTS_LOG_FORMAT")]
+    log_format: super::log::Format,
+}
+
+#[derive(clap::Args)]
+pub(super) struct Enforcing {
+    /// Whether a verdict stops anything, or is only recorded [default: `mode` in the configuration, or enforce]
+    #[arg(long, value_parser = ["enforce", "shadow"])]
+    mode: Option<String>,
+}
+
+impl Enforcing {
+    pub(super) fn apply(&self, builder: GateBuilder) -> GateBuilder {
+        match self.mode.as_deref() {
+            Some("shadow") => builder.mode(Mode::Shadow),
+            Some(_) => builder.mode(Mode::Enforce),
+            None => builder,
+        }
+    }
 }
 
 impl Live {
     /// Also starts the log.
     pub(super) fn builder(&self, config: &Config, started_by: StartedBy) -> Result<GateBuilder, ConfigError> {
-        super::log::start(self.log);
+        super::log::start(self.log.unwrap_or(tracing::Level::INFO), self.log_format)?;
         let builder = self.learned.builder(&self.packs, config)?.reload_every(RELOAD_INTERVAL);
         let builder = self.storage.serving(builder, config, started_by)?;
         match &self.packets {

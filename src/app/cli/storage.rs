@@ -28,16 +28,16 @@ pub(super) struct Storage {
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum StartedBy {
     Operator,
-    /// An MCP host, which may choose another the next time.
+    /// An MCP host or a coding agent, which may choose another the next time.
     Host,
 }
 
-/// The store that belongs to the user, and so is the same from any folder.
-fn of_the_user() -> Result<PathBuf, ConfigError> {
+/// The user's own folder, which is the same wherever a command starts.
+pub(super) fn state_folder() -> Result<PathBuf, ConfigError> {
     let folders = etcetera::choose_base_strategy();
     let folders =
         folders.map_err(|error| ConfigError::new("store", format!("{error}; name one with `--store`")))?;
-    Ok(folders.state_dir().unwrap_or_else(|| folders.data_dir()).join("receipts").join(DEFAULT_NAME))
+    Ok(folders.state_dir().unwrap_or_else(|| folders.data_dir()).join("receipts"))
 }
 
 /// The default store of a gate: one that is there already, beside the configuration or here, or else a new one.
@@ -49,7 +49,7 @@ fn default_store(config: &Config, started_by: StartedBy) -> Result<PathBuf, Conf
     if beside_the_config.is_file() || config.has_a_file() || started_by == StartedBy::Operator {
         return Ok(beside_the_config);
     }
-    of_the_user()
+    Ok(state_folder()?.join(DEFAULT_NAME))
 }
 
 /// The default store of a command that works on what gates have written.
@@ -73,6 +73,20 @@ impl Storage {
 
     pub(super) fn location(&self, config: &Config) -> Result<Location, ConfigError> {
         Ok(self.named(config)?.unwrap_or_else(|| Location::Sqlite(existing_default_store(config))))
+    }
+
+    /// The file that a gate would use, unless its store is of another sort.
+    #[cfg(unix)]
+    pub(super) fn file(
+        &self,
+        config: &Config,
+        started_by: StartedBy,
+    ) -> Result<Option<PathBuf>, ConfigError> {
+        match self.named(config)? {
+            Some(Location::Sqlite(path)) => Ok(Some(path)),
+            Some(_) => Ok(None),
+            None => default_store(config, started_by).map(Some),
+        }
     }
 
     fn with_keys(&self, builder: GateBuilder) -> Result<GateBuilder, ConfigError> {

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     app::failure::Failure,
-    gate::{Gate, hold::Hold},
+    gate::{Gate, hold::Hold, interim_group},
     ledger::{
         Draft,
         erasure::{self, Erased},
@@ -27,7 +27,8 @@ use crate::{
 const ERASED: &str = "erased";
 const BATCH: usize = 1000;
 /// The fields that tell who an entry is about.
-const OF_THE_CALLER: [&str; 6] = ["caller", "conversation", "route", "subjects", "scope", "receipt"];
+const OF_THE_CALLER: [&str; 7] =
+    ["caller", "conversation", "route", "subjects", "scope", "receipt", "trace_id"];
 /// With any of these left, an erased entry's digest could confirm a guess at the rest.
 const UNGUESSABLE: [&str; 5] = ["salt", "content_hash", "arguments_hash", "receipt_hash", quotes::HASH];
 
@@ -58,6 +59,8 @@ struct Pass<'a> {
     writes: Vec<Write>,
     decisions: usize,
     conversations: BTreeSet<String>,
+    /// The conversations whose notes for later requests have been deleted.
+    interim_groups: BTreeSet<String>,
 }
 
 impl Prune {
@@ -72,7 +75,9 @@ impl Prune {
             writes: Vec::new(),
             decisions: 0,
             conversations: BTreeSet::new(),
+            interim_groups: BTreeSet::new(),
         };
+        pass.delete_interim(Which::Due(gate.now().as_microsecond()))?;
         let (mut cursor, is_chosen) = (self.filter.cursor(gate)?, self.filter.test(gate));
         while let Some(entry) = block_on(cursor.next_as_stored())? {
             let fields = erasure::fields(&entry.body);
@@ -97,11 +102,14 @@ impl Prune {
         Ok(pass.pruned)
     }
 
+    fn names_somebody(&self) -> bool {
+        let whose = &self.filter.whose;
+        whose.caller.is_some() || whose.conversation.is_some() || whose.subject.is_some()
+    }
+
     fn check(&self, gate: &Gate) -> Result<(), Failure> {
-        let Filter { until, whose, .. } = &self.filter;
-        if until.is_none()
-            && [&whose.caller, &whose.conversation, &whose.subject].iter().all(|id| id.is_none())
-        {
+        let until = self.filter.until;
+        if until.is_none() && !self.names_somebody() {
             return Err(Failure::Other(
                 "say what to erase, with --before, --caller, --conversation or --subject".to_owned(),
             ));
@@ -179,6 +187,16 @@ impl Pass<'_> {
         self.writes.extend([kind::PACKET, kind::MARK].map(|kind| Write::Delete(kind, id.to_owned())));
         self.writes.extend(hold.into_iter().flat_map(Hold::deletions));
         self.writes.extend(fields.at("call").as_str().map(|call| Write::DeleteRecord(call.to_owned())));
+        let cited = fields.list("claims").iter().flat_map(|claim| claim.list("calls"));
+        self.writes.extend(cited.map(|call| Write::Delete(kind::CLAIM, format!("{id}/{}", call.text("id")))));
+        if self.prune.names_somebody() {
+            let store = self.gate.store();
+            let group =
+                interim_group(&**store, fields.at("caller").as_str(), fields.at("conversation").as_str());
+            if self.interim_groups.insert(group.clone()) {
+                self.delete_interim(Which::Group(group))?;
+            }
+        }
         // Its key stays spent, so that a retry still runs nothing.
         for response in block_on(self.gate.store().documents(kind::RESPONSE, Which::Group(id.to_owned()), 1))?
         {
@@ -188,6 +206,19 @@ impl Pass<'_> {
         self.writes.push(Write::Put(Document { kind: kind::CONTENT, id, label, at, ..Document::default() }));
         self.decisions += 1;
         Ok(())
+    }
+
+    fn delete_interim(&mut self, which: Which) -> Result<(), Failure> {
+        let (store, is_a_dry_run) = (self.gate.store(), self.prune.is_a_dry_run);
+        loop {
+            let notes = block_on(store.documents(kind::INTERIM, which.clone(), BATCH))?;
+            if notes.is_empty() || is_a_dry_run {
+                return Ok(());
+            }
+            block_on(
+                store.commit(notes.into_iter().map(|note| Write::Delete(kind::INTERIM, note.id)).collect()),
+            )?;
+        }
     }
 
     fn erase_from_the_chain(&mut self, entry: &Entry) -> Result<(), Failure> {

@@ -1,5 +1,6 @@
 //! The layer as a reverse proxy.
 
+mod check;
 mod route;
 
 use std::{
@@ -8,14 +9,13 @@ use std::{
     time::Duration,
 };
 
-use self::route::Routes;
+use self::{check::Checker, route::Routes};
 use crate::{
     app::relay::{
         DRAIN_TIME, Limits, TrustedHeaders, Upstream, admin, announce, bind, serve, shutdown_signal,
     },
     config::ProxySettings,
     gate::Gate,
-    layer::ReceiptLayer,
     types::ConfigError,
 };
 
@@ -41,8 +41,7 @@ pub(crate) async fn run(gate: Gate, settings: ProxySettings, shares_store: bool)
     let limits = Limits::of(&settings);
     let routes = Arc::new(Routes::new(
         Upstream::new(url, limits.idle)?,
-        ReceiptLayer::new(gate.clone()),
-        headers,
+        Checker::new(gate.clone(), headers, settings.caller_pointer)?,
         settings.exempt,
     )?);
     let stop = shutdown_signal()?;

@@ -1,6 +1,6 @@
 //! Decides whether a request is checked, exempt or refused.
 
-use std::{convert::Infallible, net::SocketAddr, sync::Arc};
+use std::{net::SocketAddr, sync::Arc};
 
 use axum::body::Body;
 use http::{HeaderValue, Method, Request, Response, StatusCode, header};
@@ -9,12 +9,11 @@ use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use hyper_util::rt::TokioIo;
 use tokio::sync::watch;
-use tower::{Layer, ServiceExt, service_fn};
 
+use super::check::Checker;
 use crate::{
-    app::relay::{TrustedHeaders, Upstream},
+    app::relay::Upstream,
     gate::problem::problem,
-    layer::ReceiptLayer,
     types::{ConfigError, text::glob},
 };
 
@@ -22,23 +21,21 @@ pub(super) struct Routes {
     /// Each keyed request holds a receiver, since it goes on after its client has left.
     pub carried: watch::Sender<()>,
     pub upstream: Upstream,
-    layer: ReceiptLayer,
-    headers: TrustedHeaders,
+    checker: Checker,
     exempt: Vec<String>,
 }
 
 impl Routes {
     pub(super) fn new(
         upstream: Upstream,
-        layer: ReceiptLayer,
-        headers: TrustedHeaders,
+        checker: Checker,
         exempt: Vec<String>,
     ) -> Result<Self, ConfigError> {
         match exempt.iter().find(|pattern| !pattern.starts_with('/')) {
             Some(pattern) => {
                 Err(ConfigError::new("proxy", format!("the exempt path `{pattern}` must start with `/`")))
             }
-            None => Ok(Self { carried: watch::Sender::new(()), upstream, layer, headers, exempt }),
+            None => Ok(Self { carried: watch::Sender::new(()), upstream, checker, exempt }),
         }
     }
 
@@ -97,18 +94,7 @@ impl Routes {
                 "WebSocket and gRPC traffic cannot be checked. To let it through unchecked, exempt this path.",
             );
         }
-        let (mut parts, body) = request.into_parts();
-        self.headers.identify(&mut parts);
-        // A compressed stream would have to be buffered, and part of a body cannot be judged.
-        parts.headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-        if parts.method != Method::GET {
-            parts.headers.remove(header::RANGE);
-        }
-        let forward = service_fn(|request: Request<_>| async move {
-            Ok::<_, Infallible>(self.upstream.send(request.map(Body::new), None, peer).await)
-        });
-        let Ok(response) = self.layer.layer(forward).oneshot(Request::from_parts(parts, body)).await;
-        response.map(Body::new)
+        self.checker.forward(request.map(Body::new), &self.upstream, peer).await
     }
 
     async fn pass(

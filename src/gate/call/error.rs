@@ -30,6 +30,17 @@ pub enum CallError<E = std::convert::Infallible> {
 }
 
 impl CallError {
+    /// Its text, and for a call that is held, what the model should say and do meanwhile.
+    pub fn for_the_model(&self) -> String {
+        match self {
+            Self::Held(_) => format!(
+                "{self}. Tell the user that it is waiting for approval and has not been done. Go on with anything else. \
+                 Once it is approved, make the same call with the same arguments."
+            ),
+            _ => self.to_string(),
+        }
+    }
+
     pub(crate) fn widen<E>(self) -> CallError<E> {
         match self {
             Self::Denied(verdict) => CallError::Denied(verdict),

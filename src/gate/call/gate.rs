@@ -157,7 +157,7 @@ impl CallGate {
         }
     }
 
-    async fn assess(&self, draft: &str) -> Assessed {
+    pub(super) async fn assess(&self, draft: &str) -> Assessed {
         self.0.calls.note_use();
         Decoded::of_text(&self.0, draft).assess().await
     }
@@ -165,36 +165,5 @@ impl CallGate {
     /// The receipts of this request's calls, in the order that they began.
     pub fn receipts(&self) -> Vec<Receipt> {
         self.0.calls.all().into_iter().filter_map(|gated| gated.receipt).collect()
-    }
-}
-
-/// For call gates that the binary drives itself: for MCP, and for a pack's tests.
-#[cfg(feature = "cli")]
-impl CallGate {
-    /// The same request in another mode.
-    pub(crate) fn continued(self, mode: crate::gate::enforcement::Mode) -> Self {
-        let (context, identity) = (
-            Context::new(&self.0.services, mode, String::new(), self.0.origin.clone()),
-            self.0.identity.get(),
-        );
-        context.identity.set(identity.caller, identity.conversation);
-        self.0.calls.all().into_iter().for_each(|gated| context.calls.put(gated));
-        context.calls.take_verdicts();
-        Self(context)
-    }
-
-    /// Says which tools the agent has, where no request lists them.
-    pub(crate) fn set_tools(&self, tools: Vec<Arc<crate::types::ToolDefinition>>) {
-        self.0.history.set(crate::types::Run { tools, ..Default::default() });
-    }
-
-    /// Takes the verdicts on calls and results so far. A result that no rule mentions has none.
-    pub(crate) fn take_verdicts(&self) -> Vec<Verdict> {
-        self.0.calls.take_verdicts()
-    }
-
-    /// The undisclosed verdict on a reply, and the reply as it would go out.
-    pub(crate) async fn rehearse(&self, reply: &str) -> (Verdict, String) {
-        (self.assess(reply).await.into_verdict(), self.redact(reply).await)
     }
 }

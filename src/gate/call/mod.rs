@@ -5,19 +5,27 @@
 //! [`Finished`]. A drop before the commit gives everything back, and one after it leaves the outcome unknown.
 
 mod admit;
+#[cfg(feature = "cli")]
+mod detached;
+#[cfg(feature = "cli")]
+mod driven;
 mod error;
 mod gate;
 mod open;
+pub(crate) mod reply;
 pub(super) mod resume;
-pub(super) mod settle;
 mod tool;
 
 pub(crate) use self::open::run_admitted;
+#[cfg(feature = "cli")]
+pub(crate) use self::{
+    detached::{Report, ReportError, Reported},
+    reply::Answered,
+};
 pub use self::{
     error::CallError,
     gate::CallGate,
     open::{Finished, OpenCall},
     resume::{Approvals, ApprovedCall},
-    settle::SettleError,
     tool::Tool,
 };

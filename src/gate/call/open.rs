@@ -15,7 +15,7 @@ use crate::{
         hold::{CallKey, Held, Hold},
         record::{Judged, outcome_entry},
         running::Running,
-        unconfirmed,
+        settlement, unconfirmed,
     },
     ledger::{Basis, Draft, Urgency},
     policy::{Ruling, Stage},
@@ -34,7 +34,7 @@ const MAX_ERROR: usize = 512;
 /// A call that the policy has allowed. Dropping it leaves the outcome [`Outcome::Unknown`].
 #[must_use = "finish the call, or its outcome stays unknown"]
 pub struct OpenCall {
-    started: Box<Started>,
+    pub(super) started: Box<Started>,
     #[cfg_attr(not(feature = "cli"), allow(dead_code, reason = "only an MCP server can put a call off"))]
     approvals: Vec<Hold>,
 }
@@ -54,20 +54,20 @@ pub struct Finished {
 
 /// A call that is about to run, with all that it takes to record how it ends.
 pub(super) struct Started {
-    context: Arc<Context>,
-    engine: Arc<Engine>,
-    call: Arc<Call>,
+    pub context: Arc<Context>,
+    pub engine: Arc<Engine>,
+    pub call: Arc<Call>,
     key: CallKey,
-    writes: bool,
+    pub writes: bool,
     scope: Option<Scope>,
     /// Its receipt as it stands. That exists before the tool runs, so a panic or a crash needs no further step.
-    contents: Contents,
+    pub contents: Contents,
     /// What it was allowed on, about this many bytes of it, and the calls before it.
     basis: Basis,
     bytes: usize,
-    history: Timeline,
+    pub history: Timeline,
     /// How many counters it is on.
-    counters: usize,
+    pub counters: usize,
     _running: Running,
 }
 
@@ -136,7 +136,7 @@ impl OpenCall {
     }
 
     /// Records that the tool was never started, so that the call may come again on the same approval.
-    #[cfg(feature = "cli")]
+    #[cfg(any(feature = "cli", feature = "rmcp"))]
     pub(crate) async fn not_started(mut self, cause: &str) -> Finished {
         use crate::gate::reservation::Reservation;
 
@@ -326,7 +326,11 @@ impl Ended {
         {
             entry.writes.push(unconfirmed::resolved(receipt.id()));
         }
+        entry.writes.extend(settlement::notes_on_references(&context.services, &self.reading));
         drop(deadline.limit(context.services.ledger.append(entry, Urgency::Awaited)).await);
+        if outcome == Outcome::Pending {
+            drop(deadline.limit(settlement::apply_early_settlement(&context.services, &self.reading)).await);
+        }
         self.count_by_result(&mut deadline).await;
         let withheld = self.record_ruling(&receipt, &mut deadline).await;
         context.keep_timeline(self.started.engine, self.started.history, Some(self.reading));

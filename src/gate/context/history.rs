@@ -1,13 +1,13 @@
 //! The conversation before this request: from the host, or else from a copy of the request's body.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use tokio::sync::{OnceCell, OwnedSemaphorePermit};
 
 use crate::{
     gate::{background::LONG_INPUT, budget::Share, services::Services},
     types::{Run, json, lock, text},
-    wire::coding,
+    wire::{Shape, coding},
 };
 
 #[derive(Default)]
@@ -15,6 +15,7 @@ pub(in crate::gate) struct History {
     source: Mutex<Source>,
     /// The budget for a long body's parsed form, which lasts as long as the request.
     room: OnceCell<Option<OwnedSemaphorePermit>>,
+    shape: OnceLock<Shape>,
 }
 
 #[derive(Default)]
@@ -74,7 +75,7 @@ impl History {
     }
 
     /// About how many bytes it has. A compressed body can have as many as `limit`.
-    pub(super) fn size(&self, limit: usize) -> usize {
+    pub(in crate::gate) fn size(&self, limit: usize) -> usize {
         match self.body() {
             Some(body) if body.codings.is_empty() => lock(&body.bytes).0.len(),
             Some(_) => limit,
@@ -114,6 +115,9 @@ impl History {
         match json::parse(&text) {
             Ok(document) => {
                 let run = Arc::new(services.formats.history(&document.value));
+                if let Some(shape) = Shape::asked_in(&document.value) {
+                    drop(self.shape.set(shape));
+                }
                 let mut source = lock(&self.source);
                 if matches!(*source, Source::Body(_)) {
                     *source = Source::Parsed { run: Arc::clone(&run), bytes: decoded.len() };
@@ -129,6 +133,12 @@ impl History {
                 Arc::default()
             }
         }
+    }
+
+    /// The structured output that the request asks a model for.
+    pub(in crate::gate) fn shape(&self, services: &Services) -> Option<&Shape> {
+        self.run(services);
+        self.shape.get()
     }
 
     fn body(&self) -> Option<Arc<BodyCopy>> {

@@ -2,6 +2,7 @@
 
 use std::sync::Mutex;
 
+use super::trace::Trace;
 use crate::{
     store::Scope,
     types::{Caller, ConversationId, Identity, lock},
@@ -19,6 +20,7 @@ pub(crate) struct Origin {
     pub scope: Option<Scope>,
     /// Where the evidence from before that is.
     pub earlier_scope: Option<Scope>,
+    pub trace: Option<Trace>,
 }
 
 /// The caller and the conversation. The first call seals them, since its receipt and its counters are bound to them.

@@ -5,10 +5,11 @@ mod history;
 mod identity;
 pub(crate) mod merge;
 mod request;
+mod trace;
 
-pub(crate) use self::identity::Origin;
 pub(super) use self::{
     call_log::GatedCall,
     merge::Combined,
     request::{Context, Past},
 };
+pub(crate) use self::{identity::Origin, trace::Trace};

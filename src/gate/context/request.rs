@@ -42,6 +42,8 @@ pub(in crate::gate) struct Context {
     pub calls: CallLog,
     /// The context of a layer nearer to the handler, which then decides instead.
     pub inner: OnceLock<Arc<Context>>,
+    /// The verdict on the draft that the model has been asked to repair.
+    pub repairs: Mutex<Option<String>>,
     /// Whether this layer or one further out holds the request's `Idempotency-Key`.
     has_a_key: AtomicBool,
     interpretation: Mutex<Option<Interpretation>>,
@@ -50,7 +52,7 @@ pub(in crate::gate) struct Context {
 /// The evidence from earlier requests.
 #[derive(Default)]
 pub(in crate::gate) struct Past {
-    records: Vec<Arc<Record>>,
+    pub records: Vec<Arc<Record>>,
     bytes: usize,
     /// Why it could not be loaded.
     pub outage: Option<StoreError>,
@@ -75,6 +77,7 @@ impl Context {
             history: History::default(),
             calls: CallLog::default(),
             inner: OnceLock::new(),
+            repairs: Mutex::default(),
             has_a_key: AtomicBool::new(false),
             interpretation: Mutex::default(),
         })

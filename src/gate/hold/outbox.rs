@@ -16,9 +16,10 @@ use crate::{
     gate::services::Services,
     sink::{Webhook, https},
     store::{Document, StoreResult, Which, Write, kind},
-    types::{ConfigError, json::Fields, text::inert},
+    types::{ConfigError, Contradiction, json::Fields, text::inert},
 };
 
+const FORMAT: u32 = 2;
 const ANSWER_TIME: Duration = Duration::from_secs(10);
 /// With waits that double up to an hour, this is about three days.
 const MAX_ATTEMPTS: i64 = 84;
@@ -38,7 +39,9 @@ pub(super) fn announcements(services: &Services, hold: &Hold) -> Vec<Write> {
     let reasons = findings.filter(|finding| finding.text("severity") == "review");
     let summary = if services.engine().policy.allows_free_text() { &hold.summary } else { &hold.outline };
     let event = json!({
-        "format": 1,
+        "format": FORMAT,
+        "type": format!("hold.{}", hold.state.as_str()),
+        "timestamp": hold.changed,
         "hold": hold.id,
         "state": hold.state,
         "time": hold.changed,
@@ -49,6 +52,26 @@ pub(super) fn announcements(services: &Services, hold: &Hold) -> Vec<Write> {
         "has_run": hold.has_run,
         "url": settings.review_url.as_ref().map(|url| format!("{url}?hold={}", hold.id)),
     });
+    messages(services, &event)
+}
+
+pub(in crate::gate) fn contradiction(services: &Services, contradiction: &Contradiction) -> Vec<Write> {
+    let Contradiction { verdict, call, tool, caller, conversation, sentence } = contradiction;
+    let event = json!({
+        "format": FORMAT,
+        "type": "claim.contradicted",
+        "timestamp": services.now(),
+        "verdict": verdict,
+        "call": call,
+        "tool": tool,
+        "caller": caller,
+        "conversation": conversation,
+        "sentence": sentence.as_deref().map(inert),
+    });
+    messages(services, &event)
+}
+
+fn messages(services: &Services, event: &Value) -> Vec<Write> {
     let message = |webhook| Document {
         kind: kind::OUTBOX,
         id: services.ids.next("msg"),
@@ -57,7 +80,7 @@ pub(super) fn announcements(services: &Services, hold: &Hold) -> Vec<Write> {
         body: event.to_string().into(),
         ..Document::default()
     };
-    settings.webhooks.iter().map(message).map(Write::Put).collect()
+    services.settings.webhooks.iter().map(message).map(Write::Put).collect()
 }
 
 /// Why a message was not delivered, and when to send it again.

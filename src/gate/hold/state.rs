@@ -1,6 +1,6 @@
 //! A hold, and the steps from one of its states to the next. Nothing here waits or stores.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -113,6 +113,9 @@ pub(crate) enum Held {
         response: HeldResponse,
         token_hash: String,
         poller: Option<String>,
+        /// Whether the calls that the hold does not cover have gone ahead without it.
+        #[serde(default)]
+        is_partial: bool,
     },
 }
 
@@ -134,6 +137,9 @@ pub(crate) struct Hold {
     pub client: Option<String>,
     /// A keyed hash of each call that it covers, with its arguments, caller and conversation.
     pub covers: Vec<String>,
+    /// The arguments of each payment that it covers, by a fingerprint that leaves out their notes.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub wordings: BTreeMap<String, String>,
     pub needs: Vec<Need>,
     pub votes: Vec<Vote>,
     /// The verdict that spent the approval, or that told the agent of the expiry.
@@ -167,7 +173,7 @@ impl Hold {
         }
     }
 
-    /// The hold, and a pointer to it for each further call that it covers.
+    /// The hold, and the pointers to it: for each further call that it covers, and for other wordings.
     pub(in crate::gate) fn first_writes(&self) -> Vec<Write> {
         let alias = |(cover, place): (&String, usize)| Document {
             id: format!("{}/{place}", self.id),
@@ -176,8 +182,16 @@ impl Hold {
             body: self.id.clone().into(),
             ..self.document()
         };
+        let wording = |id: &String| Document {
+            kind: kind::WORDING,
+            id: id.clone(),
+            at: self.created.as_microsecond(),
+            body: self.id.clone().into(),
+            ..Document::default()
+        };
         [self.document()]
             .into_iter()
+            .chain(self.wordings.keys().map(wording))
             .chain(self.covers.iter().zip(0..).skip(1).map(alias))
             .map(Write::Put)
             .collect()
@@ -192,7 +206,8 @@ impl Hold {
             .map(|first| [first.as_str(), self.client.as_deref().unwrap_or_default()].concat());
         let aliases = (1..self.covers.len()).map(|place| format!("{}/{place}", self.id));
         let documents = aliases.chain([self.id.clone()]).map(|id| Write::Delete(kind::HOLD, id));
-        documents.chain(turn.map(|id| Write::Delete(kind::HOLD_TURN, id)))
+        let wordings = self.wordings.keys().map(|id| Write::Delete(kind::WORDING, id.clone()));
+        documents.chain(turn.map(|id| Write::Delete(kind::HOLD_TURN, id))).chain(wordings)
     }
 
     pub(in crate::gate) fn identity(&self) -> Identity {
@@ -303,7 +318,7 @@ impl Hold {
 
     /// Such as "2 with the role finance".
     pub(crate) fn still_needs(&self) -> String {
-        let mut most = std::collections::BTreeMap::new();
+        let mut most = BTreeMap::new();
         for need in self.needs.iter().filter(|need| self.lacks(need) > 0) {
             let count = most.entry(need.role.as_deref()).or_default();
             *count = self.lacks(need).max(*count);

@@ -10,16 +10,16 @@ use super::{
     poll,
     request_body::{Leftover, RequestBody},
     response_body::ResponseBody,
-    whole::{self, name_verdict},
+    whole::{Attempt, name_verdict, set},
 };
 use crate::{
     gate::{
         call::CallGate,
-        context::{Context, Origin},
+        context::{Context, Origin, Trace},
         enforcement::Mode,
         idempotency::{Key, KeyLease, Lookup, RequestDigest, credentials, reused},
         problem::{SHOULD_RETRY, problem, try_again},
-        reply::POLL_PARAMETER,
+        reply::{POLL_PARAMETER, Ticket},
         response::{Plan, Responding, header_text},
         services::Services,
         stream::{Guarded, Observed, StreamJudge},
@@ -28,6 +28,8 @@ use crate::{
     wire::END_OF_STREAM_ID,
 };
 
+/// Where a stream's reply can be fetched, should it be held.
+const POLL_HEADER: header::HeaderName = header::HeaderName::from_static("x-receipts-poll");
 /// How long the body of a repeated request may take, since no timeout of the service covers it.
 const REPEAT_TIME: Duration = Duration::from_secs(60);
 
@@ -163,8 +165,11 @@ fn context_of(services: &Arc<Services>, mode: Mode, head: &RequestHead<'_>) -> A
     let known = outer.map(|outer| outer.identity.get()).unwrap_or_default();
     let (caller, conversation) =
         (head.caller.clone().or(known.caller), head.conversation.clone().or(known.conversation));
-    let mut origin =
-        Origin { caller_at_entry: caller.as_ref().map(|caller| caller.id.clone()), ..Origin::default() };
+    let mut origin = Origin {
+        caller_at_entry: caller.as_ref().map(|caller| caller.id.clone()),
+        trace: Trace::of(head.headers),
+        ..Origin::default()
+    };
     origin.caller_at_entry.take_if(|id| id.is_empty());
     if origin.caller_at_entry.is_none() {
         origin.client = client_of(services, head.headers);
@@ -245,15 +250,31 @@ impl<B: Body> Admitted<B> {
     /// Judges the service's response, and returns what the client gets.
     pub(crate) async fn respond<R: Body>(mut self, response: Response<R>) -> Response<ResponseBody<R>> {
         let lease = self.lease.take();
-        let (parts, body) = match self.plan(&response) {
+        let response = match self.plan(&response) {
             Some(plan) => self.inspect(plan, response).await,
             None => self.unread(response),
+        };
+        kept_for_a_repeat(response, lease)
+    }
+
+    /// Like [`Self::respond`], for a model that can be asked again.
+    #[cfg(feature = "cli")]
+    pub(crate) async fn repair<R: Body, Sent: Future<Output = Response<R>>>(
+        mut self,
+        response: Response<R>,
+        repair: super::repair::Repair<impl Fn(String) -> Sent>,
+    ) -> Response<ResponseBody<R>> {
+        let Some(plan) = self.plan(&response) else { return self.respond(response).await };
+        if let Some(leftover) = self.leftover.take() {
+            leftover.drain(&self.context).await;
         }
-        .into_parts();
-        match lease.and_then(|lease| lease.record(&parts, body.size_hint().exact())) {
-            Some(recording) => Response::from_parts(parts, body.recorded(recording)),
-            None => Response::from_parts(parts, body),
-        }
+        kept_for_a_repeat(repair.run(&self.context, plan, response).await, self.lease)
+    }
+
+    /// For a response of the gate's own, which carries no reply.
+    #[cfg(feature = "cli")]
+    pub(crate) fn relay<R: Body>(self, response: Response<R>) -> Response<ResponseBody<R>> {
+        kept_for_a_repeat(response.map(ResponseBody::untouched), self.lease)
     }
 
     fn plan<R: Body>(&self, response: &Response<R>) -> Option<Plan> {
@@ -278,18 +299,32 @@ impl<B: Body> Admitted<B> {
         if let Some(leftover) = leftover {
             leftover.drain(&context).await;
         }
+        name_verdict(&mut parts.headers, &id);
         if !context.enforcement.is_on() {
             return Response::from_parts(parts, ResponseBody::observed(Observed::new(responding, body)));
         }
-        name_verdict(&mut parts.headers, &id);
         if !is_stream {
-            return whole::judge(&context, responding, parts, body).await;
+            return Attempt::judge(&context, responding, parts, body).await.answer(&context, None);
         }
         responding.hand_over();
+        if context.services.engine().policy.counts_or_holds().is_some() {
+            set(&mut parts.headers, POLL_HEADER, &Ticket::url(&context, &id, &Ticket::token(&context, &id)));
+        }
         // The ending may not be the upstream's.
         parts.headers.remove(header::CONTENT_LENGTH);
         let judge =
             context.services.background.carry(StreamJudge::new(Arc::clone(&context), id, framing)).await;
         Response::from_parts(parts, ResponseBody::guarded(Guarded::new(judge, body)))
+    }
+}
+
+fn kept_for_a_repeat<R: Body>(
+    response: Response<ResponseBody<R>>,
+    lease: Option<Box<KeyLease>>,
+) -> Response<ResponseBody<R>> {
+    let (parts, body) = response.into_parts();
+    match lease.and_then(|lease| lease.record(&parts, body.size_hint().exact())) {
+        Some(recording) => Response::from_parts(parts, body.recorded(recording)),
+        None => Response::from_parts(parts, body),
     }
 }

@@ -5,6 +5,8 @@
 
 mod exchange;
 mod poll;
+#[cfg(feature = "cli")]
+mod repair;
 mod request_body;
 mod response_body;
 mod whole;
@@ -12,4 +14,6 @@ mod whole;
 #[cfg(feature = "cli")]
 pub(super) use self::exchange::client_of;
 pub(crate) use self::exchange::{Admission, Admitted, Exchange, RequestHead};
+#[cfg(feature = "cli")]
+pub(crate) use self::repair::Repair;
 pub use self::{request_body::RequestBody, response_body::ResponseBody};

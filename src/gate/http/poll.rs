@@ -17,7 +17,7 @@ use crate::{
     },
     ledger::Basis,
     store::{Deadline, StoreError, StoreResult},
-    types::{Event, Run},
+    types::{Call, Event, Run},
 };
 
 /// `ticket` is a hold's id and its token.
@@ -38,7 +38,7 @@ async fn look_up(context: &Arc<Context>, id: &str, token: &str) -> StoreResult<O
     // Each lost race is another poll, which has had the reply.
     loop {
         let Some(mut hold) = deadline.limit(Holds(services).get(id)).await? else { return Ok(None) };
-        let Held::Reply { response, token_hash, poller } = hold.held.clone() else { return Ok(None) };
+        let Held::Reply { response, token_hash, poller, .. } = hold.held.clone() else { return Ok(None) };
         if services.store.keyed_hash(token) != token_hash
             || poller.is_some() && poller != context.origin.caller_at_entry
         {
@@ -118,9 +118,13 @@ async fn is_still_allowed(
     Basis { mut run, from, .. }: Basis,
     reservation: Reservation,
 ) -> bool {
-    let reply = Run { events: run.events.split_off(from.min(run.events.len())), ..Run::default() };
+    let mut reply = Run { events: run.events.split_off(from.min(run.events.len())), ..Run::default() };
     let (services, hold_id) = (&poll.services, hold.id.clone());
     let context = Context::resuming(services, "poll", &hold, run);
+    if matches!(hold.held, Held::Reply { is_partial: true, .. }) {
+        let is_held = |call: &Call| hold.covers.contains(&context.key_of(call, None).fingerprint);
+        reply.events.retain(|event| event.as_call().is_none_or(|call| !call.left_to_client || is_held(call)));
+    }
     let decoded = Decoded {
         context,
         id: services.ids.next("vrd"),

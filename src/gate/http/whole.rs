@@ -1,6 +1,6 @@
 //! A response that is buffered and judged before any of it goes out.
 
-use std::{collections::VecDeque, pin::Pin};
+use std::{collections::VecDeque, pin::Pin, sync::Arc};
 
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode, header, response::Parts};
@@ -13,7 +13,7 @@ use crate::{
         context::Context,
         hold::HeldResponse,
         problem::{PACKET_HEADER, SHOULD_RETRY, VERDICT_HEADER},
-        reply::{Delivery, Keep, Recorded, Refused},
+        reply::{Allowed, Delivery, Editable, Keep, Recorded, Refused},
         response::{Arrived, BROKEN_OFF, Read, Responding, into_bytes, over_limit},
     },
     types::{Decision, text},
@@ -38,29 +38,75 @@ const OF_THE_OLD_BODY: [&str; 12] = [
 
 type Frames<B> = VecDeque<Result<Frame<Bytes>, <B as Body>::Error>>;
 
-struct Judgement {
-    recorded: Recorded,
-    decoder: Decoder,
+/// A response whose verdict is in the ledger.
+pub(super) struct Attempt<B: Body> {
+    parts: Parts,
+    frames: Frames<B>,
+    rest: Option<Pin<Box<B>>>,
+    pub delivery: Delivery,
+    pub reading: Reading,
+}
+
+pub(super) struct Reading {
+    pub decoder: Decoder,
     is_read: bool,
+    /// The body as it came, and its `Content-Encoding`.
+    body: Bytes,
+    codings: String,
     /// The body without what the packs want hidden, if that is anything.
     masked: Option<String>,
 }
 
-pub(super) async fn judge<B: Body>(
-    context: &Context,
-    mut responding: Responding,
-    parts: Parts,
-    body: B,
-) -> Response<ResponseBody<B>> {
-    let (frames, rest) =
-        buffer(Box::pin(body), &mut responding, context.services.settings.max_body_bytes).await;
-    let content_type = parts.headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
-    let judging = reach_verdict(responding.hand_over(), content_type.unwrap_or("text/plain").to_owned());
-    let Judgement { recorded, decoder, is_read, masked } = context.services.background.carry(judging).await;
-    match (recorded.deliver(), masked) {
-        (Delivery::Allowed(_), None) => Response::from_parts(parts, ResponseBody::replayed(frames, rest)),
-        (Delivery::Allowed(_), Some(masked)) => with_body(parts, masked),
-        (Delivery::Refused(refused), _) => refuse(context, parts, &refused, decoder, is_read),
+impl Reading {
+    pub(super) fn text(&self, context: &Context) -> Option<String> {
+        if self.masked.is_some() {
+            return self.masked.clone();
+        }
+        let bytes =
+            coding::decode(&self.body, &self.codings, context.services.settings.max_body_bytes).ok()?;
+        Some(text::decode(&bytes).ok()?.into_owned())
+    }
+}
+
+impl<B: Body> Attempt<B> {
+    pub(super) async fn judge(context: &Context, mut responding: Responding, parts: Parts, body: B) -> Self {
+        let (frames, rest) =
+            buffer(Box::pin(body), &mut responding, context.services.settings.max_body_bytes).await;
+        let content_type = parts.headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
+        let judging = reach_verdict(responding.hand_over(), content_type.unwrap_or("text/plain").to_owned());
+        let (recorded, reading) = context.services.background.carry(judging).await;
+        Self { parts, frames, rest, delivery: recorded.deliver(), reading }
+    }
+
+    /// What the client gets. With `amend`, a successful body is passed through that.
+    pub(super) fn answer(
+        self,
+        context: &Context,
+        amend: Option<&dyn Fn(String) -> String>,
+    ) -> Response<ResponseBody<B>> {
+        let Self { mut parts, frames, rest, delivery, mut reading } = self;
+        let body = match delivery {
+            Delivery::Refused(refused) => refuse(context, &mut parts, &refused, &mut reading),
+            Delivery::Allowed(Allowed { edits, ticket, .. }) if !edits.is_empty() => {
+                ticket.into_iter().for_each(|ticket| set(&mut parts.headers, HOLD_HEADER, &ticket.url));
+                let edited = || reading.decoder.encoding()?.edit_calls(&reading.text(context)?, &edits);
+                edited().unwrap_or_default()
+            }
+            Delivery::Allowed(_) => {
+                match (reading.masked.is_some() || amend.is_some()).then(|| reading.text(context)) {
+                    Some(Some(text)) if rest.is_none() => text,
+                    _ => return Response::from_parts(parts, ResponseBody::replayed(frames, rest)),
+                }
+            }
+        };
+        let body = match amend {
+            Some(amend) if parts.status.is_success() => amend(body),
+            _ => body,
+        };
+        for name in OF_THE_OLD_BODY {
+            parts.headers.remove(name);
+        }
+        Response::from_parts(parts, ResponseBody::ours(body.into()))
     }
 }
 
@@ -91,38 +137,38 @@ async fn buffer<B: Body>(
     (frames, Some(body))
 }
 
-async fn reach_verdict(arrived: Arrived, content_type: String) -> Judgement {
+async fn reach_verdict(arrived: Arrived, content_type: String) -> (Recorded, Reading) {
     let Read { decoded, decoder, body, codings } = arrived.read().await;
-    let (is_read, limit) = (decoded.unreadable.is_none(), decoded.context.services.settings.max_body_bytes);
+    let (context, is_read) = (Arc::clone(&decoded.context), decoded.unreadable.is_none());
+    let mut reading = Reading { decoder, is_read, body, codings, masked: None };
     let mut assessed = decoded.assess().await;
-    let text = || Some(text::decode(&coding::decode(&body, &codings, limit).ok()?).ok()?.into_owned());
-    let masked = match assessed.hiding() {
-        Some(hiding) if is_read && assessed.verdict().decision != Decision::Reject => {
-            decoder.masked(text, hiding)
+    if let Some(hiding) = assessed.hiding()
+        && is_read
+        && assessed.verdict().decision != Decision::Reject
+    {
+        match reading.decoder.masked(|| reading.text(&context), hiding) {
+            Ok(masked) => reading.masked = masked,
+            Err(_) => assessed.note_unreadable("it has text to hide, in a form that cannot be edited"),
         }
-        _ => Ok(None),
-    };
-    let mut keep = Keep::Nothing;
-    match &masked {
-        Err(_) => assessed.note_unreadable("it has text to hide, in a form that cannot be edited"),
-        Ok(masked) if is_read && assessed.verdict().decision == Decision::Escalate => {
-            keep = masked
-                .clone()
-                .or_else(text)
-                .map_or(keep, |body| Keep::Response(HeldResponse { content_type, body }));
-        }
-        Ok(_) => {}
     }
-    Judgement { recorded: assessed.record(keep).await, decoder, is_read, masked: masked.ok().flatten() }
+    let is_held = is_read && assessed.verdict().decision == Decision::Escalate;
+    let Some(body) = is_held.then(|| reading.text(&context)).flatten() else {
+        return (assessed.record(Keep::Nothing).await, reading);
+    };
+    let keep = Keep::Response(HeldResponse { content_type, body: body.clone() });
+    let recorded = match reading.decoder.encoding() {
+        Some(encoding) if assessed.holds_a_call() => {
+            let reply = reading.decoder.transcript.snapshot();
+            assessed.record_in_part(keep, Editable { encoding, body, reply }).await
+        }
+        _ => assessed.record(keep).await,
+    };
+    (recorded, reading)
 }
 
-fn refuse<B: Body>(
-    context: &Context,
-    mut parts: Parts,
-    Refused { verdict, wording }: &Refused,
-    mut decoder: Decoder,
-    is_read: bool,
-) -> Response<ResponseBody<B>> {
+/// Sets the status and the headers of a refusal, and returns its body.
+fn refuse(context: &Context, parts: &mut Parts, refused: &Refused, reading: &mut Reading) -> String {
+    let (Refused { verdict, wording, .. }, Reading { decoder, is_read, .. }) = (refused, reading);
     parts.headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
     parts.headers.insert(SHOULD_RETRY, HeaderValue::from_static("false"));
     set(&mut parts.headers, PACKET_HEADER, &verdict.id);
@@ -132,37 +178,30 @@ fn refuse<B: Body>(
             parts.status = StatusCode::ACCEPTED;
             parts.headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
             set(&mut parts.headers, header::LOCATION, &ticket.url);
-            return with_body(parts, ticket.body(&wording.message).to_string());
+            return ticket.body(&wording.message).to_string();
         }
         set(&mut parts.headers, HOLD_HEADER, &ticket.url);
     }
     let notes = decoder.with_envelope(&Default::default());
     let refusal = wording.refusal(verdict, &notes);
-    if is_read
+    if *is_read
         && let Some(text) = refusal.replacement()
         && let Some(replaced) = decoder.replaced(&refusal, text)
     {
-        return with_body(parts, replaced);
+        return replaced;
     }
     let (content_type, body) = decoder.error_body(&refusal);
     parts.status = StatusCode::UNPROCESSABLE_ENTITY;
     parts.headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
-    with_body(parts, body.to_string())
+    body.to_string()
 }
 
 pub(super) fn name_verdict(headers: &mut HeaderMap, id: &str) {
     set(headers, VERDICT_HEADER, id);
 }
 
-fn set(headers: &mut HeaderMap, name: HeaderName, value: &str) {
+pub(super) fn set(headers: &mut HeaderMap, name: HeaderName, value: &str) {
     if let Ok(value) = HeaderValue::from_str(value) {
         headers.insert(name, value);
     }
-}
-
-fn with_body<B: Body>(mut parts: Parts, body: String) -> Response<ResponseBody<B>> {
-    for name in OF_THE_OLD_BODY {
-        parts.headers.remove(name);
-    }
-    Response::from_parts(parts, ResponseBody::ours(body.into()))
 }

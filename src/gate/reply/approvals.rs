@@ -55,7 +55,7 @@ fn key_in_reply(context: &Context, call: &Call) -> CallKey {
     key
 }
 
-fn held_events(judged: &Judged) -> BTreeSet<usize> {
+pub(super) fn held_events(judged: &Judged) -> BTreeSet<usize> {
     let held = judged.verdict.findings.iter().filter(|finding| finding.severity == Severity::Review);
     held.filter_map(|finding| finding.event).collect()
 }

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Instant};
 use jiff::Timestamp;
 use tracing::Instrument;
 
-use super::approvals::apply_holds;
+use super::{approvals::apply_holds, repeats::stop_repeats};
 use crate::{
     action::Interpreted,
     engine::{Conversation, Engine, Occasion, Vantage},
@@ -14,7 +14,6 @@ use crate::{
         hold::Hold,
         record::{Judged, outcome_entry},
         reservation::Reservation,
-        unconfirmed::Doubt,
     },
     ledger::{Basis, Urgency},
     policy::{Charge, Stage, Tally, Target},
@@ -44,6 +43,8 @@ pub(in crate::gate) struct Assessed {
     pub(super) hiding: Option<Redactor>,
     pub(super) reservation: Reservation,
     pub(super) deadline: Deadline,
+    /// Whether its calls that are not held go ahead without it.
+    pub(super) is_partial: bool,
 }
 
 /// A reply among all of its evidence.
@@ -111,8 +112,14 @@ impl Decoded {
         let (judged, hiding) =
             services.background.compute(bytes, move || gathered.decide(id, tallies, outage)).await;
         metrics::histogram!("receipts_judge_seconds").record(started.elapsed());
-        let mut assessed =
-            Assessed { context, judged: Judged { format, ..judged }, hiding, reservation, deadline };
+        let mut assessed = Assessed {
+            context,
+            judged: Judged { format, ..judged },
+            hiding,
+            reservation,
+            deadline,
+            is_partial: false,
+        };
         if let Some(cause) = unreadable {
             assessed.note_unreadable(&cause);
         }
@@ -267,24 +274,4 @@ impl Assessed {
         }
         judged.verdict.decision = Decision::of(&judged.verdict.findings);
     }
-}
-
-/// Stops a write that the reply asks for, if it has just succeeded in a conversation that this one does not show.
-async fn stop_repeats(context: &Context, judged: &mut Judged) -> Result<(), StoreError> {
-    let requested: Vec<_> = judged.conversation().requested().filter(|call| call.writes).cloned().collect();
-    for request in requested {
-        let known: Vec<_> = judged.basis.run.calls().collect();
-        let key = context.key_of(&request.call, None);
-        if !Doubt::ReplyWithheld.find(context, &key, known.iter().copied()).await?.is_empty() {
-            let message = "an identical call has just succeeded, and only the reply about it was withheld";
-            let hint = "do not repeat the call; tell the user that it has been done".to_owned();
-            let finding = Finding {
-                hint,
-                prevented: Some(context.enforcement.is_on()),
-                ..Finding::new(Code::PolicyViolation, message)
-            };
-            judged.add(judged.engine.policy.apply_shadow(finding, Target::default()));
-        }
-    }
-    Ok(())
 }

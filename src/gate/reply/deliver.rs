@@ -3,26 +3,23 @@
 use serde_json::{Value, json};
 
 use super::{
-    approvals::held_calls,
+    approvals::{held_calls, held_events},
     assess::Assessed,
+    repeats::notes_on_completed_writes,
     wording::{Review, Ticket, Wording},
 };
 use crate::{
     gate::{
         approval::{new_hold, open_hold},
-        context::Context,
         hold::{Held, HeldResponse},
         record::Judged,
         reservation::Reservation,
-        unconfirmed::Doubt,
+        settlement,
     },
     redact::Redactor,
-    store::Write,
-    types::{Call, Decision, Outcome, Verdict},
+    types::{Code, Decision, Verdict},
+    wire::CallEdit,
 };
-
-/// Of how many of a turn's writes a repeat is stopped.
-const MAX_NOTES: usize = 64;
 
 /// What is kept of a reply that is escalated, for its client to fetch once it is approved.
 pub(in crate::gate) enum Keep {
@@ -34,22 +31,42 @@ pub(in crate::gate) enum Keep {
 
 /// A reply whose verdict is in the ledger.
 pub(in crate::gate) struct Recorded {
-    delivery: Delivery,
+    pub(super) delivery: Delivery,
     reservation: Reservation,
 }
 
 pub(in crate::gate) enum Delivery {
-    /// It goes out, without what the packs want hidden.
-    Allowed(Option<Redactor>),
+    Allowed(Allowed),
     Refused(Box<Refused>),
+}
+
+#[derive(Default)]
+pub(in crate::gate) struct Allowed {
+    /// What the packs want hidden in it.
+    pub hiding: Option<Redactor>,
+    /// One for each call that it asks for, or none if they all go out as they came.
+    pub edits: Vec<CallEdit>,
+    /// For the calls that have been taken out of it, and are held.
+    pub ticket: Option<Ticket>,
 }
 
 pub(in crate::gate) struct Refused {
     pub verdict: Verdict,
     pub wording: Wording,
+    /// Its text, if another draft could pass and asking for one would repeat nothing.
+    pub repairable_draft: Option<String>,
 }
 
 impl Recorded {
+    pub(super) fn edited(mut self, edits: Vec<CallEdit>, ticket: Option<Ticket>) -> Self {
+        if let Delivery::Allowed(allowed) = &mut self.delivery
+            && edits.iter().any(|edit| *edit != CallEdit::Keep)
+        {
+            (allowed.edits, allowed.ticket) = (edits, ticket);
+        }
+        self
+    }
+
     pub(in crate::gate) fn deliver(mut self) -> Delivery {
         self.reservation.commit();
         self.delivery
@@ -69,45 +86,53 @@ impl Assessed {
             return self.refuse(keep).await;
         }
         let is_essential = enforcement.fails_closed() && self.needs_to_be_durable();
+        let claims = settlement::notes_on_claims(&self.context, &self.judged);
         if !is_essential {
-            drop(self.deadline.limit(self.judged.record(&self.context, Vec::new())).await);
+            drop(self.deadline.limit(self.judged.record(&self.context, claims)).await);
         } else if let Err(error) =
-            self.judged.record_if_stored(&self.context, Vec::new(), &mut self.deadline).await
+            self.judged.record_if_stored(&self.context, claims, &mut self.deadline).await
         {
             self.judged.fail(&error);
             return self.refuse(Keep::Nothing).await;
         }
-        Recorded { delivery: Delivery::Allowed(self.hiding), reservation: self.reservation }
+        let allowed = Allowed { hiding: self.hiding, ..Allowed::default() };
+        Recorded { delivery: Delivery::Allowed(allowed), reservation: self.reservation }
     }
 
     async fn refuse(mut self, keep: Keep) -> Recorded {
         let released = self.reservation.release();
         let review = self.ask_for_review(keep).await;
         let Self { context, judged, reservation, mut deadline, .. } = self;
-        // A model API's client may have had no reason to send a call.
-        let has_evidence = judged.format != "plain" || !judged.calls.is_empty();
-        let verdict = judged.verdict.clone();
-        if !matches!(review, Review::Opened(_)) {
-            let is_final = matches!(review, Review::None);
-            let notes = if is_final { notes_on_completed_writes(&context, &judged) } else { Vec::new() };
+        let (is_recorded, is_final) = (matches!(review, Review::Opened(_)), matches!(review, Review::None));
+        let refused = Refused {
+            verdict: judged.verdict.clone(),
+            wording: Wording::new(&context, &judged, review),
+            repairable_draft: is_repairable(&judged).then(|| judged.draft()),
+        };
+        if !is_recorded {
+            // A client whose replies are repaired gets no error, and so has no reason to start afresh.
+            let may_start_afresh = is_final && !context.enforcement.repairs_replies();
+            let notes =
+                if may_start_afresh { notes_on_completed_writes(&context, &judged) } else { Vec::new() };
             drop(deadline.limit(judged.record(&context, notes)).await);
         }
         drop(deadline.limit(released).await);
-        let wording = Wording::new(&context, &verdict, has_evidence, review);
-        Recorded { delivery: Delivery::Refused(Box::new(Refused { verdict, wording })), reservation }
+        Recorded { delivery: Delivery::Refused(Box::new(refused)), reservation }
     }
 
     /// Opens a hold on an escalated reply, unless it has one to wait for. Opening one records the verdict.
     async fn ask_for_review(&mut self, keep: Keep) -> Review {
-        let Self { context, judged, hiding, deadline, .. } = self;
+        let Self { context, judged, hiding, deadline, is_partial, .. } = self;
         let response = match (judged.verdict.decision, &judged.hold, keep) {
             (Decision::Escalate, Some(hold), _) => return Review::Waiting(hold.clone()),
             (Decision::Escalate, None, Keep::Response(response)) => response,
-            (Decision::Escalate, None, Keep::Transcript) => transcript(judged, hiding.as_ref()),
+            (Decision::Escalate, None, Keep::Transcript) => transcript(judged, hiding.as_ref(), *is_partial),
             _ => return Review::None,
         };
-        let (token, poller) = (context.services.ids.next("key"), context.origin.caller_at_entry.clone());
-        let held = Held::Reply { response, token_hash: context.services.store.keyed_hash(&token), poller };
+        let (token, poller) =
+            (Ticket::token(context, &judged.verdict.id), context.origin.caller_at_entry.clone());
+        let token_hash = context.services.store.keyed_hash(&token);
+        let held = Held::Reply { response, token_hash, poller, is_partial: *is_partial };
         let hold = new_hold(context, judged, held, &held_calls(context, judged));
         match open_hold(context, judged, &hold, deadline).await {
             Ok(None) => Review::Opened(Ticket::new(context, &hold, &token)),
@@ -120,35 +145,23 @@ impl Assessed {
     }
 }
 
-/// A client that is refused may start afresh, and its model may ask for the same writes again.
-fn notes_on_completed_writes(context: &Context, judged: &Judged) -> Vec<Write> {
-    let (conversation, policy) = (judged.conversation(), &judged.engine.policy);
-    let in_turn = conversation
-        .events()
-        .skip(conversation.run.turn_start(conversation.from))
-        .filter_map(|(.., call)| call);
-    let completed =
-        in_turn.filter(|call| call.writes && call.outcome == Outcome::Success && !call.call.gated);
-    let note = |call: &Call| {
-        Doubt::ReplyWithheld.note(
-            context,
-            &context.key_of(call, None),
-            &context.services.ids.next("note"),
-            call,
-        )
-    };
-    completed
-        .filter(|call| !policy.is_repeatable(&call.action.kind))
-        .take(MAX_NOTES)
-        .map(|call| note(&call.call))
-        .collect()
+/// No draft mends a fault of the gate's. And a server that ran a write for this one might run it again for the next.
+fn is_repairable(judged: &Judged) -> bool {
+    let is_a_fault =
+        matches!(judged.verdict.leading_code(), Some(Code::UnreadableResponse | Code::EvidenceUnavailable));
+    let mut calls = judged.conversation().events().skip(judged.basis.from).filter_map(|(.., call)| call);
+    judged.verdict.decision == Decision::Reject
+        && !is_a_fault
+        && !calls.any(|call| call.writes && !call.call.left_to_client)
 }
 
-fn transcript(judged: &Judged, hiding: Option<&Redactor>) -> HeldResponse {
-    let texts = judged.basis.run.replies().filter(|(at, _)| *at >= judged.basis.from);
-    let reply = texts.map(|(_, text)| text).collect::<Vec<_>>().join("\n\n");
+fn transcript(judged: &Judged, hiding: Option<&Redactor>, is_partial: bool) -> HeldResponse {
+    let (reply, held) = (judged.draft(), held_events(judged));
     let reply = hiding.map_or(reply.as_str().into(), |hiding| hiding.redact(&reply));
-    let requested = judged.conversation().requested().map(|request| &request.call);
+    let events = judged.basis.run.events.iter().enumerate().skip(judged.basis.from);
+    let calls =
+        events.filter(|(at, _)| !is_partial || held.contains(at)).filter_map(|(_, event)| event.as_call());
+    let requested = calls.filter(|call| call.left_to_client && call.result.is_none());
     let calls: Value = requested
         .map(|call| json!({ "id": call.id, "name": call.tool, "arguments": call.arguments }))
         .collect();

@@ -6,10 +6,13 @@
 mod approvals;
 mod assess;
 mod deliver;
+mod partial;
+mod repeats;
 mod wording;
 
 pub(super) use self::{
     assess::{Assessed, Decoded},
-    deliver::{Delivery, Keep, Recorded, Refused},
+    deliver::{Allowed, Delivery, Keep, Recorded, Refused},
+    partial::Editable,
     wording::{POLL_PARAMETER, Ticket, Wording},
 };

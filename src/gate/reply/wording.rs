@@ -1,14 +1,15 @@
 //! What the client is told. It names codes and kinds, and quotes nothing from the reply.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::{
-    gate::{context::Context, hold::Hold},
-    types::{Code, Decision, Verdict},
-    wire::{Notes, Refusal},
+    gate::{context::Context, hold::Hold, record::Judged},
+    lexicon::terms::name_words,
+    types::{Code, Decision, Outcome, Severity, Verdict},
+    wire::{ModelApi, Notes, Refusal},
 };
 
 /// The query parameter that holds a hold's id and its token.
@@ -17,20 +18,25 @@ pub(in crate::gate) const POLL_PARAMETER: &str = "receipts-hold=";
 /// Where a client can ask for its held reply.
 #[derive(Clone, Debug)]
 pub(in crate::gate) struct Ticket {
-    id: String,
+    pub id: String,
     pub url: String,
     expires: Timestamp,
 }
 
 impl Ticket {
     pub(in crate::gate) fn new(context: &Context, hold: &Hold, token: &str) -> Self {
+        Self { id: hold.id.clone(), url: Self::url(context, &hold.id, token), expires: hold.expires }
+    }
+
+    /// The secret of the hold that this verdict may make. A stream's headers need it before there is one.
+    pub(in crate::gate) fn token(context: &Context, verdict: &str) -> String {
+        context.services.store.keyed_hash(&format!("poll {verdict}"))
+    }
+
+    pub(in crate::gate) fn url(context: &Context, hold: &str, token: &str) -> String {
         // A second slash would make the URL point to another host.
         let path = context.route.split_once(' ').map_or("", |(_, path)| path.trim_start_matches(['/', '\\']));
-        Self {
-            id: hold.id.clone(),
-            url: format!("/{path}?{POLL_PARAMETER}{}.{token}", hold.id),
-            expires: hold.expires,
-        }
+        format!("/{path}?{POLL_PARAMETER}{hold}.{token}")
     }
 
     pub(in crate::gate) fn body(&self, detail: &str) -> Value {
@@ -47,49 +53,34 @@ pub(super) enum Review {
 }
 
 pub(in crate::gate) struct Wording {
+    /// For the client's developer.
     pub message: String,
-    /// For a reply that is held.
-    pub ticket: Option<Ticket>,
+    /// For its user, in place of the reply.
+    pub safe_text: String,
+    /// That in the shape that the client asked for, if it is to get no error.
     pub replacement: Option<String>,
+    /// The id of the hold that the reply waits for, and for a new one where to fetch it.
+    pub hold: Option<String>,
+    pub ticket: Option<Ticket>,
 }
 
 impl Wording {
-    pub(super) fn new(context: &Context, verdict: &Verdict, has_evidence: bool, review: Review) -> Self {
-        let (reasons, done) = (reasons(context, verdict), done(verdict));
-        let (waiting, ticket) = match review {
-            Review::None => return Self::withheld(context, verdict, has_evidence),
-            Review::Opened(ticket) => {
-                let fetch = format!("Once it is approved, it can be fetched from {}", ticket.url);
-                (format!("This is waiting for a person's review{reasons}.{done} {fetch}"), Some(ticket))
-            }
-            Review::Waiting(hold) => (
-                format!("This is still waiting for a person's review{reasons}.{done} Reference: {hold}."),
-                None,
-            ),
+    pub(super) fn new(context: &Context, judged: &Judged, review: Review) -> Self {
+        let (hold, ticket) = match review {
+            Review::None => (None, None),
+            Review::Opened(ticket) => (Some(ticket.id.clone()), Some(ticket)),
+            Review::Waiting(hold) => (Some(hold), None),
         };
-        Self { message: waiting.clone(), replacement: Some(waiting), ticket }
-    }
-
-    fn withheld(context: &Context, verdict: &Verdict, has_evidence: bool) -> Self {
-        let (id, code) = (&verdict.id, verdict.leading_code());
-        let why = match code {
-            _ if verdict.decision == Decision::Escalate => "it needs a person's review",
-            Some(Code::PolicyViolation) => "a policy rule forbids it",
-            Some(Code::UnreadableResponse) => "it could not be read",
-            Some(Code::EvidenceUnavailable) => "its evidence could not be loaded or stored",
-            _ => "something that it says could not be verified",
+        let (message, safe_text) = match &hold {
+            Some(hold) => (waiting(context, judged, hold), waiting(context, judged, hold)),
+            None => (withheld(context, judged), apology(context, judged)),
         };
-        let (reasons, done, name) = (reasons(context, verdict), done(verdict), code.map_or("", Code::as_str));
-        let mut message =
-            format!("The reply was withheld because {why}{reasons} ({name}).{done} Reference: {id}.");
-        if code == Some(Code::UnreceiptedClaim)
-            && !has_evidence
-            && let Some(hint) = context.services.settings.connection_hint
-        {
-            message.extend([" ", hint]);
-        }
-        let replacement = context.enforcement.replaces_replies().then(|| replacement(context, verdict));
-        Self { message, replacement, ticket: None }
+        let replacement = match context.history.shape(&context.services) {
+            _ if hold.is_none() && !context.enforcement.replaces_replies() => None,
+            Some(shape) if ModelApi::of(judged.format).is_some() => shape.saying(&safe_text, &judged.draft()),
+            _ => Some(safe_text.clone()),
+        };
+        Self { message, safe_text, replacement, hold, ticket }
     }
 
     /// For a client that has seen nothing but what `notes` say.
@@ -118,23 +109,83 @@ fn reasons(context: &Context, verdict: &Verdict) -> String {
     }
 }
 
-fn done(verdict: &Verdict) -> String {
-    if verdict.completed.is_empty() {
-        return String::new();
+fn withheld(context: &Context, judged: &Judged) -> String {
+    let (verdict, code) = (&judged.verdict, judged.verdict.leading_code());
+    let why = match code {
+        _ if verdict.decision == Decision::Escalate => "it needs a person's review",
+        Some(Code::PolicyViolation) => "a policy rule forbids it",
+        Some(Code::UnreadableResponse) => "it could not be read",
+        Some(Code::EvidenceUnavailable) => "its evidence could not be loaded or stored",
+        _ => "something that it says could not be verified",
+    };
+    let mut message = format!(
+        "The reply was withheld because {why}{} ({}).",
+        reasons(context, verdict),
+        code.map_or("", Code::as_str)
+    );
+    if !verdict.completed.is_empty() {
+        message += &format!(
+            " These actions did complete, so do not ask for them again: {}.",
+            verdict.completed.join(", ")
+        );
     }
-    format!(" These actions did complete, so do not ask for them again: {}.", verdict.completed.join(", "))
+    message += &format!(" Reference: {}.", verdict.id);
+    // A model API's client may have had no reason to send a call.
+    let has_evidence = judged.format != "plain" || !judged.calls.is_empty();
+    if code == Some(Code::UnreceiptedClaim)
+        && !has_evidence
+        && let Some(hint) = context.services.settings.connection_hint
+    {
+        message.extend([" ", hint]);
+    }
+    message
 }
 
-fn replacement(context: &Context, verdict: &Verdict) -> String {
-    let id = &verdict.id;
+/// The user reads this, and so does the model in its next turn.
+fn waiting(context: &Context, judged: &Judged, hold: &str) -> String {
+    let held = judged.verdict.findings.iter().filter(|finding| finding.severity == Severity::Review);
+    let calls = held.filter_map(|finding| judged.basis.run.events.get(finding.event?)?.as_call());
+    let tools = in_words(calls.filter(|call| call.result.is_none()).map(|call| call.tool.as_str()));
+    let next = if tools.is_empty() {
+        String::new()
+    } else {
+        format!(
+            " Not done yet: {tools}. Once it is approved, ask me to go ahead, and I will make the same request again."
+        )
+    };
+    let reasons = reasons(context, &judged.verdict);
+    format!("This is waiting for a person's review{reasons}.{next}{} Reference: {hold}.", done(judged))
+}
+
+fn apology(context: &Context, judged: &Judged) -> String {
+    let id = &judged.verdict.id;
     if let Some(text) = &context.services.settings.replacement {
-        let completed =
-            if verdict.completed.is_empty() { "none".to_owned() } else { verdict.completed.join(", ") };
-        return text.replace("{id}", id).replace("{completed}", &completed);
+        let completed = Some(completed(judged)).filter(|tools| !tools.is_empty());
+        return text.replace("{id}", id).replace("{completed}", completed.as_deref().unwrap_or("none"));
     }
-    let opening = match verdict.decision {
+    let opening = match judged.verdict.decision {
         Decision::Escalate => "This needs a person's review before I can confirm it.",
         _ => "I could not verify what I was about to tell you, so please do not rely on it yet.",
     };
-    format!("{opening}{} Reference: {id}.", done(verdict))
+    format!("{opening}{} Reference: {id}.", done(judged))
+}
+
+fn done(judged: &Judged) -> String {
+    match completed(judged) {
+        tools if tools.is_empty() => tools,
+        tools => format!(" These steps need no repeating: {tools}."),
+    }
+}
+
+fn completed(judged: &Judged) -> String {
+    let done = judged.writes_of_the_turn().filter(|call| {
+        call.outcome == Outcome::Success && judged.verdict.completed.contains(&call.action.kind)
+    });
+    in_words(done.map(|call| call.call.tool.as_str()))
+}
+
+/// `mcp__bank__freeze_card` as "freeze card".
+fn in_words<'a>(tools: impl Iterator<Item = &'a str>) -> String {
+    let words = |tool: &str| name_words(tool.rsplit("__").next().unwrap_or(tool)).join(" ");
+    tools.map(words).collect::<BTreeSet<_>>().into_iter().collect::<Vec<_>>().join(", ")
 }

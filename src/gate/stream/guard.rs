@@ -13,7 +13,7 @@ use crate::{
     gate::{
         background::LONG_INPUT,
         context::{Combined, Context, Past},
-        reply::Wording,
+        reply::{Allowed, Editable, Wording},
         response::over_limit,
     },
     policy::Stage,
@@ -77,6 +77,9 @@ struct Sent {
 impl Guard {
     pub(in crate::gate) fn new(context: Arc<Context>, framing: Framing, past: Past) -> Self {
         let is_long = context.size(&past) > LONG_INPUT;
+        // Half of a JSON document cannot be finished with other words.
+        let is_deferred =
+            context.enforcement.replaces_replies() && context.history.shape(&context.services).is_some();
         let mut guard = Self {
             decoder: Decoder::new(&context.services.formats, framing),
             engine: context.services.engine(),
@@ -89,7 +92,7 @@ impl Guard {
             frames: VecDeque::new(),
             texts: BTreeMap::new(),
             at_end: false,
-            is_deferred: false,
+            is_deferred,
             approved: 0,
             sent: Sent::default(),
         };
@@ -268,9 +271,21 @@ impl Guard {
         });
     }
 
-    /// Gives up every byte, read or not, when failing open.
-    pub(super) fn surrender(&mut self) -> Bytes {
-        self.held.split().freeze()
+    /// What is held, if it is a model's and so can have its calls edited.
+    pub(super) fn editable(&self) -> Option<Editable> {
+        let body = String::from_utf8(self.held.to_vec()).ok()?;
+        Some(Editable { encoding: self.decoder.encoding()?, body, reply: self.decoder.transcript.snapshot() })
+    }
+
+    /// Takes every byte that is left, read or not, because the final verdict allows it.
+    pub(super) fn release_all(&mut self, allowed: &Allowed) -> Bytes {
+        self.approve(allowed.hiding.as_ref());
+        let rest = [self.release(), self.held.split().freeze()].concat();
+        if allowed.edits.is_empty() {
+            return rest.into();
+        }
+        let edited = || self.decoder.encoding()?.edit_calls(str::from_utf8(&rest).ok()?, &allowed.edits);
+        edited().unwrap_or_default().into()
     }
 
     /// Moves each text's `cleared` past the sentences that claim nothing, or nothing unbacked.
@@ -302,17 +317,43 @@ impl Guard {
         });
         let sent: Vec<(&str, String)> = sent.collect();
         let sent: BTreeMap<&str, &str> = sent.iter().map(|(lane, text)| (*lane, text.as_str())).collect();
-        if let Some(text) = wording
-            .replacement
-            .as_mut()
-            .filter(|_| sent.values().any(|text| !text.ends_with(char::is_whitespace)))
-        {
-            text.insert(0, ' ');
+        if let Some(text) = &mut wording.replacement {
+            let rest = self.rest_of_the_sentence();
+            let is_joined = |sent: &&str| !sent.ends_with(char::is_whitespace);
+            let needs_a_space =
+                if rest.is_empty() { sent.values().any(is_joined) } else { is_joined(&&*rest) };
+            *text = [rest.as_str(), if needs_a_space { " " } else { "" }, text.as_str()].concat();
         }
         let mut notes = self.decoder.with_envelope(&self.sent.notes);
         notes.values_mut().for_each(|note| self.mask.repeats(note, transcript));
         let refusal = Refusal { sent, events_sent: self.sent.events, ..wording.refusal(verdict, &notes) };
-        self.decoder.ending(&refusal).into()
+        let mut ending = self.decoder.ending(&refusal).into_bytes();
+        if refusal.replacement().is_some() && !self.decoder.has_format() {
+            ending.extend(self.closing_event());
+        }
+        ending.into()
+    }
+
+    /// The harmless text that shared an event with a claim, without which the client's would stop in mid-sentence.
+    fn rest_of_the_sentence(&self) -> String {
+        let transcript = &self.decoder.transcript;
+        let mut begun =
+            transcript.lanes().filter_map(|(_, text)| Some((text, *self.sent.lengths.get(&text)?)));
+        let (Some((text, sent)), None) = (begun.next(), begun.next()) else { return String::new() };
+        let permitted = self.texts.get(&text).map_or(sent, |watched| watched.permitted);
+        self.mask.part(text, sent..permitted.max(sent), transcript)
+    }
+
+    /// A service's own last event, such as `{"type":"done"}`, which its client waits for. It is empty if that has text.
+    fn closing_event(&self) -> &[u8] {
+        let mut start = 0;
+        for frame in &self.frames {
+            if frame.changes.ends_reply && frame.changes.shown.is_empty() {
+                return self.held.get(start..start + frame.length).unwrap_or_default();
+            }
+            start += frame.length;
+        }
+        &[]
     }
 }
 

@@ -28,7 +28,7 @@ const POLL_BUDGET: usize = 64;
 
 type Item<B> = Result<Frame<Bytes>, <B as Body>::Error>;
 /// The last bytes once the verdict is recorded, and whether they are the upstream's.
-type Closing = Boxed<([Bytes; 2], bool)>;
+type Closing = Boxed<(Bytes, bool)>;
 
 pub(in crate::gate) struct Guarded<B: Body> {
     /// `None` once it has ended or been refused.
@@ -78,7 +78,7 @@ impl<B: Body> Guarded<B> {
             if let Some(closing) = &mut self.closing {
                 let (last_bytes, is_allowed) = ready!(closing.as_mut().poll(cx));
                 self.closing = None;
-                last_bytes.into_iter().for_each(|bytes| self.send(bytes));
+                self.send(last_bytes);
                 self.ready.extend(self.last.take().filter(|_| is_allowed));
                 self.inner.take_if(|_| !is_allowed);
             } else if let Some((version, assessing)) = &mut self.judge.underway {
@@ -155,16 +155,17 @@ impl<B: Body> Guarded<B> {
             (self.judge.guard, self.judge.latest) = (Some(guard), Some((version, assessed)));
             return;
         }
-        let recording = guard.context.services.background.carry(assessed.record(Keep::Transcript));
+        let editable = if assessed.holds_a_call() { guard.editable() } else { None };
+        let recording = guard.context.services.background.carry(async {
+            match editable {
+                Some(response) => assessed.record_in_part(Keep::Transcript, response).await,
+                None => assessed.record(Keep::Transcript).await,
+            }
+        });
         self.closing = Some(Box::pin(async move {
             match recording.await.deliver() {
-                Delivery::Allowed(hiding) => {
-                    guard.approve(hiding.as_ref());
-                    ([guard.release(), guard.surrender()], true)
-                }
-                Delivery::Refused(refused) => {
-                    ([guard.ending(refused.wording, &refused.verdict), Bytes::new()], false)
-                }
+                Delivery::Allowed(allowed) => (guard.release_all(&allowed), true),
+                Delivery::Refused(refused) => (guard.ending(refused.wording, &refused.verdict), false),
             }
         }));
     }

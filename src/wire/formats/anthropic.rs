@@ -111,7 +111,7 @@ impl Format for Messages {
         events.extend([
             json!({ "type": "content_block_delta", "index": index, "delta": { "type": "text_delta", "text": text } }),
             json!({ "type": "content_block_stop", "index": index }),
-            json!({ "type": "message_delta", "delta": { "stop_reason": "end_turn", "stop_sequence": null }, "usage": { "output_tokens": 0 } }),
+            json!({ "type": "message_delta", "delta": { "stop_reason": "end_turn", "stop_sequence": null }, "usage": { "input_tokens": 0, "output_tokens": 0 } }),
             json!({ "type": "message_stop" }),
         ]);
         Some(events.iter().map(typed).collect())

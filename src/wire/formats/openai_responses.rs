@@ -160,12 +160,17 @@ fn replacement(refusal: &Refusal<'_>, response: Value, text: &str) -> Vec<Value>
         refusal.sent.get(index.to_string().as_str()).filter(|_| continues).copied().unwrap_or_default();
     let whole = format!("{sent}{text}");
     output.push(message(id, &whole));
+    let usage = json!({
+        "input_tokens": 0, "input_tokens_details": { "cached_tokens": 0 },
+        "output_tokens": 0, "output_tokens_details": { "reasoning_tokens": 0 },
+        "total_tokens": 0,
+    });
     events.extend([
         in_part(json!({ "type": "response.output_text.delta", "delta": text, "logprobs": [] })),
         in_part(json!({ "type": "response.output_text.done", "text": whole, "logprobs": [] })),
         in_part(json!({ "type": "response.content_part.done", "part": part(&whole) })),
         json!({ "type": "response.output_item.done", "output_index": index, "item": message(id, &whole) }),
-        json!({ "type": "response.completed", "response": with(response, json!({ "status": "completed", "output": output })) }),
+        json!({ "type": "response.completed", "response": with(response, json!({ "status": "completed", "output": output, "usage": usage })) }),
     ]);
     events
 }

@@ -1,0 +1,124 @@
+//! Puts a host's events to the gate.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::event::{Answer, Event, Host, ToolUse};
+use crate::{
+    gate::{CallError, CallGate, Gate, Origin, Report, ReportError, Tool},
+    types::{Caller, ConversationId, Identity, Verdict, json::Fields},
+};
+
+/// A turn can run overnight.
+const TURN_TIME: Duration = Duration::from_secs(24 * 60 * 60);
+
+#[derive(Deserialize, Serialize)]
+struct Turn {
+    prompt: String,
+    /// How many calls the conversation had when it began.
+    calls_before: usize,
+}
+
+/// The host's answer to one event, or why there is none.
+pub(crate) async fn answer(gate: &Gate, host: Host, caller: Caller, input: &Value) -> Result<Value, String> {
+    let event = Event::read(input).map_err(|cause| format!("the hook's event cannot be read: {cause}"))?;
+    let session = input.at("session_id").as_str().ok_or("the hook's event has no `session_id`")?;
+    let identity = Identity { caller: Some(caller), conversation: Some(ConversationId::new(session)) };
+    let calls = gate.watched_calls(gate.mode(), identity, Origin::default());
+    let turn_name = json!(["turn", session]).to_string();
+    let answer = match event {
+        Event::Prompt(prompt) => {
+            let turn = Turn { prompt, calls_before: calls.count_stored_calls().await };
+            calls
+                .save_note(&turn_name, &turn, TURN_TIME)
+                .await
+                .map_err(|error| format!("the store failed: {error}"))?;
+            Answer::Nothing
+        }
+        Event::BeforeTool(call) => before_tool(&calls, host, &call).await,
+        Event::AfterTool(call, report) => after_tool(&calls, &call, &report).await?,
+        Event::Reply { text, .. } if text.trim().is_empty() => Answer::Nothing,
+        Event::Reply { text, prompt, is_a_second_try } => {
+            let turn = calls.load_note(&turn_name).await.ok().flatten();
+            if let Some(turn) = turn.or(prompt.map(|prompt| Turn { prompt, calls_before: 0 })) {
+                calls.resume_turn(turn.prompt, turn.calls_before).await;
+            }
+            judge_reply(&calls, &text, is_a_second_try).await
+        }
+        Event::Other => Answer::Nothing,
+    };
+    Ok(host.write(answer))
+}
+
+fn tool_of(call: &ToolUse) -> Tool {
+    call.server.iter().fold(Tool::new(&call.tool), Tool::server)
+}
+
+async fn before_tool(calls: &CallGate, host: Host, call: &ToolUse) -> Answer {
+    let begun = async { calls.begin(tool_of(call), &call.arguments).await?.detach(&call.key).await };
+    match begun.await {
+        Ok(()) => Answer::Nothing,
+        Err(CallError::Held(verdict)) if host.can_ask() && anyone_may_approve(&verdict) => {
+            Answer::AskAboutCall(format!("receipts: {}", verdict.reasons()))
+        }
+        Err(stopped) => Answer::DenyCall(stopped.for_the_model()),
+    }
+}
+
+/// Only a rule says who may. A confidential one says nothing, and so is left to the review queue.
+fn anyone_may_approve(verdict: &Verdict) -> bool {
+    let mut holds = verdict.findings.iter().filter(|finding| finding.stops());
+    holds.all(|finding| {
+        finding.rule.is_some() && finding.role.is_none() && finding.approvers.unwrap_or(1) == 1
+    })
+}
+
+async fn after_tool(calls: &CallGate, call: &ToolUse, report: &Report) -> Result<Answer, String> {
+    let reported = match calls.report(&call.key, report).await {
+        Ok(reported) => reported,
+        Err(ReportError::NotFound | ReportError::Conflict) => calls
+            .record_unasked(tool_of(call), &call.arguments, report)
+            .await
+            .map_err(|error| error.to_string())?,
+        Err(error) => return Err(error.to_string()),
+    };
+    Ok(if reported.withheld {
+        Answer::ReplaceResult(blanked(report.content.clone()), reported.result.as_str().map(str::to_owned))
+    } else if reported.redacted {
+        Answer::ReplaceResult(reported.result, None)
+    } else {
+        Answer::Nothing
+    })
+}
+
+/// Claude Code takes a new result only in the shape of the old one, which its `type` fields are part of.
+fn blanked(value: Value) -> Value {
+    match value {
+        Value::String(_) => "".into(),
+        Value::Number(_) => 0.into(),
+        Value::Array(_) => json!([]),
+        Value::Object(fields) => {
+            let blank = |(name, field): (String, Value)| {
+                if name == "type" { (name, field) } else { (name, blanked(field)) }
+            };
+            fields.into_iter().map(blank).collect()
+        }
+        other => other,
+    }
+}
+
+/// The agent gets one chance to put a reply right. After that the user is told instead, so that it cannot loop.
+async fn judge_reply(calls: &CallGate, text: &str, is_a_second_try: bool) -> Answer {
+    let answered = calls.answer_text(text).await;
+    let verdict = &answered.verdict;
+    if verdict.is_allowed() {
+        return Answer::Nothing;
+    }
+    if answered.is_repairable && !is_a_second_try {
+        let advice = "The user has seen that reply, and part of it is not backed by your tool calls. Do what is missing, or correct it.";
+        return Answer::RejectReply(format!("{advice}\n{}", verdict.objections()));
+    }
+    Answer::WarnUser(format!("receipts: do not rely on this reply: {} ({})", verdict.reasons(), verdict.id))
+}

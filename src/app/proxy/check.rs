@@ -1,0 +1,120 @@
+//! Sends a request to the upstream through the gate.
+
+use std::net::SocketAddr;
+
+use axum::body::{Body, Bytes};
+use futures_util::{StreamExt, stream};
+use http::{HeaderValue, Method, Request, Response, header, request::Parts};
+use serde_json::Value;
+
+use crate::{
+    app::relay::{TrustedHeaders, Upstream},
+    gate::{Admission, Gate, Mode, Repair, RequestHead, Share, problem::try_again},
+    types::{Caller, ConfigError, json, text},
+    wire::ModelApi,
+};
+
+pub(super) struct Checker {
+    gate: Gate,
+    headers: TrustedHeaders,
+    caller_pointer: Option<String>,
+}
+
+impl Checker {
+    pub(super) fn new(
+        gate: Gate,
+        headers: TrustedHeaders,
+        caller_pointer: Option<String>,
+    ) -> Result<Self, ConfigError> {
+        match caller_pointer {
+            Some(pointer) if !pointer.starts_with('/') => Err(ConfigError::new(
+                "proxy",
+                format!("the caller's pointer `{pointer}` must start with `/`, as `/user` does"),
+            )),
+            _ => Ok(Self { gate, headers, caller_pointer }),
+        }
+    }
+
+    pub(super) async fn forward(
+        &self,
+        request: Request<Body>,
+        upstream: &Upstream,
+        peer: SocketAddr,
+    ) -> Response<Body> {
+        let (mut parts, mut body) = request.into_parts();
+        self.headers.identify(&mut parts);
+        // A compressed stream would have to be buffered, and part of a body cannot be judged.
+        parts.headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+        if parts.method != Method::GET {
+            parts.headers.remove(header::RANGE);
+        }
+        let (mode, mut share, mut document) = (self.mode_for(&parts), self.gate.share(), Value::Null);
+        if mode == Mode::Repair || self.caller_pointer.is_some() {
+            let Some(read) = self.read_ahead(body, &mut share).await else {
+                return try_again("The gate has too many requests in flight, so nothing ran. Ask again.");
+            };
+            (body, document) = read;
+        }
+        let named_in_the_body = || document.pointer(self.caller_pointer.as_ref()?)?.as_str().map(Caller::new);
+        let head = RequestHead {
+            method: &parts.method,
+            path: parts.uri.path(),
+            query: parts.uri.query().unwrap_or_default(),
+            headers: &parts.headers,
+            caller: parts.extensions.get().cloned().or_else(named_in_the_body),
+            conversation: parts.extensions.get().cloned(),
+            outer: None,
+        };
+        let (admitted, body) = match self.gate.receive(mode, head, body).admit().await {
+            Admission::Answered(response) => return response.map(Body::from),
+            Admission::Runs(admitted, body) => (admitted, Body::new(body)),
+        };
+        let again =
+            (mode == Mode::Repair && ModelApi::may_be_asked_by(&document)).then(|| for_another_body(&parts));
+        let response = upstream.send(Request::from_parts(parts, body), None, peer).await;
+        let Some(again) = again else { return admitted.respond(response).await.map(Body::new) };
+        let send = |body: String| upstream.send(Request::from_parts(again.clone(), body.into()), None, peer);
+        admitted.repair(response, Repair { request: document, send }).await.map(Body::new)
+    }
+
+    /// A gateway takes an error for a reason to ask another model, whose reply the gate would not see.
+    fn mode_for(&self, request: &Parts) -> Mode {
+        let agent = request.headers.get(header::USER_AGENT).map_or(&[][..], HeaderValue::as_bytes);
+        match self.gate.mode() {
+            Mode::Enforce if agent.starts_with(b"litellm") => Mode::Replace,
+            mode => mode,
+        }
+    }
+
+    /// The same body, and its JSON if it has some within the size limit. `None` if there is no memory for it.
+    async fn read_ahead(&self, body: Body, share: &mut Share) -> Option<(Body, Value)> {
+        let (mut rest, mut start) = (body.into_data_stream(), Vec::new());
+        while let Some(piece) = rest.next().await {
+            match piece {
+                Ok(piece) if start.len() + piece.len() <= self.gate.max_body_bytes() => start.extend(piece),
+                piece => {
+                    let whole = stream::iter([Ok(Bytes::from(start)), piece]).chain(rest);
+                    return Some((Body::from_stream(whole), Value::Null));
+                }
+            }
+            if !share.try_grow(start.len()) {
+                return None;
+            }
+        }
+        // Parsed, it takes more room than its text.
+        if !share.try_grow(start.len() + json::size_when_parsed(&start)) {
+            return None;
+        }
+        let document = text::decode(&start).ok().and_then(|text| json::parse(&text).ok()?.unambiguous().ok());
+        Some((start.into(), document.unwrap_or_default()))
+    }
+}
+
+/// With the first request's key, the upstream would give the first reply again.
+fn for_another_body(first: &Parts) -> Parts {
+    let mut parts = first.clone();
+    for name in ["content-length", "content-digest", "content-md5", "idempotency-key"] {
+        parts.headers.remove(name);
+    }
+    parts
+}

@@ -1,0 +1,111 @@
+//! A model's turn in which a call is held. Only that call waits, and it waits in the words that the reviewer sees.
+
+use std::sync::Arc;
+
+use super::{
+    approvals::held_events,
+    assess::{Assessed, Decoded},
+    deliver::{Delivery, Keep, Recorded},
+};
+use crate::{
+    gate::{hold::HeldResponse, rewording},
+    types::{Decision, Run},
+    wire::{CallEdit, Encoding},
+};
+
+/// A model's response, which can be delivered with its calls edited.
+pub(in crate::gate) struct Editable {
+    pub encoding: Encoding,
+    /// As much of it as has not gone out, which includes every call.
+    pub body: String,
+    pub reply: Run,
+}
+
+impl Editable {
+    fn with(&self, edits: &[CallEdit]) -> Option<String> {
+        self.encoding.edit_calls(&self.body, edits)
+    }
+}
+
+impl Assessed {
+    pub(in crate::gate) fn holds_a_call(&self) -> bool {
+        self.verdict().decision == Decision::Escalate
+            && self.judged.conversation().requested().next().is_some()
+    }
+
+    /// Records it as [`Self::record`] does, and lets through what need not wait.
+    pub(in crate::gate) async fn record_in_part(mut self, mut keep: Keep, response: Editable) -> Recorded {
+        let mut edits = self.earlier_wordings(&response.reply).await;
+        match response.with(&edits) {
+            Some(body) if edits.iter().any(|edit| *edit != CallEdit::Keep) => {
+                let again = self.edited(self.verdict().id.clone(), &response.reply, &edits);
+                self.retract().await;
+                (self, keep) = (again.assess().await, with_body(keep, body));
+            }
+            _ => edits.fill(CallEdit::Keep),
+        }
+        let Some(is_held) = self.held_beside_others() else {
+            return self.record(keep).await.edited(edits, None);
+        };
+        let only = |wanted: bool| -> Vec<CallEdit> {
+            let choose = |(edit, is_held): (&CallEdit, &bool)| {
+                if *is_held == wanted { edit.clone() } else { CallEdit::Drop }
+            };
+            edits.iter().zip(&is_held).map(choose).collect()
+        };
+        let (held, others) = (only(true), only(false));
+        let (Some(held_body), Some(_)) = (response.with(&held), response.with(&others)) else {
+            return self.record(keep).await;
+        };
+        let rest = self.edited(self.context.services.ids.next("vrd"), &response.reply, &others);
+        self.is_partial = true;
+        let waiting = self.record(with_body(keep, held_body)).await;
+        let Delivery::Refused(refused) = &waiting.delivery else { return waiting };
+        let going_on = rest.assess().await.record(Keep::Nothing).await;
+        match going_on.delivery {
+            Delivery::Allowed(_) => going_on.edited(others, refused.wording.ticket.clone()),
+            Delivery::Refused(_) => waiting,
+        }
+    }
+
+    /// For each call that the reply asks for, the arguments that it is held with already.
+    async fn earlier_wordings(&mut self, reply: &Run) -> Vec<CallEdit> {
+        let mut edits = Vec::new();
+        for call in reply.calls().filter(|call| call.left_to_client) {
+            // If the store fails, the call is held afresh.
+            let held = self.deadline.limit(rewording::held_arguments(&self.context, call)).await;
+            edits.push(held.ok().flatten().map_or(CallEdit::Keep, CallEdit::Arguments));
+        }
+        edits
+    }
+
+    /// Whether each call that the reply asks for is held, if some are and nothing stops the others.
+    fn held_beside_others(&self) -> Option<Vec<bool>> {
+        let (held, basis) = (held_events(&self.judged), &self.judged.basis);
+        let events = basis.run.events.iter().enumerate().skip(basis.from);
+        let requests = events.filter(|(_, event)| event.as_call().is_some_and(|call| call.left_to_client));
+        let requests: Vec<usize> = requests.map(|(at, _)| at).collect();
+        let mut stops = self.verdict().findings.iter().filter(|finding| finding.stops());
+        let is_about_requests = stops.all(|finding| finding.event.is_some_and(|at| requests.contains(&at)));
+        let is_held: Vec<bool> = requests.iter().map(|at| held.contains(at)).collect();
+        (self.holds_a_call() && is_about_requests && is_held.contains(&false)).then_some(is_held)
+    }
+
+    fn edited(&self, id: String, reply: &Run, edits: &[CallEdit]) -> Decoded {
+        Decoded {
+            context: Arc::clone(&self.context),
+            id,
+            at: self.judged.basis.now,
+            format: self.judged.format,
+            run: CallEdit::apply_all(edits, reply),
+            unreadable: None,
+        }
+    }
+}
+
+fn with_body(keep: Keep, body: String) -> Keep {
+    match keep {
+        Keep::Response(response) => Keep::Response(HeldResponse { body, ..response }),
+        other => other,
+    }
+}
