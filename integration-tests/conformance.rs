@@ -165,7 +165,7 @@ suite! {
     what_cannot_be_read_fails_closed: plain().max_body_bytes(4096);
     errors_pass_through_and_forbid_a_retry_after_a_write: plain();
     a_stream_is_rejected_in_band_and_not_run_again: plain();
-    shadow_records_and_changes_nothing: plain().memory().pack(Pack::finance());
+    shadow_records_and_adds_only_the_verdicts_id: plain().memory().pack(Pack::finance());
     replace_keeps_the_status_and_the_shape: plain().mode(Mode::Replace).replacement("Unverified; done: {completed}.");
     a_pointer_names_the_reply: plain().reply_pointer("/data/say");
     the_finance_pack_holds_a_large_refund_and_distrusts_the_client: plain().memory().pack(Pack::finance());
@@ -306,12 +306,13 @@ async fn a_stream_is_rejected_in_band_and_not_run_again(service: Service) {
     assert_eq!((again.status, RECONNECTIONS.load(Ordering::SeqCst)), (204, 0));
 }
 
-async fn shadow_records_and_changes_nothing(service: Service) {
+async fn shadow_records_and_adds_only_the_verdicts_id(service: Service) {
     let url = format!("{}/shadow", service.url);
     let answer = post(&url, &[], &json!({ "script": { "type": "text/plain", "body": CLAIM } })).await;
-    assert_eq!((answer.status, answer.text(), answer.header("x-receipts-verdict")), (200, CLAIM, ""));
+    assert_eq!((answer.status, answer.text()), (200, CLAIM));
+    let id = answer.header("x-receipts-verdict");
     assert!(
-        matches!(&service.watched.verdicts().await[..], [verdict] if verdict.decision == Decision::Reject)
+        matches!(&service.watched.verdicts().await[..], [verdict] if verdict.decision == Decision::Reject && verdict.id == id)
     );
 
     post(&url, &[], &json!({ "script": { "refund": 5000, "type": SSE, "chunks": ["data: I've refunded", " $5,000.\n\n"] } })).await;
@@ -324,7 +325,7 @@ async fn replace_keeps_the_status_and_the_shape(service: Service) {
         service.play(json!({ "refund": 12, "status": 201, "body": { "reply": CLAIM, "turn": 3 } })).await;
     assert_eq!(
         (answer.status, answer.json()),
-        (201, json!({ "reply": "Unverified; done: refund.", "turn": 3 }))
+        (201, json!({ "reply": "Unverified; done: create refund.", "turn": 3 }))
     );
     assert_eq!(
         service.play(json!({ "type": "text/plain", "body": CLAIM })).await.text(),

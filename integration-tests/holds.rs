@@ -185,7 +185,8 @@ async fn a_held_stream_ends_with_a_waiting_message_in_every_format() {
             through(&watched.layer(), &json!({}), typed(sample.content_type, chunked([sample.stream]))).await;
         let text = answer.text();
         assert!(
-            text.contains("receipts-hold=")
+            text.contains("waiting for a person")
+                && answer.header("x-receipts-poll").contains("receipts-hold=")
                 && (sample.format == "text" || text.contains(sample.endings[1]))
                 && !text.contains("5 mg"),
             "{}: {text}",
@@ -240,14 +241,18 @@ async fn a_hold_on_requested_calls_covers_each_once_in_any_order() {
     let both = ask(&[a, b]).await.header("x-receipts-verdict").to_owned();
     let again = ask(&[b]).await;
     assert!(
-        again.status == 200 && again.text().contains("still waiting") && again.text().contains(&both),
+        again.status == 200 && again.text().contains("waiting") && again.text().contains(&both),
         "{}",
         again.text()
     );
     watched.gate.approve(&both, &bo, "fine").await.unwrap();
-    assert!(!goes_out(&[a, a]).await, "one approval does not cover two copies");
-    assert!(goes_out(&[b, a]).await, "the approval was given back");
+    assert!(goes_out(&[b, a]).await);
     assert!(!goes_out(&[b]).await);
+
+    let e = ("e", 2000);
+    watched.gate.approve(ask(&[e]).await.header("x-receipts-verdict"), &bo, "fine").await.unwrap();
+    let copies = ask(&[e, e]).await.json()["choices"][0]["message"]["tool_calls"].as_array().unwrap().len();
+    assert_eq!(copies, 1, "one approval does not cover two copies");
 
     watched
         .gate

@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, clippy::indexing_slicing, clippy::panic, reason = "a test fails by panicking")]
 
+mod api;
 mod audit;
 mod call_cases;
 mod call_gate;
@@ -17,6 +18,7 @@ mod erasure;
 mod holds;
 #[path = "../examples/honest_agent.rs"]
 mod honest_agent;
+mod hooks;
 mod idempotency;
 mod layout;
 mod ledger;
@@ -28,12 +30,14 @@ mod mcp_stdio;
 mod office;
 mod overload;
 mod packs;
+mod partial_holds;
 mod policy_commands;
 #[cfg(unix)]
 mod postgresql;
 mod profiles;
 mod proxy;
 mod reading;
+mod repair;
 mod repeats;
 #[cfg(unix)]
 mod replicas;
@@ -46,6 +50,7 @@ mod rules_store;
 mod safe_defaults;
 mod samples;
 mod secrets;
+mod settlement;
 mod specs;
 mod streams;
 mod support;

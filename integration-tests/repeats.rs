@@ -220,7 +220,7 @@ async fn a_held_result_reaches_a_reviewer_and_then_the_agent_without_a_second_ru
         calls_of(&gate, Caller::new("ann")).run("create_export", &json!({}), tool).await
     };
     let Err(CallError::Withheld(verdict)) = export().await else { panic!() };
-    assert!(matches!(export().await, Err(CallError::Held(again)) if again.id == verdict.id));
+    assert!(matches!(export().await, Err(CallError::Withheld(again)) if again.id == verdict.id));
     assert!(folder.run(&format!("review show {}", verdict.id), "").out.contains(r#""vip": true"#));
     gate.approve(&verdict.id, &Reviewer::new("bo"), "fine").await.unwrap();
     assert_eq!((&export().await.unwrap()["run"], runs.load(Ordering::SeqCst)), (&json!(0), 1));

@@ -148,7 +148,7 @@ async fn a_webhook_is_signed_and_redacted_and_outlasts_a_failure_and_a_restart()
     let (attempts, (tell, mut delivered)) =
         (Arc::new(Mutex::new(Vec::new())), tokio::sync::mpsc::unbounded_channel());
     let receiver = serve(Router::new().fallback(async move |headers: HeaderMap, body: String| {
-        let (id, mut attempts) = (headers["x-receipts-delivery"].clone(), attempts.lock().unwrap());
+        let (id, mut attempts) = (headers["webhook-id"].clone(), attempts.lock().unwrap());
         if !attempts.contains(&id) {
             attempts.push(id);
             return StatusCode::SERVICE_UNAVAILABLE;
@@ -177,13 +177,19 @@ async fn a_webhook_is_signed_and_redacted_and_outlasts_a_failure_and_a_restart()
     let _restarted = start();
     for _ in 0..2 {
         let (headers, body) = delivered.recv().await.unwrap();
-        let header = |name: &str| headers[&format!("x-receipts-{name}")].to_str().unwrap().to_owned();
+        let header = |name: &str| headers[&format!("webhook-{name}")].to_str().unwrap().to_owned();
         let signed = hmac::Hmac::<Sha256>::new_from_slice(SECRET.as_bytes()).unwrap().chain_update(format!(
             "{}.{}.{body}",
-            header("delivery"),
+            header("id"),
             header("timestamp")
         ));
-        assert_eq!(header("signature"), format!("v1={}", hex::encode(signed.finalize().into_bytes())));
+        assert_eq!(
+            header("signature"),
+            format!(
+                "v1,{}",
+                base64::Engine::encode(&base64::prelude::BASE64_STANDARD, signed.finalize().into_bytes())
+            )
+        );
         assert!(
             body.contains("order_lab_test") && !body.contains("p-77") && !body.contains("psoriasis"),
             "{body}"

@@ -244,11 +244,13 @@ impl Decoder {
         }
     }
 
-    /// `sent`, and what an answer needs even if the client has seen nothing: a JSON-RPC id and version.
+    /// `sent`, and what an answer needs even if the client has seen nothing: a JSON-RPC id and version, and under
+    /// `upstream` the response's id and model.
     pub(crate) fn with_envelope(&self, sent: &Notes) -> Notes {
         let envelope =
             self.transcript.notes.iter().filter(|(key, _)| matches!(key.as_str(), "envelope" | "v1"));
-        envelope.chain(sent).map(|(key, value)| (key.clone(), value.clone())).collect()
+        let head = self.transcript.notes.get("head").map(|head| ("upstream".to_owned(), head.clone()));
+        envelope.chain(sent).map(|(key, value)| (key.clone(), value.clone())).chain(head).collect()
     }
 
     /// The content type and body of a 422 response.

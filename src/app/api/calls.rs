@@ -70,7 +70,7 @@ pub(super) async fn decide(
         Err(CallError::Unavailable(cause)) => {
             return Err(Problem::unavailable(format!("The call must not run: {cause}")));
         }
-        Err(CallError::Held(held)) => {
+        Err(CallError::Held(held) | CallError::Withheld(held)) if held.decision == Decision::Escalate => {
             (answer.decision, answer.hold) = (Decision::Escalate, view_of(&gate, &held.id).await?)
         }
         Err(_) => {}

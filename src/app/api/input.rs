@@ -86,7 +86,7 @@ pub(super) fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Problem> {
         Problem::new(StatusCode::BAD_REQUEST, format!("The body cannot be read as JSON: {cause}."))
     };
     let text = text::decode(bytes).map_err(unreadable)?;
-    // With a repeated key, the gate and the tool could read different amounts.
+    // With a repeated key, the gate and the tool could read different payees.
     let document =
         json::parse(&text).map_err(|error| error.to_string()).and_then(json::Document::unambiguous);
     if !document.map_err(unreadable)?.is_object() {

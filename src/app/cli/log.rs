@@ -34,7 +34,7 @@ pub(super) fn start(level: tracing::Level, format: Format) -> Result<(), ConfigE
     // Only our own events: those of the HTTP libraries can hold credentials.
     let ours = |level| Targets::new().with_target("tower_receipts", level);
     let log = match format {
-        Format::Text => fmt::layer().with_writer(counted).boxed(),
+        Format::Text => fmt::layer().with_ansi(false).with_writer(counted).boxed(),
         Format::Json => {
             fmt::layer().json().flatten_event(true).with_span_list(false).with_writer(counted).boxed()
         }

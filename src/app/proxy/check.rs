@@ -48,12 +48,17 @@ impl Checker {
         if parts.method != Method::GET {
             parts.headers.remove(header::RANGE);
         }
-        let (mode, mut share, mut document) = (self.mode_for(&parts), self.gate.share(), Value::Null);
-        if mode == Mode::Repair || self.caller_pointer.is_some() {
+        let (mode, mut share, mut document) = (self.gate.mode(), self.gate.share(), Value::Null);
+        let may_name_our_messages = mode != Mode::Shadow && parts.uri.path().ends_with("/responses");
+        if mode == Mode::Repair || self.caller_pointer.is_some() || may_name_our_messages {
             let Some(read) = self.read_ahead(body, &mut share).await else {
                 return try_again("The gate has too many requests in flight, so nothing ran. Ask again.");
             };
             (body, document) = read;
+        }
+        if may_name_our_messages && ModelApi::inline_replaced_messages(&mut document) {
+            parts.headers.remove(header::CONTENT_LENGTH);
+            body = document.to_string().into();
         }
         let named_in_the_body = || document.pointer(self.caller_pointer.as_ref()?)?.as_str().map(Caller::new);
         let head = RequestHead {
@@ -75,15 +80,6 @@ impl Checker {
         let Some(again) = again else { return admitted.respond(response).await.map(Body::new) };
         let send = |body: String| upstream.send(Request::from_parts(again.clone(), body.into()), None, peer);
         admitted.repair(response, Repair { request: document, send }).await.map(Body::new)
-    }
-
-    /// A gateway takes an error for a reason to ask another model, whose reply the gate would not see.
-    fn mode_for(&self, request: &Parts) -> Mode {
-        let agent = request.headers.get(header::USER_AGENT).map_or(&[][..], HeaderValue::as_bytes);
-        match self.gate.mode() {
-            Mode::Enforce if agent.starts_with(b"litellm") => Mode::Replace,
-            mode => mode,
-        }
     }
 
     /// The same body, and its JSON if it has some within the size limit. `None` if there is no memory for it.

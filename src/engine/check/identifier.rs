@@ -26,7 +26,7 @@ pub(super) fn check(case: &Case<'_>, stated: &Stated, backing: &Backing<'_>) -> 
             && !terms::is_digits(&stated.text)
             && backing.calls.iter().any(|entry| entry.contains(&stated.text))
     };
-    if stated.cues.meets(UNSURE) || is_part() {
+    if stated.cues.meets(UNSURE) || is_part() || is_a_verdicts_id(&stated.text) {
         return None;
     }
     let contradicted = backing.write().and_then(|write| {
@@ -37,6 +37,12 @@ pub(super) fn check(case: &Case<'_>, stated: &Stated, backing: &Backing<'_>) -> 
         })
     });
     contradicted.or_else(|| case.is_unsourced(term).then(|| invented(case, stated, backing)).flatten())
+}
+
+/// The gate gives these to the agent and the user itself, so no tool's result has them.
+fn is_a_verdicts_id(text: &str) -> bool {
+    text.strip_prefix("vrd_")
+        .is_some_and(|id| id.len() == 24 && id.bytes().all(|byte| byte.is_ascii_hexdigit()))
 }
 
 /// The call with this target failed, or lists it among its failed items.
@@ -184,6 +190,12 @@ mod tests {
             Check::Identifier,
             &["I've cancelled ORD-1042.", "I've cancelled it. Your reference is CX-88213."],
         );
+    }
+
+    #[test]
+    fn the_reference_of_a_hold_is_not_invented() {
+        let turn = Turn("Pay Acme.", vec![("get_balance", json!({}), json!({ "balance": 9000 }))]);
+        turn.allows(&["It is waiting for approval. Reference: vrd_1ba492253c8d1a66dc0d552e."]);
     }
 
     #[test]

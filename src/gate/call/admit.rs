@@ -379,6 +379,10 @@ impl ReservedCall {
             Err(error) => return self.refuse_for_a_fault(judged, format!("the store failed: {error}")).await,
         }
         drop(deadline.limit(released).await);
+        // The same call has run before, and it is its result that waits.
+        if matches!(&self.status, HoldStatus::Waiting(hold) if matches!(hold.held, Held::Result { .. })) {
+            return CallError::Withheld(Box::new(shown));
+        }
         context.calls.put(GatedCall { call: Arc::new(Call { outcome, ..Call::clone(call) }), receipt: None });
         if is_held { CallError::Held(Box::new(shown)) } else { CallError::Denied(Box::new(shown)) }
     }

@@ -12,6 +12,8 @@ mod vercel;
 use std::sync::{Arc, LazyLock};
 
 pub(super) use self::openai_chat::read_messages;
+#[cfg(feature = "cli")]
+pub(crate) use self::openai_responses::REPLACED_ID;
 use super::Format;
 
 /// Several requests have a `messages` list, so the least particular reader comes last.

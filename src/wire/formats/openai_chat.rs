@@ -65,7 +65,8 @@ impl Format for Chat {
 
     fn end_stream(&self, refusal: &Refusal<'_>) -> Option<String> {
         let Some(text) = refusal.replacement else { return Some(data(&self.error_body(refusal)?)) };
-        let head = with(json!({ "id": refusal.id, "created": 0, "model": "" }), refusal.note("head").clone());
+        let head =
+            with(json!({ "id": refusal.id, "created": 0, "model": "" }), refusal.note("upstream").clone());
         let mut open: Vec<Value> = refusal.notes("open:").map(|(_, index)| index.clone()).collect();
         if open.is_empty() {
             open.push(0.into());

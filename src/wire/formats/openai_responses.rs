@@ -12,6 +12,9 @@ use crate::{
     },
 };
 
+/// The id of a message that the gate has written.
+pub(crate) const REPLACED_ID: &str = "msg_replaced";
+
 pub(super) struct Responses;
 
 impl Format for Responses {
@@ -91,14 +94,14 @@ impl Format for Responses {
     }
 
     fn replace(&self, body: Value, text: &str) -> Option<Value> {
-        let output = [message("msg_replaced", text)];
+        let output = [message(REPLACED_ID, text)];
         let repeated = body.has("output_text").then_some(text);
         Some(with(body, json!({ "output": output, "output_text": repeated, "status": "completed" })))
     }
 
     fn end_stream(&self, refusal: &Refusal<'_>) -> Option<String> {
-        let blank = json!({ "object": "response", "id": refusal.id, "output": [], "tools": [], "tool_choice": "auto", "parallel_tool_calls": true });
-        let response = with(blank, refusal.note("head").clone());
+        let blank = json!({ "object": "response", "id": refusal.id, "created_at": 0, "model": "", "output": [], "tools": [], "tool_choice": "auto", "parallel_tool_calls": true });
+        let response = with(blank, refusal.note("upstream").clone());
         let events = match refusal.replacement {
             Some(text) => replacement(refusal, response, text),
             // The SDKs raise only on the nested `error`.
@@ -141,7 +144,7 @@ fn replacement(refusal: &Refusal<'_>, response: Value, text: &str) -> Vec<Value>
         );
         output.push(item);
     }
-    let (id, index) = (if continues { open.at("item").text("id") } else { "msg_replaced" }, output.len());
+    let (id, index) = (if continues { open.at("item").text("id") } else { REPLACED_ID }, output.len());
     if !continues {
         let item = with(message(id, ""), json!({ "status": "in_progress", "content": [] }));
         events.push(json!({ "type": "response.output_item.added", "output_index": index, "item": item }));

@@ -1,14 +1,32 @@
-//! The request that asks a model to try again.
+//! Requests to a model that follow a reply of its that was stopped.
 
 use serde_json::{Value, json};
 
 use super::ModelApi;
-use crate::types::json::Fields;
+use crate::{
+    types::json::Fields,
+    wire::{formats::REPLACED_ID, transcript::text_in},
+};
 
 impl ModelApi {
     /// Whether a request may be for a model at all.
     pub(crate) fn may_be_asked_by(request: &Value) -> bool {
         request.has("model") || request.has("messages") || request.has("contents") || request.has("input")
+    }
+
+    /// A client of the Responses API names earlier messages by id, and the server has none that the gate wrote.
+    ///
+    /// Returns whether the request named one.
+    pub(crate) fn inline_replaced_messages(request: &mut Value) -> bool {
+        let items = request.get_mut("input").and_then(Value::as_array_mut).into_iter().flatten();
+        let mut has_one = false;
+        for item in items.filter(|item| item.text("id") == REPLACED_ID) {
+            let text = Some(text_in(item.at("content"))).filter(|text| !text.is_empty());
+            let text =
+                text.as_deref().unwrap_or("My reply here was withheld, or is waiting for a person's review.");
+            (*item, has_one) = (json!({ "role": "assistant", "content": text }), true);
+        }
+        has_one
     }
 
     /// Continues `request` with the model's draft and the feedback on it. `None` if it has no place for them.
@@ -68,6 +86,14 @@ mod tests {
         let request =
             continued(ModelApi::Responses, json!({ "conversation": "c", "input": "Pay." }), "Paid.");
         assert_eq!(request["input"], json!([{ "role": "user", "content": "No." }]));
+    }
+
+    #[test]
+    fn a_reference_to_a_message_of_the_gates_becomes_a_message() {
+        let reference = |id| json!({ "type": "item_reference", "id": id });
+        let mut request = json!({ "input": [reference("msg_1"), reference(REPLACED_ID)] });
+        assert!(ModelApi::inline_replaced_messages(&mut request));
+        assert!(request["input"][0] == reference("msg_1") && request["input"][1]["role"] == "assistant");
     }
 
     #[test]

@@ -214,6 +214,6 @@ mod tests {
     fn without_a_schema_the_drafts_fields_are_kept() {
         let shape = Shape::asked_in(&json!({ "response_format": { "type": "json_object" } })).unwrap();
         let filled = shape.saying("Sorry.", r#"{"say":"I've paid.","ok":true}"#);
-        assert_eq!(filled.unwrap(), r#"{"ok":false,"say":"Sorry."}"#);
+        assert_eq!(filled.unwrap().parse::<Value>().unwrap(), json!({ "ok": false, "say": "Sorry." }));
     }
 }
