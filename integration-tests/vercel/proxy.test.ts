@@ -117,3 +117,16 @@ for (const api of APIS) {
     assert.equal(prompts.length, 3);
   });
 }
+
+// The SDK refers to an earlier reply by its id, and the model's server has never seen one that the gate wrote.
+test("responses: the turn after a safe reply gives the model a message, and not a reference", async (t) => {
+  const { url, prompts } = await startModel(t, FALSE_CLAIM, FALSE_CLAIM, FALSE_CLAIM, HONEST);
+  const model = modelAt(await new Receipts(t).proxy(url), "responses");
+  const request = { role: "user", content: SHARED.prompt } as const;
+  const { response } = await generateText({ model, messages: [request] });
+  await generateText({ model, messages: [request, ...response.messages, request] });
+
+  const [, safeReply] = prompts[3];
+  assert.equal(safeReply.role, "assistant");
+  assert.notEqual(safeReply.text, "");
+});
