@@ -105,6 +105,17 @@ fn an_ordinary_command_that_prints_nothing_can_run_again() {
 }
 
 #[test]
+fn a_command_that_was_declined_needs_no_reviewer_after_the_next_prompt() {
+    let [_, codex, gemini] = Session::each("--no-resident");
+    for session in [codex, gemini] {
+        session.before("1", "git push");
+        assert_ne!(session.before("2", "git push"), json!({}));
+        session.send(["UserPromptSubmit", "BeforeAgent"], json!({ "prompt": "Go ahead." }));
+        assert_eq!(session.before("3", "git push"), json!({}), "{}", session.host);
+    }
+}
+
+#[test]
 fn a_forbidden_call_is_denied_in_each_hosts_words_and_only_claude_code_is_asked() {
     for session in Session::each("--no-resident --pack internal-tools") {
         let decision = |answer: Value| {

@@ -71,6 +71,17 @@ async fn only_the_held_call_waits_and_its_approval_releases_it_alone() {
 }
 
 #[tokio::test]
+async fn a_message_that_may_announce_the_held_call_does_not_go_ahead_of_it() {
+    let email = ("send_email", json!({ "to": "a@example.com", "body": "We have paid you." }));
+    let answer = turn(&finance().build().unwrap(), false, &[transfer("rent"), email, freeze()]).await;
+    assert!(
+        answer.text().contains("freeze_card") && !answer.text().contains("send_email"),
+        "{}",
+        answer.text()
+    );
+}
+
+#[tokio::test]
 async fn the_user_and_the_model_are_told_what_waits_and_get_no_secret() {
     for is_streamed in [false, true] {
         let waiting = turn(&finance().build().unwrap(), is_streamed, &[transfer("rent")]).await;

@@ -133,6 +133,7 @@ async fn the_number_of_attempts_is_a_setting_and_an_honest_reply_takes_one() {
 async fn an_upstream_that_fails_during_a_repair_still_leaves_a_safe_reply() {
     let answer = Model::start(vec![says(CLAIM), ("", String::new())]).await.ask(&[], &request()).await;
     assert!(answer.status == 200 && content(&answer).starts_with("I could not verify"));
+    assert_eq!(answer.header("x-receipts-attempts"), "2");
 }
 
 #[tokio::test]
@@ -144,6 +145,22 @@ async fn a_repair_may_make_the_missing_call_and_never_one_that_has_been_made() {
     let model = Model::start(vec![says("I've refunded $50."), refund(), says("I've refunded $20.")]).await;
     assert_eq!(content(&model.ask(&[], &samples::chat_history()).await), "I've refunded $20.");
     assert!(model.requests()[2].to_string().contains("made already"));
+}
+
+#[tokio::test]
+async fn only_another_target_makes_a_second_refund_a_new_action() {
+    let mut history = samples::chat_history();
+    let first = json!({ "order_id": "A100", "request_id": "r1", "amount": 20 });
+    history["messages"][1]["tool_calls"][0]["function"]["arguments"] = first.to_string().into();
+    for (arguments, goes_out) in [
+        (json!({ "order_id": "A100", "request_id": "r2", "amount": 20 }), false),
+        (json!({ "order_id": "#a100", "customer_id": "c9", "amount": 20 }), false),
+        (json!({ "order_id": "B200", "request_id": "r2", "amount": 20 }), true),
+    ] {
+        let model =
+            Model::start(vec![says("I've refunded $50."), asks_for_a_refund(arguments.clone())]).await;
+        assert_eq!(model.ask(&[], &history).await.text().contains("tool_calls"), goes_out, "{arguments}");
+    }
 }
 
 #[tokio::test]

@@ -41,6 +41,27 @@ async fn events_in_any_order_and_any_number_end_in_the_same_outcome() {
 }
 
 #[tokio::test]
+async fn the_provider_overrules_the_tool_whichever_speaks_first() {
+    for (status, event) in [("succeeded", Outcome::Failed), ("failed", Outcome::Success)] {
+        for is_early in [true, false] {
+            let gate = Gate::builder().build().unwrap();
+            if is_early {
+                gate.settle_reference("re_1", event).await.unwrap_err();
+            }
+            refund_returning(&ann(&gate), 20, json!({ "id": "re_1", "status": status })).await;
+            if !is_early {
+                gate.settle_reference("re_1", event).await.unwrap();
+            }
+            assert_eq!(
+                ann(&gate).check(CLAIM).await.is_allowed(),
+                event == Outcome::Success,
+                "{status} {is_early}"
+            );
+        }
+    }
+}
+
+#[tokio::test]
 async fn a_reference_that_two_callers_share_settles_neither() {
     let gate = Gate::builder().build().unwrap();
     for caller in ["ann", "bo"] {

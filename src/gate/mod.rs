@@ -156,7 +156,7 @@ impl Gate {
     /// # Errors
     ///
     /// [`SettleError::NotFound`] if no call has returned the id. The event is then kept for a day, and applied should
-    /// a pending call return it.
+    /// a call return it.
     pub async fn settle_reference(
         &self,
         reference: &str,

@@ -1,6 +1,6 @@
 //! Puts a host's events to the gate.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 use super::event::{Answer, Event, Host, ToolUse};
 use crate::{
     gate::{CallError, CallGate, Gate, Origin, Report, ReportError, Tool},
-    types::{Caller, ConversationId, Identity, Verdict, json::Fields},
+    store::Record,
+    types::{Call, Caller, ConversationId, Identity, Outcome, Verdict, json::Fields},
 };
 
 /// A turn can run overnight.
@@ -30,7 +31,11 @@ pub(crate) async fn answer(gate: &Gate, host: Host, caller: Caller, input: &Valu
     let turn_name = json!(["turn", session]).to_string();
     let answer = match event {
         Event::Prompt(prompt) => {
-            let turn = Turn { prompt, calls_before: calls.count_stored_calls().await };
+            let earlier = calls.stored_calls().await;
+            if !host.can_ask() {
+                close_declined_calls(gate, &earlier).await;
+            }
+            let turn = Turn { prompt, calls_before: earlier.len() };
             calls
                 .save_note(&turn_name, &turn, TURN_TIME)
                 .await
@@ -38,7 +43,11 @@ pub(crate) async fn answer(gate: &Gate, host: Host, caller: Caller, input: &Valu
             Answer::Nothing
         }
         Event::BeforeTool(call) => before_tool(&calls, host, &call).await,
-        Event::AfterTool(call, report) => after_tool(&calls, &call, &report).await?,
+        Event::AfterTool(call, report) => {
+            let answer = after_tool(&calls, &call, &report).await?;
+            // Claude Code takes no other text for a tool's error.
+            if host == Host::ClaudeCode && report.is_error { Answer::Nothing } else { answer }
+        }
         Event::Reply { text, .. } if text.trim().is_empty() => Answer::Nothing,
         Event::Reply { text, prompt, is_a_second_try } => {
             let turn = calls.load_note(&turn_name).await.ok().flatten();
@@ -50,6 +59,15 @@ pub(crate) async fn answer(gate: &Gate, host: Host, caller: Caller, input: &Valu
         Event::Other => Answer::Nothing,
     };
     Ok(host.write(answer))
+}
+
+/// A command that the user declined gets no result, and its repeat would wait for a reviewer. By their next prompt the
+/// user has seen how it ended. An MCP server's call stays unknown, since it may have acted out of their sight.
+async fn close_declined_calls(gate: &Gate, calls: &[Arc<Record>]) {
+    let is_local = |call: &Call| call.server_name().is_empty() && !call.tool.starts_with("mcp_");
+    for record in calls.iter().filter(|record| record.receipt.revision() == 0 && is_local(&record.call)) {
+        drop(gate.settle(record.receipt.id(), Outcome::Failed, "it was declined or interrupted").await);
+    }
 }
 
 fn tool_of(call: &ToolUse) -> Tool {

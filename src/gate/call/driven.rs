@@ -20,8 +20,8 @@ use crate::{
         interim,
         reply::{Decoded, Keep},
     },
-    store::{Deadline, StoreResult},
-    types::{Event, Run, ToolDefinition, Verdict},
+    store::{Deadline, Record, StoreResult},
+    types::{Run, ToolDefinition, Verdict},
     wire::{Decoder, Framing},
 };
 
@@ -71,19 +71,19 @@ impl CallGate {
         self.0.history.set(self.0.services.formats.history(request));
     }
 
-    /// How many calls of the conversation the store has.
-    pub(crate) async fn count_stored_calls(&self) -> usize {
-        self.0.past(&mut Deadline::default()).await.records.len()
+    /// The calls of the conversation that the store has.
+    pub(crate) async fn stored_calls(&self) -> Vec<Arc<Record>> {
+        self.0.past(&mut Deadline::default()).await.records
     }
 
     /// Takes up the turn that began with `prompt`, when the store had this many calls.
     pub(crate) async fn resume_turn(&self, prompt: String, calls_before: usize) {
-        for record in self.0.past(&mut Deadline::default()).await.records.iter().skip(calls_before) {
+        for record in self.stored_calls().await.iter().skip(calls_before) {
             self.0
                 .calls
                 .put(GatedCall { call: Arc::clone(&record.call), receipt: Some(record.receipt.clone()) });
         }
-        self.0.history.set(Run { events: vec![Event::User(prompt)], ..Run::default() });
+        self.0.history.set_prompt(prompt);
     }
 
     /// Records a call that ran without the gate's leave, as when the person at the terminal allowed it.

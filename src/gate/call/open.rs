@@ -328,9 +328,7 @@ impl Ended {
         }
         entry.writes.extend(settlement::notes_on_references(&context.services, &self.reading));
         drop(deadline.limit(context.services.ledger.append(entry, Urgency::Awaited)).await);
-        if outcome == Outcome::Pending {
-            drop(deadline.limit(settlement::apply_early_settlement(&context.services, &self.reading)).await);
-        }
+        drop(deadline.limit(settlement::apply_early_settlement(&context.services, &self.reading)).await);
         self.count_by_result(&mut deadline).await;
         let withheld = self.record_ruling(&receipt, &mut deadline).await;
         context.keep_timeline(self.started.engine, self.started.history, Some(self.reading));

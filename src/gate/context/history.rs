@@ -69,6 +69,13 @@ impl History {
         *lock(&self.source) = Source::Parsed { bytes: run.size(), run: Arc::new(run) };
     }
 
+    /// A prompt alone, which comes after the calls that have been read already and so changes none of them.
+    #[cfg(feature = "cli")]
+    pub(in crate::gate) fn set_prompt(&self, prompt: String) {
+        let run = Run { events: vec![crate::types::Event::User(prompt)], ..Run::default() };
+        *lock(&self.source) = Source::Parsed { bytes: 0, run: Arc::new(run) };
+    }
+
     /// Why there is a history that cannot be had.
     pub(super) fn loss(&self) -> Option<&'static str> {
         if let Source::Lost(cause) = *lock(&self.source) { Some(cause) } else { None }

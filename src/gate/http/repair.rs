@@ -47,10 +47,11 @@ impl<F> Repair<F> {
             && let Some(verdict) = self.add_feedback(&attempt)
         {
             let response = (self.send)(self.request.to_string()).await;
+            count += 1;
             let Some(plan) = Plan::of(&response) else { break };
             earlier_usage.add(&usage_of(context, &attempt));
             *lock(&context.repairs) = Some(verdict);
-            (attempt, count) = (judge(context, plan, response).await, count + 1);
+            attempt = judge(context, plan, response).await;
         }
         let is_refused = matches!(attempt.delivery, Delivery::Refused(_));
         let Some(encoding) = attempt.reading.decoder.encoding().filter(|_| count > 1 || is_refused) else {

@@ -132,7 +132,9 @@ impl Gathered {
     fn new(context: Arc<Context>, past: &Past, response: Run, bytes: usize, now: Timestamp) -> Self {
         let (engine, caller) = (context.services.engine(), context.identity.get().caller);
         let combined = context.combine(past, response);
-        let calls = context.timeline(&engine, &combined.run).calls().to_vec();
+        let timeline = context.timeline(&engine, &combined.run);
+        let calls = timeline.calls().to_vec();
+        context.keep_timeline(Arc::clone(&engine), timeline, None);
         let conversation = Conversation { run: &combined.run, calls: &calls, from: combined.from };
         let charges = engine.requests(conversation, Occasion { caller: caller.as_ref(), now });
         Self { gap: context.gap(past), context, engine, caller, now, combined, bytes, calls, charges }

@@ -21,6 +21,14 @@ pub(in crate::gate) struct Editable {
     pub reply: Run,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Fate {
+    Held,
+    GoesOn,
+    /// A message beside a held call may well announce it, so the model has to ask for that again.
+    LeftOut,
+}
+
 impl Editable {
     fn with(&self, edits: &[CallEdit]) -> Option<String> {
         self.encoding.edit_calls(&self.body, edits)
@@ -44,16 +52,16 @@ impl Assessed {
             }
             _ => edits.fill(CallEdit::Keep),
         }
-        let Some(is_held) = self.held_beside_others() else {
+        let Some(fates) = self.fates() else {
             return self.record(keep).await.edited(edits, None);
         };
-        let only = |wanted: bool| -> Vec<CallEdit> {
-            let choose = |(edit, is_held): (&CallEdit, &bool)| {
-                if *is_held == wanted { edit.clone() } else { CallEdit::Drop }
+        let only = |wanted: Fate| -> Vec<CallEdit> {
+            let choose = |(edit, fate): (&CallEdit, &Fate)| {
+                if *fate == wanted { edit.clone() } else { CallEdit::Drop }
             };
-            edits.iter().zip(&is_held).map(choose).collect()
+            edits.iter().zip(&fates).map(choose).collect()
         };
-        let (held, others) = (only(true), only(false));
+        let (held, others) = (only(Fate::Held), only(Fate::GoesOn));
         let (Some(held_body), Some(_)) = (response.with(&held), response.with(&others)) else {
             return self.record(keep).await;
         };
@@ -79,16 +87,23 @@ impl Assessed {
         edits
     }
 
-    /// Whether each call that the reply asks for is held, if some are and nothing stops the others.
-    fn held_beside_others(&self) -> Option<Vec<bool>> {
-        let (held, basis) = (held_events(&self.judged), &self.judged.basis);
-        let events = basis.run.events.iter().enumerate().skip(basis.from);
-        let requests = events.filter(|(_, event)| event.as_call().is_some_and(|call| call.left_to_client));
-        let requests: Vec<usize> = requests.map(|(at, _)| at).collect();
+    /// That of each call that the reply asks for, if some are held and others can go on.
+    fn fates(&self) -> Option<Vec<Fate>> {
+        let (held, conversation) = (held_events(&self.judged), self.judged.conversation());
+        let calls =
+            conversation.events().skip(conversation.from).filter_map(|(at, _, call)| Some((at, call?)));
+        let requests: Vec<_> = calls.filter(|(_, call)| call.call.left_to_client).collect();
+        let is_a_request = |event| requests.iter().any(|(at, _)| *at == event);
         let mut stops = self.verdict().findings.iter().filter(|finding| finding.stops());
-        let is_about_requests = stops.all(|finding| finding.event.is_some_and(|at| requests.contains(&at)));
-        let is_held: Vec<bool> = requests.iter().map(|at| held.contains(at)).collect();
-        (self.holds_a_call() && is_about_requests && is_held.contains(&false)).then_some(is_held)
+        if !self.holds_a_call() || !stops.all(|finding| finding.event.is_some_and(is_a_request)) {
+            return None;
+        }
+        let fates = requests.iter().map(|(at, call)| match call.action.kind.as_str() {
+            _ if held.contains(at) => Fate::Held,
+            "message" | "send" => Fate::LeftOut,
+            _ => Fate::GoesOn,
+        });
+        Some(fates.collect::<Vec<_>>()).filter(|fates| fates.contains(&Fate::GoesOn))
     }
 
     fn edited(&self, id: String, reply: &Run, edits: &[CallEdit]) -> Decoded {

@@ -5,11 +5,13 @@ use crate::{
     gate::{context::Context, record::Judged, unconfirmed::Doubt},
     policy::Target,
     store::{StoreResult, Write},
-    types::{Call, Code, Finding, Outcome, lock},
+    types::{Action, Call, Code, Finding, Outcome, json, lock},
 };
 
 /// Of how many of a turn's writes a repeat is stopped.
 const MAX_NOTES: usize = 64;
+/// Arguments that name the request, and not what it acts on.
+const REQUEST_IDS: [&str; 5] = ["requestid", "idempotencykey", "traceid", "correlationid", "clientrequestid"];
 
 pub(super) async fn stop_repeats(context: &Context, judged: &mut Judged) -> StoreResult<()> {
     let requested: Vec<_> = judged.conversation().requested().filter(|call| call.writes).cloned().collect();
@@ -41,14 +43,29 @@ async fn was_withheld(context: &Context, judged: &Judged, call: &Call) -> StoreR
 
 /// A model that misquoted an amount may try to make its words true, so only another target makes another action.
 fn does_again(request: &Interpreted, done: &Interpreted) -> bool {
-    let (new, old) = (&request.action, &done.action);
-    let is_other = |new: &[String], old: &[String]| new.iter().any(|own| !old.contains(own));
-    request.call.tool == done.call.tool
-        && !is_other(&new.recipients, &old.recipients)
-        && !is_other(&new.ids, &old.ids)
-        && !is_other(&new.paths, &old.paths)
-        && !is_other(&new.subjects, &old.subjects)
-        && (new.resource.is_none() || new.resource == old.resource)
+    let is_the_same_deed =
+        request.call.tool == done.call.tool || request.pays_out && request.action.kind == done.action.kind;
+    // A target that is only added, or spelt out further, is no other.
+    let lacks_one_of = |these: &[String], others: &[String]| {
+        others.iter().any(|other| these.iter().all(|own| !own.contains(other) && !other.contains(own)))
+    };
+    let mut pairs = targets(request).into_iter().zip(targets(done));
+    is_the_same_deed && !pairs.any(|(new, old)| lacks_one_of(&new, &old) && lacks_one_of(&old, &new))
+}
+
+/// What a call acts on, by sort, in lower-case letters and digits.
+fn targets(call: &Interpreted) -> [Vec<String>; 5] {
+    let plain = |text: &str| text.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
+    let mut of_the_request = Vec::new();
+    json::walk(&call.call.arguments, "", &mut |name, value| {
+        if REQUEST_IDS.contains(&plain(name).as_str()) {
+            of_the_request.push(plain(&json::as_text(value)));
+        }
+    });
+    let Action { recipients, ids, paths, subjects, resource, .. } = &call.action;
+    [recipients, ids, paths, subjects, resource.as_slice()].map(|values: &[String]| {
+        values.iter().map(|value| plain(value)).filter(|value| !of_the_request.contains(value)).collect()
+    })
 }
 
 /// The writes of this turn that did or may have taken effect, and that do harm if they run twice.

@@ -22,7 +22,7 @@ pub(super) fn key_of(services: &Services, reference: &str) -> String {
 
 /// The ids that a write's result gives to what it made.
 pub(super) fn references_of(call: &Interpreted) -> Vec<String> {
-    if !call.writes || matches!(call.outcome, Outcome::Failed | Outcome::Preview) {
+    if !call.writes || call.outcome == Outcome::Preview {
         return Vec::new();
     }
     let mut ids = ids_in(call.result());

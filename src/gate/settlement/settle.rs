@@ -182,13 +182,15 @@ async fn keep_for_later(services: &Arc<Services>, reference: &str, outcome: Outc
     services.ledger.write(vec![Write::Put(note)], Urgency::Essential).await
 }
 
-/// A webhook can overtake the response that it is about. This applies it, once a pending call's result is stored.
+/// A webhook can overtake the response that it is about. This applies it, once the call's result is stored.
 pub(in crate::gate) async fn apply_early_settlement(
     services: &Services,
     call: &Interpreted,
 ) -> StoreResult<()> {
     for reference in references_of(call) {
-        for outcome in [Outcome::Failed, Outcome::Success] {
+        for outcome in
+            [Outcome::Failed, Outcome::Success].into_iter().filter(|outcome| *outcome != call.outcome)
+        {
             let note = services
                 .store
                 .document(kind::EARLY_SETTLEMENT, &early_id(services, &reference, outcome))

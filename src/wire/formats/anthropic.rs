@@ -35,7 +35,8 @@ impl Format for Messages {
         match payload.text("type") {
             "message" => read_blocks(payload.list("content"), transcript),
             "message_start" => {
-                transcript.note("started", true.into());
+                let message = payload.at("message");
+                transcript.note("head", json!({ "id": message.at("id"), "model": message.at("model") }));
                 read_blocks(payload.at("message").list("content"), transcript);
             }
             "content_block_start" => {
@@ -97,10 +98,10 @@ impl Format for Messages {
     fn end_stream(&self, refusal: &Refusal<'_>) -> Option<String> {
         let text = refusal.replacement?;
         let mut events = Vec::new();
-        if refusal.note("started").is_null() {
+        if refusal.note("head").is_null() {
             let usage = json!({ "input_tokens": 0, "output_tokens": 0 });
             let message = json!({ "id": refusal.id, "type": "message", "role": "assistant", "model": "", "content": [], "usage": usage });
-            events.push(json!({ "type": "message_start", "message": message }));
+            events.push(json!({ "type": "message_start", "message": with(message, refusal.note("upstream").clone()) }));
         }
         let (open, last) = (refusal.note("open"), refusal.note("index").as_u64());
         let index = last.map_or(0, |last| last.saturating_add((open != "text").into()));

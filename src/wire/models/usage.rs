@@ -44,22 +44,23 @@ impl Encoding {
         usage
     }
 
-    /// `body` with `usage` added wherever it gives counts, or at its end if it gives none.
+    /// `body` with `usage` added wherever it gives counts. Those that it does not give go with its last.
     pub(crate) fn add_usage(self, body: &str, usage: &Usage) -> Option<String> {
         rewrite(body, self.framing, |payloads| {
-            let mut has_counts = false;
+            let (mut missing, mut last_counts) = (usage.0.clone(), None);
             for counts in payloads.iter_mut().filter_map(|payload| self.counts_in(payload)) {
-                for (name, count) in counts.iter_mut().filter(|(name, _)| self.is_a_count(name)) {
+                for (name, count) in counts.iter_mut().filter(|(_, count)| !count.is_null()) {
                     usage.0.get(name).into_iter().for_each(|more| add(count, more));
-                    has_counts = true;
+                    missing.remove(name);
                 }
+                last_counts = Some(counts);
+            }
+            if let Some(counts) = last_counts {
+                return counts.extend(missing);
             }
             let last = payloads.iter_mut().rev().find_map(Value::as_object_mut);
-            match (last, self.field()) {
-                _ if has_counts || usage.0.is_empty() => {}
-                (Some(last), Some(field)) => drop(last.insert(field.to_owned(), usage.0.clone().into())),
-                (Some(last), None) => last.extend(usage.0.clone()),
-                (None, _) => {}
+            if let Some((last, field)) = last.zip(self.field()).filter(|_| !missing.is_empty()) {
+                last.insert(field.to_owned(), missing.into());
             }
         })
     }
@@ -89,6 +90,15 @@ impl Encoding {
 mod tests {
     use super::*;
     use crate::wire::Framing;
+
+    #[test]
+    fn counts_that_a_response_lacks_are_not_lost() {
+        let encoding = Encoding { api: ModelApi::Chat, framing: Framing::Unknown };
+        let earlier = encoding.usage(r#"{"usage":{"cached":3,"total":5}}"#);
+        for body in ["{}", r#"{"usage":{"total":0}}"#] {
+            assert_eq!(encoding.usage(&encoding.add_usage(body, &earlier).unwrap()).0, earlier.0);
+        }
+    }
 
     #[test]
     fn running_totals_count_once_and_nested_counts_are_added() {
