@@ -225,6 +225,22 @@ async fn a_payout_that_stripe_reports_as_failed_is_announced_by_a_standard_webho
 }
 
 #[tokio::test]
+async fn the_open_calls_holds_references_and_claims_of_a_stored_sample_still_work() {
+    let folder = Folder::with(&[
+        ("receipts.db", include_bytes!("fixtures/store-v2-api.db")),
+        ("receipts.db.keys.json", include_bytes!("fixtures/store-v1.keys.json")),
+    ]);
+    let api = Api::start(&folder, &[]).await;
+    let settled =
+        api.send("/v1/settlements", &[], &json!({ "reference": "tx_1", "outcome": "failed" })).await;
+    assert_eq!(settled.json()["contradicted"][0]["sentence"], "I have paid Acme $20");
+    let open = json!({ "id": "act_bc92333c8fd5c9371e7815f3" });
+    assert_eq!(api.finish(&open, json!({ "error": "declined" })).await["outcome"], "failed");
+    let reworded = json!({ "to": "Initech", "amount": 5000, "currency": "USD", "memo": "the rent" });
+    assert_eq!(api.call("send_payment", reworded).await["hold"]["id"], "vrd_a00cf1bc705ef7885c46ea55");
+}
+
+#[tokio::test]
 async fn pruning_a_caller_leaves_nothing_of_what_the_api_kept() {
     let folder = Folder::with(&[]);
     let api = Api::start(&folder, &[]).await;
