@@ -56,6 +56,14 @@ fn claims(text: &str) {
     Redactor::new().redact(text);
 }
 
+/// The text as a command line, a query and a result, which may be JSON, XML or a Python literal.
+fn calls(text: &str) {
+    for (tool, argument) in [("bash", "command"), ("run_sql", "query"), ("create_refund", "memo")] {
+        let result = || async { Ok::<_, Infallible>(text) };
+        drop(block_on(PLAIN.calls().run(tool, &json!({ argument: text }), result)));
+    }
+}
+
 fn policy(text: &str) {
     let loaded = [
         Pack::from_yaml("fuzz", text).map(|pack| builder().pack(pack)),
@@ -78,6 +86,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         "bodies" => drop(through(&FINANCE, "application/json", bytes, usize::MAX)),
         "traces" => fuzzing::runs(&FINANCE, bytes),
         "claims" => claims(&text),
+        "calls" => calls(&text),
         "receipts" => {
             drop(Keyring::from_json("fuzz", &text));
             through(
