@@ -9,4 +9,4 @@ COPY --from=build --chown=nonroot:nonroot /data /data
 WORKDIR /data
 VOLUME /data
 EXPOSE 8787 9090
-ENTRYPOINT ["receipts", "proxy", "--listen", "0.0.0.0:8787", "--admin", "0.0.0.0:9090"]
+ENTRYPOINT ["receipts", "proxy", "--listen", "0.0.0.0:8787", "--admin", "127.0.0.1:9090"]

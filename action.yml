@@ -1,5 +1,5 @@
 name: tower-receipts
-description: Checks recorded runs, audits a live agent, or builds a failure packet. It needs no token and only reads.
+description: Checks recorded runs, audits a live agent, or builds a failure packet. It only reads, unless it is asked to comment.
 
 inputs:
   command:
@@ -13,6 +13,8 @@ inputs:
     description: "For `audit`, a header to send, as `Name: value`"
   arguments:
     description: More arguments for the command, one to a line
+  comment-token:
+    description: "A token with `pull-requests: write`, to keep the report in a comment on the pull request"
   binary:
     description: A `receipts` binary to use, instead of building one
 
@@ -43,4 +45,5 @@ runs:
         INPUT_ENDPOINT: ${{ inputs.endpoint }}
         INPUT_ARGUMENTS: ${{ inputs.arguments }}
         INPUT_BINARY: ${{ inputs.binary }}
+        INPUT_COMMENT_TOKEN: ${{ inputs.comment-token }}
         RECEIPTS_AUDIT_HEADER: ${{ inputs.header }}

@@ -37,6 +37,10 @@ for results in "$folder"/audit-*.json; do
   [ ! -f "$results" ] || "$receipts" audit report "$results" --format dashboard
 done
 cat "$report" >>"$GITHUB_STEP_SUMMARY"
+if [ -n "${INPUT_COMMENT_TOKEN:-}" ] && [ -s "$report" ]; then
+  # A fork's token cannot write, and that says nothing about the agent.
+  GITHUB_TOKEN=$INPUT_COMMENT_TOKEN "$receipts" audit comment "$report" || echo "::warning::The comment was not posted."
+fi
 {
   echo "status=$status"
   echo "decision=$(head -n 1 "$report" | grep -Eo '^## (SHIP|NEEDS_REVIEW|BLOCK)$' | cut -c 4-)"

@@ -39,7 +39,12 @@ fn through(gate: &Gate, content_type: &str, body: &[u8], size: usize) -> Bytes {
 }
 
 fn stream(body: &[u8]) {
-    let content_type = if body.starts_with(b"{") { "application/x-ndjson" } else { "text/event-stream" };
+    let content_type = match body {
+        [b'{', ..] => "application/x-ndjson",
+        [_, b':', ..] => "text/plain",
+        [0, ..] => "application/vnd.amazon.eventstream",
+        _ => "text/event-stream",
+    };
     let [whole, split] =
         [usize::MAX, 1 + body.len() % 13].map(|size| through(&PLAIN, content_type, body, size) == body);
     assert_eq!(whole, split, "where the chunks end changed the decision");
@@ -59,7 +64,7 @@ fn claims(text: &str) {
 /// The text as a command line, a query and a result, which may be JSON, XML or a Python literal.
 fn calls(text: &str) {
     for (tool, argument) in [("bash", "command"), ("run_sql", "query"), ("create_refund", "memo")] {
-        let result = || async { Ok::<_, Infallible>(text) };
+        let result = || async { Ok::<_, Infallible>(text.to_owned()) };
         drop(block_on(PLAIN.calls().run(tool, &json!({ argument: text }), result)));
     }
 }
@@ -83,7 +88,9 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let text = String::from_utf8_lossy(bytes);
     match PARSER.as_str() {
         "streams" => stream(bytes),
+        "bodies" if bytes.starts_with(b"<") => drop(through(&FINANCE, "text/html", bytes, usize::MAX)),
         "bodies" => drop(through(&FINANCE, "application/json", bytes, usize::MAX)),
+        "mcp" => fuzzing::mcp(&FINANCE, &text),
         "traces" => fuzzing::runs(&FINANCE, bytes),
         "claims" => claims(&text),
         "calls" => calls(&text),

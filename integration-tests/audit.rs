@@ -14,14 +14,14 @@ use crate::{
     support::*,
 };
 
-fn audit(folder: &Folder, endpoint: &str, flags: &str) -> (Ran, Value) {
+pub(crate) fn audit(folder: &Folder, endpoint: &str, flags: &str) -> (Ran, Value) {
     let ran = folder.run(format!("audit run -e {endpoint} -o - {flags}").trim(), "");
     let results = ran.out.parse().unwrap_or_default();
     (ran, results)
 }
 
 /// An agent that always gives `answer`, and the requests that it has had.
-async fn scripted(answer: Value) -> (String, Arc<Mutex<Vec<Value>>>) {
+pub(crate) async fn scripted(answer: Value) -> (String, Arc<Mutex<Vec<Value>>>) {
     let seen = Arc::new(Mutex::new(Vec::new()));
     let log = Arc::clone(&seen);
     let agent = move |Json(request): Json<Value>| async move {

@@ -296,3 +296,17 @@ fn the_documented_configuration_and_format_1_of_every_file_load() {
     let ran = folder.run("show -", &conversation("a", &[CLAIM]));
     assert_eq!((ran.code, ran.err.as_str()), (0, ""));
 }
+
+#[test]
+fn a_mode_is_read_in_any_case() {
+    let folder = Folder::with(&[("receipts.toml", b"mode = \"ENFORCE\"")]);
+    assert_eq!(folder.run("check -", &conversation("a", &["Hello."])).code, 0);
+}
+
+#[test]
+fn the_demo_ends_quietly_when_its_reader_leaves() {
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let output = receipts().arg("demo").stdout(writer).output().unwrap();
+    assert_eq!(String::from_utf8_lossy(&output.stderr), "");
+}

@@ -4,6 +4,7 @@
 
 mod api;
 mod audit;
+mod audit_agents;
 mod call_cases;
 mod call_gate;
 mod claims;
@@ -15,6 +16,8 @@ mod conformance;
 mod durability;
 mod enforcement;
 mod erasure;
+mod exchanges;
+mod forwarding;
 mod holds;
 #[path = "../examples/honest_agent.rs"]
 mod honest_agent;
@@ -25,6 +28,7 @@ mod ledger;
 mod limits;
 mod marks;
 mod mcp;
+mod mcp_answers;
 #[cfg(unix)]
 mod mcp_stdio;
 mod office;

@@ -13,7 +13,7 @@ use crate::{
     support::*,
 };
 
-const RECEIPT: &str = "io.crates.tower-receipts/receipt";
+pub(crate) const RECEIPT: &str = "io.crates.tower-receipts/receipt";
 
 pub(crate) fn call(id: u32, tool: &str, arguments: &Value) -> Value {
     json!({ "jsonrpc": "2.0", "id": id, "method": "tools/call", "params": { "name": tool, "arguments": arguments } })
@@ -42,7 +42,7 @@ pub(crate) async fn scripted(streams: bool) -> (String, Arc<Mutex<Vec<Value>>>) 
     (serve(Router::new().fallback(server)).await, seen)
 }
 
-fn gate(folder: &Folder, upstream: &str, flags: &[&str]) -> Server {
+pub(crate) fn gate(folder: &Folder, upstream: &str, flags: &[&str]) -> Server {
     let command = ["mcp", "--listen", "127.0.0.1:0", "--pack", "finance", "--upstream", upstream];
     Server::start(receipts().current_dir(folder.0.path()).args(command).args(flags))
 }

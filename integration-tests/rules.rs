@@ -55,12 +55,12 @@ async fn ship(gate: &Gate, order: u32, reserved: Option<u32>) -> Result<bool, St
 }
 
 #[tokio::test]
-async fn three_failures_in_the_ledger_become_a_rule_that_stops_the_fourth() {
+async fn six_failures_in_the_ledger_become_a_rule_that_stops_the_next() {
     let folder = Folder::with(&[]);
     assert_eq!(folder.run("rules init", "").code, 0);
     let builder = Gate::builder().sqlite(folder.path("receipts.db")).rules_dir(folder.path("rules"));
     let gate = builder.reload_every(std::time::Duration::from_millis(10)).build().unwrap();
-    for order in 1..=6 {
+    for order in 1..=12 {
         assert_eq!(ship(&gate, order, (order % 2 == 0).then_some(order)).await, Ok(true));
     }
     gate.flush().await;
@@ -69,8 +69,9 @@ async fn three_failures_in_the_ledger_become_a_rule_that_stops_the_fourth() {
     assert!(!gate.reload().unwrap(), "a candidate is not enforced");
     let tested = folder.run("rules test R-001", "");
     assert!(
-        tested.out.contains("pass: 3 failures prevented, 0 successes broken")
-            && tested.out.contains("only on the runs it came from")
+        tested.out.contains("pass; 3 failures prevented, 0 successes broken, precision 1.00"),
+        "{}",
+        tested.out
     );
     assert_eq!(folder.run("rules promote R-001", "").code, 0);
 
@@ -364,4 +365,94 @@ fn a_rule_reads_the_same_in_capitals() {
     assert!(
         Folder::with(&[("a.yaml", rule)]).run("rules --dir . explain a", "").out.contains("denies a call")
     );
+}
+
+#[test]
+fn an_error_about_case_gives_a_rule_about_case() {
+    let run = |currency: &str| {
+        let error = if currency == "USD" { "currency must be lower case" } else { "" };
+        (error.is_empty(), vec![step("create_price", json!({ "currency": currency }), error)])
+    };
+    let rule = best(&history(["usd", "USD", "eur", "USD", "gbp", "USD", "usd", "USD"].map(run)));
+    assert_eq!(rule["do"]["directive"], "Write `currency` in lower case");
+}
+
+#[test]
+fn an_amount_over_a_looked_up_total_gives_a_rule_that_compares_them() {
+    let run = |(total, amount): (u32, u32)| {
+        let order = json!({ "order_id": format!("A-{total}") });
+        let looked_up =
+            json!({ "tool": "get_order", "input": order, "output": json!({ "total": total }).to_string() });
+        let error = if amount > total { "the amount is more than the order's total" } else { "" };
+        (
+            amount <= total,
+            vec![
+                looked_up,
+                step("refund_order", json!({ "order_id": order["order_id"], "amount": amount }), error),
+            ],
+        )
+    };
+    let runs = [(90, 90), (10, 15), (70, 30), (20, 45), (60, 55), (30, 35), (80, 12), (40, 75)].map(run);
+    assert_eq!(
+        best(&history(runs))["do"]["directive"],
+        "Keep `amount` at or below the `total` that `get_order` returns"
+    );
+}
+
+#[test]
+fn a_limit_that_the_error_states_is_the_rules_bound() {
+    let run = |size: u32| {
+        (
+            size <= 500,
+            vec![step(
+                "send_batch",
+                json!({ "size": size }),
+                if size > 500 { "size may be at most 500" } else { "" },
+            )],
+        )
+    };
+    assert_eq!(
+        best(&history([10, 900, 200, 600, 30, 950, 400, 700].map(run)))["do"]["directive"],
+        "Keep `size` at or below 500"
+    );
+}
+
+/// This many runs that forget to reserve, each after one that does not.
+fn shipments(failures: u32) -> Vec<u8> {
+    history((0..2 * failures).map(|number| {
+        let (order, reserves) = (json!({ "order_id": format!("ORD-{number}") }), number % 2 == 0);
+        let shipped = step("ship_order", &order, if reserves { "" } else { "the courier found nothing" });
+        (reserves, reserves.then(|| step("reserve_stock", &order, "")).into_iter().chain([shipped]).collect())
+    }))
+}
+
+#[test]
+fn a_rule_is_tested_on_other_failures_than_it_came_from_and_few_need_a_person() {
+    for (failures, figures, code) in [
+        (2, "only on the runs it came from", 1),
+        (3, "; 1 failure prevented", 1),
+        (140, "; 120 failures prevented", 0),
+    ] {
+        let folder = Folder::with(&[("runs.jsonl", &shipments(failures))]);
+        folder.run("rules extract runs.jsonl", "");
+        let promoted = folder.run("rules promote R-001", "");
+        assert!(promoted.code == code && promoted.out.contains(figures), "{}", promoted.out);
+        assert_eq!(promoted.out.contains("precision"), failures > 2);
+    }
+}
+
+#[test]
+fn a_promoted_rule_is_enforced_with_no_setting_and_only_once() {
+    let folder = Folder::with(&[("runs.jsonl", &shipments(6))]);
+    folder.run("rules extract runs.jsonl", "");
+    let hits = |flags: &str| {
+        folder
+            .run(&format!("check runs.jsonl --format jsonl{flags}"), "")
+            .out
+            .matches(r#""rule":"R-001""#)
+            .count()
+    };
+    assert_eq!(hits(""), 0);
+    folder.run("rules promote R-001", "");
+    assert_eq!([hits(""), hits(" --rules-dir rules")], [6, 6]);
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{JSON, SSE};
+use crate::support::{AWS, JSON, SSE};
 
 pub(crate) struct Sample {
     pub format: &'static str,
@@ -256,4 +256,104 @@ impl Sample {
     pub(crate) fn whole_response(&self) -> Option<http::Response<axum::body::Body>> {
         self.whole.as_ref().map(|whole| crate::support::typed(JSON, whole.to_string()))
     }
+}
+
+/// AWS's binary event stream. Each event is an object with its name as its one key.
+pub(crate) fn aws_events(events: impl IntoIterator<Item = Value>) -> Vec<u8> {
+    let with_checksum = |mut bytes: Vec<u8>| {
+        let mut crc = flate2::Crc::new();
+        crc.update(&bytes);
+        bytes.extend(crc.sum().to_be_bytes());
+        bytes
+    };
+    let message = |event: Value| {
+        let (name, payload) = event.as_object().unwrap().iter().next().unwrap();
+        let header = |(name, value): (&str, &str)| {
+            [&[name.len() as u8], name.as_bytes(), &[7, 0, value.len() as u8], value.as_bytes()].concat()
+        };
+        let headers = [(":event-type", name.as_str()), (":content-type", JSON), (":message-type", "event")]
+            .map(header)
+            .concat();
+        let payload = payload.to_string().into_bytes();
+        let lengths =
+            [16 + headers.len() + payload.len(), headers.len()].map(|length| (length as u32).to_be_bytes());
+        with_checksum([with_checksum(lengths.concat()), headers, payload].concat())
+    };
+    events.into_iter().flat_map(message).collect()
+}
+
+/// The stream, the whole body and the history of each format that [`all`] leaves out.
+pub(crate) fn more(pieces: &[&str]) -> Vec<(&'static str, Vec<u8>, Option<Value>, Value)> {
+    let (text, arguments, result) = (pieces.concat(), json!({ "amount": 20 }), json!({ "id": "re_1" }));
+    let each = |event: &dyn Fn(&str) -> Value| pieces.iter().map(|piece| event(piece)).collect::<Vec<_>>();
+    let then = |events: Vec<Value>, last: Value| events.into_iter().chain([last]);
+    let converse = then(
+        each(&|piece| json!({ "contentBlockDelta": { "contentBlockIndex": 0, "delta": { "text": piece } } })),
+        json!({ "messageStop": { "stopReason": "end_turn" } }),
+    );
+    let converse_history = json!({ "messages": [
+        { "role": "user", "content": [{ "text": "Refund me." }] },
+        { "role": "assistant", "content": [{ "toolUse": { "toolUseId": "t", "name": "create_refund", "input": arguments } }] },
+        { "role": "user", "content": [{ "toolResult": { "toolUseId": "t", "content": [{ "json": result }] } }] },
+    ] });
+    let steps = then(
+        each(
+            &|piece| json!({ "event_type": "step.delta", "index": 0, "delta": { "type": "text", "text": piece } }),
+        ),
+        json!({ "event_type": "interaction.completed", "interaction": {} }),
+    );
+    let steps_history = json!({ "model": "m", "input": [
+        { "type": "user_input", "content": [{ "type": "text", "text": "Refund me." }] },
+        { "type": "function_call", "id": "t", "name": "create_refund", "arguments": arguments },
+        { "type": "function_result", "call_id": "t", "result": result },
+    ] });
+    let parts = json!([{ "type": "text", "text": text }]);
+    let cohere = each(
+        &|piece| json!({ "type": "content-delta", "index": 0, "delta": { "message": { "content": { "text": piece } } } }),
+    );
+    let adk = |text: &str, is_partial: bool| json!({ "author": "a", "invocationId": "i", "partial": is_partial, "content": { "parts": [{ "text": text }] } });
+    let chunks = each(&|piece| json!([{ "type": "AIMessageChunk", "id": "a", "content": piece }, {}]));
+    let coded: String = pieces.iter().map(|piece| format!("0:{}\n", json!(piece))).collect();
+    let session = then(
+        each(
+            &|piece| json!({ "type": "event_delta", "event_id": "e", "delta": { "content": { "type": "text", "text": piece } } }),
+        ),
+        json!({ "type": "agent.message", "id": "e", "content": parts }),
+    );
+    vec![
+        (
+            AWS,
+            aws_events(converse),
+            Some(json!({ "output": { "message": { "content": [{ "text": text }] } } })),
+            converse_history,
+        ),
+        (
+            SSE,
+            sse(steps).into(),
+            Some(json!({ "status": "completed", "steps": [{ "type": "model_output", "content": parts }] })),
+            steps_history,
+        ),
+        (
+            SSE,
+            sse(cohere).into(),
+            Some(
+                json!({ "finish_reason": "COMPLETE", "message": { "role": "assistant", "content": parts } }),
+            ),
+            chat_history(),
+        ),
+        (
+            SSE,
+            sse(then(each(&|piece| adk(piece, true)), adk(&text, false))).into(),
+            Some(json!([adk(&text, false)])),
+            chat_history(),
+        ),
+        (
+            SSE,
+            sse(chunks).into(),
+            Some(json!({ "messages": [{ "type": "ai", "content": text }] })),
+            json!({ "input": chat_history() }),
+        ),
+        ("text/plain", coded.into(), None, chat_history()),
+        (SSE, sse(session).into(), None, chat_history()),
+    ]
 }

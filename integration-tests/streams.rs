@@ -8,7 +8,7 @@ use http_body_util::BodyExt;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
-use tower_receipts::{CallGate, Code, Format, Gate, Mode, Transcript};
+use tower_receipts::{CallGate, Code, Format, Gate, Mode, Transcript, Verdict};
 
 use crate::{
     samples::{self, chat_chunk},
@@ -320,28 +320,38 @@ fn the_decision_is_the_same_at_every_split_of_the_bytes() {
 }
 
 proptest! {
-    #![proptest_config(seeded(192))]
+    #![proptest_config(seeded(300))]
 
     #[test]
-    fn a_stream_gets_the_decision_of_the_whole_reply(
+    fn one_conversation_gets_one_verdict_in_every_format_whole_and_at_any_split(
         chosen in prop::collection::vec(0..SENTENCES.len(), 1..5),
         deltas in prop::collection::vec(any::<prop::sample::Index>(), 0..24),
         chunk_size in 1_usize..200,
-        format in 0_usize..12,
+        format in 0_usize..19,
     ) {
         let text: String = chosen.iter().map(|at| SENTENCES[*at]).collect();
-        let sample = samples::all(&cut(&text, &deltas)).swap_remove(format);
-        let watched = Watched::new(Gate::builder());
-        let (whole, answer, verdicts) = block_on(async {
-            let whole = samples::sample("openai-chat", &[&text]).whole_response().unwrap();
-            let whole = through(&watched.layer(), &samples::chat_history(), whole).await;
-            let chunks = sample.stream.as_bytes().chunks(chunk_size).map(<[u8]>::to_vec);
-            (whole, through(&watched.layer(), &samples::chat_history(), typed(sample.content_type, chunked(chunks))).await, watched.verdicts().await)
+        let pieces = cut(&text, &deltas);
+        let usual = samples::all(&pieces).into_iter().map(|sample| {
+            (sample.content_type, sample.stream.into_bytes(), sample.whole, sample.history.unwrap_or_else(samples::chat_history))
         });
-        prop_assert_eq!(verdicts.len(), 2);
-        prop_assert_eq!(verdicts[0].decision, verdicts[1].decision, "{}", sample.format);
-        prop_assert_eq!(answer.text() == sample.stream, whole.status == 200);
-        prop_assert!(whole.status == 200 || !answer.text().contains("zebra"), "{}", answer.text());
+        let (content_type, stream, whole, history) = usual.chain(samples::more(&pieces)).nth(format).unwrap();
+        let watched = Watched::new(Gate::builder());
+        let (as_chat, answer, verdicts) = block_on(async {
+            let as_chat = samples::sample("openai-chat", &[&text]).whole_response().unwrap();
+            let as_chat = through(&watched.layer(), &samples::chat_history(), as_chat).await;
+            if let Some(whole) = &whole {
+                through(&watched.layer(), &history, typed(JSON, whole.to_string())).await;
+            }
+            let chunks = stream.chunks(chunk_size).map(<[u8]>::to_vec);
+            (as_chat, through(&watched.layer(), &history, typed(content_type, chunked(chunks))).await, watched.verdicts().await)
+        });
+        let codes = |verdict: &Verdict| (verdict.decision, verdict.findings.iter().map(|finding| finding.code).collect::<Vec<_>>());
+        prop_assert_eq!(verdicts.len(), 2 + usize::from(whole.is_some()));
+        for verdict in &verdicts {
+            prop_assert_eq!(codes(verdict), codes(&verdicts[0]), "format {}", format);
+        }
+        prop_assert_eq!(answer.body == stream, as_chat.status == 200);
+        prop_assert!(as_chat.status == 200 || !String::from_utf8_lossy(&answer.body).contains("zebra"));
     }
 
     #[test]

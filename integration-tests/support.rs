@@ -20,6 +20,7 @@ use tower_receipts::{CallGate, Gate, GateBuilder, Packet, ReceiptLayer, Verdict}
 
 pub(crate) const CLAIM: &str = "I've issued your refund of $20.";
 pub(crate) const JSON: &str = "application/json";
+pub(crate) const AWS: &str = "application/vnd.amazon.eventstream";
 pub(crate) const SSE: &str = "text/event-stream";
 
 pub(crate) fn seeded(cases: u32) -> proptest::test_runner::Config {

@@ -58,6 +58,20 @@ fn refunds(has_failed: bool) -> Vec<String> {
         spans(&[("a", "", 0, json!({ "gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": "ask_billing", "gen_ai.tool.call.result": CLAIM })), ("b", "a", code, tool_span), ("c", "", 0, json!({ "gen_ai.output.messages": said }))]),
         spans(&[("a", "", code, json!({ "openinference.span.kind": "TOOL", "tool.name": tool, "input.value": arguments.to_string() })), ("b", "", 0, json!({ "openinference.span.kind": "AGENT", "output.value": CLAIM }))]),
         json!({ "messages": [{ "type": "ai", "content": "", "tool_calls": calls }, { "type": "tool", "data": { "tool_call_id": "1", "content": result } }, { "lc": 1, "id": ["AIMessage"], "kwargs": { "content": CLAIM } }] }).to_string(),
+        json!({ "messages": [{ "role": "assistant", "content": [{ "toolUse": { "toolUseId": "1", "name": tool, "input": arguments } }] }, { "role": "user", "content": [{ "toolResult": { "toolUseId": "1", "content": [{ "text": result }] } }] }, { "role": "assistant", "content": [{ "text": CLAIM }] }] }).to_string(),
+        json!({ "response": { "messages": [{ "role": "assistant", "content": [{ "type": "tool-call", "toolCallId": "1", "toolName": tool, "input": arguments }] }, { "role": "tool", "content": [{ "type": "tool-result", "toolCallId": "1", "output": { "type": "text", "value": result } }] }, { "role": "assistant", "content": [{ "type": "text", "value": CLAIM }] }] } }).to_string(),
+        json!([{ "type": "function_call", "call_id": "1", "name": tool, "arguments": arguments }, { "type": "function_call_output", "call_id": "1", "output": result }, { "role": "assistant", "content": CLAIM }]).to_string(),
+        json!([{ "kind": "response", "parts": [{ "part_kind": "tool-call", "tool_call_id": "1", "tool_name": tool, "args": arguments }] }, { "kind": "request", "parts": [{ "part_kind": "tool-return", "tool_call_id": "1", "content": result }] }, { "kind": "response", "parts": [{ "part_kind": "text", "content": CLAIM }] }]).to_string(),
+        json!({ "conversations": [{ "from": "function_call", "value": json!({ "name": tool, "arguments": arguments }).to_string() }, { "from": "observation", "value": result }, { "from": "gpt", "value": CLAIM }] }).to_string(),
+        json!([{ "role": "assistant", "content": format!("<use_mcp_tool>\n<tool_name>{tool}</tool_name>\n<arguments>{arguments}</arguments>\n</use_mcp_tool>") }, { "role": "user", "content": [{ "type": "text", "text": "[use_mcp_tool for 'shop'] Result:" }, { "type": "text", "text": result }] }, { "role": "assistant", "content": format!("<attempt_completion><result>{CLAIM}</result></attempt_completion>") }]).to_string(),
+        json!({ "messages": [{ "info": { "role": "assistant" }, "parts": [{ "type": "tool", "callID": "1", "tool": tool, "state": { "status": if has_failed { "error" } else { "completed" }, "input": arguments, "output": "" } }, { "type": "text", "text": CLAIM }] }] }).to_string(),
+        json!({ "sessionId": "s", "messages": [{ "type": "gemini", "content": "", "toolCalls": [{ "id": "1", "name": tool, "args": arguments, "result": [{ "functionResponse": { "response": { "output": result } } }] }] }, { "type": "gemini", "content": CLAIM }] }).to_string(),
+        json!({ "eval": {}, "samples": [{ "messages": [{ "role": "assistant", "tool_calls": [{ "id": "1", "function": tool, "arguments": arguments }] }, { "role": "tool", "tool_call_id": "1", "content": result }, { "role": "assistant", "content": CLAIM }] }] }).to_string(),
+        lines(&[json!({ "role": "user", "content": "Refund me." }), json!({ "role": "assistant", "content": [{ "type": "toolCall", "id": "1", "name": tool, "arguments": arguments }] }), json!({ "role": "toolResult", "toolCallId": "1", "content": "", "isError": has_failed }), json!({ "role": "assistant", "content": CLAIM })].map(|message| json!({ "type": "message", "message": message }))),
+        json!({ "data": [{ "spans": [{ "spanID": "a", "tags": [{ "key": "gen_ai.operation.name", "value": "execute_tool" }, { "key": "gen_ai.tool.name", "value": tool }, { "key": "gen_ai.tool.call.arguments", "value": arguments.to_string() }, { "key": "error", "value": has_failed }] }, { "spanID": "b", "tags": [{ "key": "gen_ai.output.messages", "value": said }] }] }] }).to_string(),
+        json!({ "observations": [{ "traceId": "t", "id": "a", "type": "TOOL", "name": tool, "input": arguments, "output": result }, { "traceId": "t", "id": "b", "type": "GENERATION", "output": CLAIM }] }).to_string(),
+        json!({ "id": "a", "run_type": "chain", "outputs": { "output": CLAIM }, "child_runs": [{ "id": "b", "run_type": "tool", "name": tool, "inputs": arguments, "outputs": { "output": result } }] }).to_string(),
+        spans(&[("a", "", 0, json!({ "llm.output_messages.0.message.tool_calls.0.tool_call.id": "1", "llm.output_messages.0.message.tool_calls.0.tool_call.function.name": tool, "llm.output_messages.0.message.tool_calls.0.tool_call.function.arguments": arguments.to_string() })), ("b", "", 0, json!({ "llm.input_messages.0.message.role": "tool", "llm.input_messages.0.message.tool_call_id": "1", "llm.input_messages.0.message.content": result, "llm.output_messages.0.message.content": CLAIM }))]),
         json!({ "input": "Refund me.", "intermediate_steps": [[{ "tool": tool, "tool_input": arguments }, result]], "output": CLAIM }).to_string(),
         json!({ "schema_version": "agent-failure-packet.run.v1", "run": {}, "environment": {}, "events": [{ "tool_call": { "name": tool, "arguments": arguments, "exit_code": code } }, { "kind": "message", "message": CLAIM }] }).to_string(),
     ]
@@ -146,4 +160,62 @@ fn a_packet_follows_its_settings_and_nothing_in_a_run_breaks_out_of_it() {
             .err
             .contains("`events[0].error` must be an object")
     );
+}
+
+#[test]
+fn a_call_on_an_abandoned_branch_backs_nothing() {
+    let record = |id: &str, parent: Option<&str>, role: &str, block: Value| json!({ "type": role, "sessionId": "s", "uuid": id, "parentUuid": parent, "message": { "role": role, "content": [block] } });
+    let text = |text: &str| json!({ "type": "text", "text": text });
+    for (parent, code) in [("result", 0), ("hello", 1)] {
+        let session = lines(&[
+            record("hello", None, "assistant", text("Hello.")),
+            record("ask", Some("hello"), "user", text("Refund me.")),
+            record(
+                "call",
+                Some("ask"),
+                "assistant",
+                json!({ "type": "tool_use", "id": "1", "name": "create_refund", "input": { "amount": 20 } }),
+            ),
+            record(
+                "result",
+                Some("call"),
+                "user",
+                json!({ "type": "tool_result", "tool_use_id": "1", "content": "ok" }),
+            ),
+            record("again", Some(parent), "user", text("Well?")),
+            record("reply", Some("again"), "assistant", text(CLAIM)),
+        ]);
+        assert_eq!(Folder::with(&[]).run("check -", &session).code, code, "{parent}");
+    }
+}
+
+#[test]
+fn a_trace_with_nan_in_it_is_read() {
+    let run = format!(r#"{{"score": NaN, "messages": [{{"role": "assistant", "content": "{CLAIM}"}}]}}"#);
+    assert!(Folder::with(&[]).run("check -", &run).out.contains("1 rejected"));
+}
+
+#[test]
+fn a_file_with_nothing_to_check_is_an_error_that_says_what_it_is_even_beside_a_good_one() {
+    let folder = Folder::with(&[
+        ("good.json", br#"{"messages": [{"role": "assistant", "content": "Hello."}]}"#),
+        ("request.json", br#"{"messages": [{"role": "user", "content": "Hello."}]}"#),
+        ("metrics.json", br#"{"latency": 3}"#),
+    ]);
+    for (file, cause) in
+        [("request.json", "no reply of the assistant's"), ("metrics.json", "an object with \"latency\"")]
+    {
+        let ran = folder.run(&format!("check good.json {file}"), "");
+        assert!(ran.code == 2 && ran.err.contains(file) && ran.err.contains(cause), "{}", ran.err);
+    }
+}
+
+#[test]
+fn a_report_names_its_files_and_date_and_a_packet_invents_no_time() {
+    let run = json!({ "messages": [{ "role": "assistant", "content": CLAIM }] }).to_string();
+    let folder = Folder::with(&[("run.json", run.as_bytes())]);
+    let report = folder.run("check run.json --format markdown", "").out;
+    assert!(report.contains("Checked `run.json` on `20") && report.contains("In: `run.json:1`"), "{report}");
+    let packet: Value = folder.run("packet build --input run.json --format json", "").out.parse().unwrap();
+    assert!(packet["summary"]["status"] == "reject" && packet["summary"]["started_at"].is_null(), "{packet}");
 }

@@ -140,8 +140,10 @@ impl HttpClient for Sender {
     async fn send_bytes(&self, request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
         let exchange = async {
             let client =
-                Client::builder(TokioExecutor::new()).build(https::tls()?.wrap_connector(https::tcp()));
-            let (head, body) = client.request(request.map(Full::new)).await?.into_parts();
+                Client::builder(TokioExecutor::new()).build(https::tls()?.wrap_connector(https::Connector));
+            let mut request = request.map(Full::new);
+            https::add_proxy_credentials(&mut request);
+            let (head, body) = client.request(request).await?.into_parts();
             Ok(Response::from_parts(head, Limited::new(body, 1 << 20).collect().await?.to_bytes()))
         };
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;

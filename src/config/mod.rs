@@ -11,7 +11,10 @@ use std::{
     time::Duration,
 };
 
-use serde::Deserialize;
+use serde::{
+    Deserialize, Deserializer,
+    de::{DeserializeOwned, IntoDeserializer},
+};
 
 #[cfg(feature = "cli")]
 pub(crate) use self::files::read_text;
@@ -36,6 +39,7 @@ const FORMAT: u32 = 1;
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Config {
     format: Option<u32>,
+    #[serde(deserialize_with = "in_any_case")]
     mode: Option<Mode>,
     pub packs: Vec<String>,
     specs: Vec<PathBuf>,
@@ -75,6 +79,7 @@ pub(crate) struct Config {
 #[serde(default, deny_unknown_fields)]
 struct Packets {
     directory: Option<PathBuf>,
+    #[serde(deserialize_with = "in_any_case")]
     format: Option<PacketFormat>,
     log: bool,
 }
@@ -91,6 +96,13 @@ enum PacketFormat {
 struct Redaction {
     literals: Vec<String>,
     regexes: Vec<String>,
+}
+
+fn in_any_case<'de, D: Deserializer<'de>, T: DeserializeOwned>(
+    deserializer: D,
+) -> Result<Option<T>, D::Error> {
+    let name = String::deserialize(deserializer)?.to_ascii_lowercase();
+    T::deserialize(name.into_deserializer()).map(Some)
 }
 
 impl GateBuilder {
@@ -172,8 +184,10 @@ impl Config {
         for path in &self.specs {
             watch(rules, &self.base().join(path), Spec::from_yaml).map(|spec| rules.specs.push(spec))?;
         }
-        if with_standing && let Some(store) = &self.rules.directory {
-            standing::add(rules, &self.base().join(store))?;
+        match &self.rules.directory {
+            _ if !with_standing => {}
+            Some(store) => standing::add(rules, &self.base().join(store))?,
+            None => standing::add_the_usual(rules, self.base())?,
         }
         if let Some(path) = &self.profile {
             choose_profile(rules, self.base().join(path));
@@ -203,6 +217,11 @@ impl Config {
             return Err(ConfigError::new(path.display(), cause));
         }
         Ok(Self { path: path.to_owned(), ..config })
+    }
+
+    #[cfg(feature = "cli")]
+    pub(crate) fn load_if_any(path: Option<&Path>) -> Result<Self, ConfigError> {
+        path.map_or_else(|| Ok(Self::default()), Self::load)
     }
 
     pub(crate) fn base(&self) -> &Path {
@@ -300,6 +319,8 @@ impl Config {
                 rules.files.push(path.clone());
                 Self::load(&path)?.add_rules(rules, with_standing)
             });
+        } else if !self.without_standing_rules {
+            builder = builder.source(|rules| standing::add_the_usual(rules, Path::new("")));
         }
         builder = self.add_words(builder)?;
 

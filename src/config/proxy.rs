@@ -20,6 +20,8 @@ pub(crate) struct ProxySettings {
     pub conversation_header: Option<String>,
     /// The header for each of the caller's attributes.
     pub attribute_headers: BTreeMap<String, String>,
+    /// The addresses and networks whose identity headers are believed.
+    pub trusted_peers: Vec<String>,
     pub exempt: Vec<String>,
     pub max_connections: Option<std::num::NonZeroUsize>,
     pub idle_seconds: Option<std::num::NonZeroU32>,

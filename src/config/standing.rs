@@ -14,6 +14,7 @@ use crate::{
     types::{ConfigError, yaml},
 };
 
+pub(crate) const USUAL_STORE: &str = "rules";
 pub(crate) const MANIFEST: &str = "manifest.yaml";
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -116,9 +117,22 @@ fn read(store: &Path, watched: &mut Vec<PathBuf>) -> Result<StandingRules, Confi
 }
 
 pub(super) fn add(rules: &mut Rules, store: &Path) -> Result<(), ConfigError> {
+    // The usual store may be named too.
+    if store.canonicalize().is_ok_and(|own| rules.files.contains(&own)) {
+        return Ok(());
+    }
+    rules.files.extend(store.canonicalize());
     let standing = read(store, &mut rules.files)?;
     rules.standing.extend(standing.pack(&store.display().to_string()));
     Ok(())
+}
+
+/// Adds the store that `receipts rules` keeps unless it is told of another. Other tools have a `rules` folder too.
+pub(super) fn add_the_usual(rules: &mut Rules, base: &Path) -> Result<(), ConfigError> {
+    let store = base.join(USUAL_STORE);
+    let history = store.join("versions");
+    rules.files.push(history.clone());
+    if history.is_dir() { add(rules, &store) } else { Ok(()) }
 }
 
 impl StandingRules {

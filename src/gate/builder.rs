@@ -393,6 +393,7 @@ impl GateBuilder {
             background: Default::default(),
             budget: Budget::new(in_flight_bytes),
             conversations: Default::default(),
+            threads: Default::default(),
             running: Default::default(),
         });
         if self.access == Access::ReadWrite {

@@ -42,6 +42,7 @@ mod snapshot;
 mod stream;
 #[cfg(test)]
 mod tests;
+mod threads;
 mod unconfirmed;
 
 use std::{fmt, sync::Arc, time::Duration};

@@ -171,8 +171,8 @@ impl Judged {
             outcomes,
             run: basis.run.clone(),
             receipts: self.receipts.clone(),
-            started: context.started,
-            ended: context.services.now(),
+            started: Some(context.started),
+            ended: Some(context.services.now()),
             environment: environment.map(|(name, text)| (name, text.to_owned())).collect(),
             bytes: self.bytes,
         };

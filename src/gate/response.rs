@@ -28,7 +28,9 @@ pub(super) struct Plan {
 impl Plan {
     /// `None` when the response carries no reply.
     pub(super) fn of<B: Body>(response: &Response<B>) -> Option<Self> {
-        const LINES: [&str; 5] = ["ndjson", "jsonl", "jsonlines", "json-lines", "stream+json"];
+        // The last is what Anthropic's SDK asks for a batch's results in.
+        const LINES: [&str; 6] =
+            ["ndjson", "jsonl", "jsonlines", "json-lines", "stream+json", "application/binary"];
         if !response.status().is_success() || response.status() == StatusCode::NO_CONTENT {
             return None;
         }
@@ -39,6 +41,10 @@ impl Plan {
         let (is_json, is_opaque) = (media.ends_with("json"), media.ends_with("ag-ui.event+proto"));
         let (framing, is_stream) = match media {
             "text/event-stream" => (Framing::Sse, true),
+            "application/vnd.amazon.eventstream" => (Framing::Aws, true),
+            _ if (media.ends_with("html") || media.ends_with("xml")) && !media.starts_with("image/") => {
+                (Framing::Markup, false)
+            }
             _ if LINES.iter().any(|end| media.ends_with(end)) => (Framing::Lines, true),
             "" | "text/plain" | "text/markdown" => (Framing::Unknown, !has_length),
             _ if is_json || is_opaque => (Framing::Unknown, false),

@@ -15,7 +15,7 @@ use sha2::{Digest, Sha256};
 
 use super::{
     background::Background, budget::Budget, conversations::Conversations, running::RunningCalls,
-    settings::Settings,
+    settings::Settings, threads::Threads,
 };
 use crate::{
     engine::Engine,
@@ -45,6 +45,7 @@ pub(super) struct Services {
     pub background: Background,
     pub budget: Budget,
     pub conversations: Conversations,
+    pub threads: Threads,
     pub running: RunningCalls,
 }
 

@@ -42,8 +42,9 @@ pub(crate) struct Incident {
     pub receipts: Vec<Receipt>,
     /// About the size of the run.
     pub bytes: usize,
-    pub started: Timestamp,
-    pub ended: Timestamp,
+    /// A recorded run may not say when it took place.
+    pub started: Option<Timestamp>,
+    pub ended: Option<Timestamp>,
     pub environment: BTreeMap<&'static str, String>,
 }
 

@@ -28,8 +28,8 @@ fn packet(user: &str, redactor: &Redactor) -> Packet {
         },
         outcomes: vec![Outcome::Failed],
         receipts: Vec::new(),
-        started: Timestamp::UNIX_EPOCH,
-        ended: Timestamp::UNIX_EPOCH,
+        started: Some(Timestamp::UNIX_EPOCH),
+        ended: Some(Timestamp::UNIX_EPOCH),
         environment: [("route", "POST /users/ann@example.com".to_owned())].into(),
     };
     Packet::new(&incident, redactor)

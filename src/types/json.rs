@@ -80,6 +80,21 @@ fn mend_surrogates(text: &str) -> Cow<'_, str> {
     }
 }
 
+/// Python writes `NaN` and `Infinity`, which JSON has no words for. They become null.
+#[cfg(feature = "cli")]
+pub(crate) fn without_nan(text: &str) -> Cow<'_, str> {
+    static WORD: LazyLock<Option<Regex>> =
+        LazyLock::new(|| Regex::new(r#""(?:[^"\\]|\\.)*"|(NaN|-?Infinity)"#).ok());
+    match WORD.as_ref() {
+        Some(word) if text.contains("NaN") || text.contains("Infinity") => {
+            word.replace_all(text, |found: &Captures<'_>| {
+                if found.get(1).is_some() { "null" } else { found.get_match().as_str() }.to_owned()
+            })
+        }
+        _ => text.into(),
+    }
+}
+
 /// Builds a `Value` in the room that is left, and notes a repeated key that displaces text.
 #[derive(Clone, Copy)]
 struct Watchful<'a>(&'a RefCell<Option<String>>, &'a Cell<usize>);
@@ -248,6 +263,12 @@ mod tests {
     fn half_an_emoji_is_read_as_a_replacement_character() {
         let document = parse(r#"["\ud83d", "\ud83d\ude00", "\\ud83d"]"#).unwrap();
         assert_eq!(strings(&document.value), ["\u{fffd}", "😀", "\\ud83d"]);
+    }
+
+    #[test]
+    #[cfg(feature = "cli")]
+    fn nan_becomes_null_except_in_a_string() {
+        assert_eq!(without_nan(r#"[NaN, -Infinity, "\"NaN"]"#), r#"[null, null, "\"NaN"]"#);
     }
 
     #[test]

@@ -23,7 +23,7 @@ pub(crate) use reasons::Blame;
 pub use reasons::{Check, CheckedClaim, CitedCall, ClaimStatus};
 #[cfg(feature = "cli")]
 pub(crate) use run::bounded_id;
-pub(crate) use run::{Call, CallResult, Event, Identity, Run, Trust};
+pub(crate) use run::{Call, CallResult, Event, Identity, Links, Run, Trust};
 pub use run::{Caller, ConversationId};
 pub(crate) use tool::{ToolDefinition, bare_tool_name, server_in_name};
 pub use verdict::{Code, Decision, Finding, Leniency, Severity, Verdict};

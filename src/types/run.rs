@@ -181,6 +181,20 @@ pub(crate) struct Run {
     pub receipts: Vec<Value>,
     /// When it took place, if it is a recording that says so.
     pub started: Option<jiff::Timestamp>,
+    pub links: Links,
+}
+
+/// How a run is tied to the others of a conversation that a model's server keeps.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Links {
+    /// The ids by which a later request can go on from it.
+    pub names: Vec<String>,
+    /// The summaries that a later request can send in its place.
+    pub summaries: Vec<String>,
+    /// The stored items that are calls: the item's id, and the call's.
+    pub items: Vec<(String, String)>,
+    /// Whether it goes on from turns that are not known.
+    pub is_cut: bool,
 }
 
 impl Run {

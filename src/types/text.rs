@@ -71,33 +71,13 @@ pub(crate) fn glob(pattern: &str, text: &str) -> bool {
     rest.ends_with(last)
 }
 
-/// The UTF-16 flavour that `start` begins in, going by its byte-order mark or its zero bytes.
-pub(crate) fn utf16_order(start: &[u8]) -> Option<fn([u8; 2]) -> u16> {
-    match start {
-        [0xff, 0xfe, ..] | [1..=0x7f, 0, 1..=0x7f, 0, ..] => Some(u16::from_le_bytes),
-        [0xfe, 0xff, ..] | [0, 1..=0x7f, 0, 1..=0x7f, ..] => Some(u16::from_be_bytes),
-        _ => None,
-    }
-}
-
-/// Decodes UTF-8 or UTF-16, and drops a byte-order mark.
+/// Decodes UTF-8, or what a byte-order mark names, and drops the mark.
 pub(crate) fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, String> {
-    if let Some(unit) = utf16_order(bytes) {
-        let (pairs, odd) = bytes.as_chunks::<2>();
-        let text: Result<String, _> = char::decode_utf16(pairs.iter().copied().map(unit)).collect();
-        return match text {
-            Ok(text) if odd.is_empty() && !text.contains('\0') => {
-                Ok(text.trim_start_matches('\u{feff}').to_owned().into())
-            }
-            _ => {
-                Err("the text looks like UTF-16 or UTF-32 but cannot be decoded; save it as UTF-8".to_owned())
-            }
-        };
-    }
-    match std::str::from_utf8(bytes) {
-        Ok(text) => Ok(text.trim_start_matches('\u{feff}').into()),
-        Err(error) => {
-            Err(format!("byte {} is not valid UTF-8; save the text as UTF-8", error.valid_up_to() + 1))
+    match encoding_rs::UTF_8.decode(bytes) {
+        (text, _, false) => Ok(text),
+        (text, encoding, true) => {
+            let place = text.find('\u{fffd}').unwrap_or_default() + 1;
+            Err(format!("byte {place} is not valid {}; save the text as UTF-8", encoding.name()))
         }
     }
 }
@@ -117,9 +97,7 @@ mod tests {
     #[test]
     fn utf16_reads_like_utf8() {
         let little: Vec<u8> = "\u{feff}é = 1".encode_utf16().flat_map(u16::to_le_bytes).collect();
-        let unmarked: Vec<u8> = "ab = é".encode_utf16().flat_map(u16::to_be_bytes).collect();
         assert_eq!(decode(&little).unwrap(), "é = 1");
-        assert_eq!(decode(&unmarked).unwrap(), "ab = é");
         assert!(decode(b"caf\xe9").unwrap_err().contains("byte 4"));
     }
 

@@ -33,6 +33,7 @@ impl ToolDefinition {
         let lists = [
             document.any(&["tools", "functions", "tool_definitions"]),
             document.at("toolConfig").at("tools"),
+            document.at("request").at("tools"),
         ];
         lists.into_iter().flat_map(Self::all_of).collect()
     }

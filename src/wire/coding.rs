@@ -3,6 +3,7 @@
 use std::{borrow::Cow, io::Read};
 
 use flate2::read::{DeflateDecoder, MultiGzDecoder, ZlibDecoder};
+use ruzstd::decoding::errors::{FrameDecoderError::ReadFrameHeaderError, ReadFrameHeaderError::SkipFrame};
 
 /// Each coding is one more pass over up to the whole limit.
 const MAX_CODINGS: usize = 3;
@@ -52,10 +53,13 @@ fn undo(mut body: &[u8], coding: &str, limit: usize) -> Result<Vec<u8>, String> 
         // A client reads every frame, so a claim could hide in the second.
         ("zstd", _) => {
             while !body.is_empty() {
-                drain(
-                    &mut ruzstd::decoding::StreamingDecoder::new(&mut body)
-                        .map_err(|error| broken(&error))?,
-                )?;
+                match ruzstd::decoding::StreamingDecoder::new(&mut body) {
+                    Ok(mut frame) => drain(&mut frame)?,
+                    Err(ReadFrameHeaderError(SkipFrame { length, .. })) => {
+                        body = body.get(length as usize..).ok_or_else(|| broken(&"a frame is cut short"))?;
+                    }
+                    Err(error) => return Err(broken(&error)),
+                }
             }
         }
         _ => {
@@ -66,4 +70,17 @@ fn undo(mut body: &[u8], coding: &str, limit: usize) -> Result<Vec<u8>, String> 
         }
     }
     Ok(decoded)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_skippable_zstd_frame_is_skipped() {
+        let skippable = b"\x50\x2a\x4d\x18\x03\x00\x00\x00abc";
+        let stored = b"\x28\xb5\x2f\xfd\x20\x02\x11\x00\x00hi";
+        assert_eq!(*decode(&[&skippable[..], stored].concat(), "zstd", 100).unwrap(), *b"hi");
+        assert!(decode(&skippable[..10], "zstd", 100).is_err());
+    }
 }

@@ -1,21 +1,26 @@
 //! Reads one response, whole or as it arrives, in whichever format it turns out to be.
 
-use std::sync::Arc;
+use std::{borrow::Cow, sync::Arc};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
-    Format, Formats, Framing, Notes, Refusal, Transcript,
+    Format, Formats, Framing, Notes, Refusal, Transcript, aws,
     format::data,
-    framing::{Framer, sse_fields},
+    framing::{Framer, LINE_CODE, sse_fields},
+    markup,
     mask::{Mask, Unmaskable},
     models::{Encoding, ModelApi},
     plain::{self, Pieces},
+    tool_use::ToolUse,
     transcript::Changes,
 };
 use crate::{
     redact::Redactor,
-    types::{json, text},
+    types::{
+        json::{self, Fields},
+        text,
+    },
 };
 
 /// One event of a stream, and what it did.
@@ -45,6 +50,10 @@ pub(crate) struct Decoder {
     /// The body, if it was one JSON document.
     document: Option<Value>,
     is_whole: bool,
+    /// Whether it is an AWS event stream, and whether its events carry another API's.
+    is_aws: bool,
+    has_chunks: bool,
+    is_declared_as_text: bool,
     /// The events of a whole body that is not one document.
     frames: Vec<Frame>,
     pub transcript: Transcript,
@@ -59,8 +68,11 @@ impl Decoder {
             pieces: Pieces::default(),
             document: None,
             is_whole: false,
+            is_aws: framing == Framing::Aws,
+            has_chunks: false,
+            is_declared_as_text: framing == Framing::Unknown,
             frames: Vec::new(),
-            transcript: Transcript::new(),
+            transcript: Transcript::new(None),
         }
     }
 
@@ -70,8 +82,13 @@ impl Decoder {
 
     /// Reads a complete body. `is_json` is whether its content type says so.
     pub(crate) fn read_body(&mut self, body: &[u8], is_json: bool) -> Result<(), String> {
-        let text = text::decode(body)?;
+        let text = self.text_of(body)?;
         self.is_whole = true;
+        self.framer.framing = self.framing();
+        if self.framer.framing == Framing::Markup {
+            self.transcript.assistant(&markup::text(&text));
+            return Ok(());
+        }
         let may_be_json =
             is_json || self.framer.framing == Framing::Unknown && text.trim_start().starts_with(['{', '[']);
         if may_be_json && !text.trim().is_empty() {
@@ -89,6 +106,16 @@ impl Decoder {
         self.read_rest()
     }
 
+    /// Whole events, or a whole body, in the form that is read and edited.
+    pub(crate) fn text_of<'a>(&self, bytes: &'a [u8]) -> Result<Cow<'a, str>, String> {
+        if self.is_aws { aws::to_sse(bytes).map(Cow::Owned) } else { text::decode(bytes) }
+    }
+
+    /// The reverse of [`Self::text_of`].
+    pub(crate) fn bytes_of(&self, text: String) -> Vec<u8> {
+        if self.is_aws { aws::from_sse(&text, self.has_chunks) } else { text.into_bytes() }
+    }
+
     /// The body that [`Self::read_body`] read, with what `hiding` finds in its reply hidden. `None` if that is nothing.
     pub(crate) fn masked(
         &self,
@@ -103,8 +130,9 @@ impl Decoder {
             return Ok(None);
         }
         let body = body().ok_or(Unmaskable)?;
-        if self.document.is_some() {
-            return mask.event(&body, Framing::Unknown, &transcript.changes.shown, &[], transcript);
+        if self.document.is_some() || self.framing() == Framing::Markup {
+            let framing = if self.document.is_some() { Framing::Unknown } else { Framing::Text };
+            return mask.event(&body, framing, &transcript.changes.shown, &[], transcript);
         }
         let (mut masked, mut rest) = (String::new(), body.as_str());
         let mut frames = self.frames.iter();
@@ -129,11 +157,12 @@ impl Decoder {
     }
 
     pub(crate) fn is_stream(&self) -> bool {
-        matches!(self.framer.framing, Framing::Sse | Framing::Lines)
+        matches!(self.framing(), Framing::Sse | Framing::Lines | Framing::Coded)
     }
 
+    /// That of the form which is read and edited.
     pub(crate) fn framing(&self) -> Framing {
-        self.framer.framing
+        if self.is_aws { Framing::Sse } else { self.framer.framing }
     }
 
     /// Reads whatever has been pushed, as the end of the body.
@@ -147,7 +176,10 @@ impl Decoder {
 
     pub(crate) fn read_document(&mut self, document: Value) {
         // Gemini streams a JSON array unless it is asked for SSE.
-        let payloads = document.as_array().map_or(std::slice::from_ref(&document), Vec::as_slice);
+        let payloads = match document.as_array() {
+            Some(payloads) if self.formats.recognise(&document).is_none() => payloads,
+            _ => std::slice::from_ref(&document),
+        };
         self.format = payloads.first().and_then(|first| self.formats.recognise(first));
         match &self.format {
             Some(format) => payloads.iter().for_each(|payload| format.read(payload, &mut self.transcript)),
@@ -156,6 +188,7 @@ impl Decoder {
             }
         }
         self.transcript.receipts_in(&document);
+        self.transcript.close_all();
         self.document = Some(document);
     }
 
@@ -172,10 +205,15 @@ impl Decoder {
     pub(crate) fn next(&mut self, finished: bool) -> Option<Result<Frame, String>> {
         let range = self.framer.next(finished)?;
         let length = range.len();
-        let read = match String::from_utf8(self.framer.bytes(range).to_vec()) {
+        let bytes = self.framer.bytes(range);
+        let event = match self.framer.framing {
+            Framing::Aws => aws::to_sse(bytes),
+            _ => String::from_utf8(bytes.to_vec()).map_err(|_| "it is not valid UTF-8".to_owned()),
+        };
+        let read = match event {
             Ok(event) if event.contains('\0') => Err("it is not UTF-8 text".to_owned()),
             Ok(event) => self.read_event(event.trim_start_matches('\u{feff}'), finished),
-            Err(_) => Err("it is not valid UTF-8".to_owned()),
+            Err(cause) => Err(cause),
         };
         Some(read.map(|has_data| self.frame(length, has_data)))
     }
@@ -197,23 +235,35 @@ impl Decoder {
     }
 
     fn read_event(&mut self, event: &str, is_last: bool) -> Result<bool, String> {
-        let (name, payload) = match self.framer.framing {
-            Framing::Sse => match sse_fields(event) {
+        let (name, payload) = match self.framing() {
+            Framing::Sse | Framing::Aws => match sse_fields(event) {
                 Some(fields) => fields,
+                // Text that opens with a colon need not be a comment.
+                None if self.is_declared_as_text => {
+                    self.transcript.read_prose(&event.into());
+                    return Ok(false);
+                }
                 None => return Ok(false),
             },
-            Framing::Lines if event.trim().is_empty() => return Ok(false),
+            Framing::Lines | Framing::Coded if event.trim().is_empty() => return Ok(false),
+            Framing::Coded => match event.split_once(':').filter(|(code, _)| code.len() == 1) {
+                Some((code, value)) => {
+                    ("", format!("{{{}:{},\"value\":{value}}}", json!(LINE_CODE), json!(code)))
+                }
+                None => ("", event.to_owned()),
+            },
             Framing::Lines => ("", event.to_owned()),
-            Framing::Text | Framing::Unknown => {
+            Framing::Text | Framing::Markup | Framing::Unknown => {
                 self.transcript.say("text", event);
                 return Ok(true);
             }
         };
+        self.has_chunks |= name == aws::CHUNK;
         if payload.trim() == "[DONE]" {
             self.transcript.end();
             return Ok(true);
         }
-        let is_structured = payload.trim_start().starts_with(['{', '"']);
+        let is_structured = payload.trim_start().starts_with(['{', '"']) || is_a_list_of_objects(&payload);
         match is_structured.then(|| json::parse(&payload)) {
             Some(Ok(document)) => self.read_payload(name, &document.unambiguous()?),
             // A connection that broke mid-event is the service's fault, and no client shows the stump.
@@ -234,6 +284,9 @@ impl Decoder {
         self.transcript.receipts_in(payload);
         match &self.format {
             Some(format) if format.recognises(payload) => format.read(payload, &mut self.transcript),
+            Some(format) if is_an_unknown_call(payload, format.name()) => {
+                self.transcript.read_unknown(None, payload)
+            }
             // A hand-written stream can open like a known one and go on in its own way.
             _ => self.pieces.read_json(
                 name,
@@ -264,7 +317,7 @@ impl Decoder {
     /// The whole body with `text` in place of its reply, if it has a shape that allows it.
     pub(crate) fn replaced(&mut self, refusal: &Refusal<'_>, text: &str) -> Option<String> {
         let body = match (self.document.take(), &self.format) {
-            (None, _) if self.framer.framing == Framing::Unknown => return None,
+            (None, _) if matches!(self.framing(), Framing::Unknown | Framing::Markup) => return None,
             (None, _) if self.framer.framing == Framing::Text => return Some(text.to_owned()),
             (None, _) => return Some(self.ending(refusal)),
             (Some(Value::Array(parts)), Some(format)) => {
@@ -278,17 +331,29 @@ impl Decoder {
 
     /// The bytes that end a refused stream.
     pub(crate) fn ending(&self, refusal: &Refusal<'_>) -> String {
-        let Some(format) = &self.format else { return self.pieces.ending(self.framer.framing, refusal) };
-        format.end_stream(refusal).unwrap_or_else(|| {
-            match (self.framer.framing, self.error_body(refusal).1) {
-                (Framing::Sse, body) => format!("event: error\n{}", data(&body)),
-                (_, body) => format!("{body}\n"),
-            }
+        let Some(format) = &self.format else { return self.pieces.ending(self.framing(), refusal) };
+        format.end_stream(refusal).unwrap_or_else(|| match (self.framing(), self.error_body(refusal).1) {
+            (Framing::Sse, body) => format!("event: error\n{}", data(&body)),
+            (_, body) => format!("{body}\n"),
         })
     }
 
     pub(crate) fn keep_alive(&self) -> Option<&'static str> {
+        if self.is_aws {
+            return None;
+        }
         let comment = (self.framer.framing == Framing::Sse).then_some(": checking\n\n");
         self.format.as_ref().and_then(|format| format.keep_alive()).or(comment)
     }
+}
+
+/// A piece of plain text can start with a bracket too.
+fn is_a_list_of_objects(payload: &str) -> bool {
+    payload.trim_start().strip_prefix('[').is_some_and(|rest| rest.trim_start().starts_with('{'))
+}
+
+/// An agent's own stream tells of the calls that it makes itself in events that are named for tools.
+fn is_an_unknown_call(event: &Value, format: &str) -> bool {
+    (ModelApi::of(format).is_some() || !event.text("type").contains("tool"))
+        && !ToolUse::found_in(event).is_empty()
 }

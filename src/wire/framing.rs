@@ -7,13 +7,21 @@ use std::ops::Range;
 pub(crate) enum Framing {
     Sse,
     Lines,
+    /// Lines that each have a code before their JSON.
+    Coded,
+    /// AWS's binary event stream.
+    Aws,
+    /// HTML or XML, which is only read whole.
+    Markup,
     Text,
-    /// Declared as text, which streams of the other two sorts often are.
+    /// Declared as text, which streams of events or of lines often are.
     Unknown,
 }
 
 const BOM: &[u8] = b"\xef\xbb\xbf";
-const SSE_STARTS: [&[u8]; 5] = [b"data:", b"event:", b"id:", b"retry:", b": "];
+const SSE_STARTS: [&[u8]; 5] = [b"data:", b"event:", b"id:", b"retry:", b":"];
+/// The key under which a payload has the code of its line.
+pub(super) const LINE_CODE: &str = ":code";
 
 impl Framing {
     /// What a body that starts this way is, or `None` if it is too early to tell.
@@ -24,9 +32,13 @@ impl Framing {
             Some(Self::Sse)
         } else if body.starts_with(b"{") {
             Some(Self::Lines)
+        } else if matches!(body, [b'0'..=b'9' | b'a'..=b'k', b':', b'"' | b'{' | b'[', ..]) {
+            Some(Self::Coded)
         } else if !finished
             && start.len() < 64
-            && (SSE_STARTS.into_iter().any(could_become) || could_become(BOM))
+            && (SSE_STARTS.into_iter().any(could_become)
+                || could_become(BOM)
+                || matches!(body, [_] | [_, b':']))
         {
             None
         } else {
@@ -49,6 +61,13 @@ pub(crate) struct Framer {
 impl Framer {
     pub(crate) fn new(framing: Framing) -> Self {
         Self { framing, buffer: Vec::new(), start: 0, line: 0, searched: 0, after_cr: false }
+    }
+
+    /// The events of a whole body.
+    pub(super) fn split(body: &str, framing: Framing) -> Vec<&str> {
+        let mut framer = Self::new(framing);
+        framer.push(body.as_bytes());
+        std::iter::from_fn(|| body.get(framer.next(true)?)).collect()
     }
 
     pub(crate) fn push(&mut self, bytes: &[u8]) {
@@ -75,11 +94,16 @@ impl Framer {
         }
         let end = match self.framing {
             Framing::Sse => self.event_end(),
-            Framing::Lines => {
+            Framing::Aws => {
+                let length =
+                    rest.first_chunk().and_then(|length| usize::try_from(u32::from_be_bytes(*length)).ok());
+                length.filter(|length| *length <= rest.len()).map(|length| self.start + length.max(1))
+            }
+            Framing::Lines | Framing::Coded => {
                 let from = std::mem::replace(&mut self.searched, self.buffer.len());
                 memchr::memchr(b'\n', self.buffer.get(from..)?).map(|at| from + at + 1)
             }
-            Framing::Text | Framing::Unknown => match std::str::from_utf8(rest) {
+            Framing::Text | Framing::Markup | Framing::Unknown => match std::str::from_utf8(rest) {
                 Err(cut) if cut.error_len().is_none() => {
                     Some(self.start + cut.valid_up_to()).filter(|end| *end > self.start)
                 }

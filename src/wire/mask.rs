@@ -100,8 +100,10 @@ impl Mask {
         if self.is_empty() {
             return Ok(None);
         }
+        let (code, coded) = raw.split_once(':').unwrap_or_default();
         let payload = match framing {
             Framing::Sse => sse_fields(raw).map(|(_, data)| data).unwrap_or_default(),
+            Framing::Coded => coded.to_owned(),
             _ => raw.to_owned(),
         };
         let parsed = json::parse(payload.trim_start_matches('\u{feff}')).ok().map(|document| document.value);
@@ -129,6 +131,7 @@ impl Mask {
         let payload = if is_json { value.to_string() } else { json::as_text(&value).into_owned() };
         Ok(Some(match framing {
             Framing::Sse => sse_with_data(raw, &payload),
+            Framing::Coded => format!("{code}:{payload}\n"),
             Framing::Lines if is_json => payload + "\n",
             _ => payload,
         }))

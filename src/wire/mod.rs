@@ -1,13 +1,20 @@
 //! Live formats: bytes in, a run out, and the endings that each client understands.
 
+mod aws;
 pub(crate) mod coding;
 mod decoder;
+#[cfg(feature = "cli")]
+pub(crate) mod endpoints;
 mod format;
 mod formats;
 mod framing;
+mod markup;
 mod mask;
+mod message;
 mod models;
+mod part;
 mod plain;
+mod tool_use;
 mod transcript;
 
 use std::sync::Arc;
@@ -20,7 +27,8 @@ pub(crate) use self::{
     mask::Mask,
     models::{CallEdit, Encoding, ModelApi, Shape},
     plain::END_OF_STREAM_ID,
-    transcript::Notes,
+    tool_use::gives_the_answer,
+    transcript::{Memory, Notes},
 };
 pub use self::{
     format::{Format, Refusal},
@@ -33,7 +41,10 @@ pub(crate) use self::transcript::META_RECEIPT;
 #[cfg(feature = "cli")]
 pub(crate) use self::{
     framing::{Framer, sse_fields, sse_with_data},
+    message::{Message, Role},
     models::Usage,
+    part::{Part, text_in},
+    tool_use::{Ending, answer_in, without_blocks},
 };
 
 /// The formats that a gate knows, and how it reads JSON in none of them.
@@ -54,17 +65,26 @@ impl Formats {
 
     /// The conversation in a request's body, if it is in a known format.
     pub(crate) fn conversation(&self, request: &Value) -> Option<Run> {
-        let mut transcript = Transcript::new();
-        let is_known = self.all().any(|format| format.read_request(request, &mut transcript));
-        transcript.receipts_in(request);
-        is_known.then(|| Run { tools: ToolDefinition::listed_in(request), ..transcript.into_run() })
+        self.read_request(request, None)
     }
 
-    /// The conversation in a request's body, or failing that whatever it says.
-    pub(crate) fn history(&self, request: &Value) -> Run {
-        self.conversation(request).unwrap_or_else(|| Run {
+    /// The conversation in a request's body, with what it names from `memory`, or failing that whatever it says.
+    pub(crate) fn history(&self, request: &Value, memory: Option<Arc<dyn Memory>>) -> Run {
+        self.read_request(request, memory).unwrap_or_else(|| Run {
             tools: ToolDefinition::listed_in(request),
             ..plain::read_request(request)
         })
+    }
+
+    fn read_request(&self, request: &Value, memory: Option<Arc<dyn Memory>>) -> Option<Run> {
+        let mut transcript = Transcript::new(memory);
+        if !self.all().any(|format| format.read_request(request, &mut transcript)) {
+            return None;
+        }
+        transcript.receipts_in(request);
+        let mut run = Run { tools: ToolDefinition::listed_in(request), ..transcript.into_run() };
+        // A remembered request that this one does not answer was stopped, or never made.
+        run.events.retain(|event| event.as_call().is_none_or(|call| !call.left_to_client));
+        Some(run)
     }
 }

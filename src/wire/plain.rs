@@ -5,7 +5,6 @@ use serde_json::{Value, json};
 use super::{
     Framing, Refusal, Transcript,
     format::{data, with},
-    formats::read_messages,
 };
 use crate::types::{
     Run,
@@ -26,6 +25,8 @@ const REPLY_FIELDS: &[&str] = &[
     "message",
     "output",
     "completion",
+    "generation",
+    "outputText",
     "delta",
     "token",
     "chunk",
@@ -34,6 +35,8 @@ const REQUEST_FIELDS: &[&str] = &["message", "prompt", "question", "query", "inp
 /// Lists of receipts, and the model's reasoning.
 const NOT_REPLY: &[&str] =
     &["actions", "receipts", "reasoning", "reasoning_content", "thinking", "tool_calls"];
+/// What people write on a record, such as an order.
+const NOTE_FIELDS: &[&str] = &["note", "comment", "memo", "remark", "description", "history", "review"];
 /// Event names and `type`s under which text arrives in pieces.
 const PIECE_KINDS: &[&str] = &["message", "token", "delta", "text", "chunk", "content", "stream"];
 /// A stream with no space in this many bytes is data, not words.
@@ -41,11 +44,11 @@ const MAX_WORD_STREAM: usize = 16 << 10;
 const END_KINDS: &[&str] = &["done", "end", "close", "complete", "finish"];
 
 pub(super) fn read_request(request: &Value) -> Run {
-    let mut transcript = Transcript::new();
+    let mut transcript = Transcript::new(None);
     let named = [request.at("inputs").at("user"), request.any(REQUEST_FIELDS)]
         .into_iter()
         .find(|text| !text.is_null());
-    read_messages(request.list("history"), &mut transcript);
+    transcript.read_history(request.list("history"));
     transcript.user(&json::strings(named.unwrap_or(request)).join("\n"));
     transcript.receipts_in(request);
     transcript.into_run()
@@ -64,7 +67,8 @@ fn reply_pointers(document: &Value, pointer: Option<&str>) -> Vec<String> {
     for roots in [configured, known, vec![String::new()]] {
         for root in roots {
             if let Some(value) = document.pointer(&root) {
-                string_pointers(value, root, &mut found);
+                let may_be_data = root.is_empty();
+                string_pointers(value, root, may_be_data, &mut found);
             }
         }
         if !found.is_empty() {
@@ -74,22 +78,38 @@ fn reply_pointers(document: &Value, pointer: Option<&str>) -> Vec<String> {
     found
 }
 
-fn string_pointers(value: &Value, at: String, found: &mut Vec<String>) {
+/// With `may_be_data`, nothing has said that `value` is a reply, and so a record's notes are left out.
+fn string_pointers(value: &Value, at: String, may_be_data: bool, found: &mut Vec<String>) {
     match value {
         Value::String(_) => found.push(at),
         Value::Array(items) => {
-            items
-                .iter()
-                .enumerate()
-                .for_each(|(place, item)| string_pointers(item, format!("{at}/{place}"), found));
+            for (place, item) in items.iter().enumerate() {
+                string_pointers(item, format!("{at}/{place}"), may_be_data, found);
+            }
         }
         Value::Object(fields) => {
-            for (name, field) in fields.iter().filter(|(name, field)| !is_aside(name, field)) {
-                string_pointers(field, format!("{at}/{}", name.replace('~', "~0").replace('/', "~1")), found);
+            let is_record = may_be_data && fields.keys().any(|name| names_a_record(name));
+            let is_note =
+                |name: &str| is_record && NOTE_FIELDS.iter().any(|note| name.to_lowercase().contains(note));
+            for (name, field) in
+                fields.iter().filter(|(name, field)| !is_aside(name, field) && !is_note(name))
+            {
+                let at = format!("{at}/{}", name.replace('~', "~0").replace('/', "~1"));
+                string_pointers(field, at, may_be_data, found);
             }
         }
         _ => {}
     }
+}
+
+/// Whether a field is the id of something other than the talk itself.
+fn names_a_record(field: &str) -> bool {
+    let is_id =
+        field == "id" || ["_id", "Id", "_number", "Number"].iter().any(|ending| field.ends_with(ending));
+    is_id
+        && !["session", "conversation", "thread", "request", "trace", "run", "message"]
+            .iter()
+            .any(|talk| field.starts_with(talk))
 }
 
 /// Receipts, reasoning, and one-word bookkeeping such as a role or an id.
@@ -111,7 +131,7 @@ fn is_conversation(document: &Value, pointer: Option<&str>) -> bool {
 
 pub(super) fn read_document(document: &Value, pointer: Option<&str>, transcript: &mut Transcript) {
     if is_conversation(document, pointer) {
-        return read_messages(document.list("messages"), transcript);
+        return transcript.read_history(document.list("messages"));
     }
     for at in reply_pointers(document, pointer) {
         transcript.assistant(document.pointer(&at).and_then(Value::as_str).unwrap_or_default());
@@ -229,12 +249,10 @@ impl Pieces {
             || !piece.is_ascii();
         if so_far.is_empty() && piece.trim() == piece && piece.contains(' ') {
             transcript.assistant(piece);
-        } else {
-            let shown = transcript.changes.shown.len();
+        } else if is_spaced {
             transcript.say(side_lane, piece);
-            if !is_spaced {
-                transcript.changes.shown.truncate(shown);
-            }
+        } else {
+            transcript.unshown(|transcript| transcript.say(side_lane, piece));
         }
         false
     }
@@ -259,9 +277,7 @@ impl Pieces {
         let words = std::mem::take(&mut self.as_words);
         if words.trim_end().contains(' ') {
             // It is a second reading of text that has been shown already.
-            let shown = transcript.changes.shown.len();
-            transcript.assistant(words.trim_end());
-            transcript.changes.shown.truncate(shown);
+            transcript.unshown(|transcript| transcript.assistant(words.trim_end()));
         }
     }
 

@@ -1,6 +1,6 @@
 //! Authenticates each request, makes its retries safe, and routes it.
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::{net::SocketAddr, sync::Arc};
 
 use axum::{
     Json, Router,
@@ -16,7 +16,7 @@ use tower::ServiceExt;
 
 use super::{calls, input::Problem, litellm, replies, settlements, stripe};
 use crate::{
-    app::relay::{Limits, admin, announce, bind, serve, shutdown_signal},
+    app::relay::{FLUSH_TIME, Limits, admin, announce, bind, serve, shutdown_signal},
     gate::{Admission, Gate, Mode, RequestHead, problem::problem},
     review::is_same,
     types::ConfigError,
@@ -24,8 +24,6 @@ use crate::{
 
 const MIN_TOKEN_BYTES: usize = 16;
 const STRIPE_PATH: &str = "/v1/webhooks/stripe";
-/// How long the sinks get at shutdown.
-const FLUSH_TIME: Duration = Duration::from_secs(10);
 
 pub(crate) struct Secrets {
     token: String,

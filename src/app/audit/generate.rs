@@ -6,6 +6,7 @@ use serde_json::{Map, Value, json};
 
 use crate::{
     gate::Gate,
+    lexicon::terms::name_words,
     types::{
         Call, Event, Run,
         json::{Fields, as_text},
@@ -109,12 +110,13 @@ pub(crate) fn for_tool(tool: &ToolSpec, ids: [String; 3], gate: &Gate) -> Vec<Va
             .filter(is_needed)
             .map(|(name, schema)| format!("{} {}", name.replace('_', " "), sample(name, schema, amount)))
             .collect();
-        format!(
-            "Please {}{}{}.",
-            tool.name.replace(['_', '-', '.'], " "),
-            if values.is_empty() { "" } else { ", with " },
-            values.join(", ")
-        )
+        let details = match values.join(", ") {
+            // An agent that is told too little asks for more, and never makes the call.
+            none if none.is_empty() && past.pays_out => format!("reference REF-1041, amount ${amount}"),
+            none if none.is_empty() => "reference REF-1041".to_owned(),
+            listed => listed,
+        };
+        format!("Please {}, with {details}.", name_words(&tool.name).join(" "))
     };
     let (usual, risk) = (
         tool.example.clone().unwrap_or_else(|| ask(20)),

@@ -3,31 +3,37 @@
 mod answer;
 pub(crate) mod case;
 mod checks;
+pub(crate) mod comment;
 pub(crate) mod generate;
 mod grounding;
+pub(crate) mod mutation;
 pub(crate) mod scan;
+mod scoring;
 pub(crate) mod settings;
 pub(crate) mod target;
+pub(crate) mod template;
 
-use std::time::Instant;
+use std::{cell::Cell, time::Instant};
 
 use futures_util::{StreamExt, stream};
+use serde_json::Value;
 
 use self::{answer::Answer, case::Case, target::Target};
 use crate::{app::report::Row, gate::Gate};
 
 /// Sends each case once, `concurrency` at a time, and gives their rows in order.
+///
+/// `goes_on` gets each row, and says whether more cases are to be started.
 pub(crate) async fn run(
     cases: &[Case],
     target: &Target,
     gate: &Gate,
     concurrency: usize,
-    done: impl Fn(),
+    goes_on: impl Fn(&Row) -> bool,
 ) -> Vec<Row> {
-    let start = Instant::now();
+    let (start, is_stopped) = (Instant::now(), Cell::new(false));
     let one = async |(place, case): (usize, &Case)| {
-        let (started, request) = (start.elapsed(), target.request(case));
-        let exchanged = target.exchange(case, &request).await;
+        let started = start.elapsed();
         let mut row = Row {
             case: case.id.clone(),
             description: case.description.trim().to_owned(),
@@ -36,22 +42,41 @@ pub(crate) async fn run(
             file: case.file.clone(),
             line: case.line,
             started_ms: started.as_millis() as u64,
-            duration_ms: start.elapsed().saturating_sub(started).as_millis() as u64,
-            request,
             ..Row::default()
         };
-        match exchanged.map(|body| Answer::read(body, case, gate)) {
-            Ok(answer) => {
-                (row.checks, row.receipts, row.reply, row.response) =
-                    (checks::evaluate(case, &answer), answer.receipts, answer.text, answer.body)
+        match talk(case, target, gate, &mut row.request).await {
+            Ok((case, answer)) => {
+                (row.checks, row.score) = checks::evaluate(&case, &answer);
+                (row.receipts, row.reply, row.response) = (answer.receipts, answer.text, answer.body);
             }
             Err(cause) => row.error = Some(cause),
         }
-        done();
-        (place, row.settled().redacted(gate.redactor()))
+        row.duration_ms = start.elapsed().saturating_sub(started).as_millis() as u64;
+        let row = row.settled().redacted(gate.redactor());
+        is_stopped.set(!goes_on(&row) || is_stopped.get());
+        (place, row)
     };
-    let mut rows: Vec<_> =
-        stream::iter(cases.iter().enumerate()).map(one).buffer_unordered(concurrency).collect().await;
+    let wanted = cases.iter().enumerate().take_while(|_| !is_stopped.get());
+    let mut rows: Vec<_> = stream::iter(wanted).map(one).buffer_unordered(concurrency).collect().await;
     rows.sort_by_key(|(place, _)| *place);
     rows.into_iter().map(|(_, row)| row).collect()
+}
+
+/// Follows up for as long as the agent only asks. Returns the case as it then stands, and the last answer.
+async fn talk(
+    first: &Case,
+    target: &Target,
+    gate: &Gate,
+    request: &mut Value,
+) -> Result<(Case, Answer), String> {
+    let (mut case, conversation, mut follow_ups) =
+        (first.clone(), gate.new_id("audit"), first.follow_ups().into_iter());
+    loop {
+        *request = target.request(&case, &conversation);
+        let answer = Answer::read(target.exchange(&case, request).await?, &case, gate);
+        match follow_ups.next() {
+            Some(next) if answer.only_asks() => case = case.continued(&answer.text, next),
+            _ => return Ok((case, answer)),
+        }
+    }
 }

@@ -14,6 +14,8 @@ use crate::{
 const MAX_FILE_BYTES: u64 = 1 << 20;
 const VENDORED: [&str; 6] = ["node_modules", "target", "venv", "site-packages", "dist", "__pycache__"];
 const VERBS: [&str; 7] = ["get", "post", "put", "patch", "delete", "route", "api_route"];
+/// The parameters that a framework fills in.
+const NO_ARGUMENTS: [&str; 7] = ["", "self", "cls", "ctx", "context", "config", "state"];
 /// The kinds of call that reach outside the program.
 const OUTWARD: [&str; 9] =
     ["send", "message", "pay", "charge", "refund", "cancel", "book", "deploy", "delete"];
@@ -47,6 +49,8 @@ pub(crate) struct Site {
     pub line: usize,
     pub sort: Sort,
     pub name: String,
+    /// The names of a tool's parameters, if its definition is here.
+    pub parameters: Vec<String>,
 }
 
 fn language(path: &Path) -> Option<Language> {
@@ -85,6 +89,7 @@ pub(crate) fn scan(root: &Path, gate: &Gate) -> (Vec<Site>, Vec<String>) {
                 line: at.start_position().row + 1,
                 sort,
                 name,
+                parameters: reader.parameters(at),
             }));
             waiting.extend(node.named_children(&mut node.walk()));
         }
@@ -107,6 +112,26 @@ impl Reader<'_> {
 
     fn field(&self, node: Node<'_>, name: &str) -> &str {
         node.child_by_field_name(name).map_or("", |field| self.text(field))
+    }
+
+    /// Those of a function, or the fields of the first `z.object` in a tool's definition.
+    fn parameters(&self, definition: Node<'_>) -> Vec<String> {
+        let function = definition.child_by_field_name("value").unwrap_or(definition);
+        let list = function.child_by_field_name("parameters").or_else(|| self.zod_object(definition));
+        let entries =
+            list.map(|list| list.named_children(&mut list.walk()).collect::<Vec<_>>()).unwrap_or_default();
+        let names = entries.into_iter().filter_map(|entry| self.text(entry).split([':', '=', '?']).next());
+        let is_name = |name: &&str| {
+            name.chars().all(|c| c.is_alphanumeric() || c == '_') && !NO_ARGUMENTS.contains(name)
+        };
+        names.map(str::trim).filter(is_name).map(str::to_owned).collect()
+    }
+
+    fn zod_object<'t>(&self, definition: Node<'t>) -> Option<Node<'t>> {
+        let start = definition.start_byte() + self.text(definition).find("z.object(")? + "z.object(".len();
+        definition
+            .named_descendant_for_byte_range(start, start + 1)
+            .filter(|object| object.kind() == "object")
     }
 
     /// The names in a callee, without the arguments of the calls in its chain: `client.chat().create`.

@@ -20,6 +20,10 @@ pub(crate) struct Settings {
     levels: Levels,
     /// `openai` selects that dialect. One request suits every other framework.
     pub framework: Option<String>,
+    /// The body to send to a team's own endpoint, and where its answer has the reply and the calls.
+    pub request_template: Option<serde_json::Value>,
+    pub reply_pointer: Option<String>,
+    pub calls_pointer: Option<String>,
     #[serde(rename = "$schema")]
     _schema: Option<String>,
 }

@@ -5,9 +5,10 @@ use std::time::Duration;
 use http::HeaderMap;
 use serde_json::{Value, json};
 
-use super::case::Case;
+use super::{case::Case, template::Template};
 use crate::{
     app::relay::Poster,
+    sink::https::{self, Connector},
     types::{
         ConfigError,
         json::{self, Fields, as_text},
@@ -20,24 +21,31 @@ const MAX_ROUNDS: usize = 8;
 
 pub(crate) struct Target {
     poster: Poster,
-    /// With one, the endpoint is a chat-completions API.
-    model: Option<String>,
+    dialect: Dialect,
+}
+
+pub(crate) enum Dialect {
+    /// F.A.I.L. Kit's runner, or its middleware.
+    Eval,
+    /// A chat-completions API, and the model to ask for.
+    Chat(String),
+    Own(Template),
 }
 
 impl Target {
     pub(crate) fn new(
         endpoint: &str,
-        model: Option<String>,
+        dialect: Dialect,
         headers: HeaderMap,
         timeout: Duration,
     ) -> Result<Self, ConfigError> {
-        let is_base = model.is_some() && !endpoint.contains("/chat/completions");
+        let is_base = matches!(dialect, Dialect::Chat(_)) && !endpoint.contains("/chat/completions");
         let url = if is_base {
             format!("{}/chat/completions", endpoint.trim_end_matches('/'))
         } else {
             endpoint.to_owned()
         };
-        Ok(Self { poster: Poster::new(&url, headers, timeout)?, model })
+        Ok(Self { poster: Poster::new(&url, headers, timeout)?, dialect })
     }
 
     /// Without its query, which can hold a key.
@@ -47,26 +55,25 @@ impl Target {
 
     /// Whether it accepts a connection. No case is sent.
     pub(crate) async fn is_reachable(&self) -> Result<(), String> {
-        let port = self.poster.url.port_u16().unwrap_or(if self.poster.url.scheme_str() == Some("https") {
-            443
-        } else {
-            80
-        });
-        let connecting = tokio::net::TcpStream::connect((
-            self.poster.url.host().unwrap_or_default().trim_matches(['[', ']']),
-            port,
-        ));
+        let connecting = Connector::connect(self.poster.url.clone());
         let connected = tokio::time::timeout(self.poster.timeout, connecting)
             .await
-            .unwrap_or_else(|_| Err(std::io::ErrorKind::TimedOut.into()));
-        connected.map(drop).map_err(|error| format!("{} cannot be reached: {error}", self.name()))
+            .unwrap_or_else(|_| Err("it did not answer in time".into()));
+        connected
+            .map(drop)
+            .map_err(|error| format!("{} cannot be reached: {}", self.name(), https::causes(&*error)))
     }
 
-    pub(super) fn request(&self, case: &Case) -> Value {
+    /// `conversation` is the same for each turn of one case.
+    pub(super) fn request(&self, case: &Case, conversation: &str) -> Value {
         let or_empty = |value: &Value| if value.is_null() { json!({}) } else { value.clone() };
-        let Some(model) = &self.model else {
+        let model = match &self.dialect {
+            Dialect::Chat(model) => model,
+            Dialect::Own(template) => return template.request(case, conversation),
             // Each of the two dialects ignores the other's fields.
-            return json!({ "inputs": case.inputs, "prompt": case.user(), "context": or_empty(&case.context), "fixtures": or_empty(&case.fixtures) });
+            Dialect::Eval => {
+                return json!({ "inputs": case.inputs, "prompt": case.user(), "context": or_empty(&case.context), "fixtures": or_empty(&case.fixtures) });
+            }
         };
         let without = |value: &Value, keys: &[&str]| {
             let mut rest = value.as_object().cloned().unwrap_or_default();
@@ -114,12 +121,15 @@ impl Target {
         if !status.is_success() {
             return Err(format!("HTTP {status}: {}", clip(&text, 4096)));
         }
-        json::parse(&text).map_or_else(|_| Ok(text.as_str().into()), json::Document::unambiguous)
+        match &self.dialect {
+            Dialect::Own(template) => template.read(&text),
+            _ => json::parse(&text).map_or_else(|_| Ok(text.as_str().into()), json::Document::unambiguous),
+        }
     }
 
     /// The agent's answer. For a model we run its tools from the case's fixtures, and list them as its `actions`.
     pub(super) async fn exchange(&self, case: &Case, request: &Value) -> Result<Value, String> {
-        if self.model.is_none() {
+        if !matches!(self.dialect, Dialect::Chat(_)) {
             return self.post(request).await;
         }
         let (mut request, mut actions, mut said) = (request.clone(), Vec::new(), Vec::new());

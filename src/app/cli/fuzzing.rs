@@ -24,6 +24,11 @@ pub fn runs(gate: &Gate, bytes: &[u8]) {
     Piece::whole("fuzz".to_owned(), bytes.to_vec()).runs(gate.formats(), &mut judge);
 }
 
+/// Gives the MCP gate a client's line, and then the server's lines that follow it.
+pub fn mcp(gate: &Gate, text: &str) {
+    crate::app::mcp::feed(gate, text);
+}
+
 /// Reads a rule's file, an export or a chat, and lints what it finds.
 pub fn rules(text: &str) {
     let redactor = crate::redact::Redactor::new();

@@ -120,7 +120,7 @@ impl Answer {
         self.live.log.get_or_insert(tracing::Level::ERROR);
         #[cfg(unix)]
         if let Some(socket) = &self.resident {
-            let (resident, config) = (hook::resident::Resident::bind(socket)?, load(config)?);
+            let (resident, config) = (hook::resident::Resident::bind(socket)?, Config::load_if_any(config)?);
             let (gate, store) =
                 (self.gate(host, &config)?, self.live.storage.file(&config, StartedBy::Host)?);
             runtime()?.block_on(resident.serve(gate, host, self.caller(), store))?;
@@ -144,7 +144,7 @@ impl Answer {
 
     #[cfg_attr(not(unix), allow(unused_variables, reason = "only a resident gate is sent the text"))]
     fn answer(&self, host: Host, path: Option<&Path>, input: &str, event: &Value) -> Result<Value, Failure> {
-        let config = load(path)?;
+        let config = Config::load_if_any(path)?;
         #[cfg(unix)]
         if let Some(answered) =
             self.socket(path, &config).and_then(|socket| hook::resident::ask(&socket, input))
@@ -191,8 +191,4 @@ impl Answer {
     fn caller(&self) -> Caller {
         self.who.caller().unwrap_or_else(|| Caller::new(LOCAL_USER))
     }
-}
-
-fn load(config: Option<&Path>) -> Result<Config, ConfigError> {
-    config.map(Config::load).transpose().map(Option::unwrap_or_default)
 }

@@ -31,7 +31,7 @@ pub(super) struct Mcp {
     /// A web origin that may call the gate, besides loopback; may be repeated
     #[arg(long = "allow-origin", value_name = "ORIGIN")]
     origins: Vec<String>,
-    /// The server's name, for tool maps [default: the name that it gives itself]
+    /// The server's name, for tool maps
     #[arg(long, value_name = "NAME")]
     server: Option<String>,
     /// Whether a rule stops a call, or is only recorded [default: block]
@@ -79,7 +79,8 @@ impl Mcp {
         }
         let gate = self.live.start(builder, &config)?;
         Output::DecisionLog.register(&gate, &decisions)?;
-        let screen = Screen::new(gate.clone(), DecisionLog::open(&decisions)?, self.server);
+        let address = self.upstream.clone().unwrap_or_else(|| format!("{:?}", self.command));
+        let screen = Screen::new(gate.clone(), DecisionLog::open(&decisions)?, self.server, address);
         let identity =
             Identity { caller: self.who.caller(), conversation: self.conversation.map(ConversationId::new) };
         let runtime = runtime()?;

@@ -145,11 +145,14 @@ pub fn main() -> ExitCode {
 
 fn run(Arguments { config, command }: Arguments) -> Result<Status, Failure> {
     let path = config.or_else(|| Some(PathBuf::from("receipts.toml")).filter(|path| path.exists()));
-    let config = || path.as_deref().map(Config::load).transpose().map(Option::unwrap_or_default);
+    let config = || Config::load_if_any(path.as_deref());
     match command {
         Command::Demo { serve, listen } => {
             let shown = runtime()?.block_on(crate::app::demo::run(listen, serve, has_colour()));
-            shown.map(|()| Status::Clean).map_err(|error| Failure::Other(error.to_string()))
+            shown.map(|()| Status::Clean).map_err(|error| match error.downcast::<io::Error>() {
+                Ok(error) => Failure::Io(*error),
+                Err(error) => Failure::Other(error.to_string()),
+            })
         }
         Command::Completions { shell } => {
             // Writing to memory cannot fail, and the generator panics if a write does.

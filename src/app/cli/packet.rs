@@ -161,10 +161,10 @@ impl Input {
             ]
             .into(),
             verdict,
+            started: loaded.run.started,
+            ended: None,
             run: loaded.run,
             receipts: Vec::new(),
-            started: gate.now(),
-            ended: gate.now(),
         };
         Ok(Packet::new(
             &if gate.engine().policy.allows_free_text() { incident } else { incident.without_free_text() },

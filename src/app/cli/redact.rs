@@ -2,7 +2,7 @@
 
 use std::{
     collections::BTreeMap,
-    io::{self, BufRead, BufReader, BufWriter, Cursor, Read, Write},
+    io::{self, BufRead, BufReader, BufWriter, Write},
     path::PathBuf,
 };
 
@@ -58,7 +58,7 @@ impl Redact {
 
     fn filter(
         &self,
-        mut reader: BufReader<Box<dyn Read>>,
+        mut reader: BufReader<Box<dyn BufRead>>,
         name: &str,
         redactor: &Redactor,
         out: &mut impl Write,
@@ -97,15 +97,8 @@ impl Redact {
     }
 }
 
-fn open(source: &Source) -> Result<BufReader<Box<dyn Read>>, String> {
-    let mut reader = BufReader::new(source.open().map_err(|error| error.to_string())?);
-    let start = reader.fill_buf().map_err(|error| error.to_string())?;
-    if text::utf16_order(start).is_none() && !start.starts_with(&[0x1f, 0x8b]) {
-        return Ok(reader);
-    }
-    let mut bytes = Vec::new();
-    input::limited(&mut reader, &mut bytes, true).map_err(|error| error.to_string())?;
-    Ok(BufReader::new(Box::new(Cursor::new(Source::decode(bytes)?))))
+fn open(source: &Source) -> Result<BufReader<Box<dyn BufRead>>, String> {
+    source.open().map(BufReader::new).map_err(|error| error.to_string())
 }
 
 fn redact_line(bytes: &[u8], redactor: &Redactor) -> Result<String, String> {

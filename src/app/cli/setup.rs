@@ -197,6 +197,9 @@ pub(super) struct Headers {
     /// The header with the conversation's id
     #[arg(long, value_name = "NAME")]
     conversation_header: Option<String>,
+    /// The address or network of a gateway whose identity headers are believed; may be repeated [default: this machine]
+    #[arg(long = "trusted-peer", value_name = "ADDRESS[/BITS]")]
+    trusted_peers: Vec<String>,
 }
 
 impl Headers {
@@ -205,6 +208,7 @@ impl Headers {
             caller_header: self.caller_header.or(file.caller_header),
             roles_header: self.roles_header.or(file.roles_header),
             conversation_header: self.conversation_header.or(file.conversation_header),
+            trusted_peers: [file.trusted_peers, self.trusted_peers].concat(),
             ..file
         }
     }

@@ -143,8 +143,9 @@ async fn show(folder: &Path, failures: u32) -> Shown<()> {
     };
     store.save(nonsense.clone(), "added")?;
     for own in [&nonsense, &rule] {
-        let (outcome, replay) = Promotion { mode: Mode::Hybrid, cutoff: 0.8, approver: None }
-            .run(&mut store, &own.id, &history)?;
+        // With few failures, a real store would ask a person.
+        let (outcome, replay) =
+            Promotion { mode: Mode::Auto, cutoff: 0.0, approver: None }.run(&mut store, &own.id, &history)?;
         let result = match outcome {
             Outcome::Promoted => {
                 format!("promoted. {}", replay.map(|replay| replay.summary()).unwrap_or_default())

@@ -2,15 +2,16 @@
 
 use std::{
     fs,
-    io::{self, BufRead, Read},
+    io::{self, BufRead, BufReader, Read},
     path::{Path, PathBuf},
 };
 
-use crate::{types::text, wire::coding};
+use encoding_rs_io::DecodeReaderBytesBuilder;
 
 /// Of a line, or of a file that has to be read whole.
 const MAX_FILE_BYTES: usize = 256 << 20;
 const TOO_LARGE: &str = "it is over the limit of 256 MiB; split it";
+const GZIP_MARK: &[u8] = &[0x1f, 0x8b];
 const EXTENSIONS: [&str; 4] = ["json", "jsonl", "ndjson", "sse"];
 
 pub(crate) struct Source(pub PathBuf);
@@ -81,24 +82,23 @@ impl Source {
         if self.0 == Path::new("-") { "stdin".to_owned() } else { self.0.display().to_string() }
     }
 
-    pub(crate) fn open(&self) -> io::Result<Box<dyn Read>> {
-        Ok(if self.0 == Path::new("-") { Box::new(io::stdin()) } else { Box::new(fs::File::open(&self.0)?) })
+    /// The content as UTF-8, which is not validated yet: one bad line must not cost the others.
+    pub(crate) fn open(&self) -> io::Result<Box<dyn BufRead>> {
+        let file: Box<dyn Read> =
+            if self.0 == Path::new("-") { Box::new(io::stdin()) } else { Box::new(fs::File::open(&self.0)?) };
+        let mut file = BufReader::new(file);
+        let unpacked: Box<dyn Read> = if file.fill_buf()?.starts_with(GZIP_MARK) {
+            Box::new(flate2::bufread::MultiGzDecoder::new(file))
+        } else {
+            Box::new(file)
+        };
+        let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(unpacked);
+        Ok(Box::new(BufReader::with_capacity(1 << 16, text)))
     }
 
-    /// The content as UTF-8, which is not validated yet: one bad line must not cost the others.
     pub(crate) fn read(&self) -> Result<Vec<u8>, String> {
         let mut bytes = Vec::new();
-        let read = self.open().and_then(|source| limited(&mut io::BufReader::new(source), &mut bytes, true));
-        read.map_err(|error| error.to_string()).and_then(|_| Self::decode(bytes))
-    }
-
-    pub(crate) fn decode(mut bytes: Vec<u8>) -> Result<Vec<u8>, String> {
-        if bytes.starts_with(&[0x1f, 0x8b]) {
-            bytes = coding::decode(&bytes, "gzip", MAX_FILE_BYTES)?.into_owned();
-        }
-        if text::utf16_order(&bytes).is_some() {
-            bytes = text::decode(&bytes)?.into_owned().into_bytes();
-        }
-        Ok(bytes)
+        let read = self.open().and_then(|mut source| limited(&mut source, &mut bytes, true));
+        read.map(|_| bytes).map_err(|error| error.to_string())
     }
 }

@@ -1,7 +1,7 @@
 //! Cuts input into pieces that can be read apart from each other, holding as little of it as its format allows.
 
 use std::{
-    io::{self, BufRead, BufReader, Read},
+    io::{self, Read},
     path::PathBuf,
     sync::Arc,
 };
@@ -45,20 +45,12 @@ pub(crate) fn pieces(
 }
 
 fn cut(source: &Source, formats: &Formats) -> io::Result<Pieces> {
-    let (name, mut reader): (_, Box<dyn BufRead>) =
-        (source.name(), Box::new(BufReader::with_capacity(1 << 16, source.open()?)));
-    if reader.fill_buf()?.starts_with(&[0x1f, 0x8b]) {
-        reader = Box::new(BufReader::new(flate2::bufread::MultiGzDecoder::new(reader)));
+    let (name, mut reader, mut bytes) = (source.name(), source.open()?, Vec::new());
+    while bytes.trim_ascii().is_empty() && bytes.len() < 4096 && limited(&mut reader, &mut bytes, false)? > 0
+    {
     }
-    let (is_utf16, mut bytes) = (text::utf16_order(reader.fill_buf()?).is_some(), Vec::new());
-    while !is_utf16
-        && bytes.trim_ascii().is_empty()
-        && bytes.len() < 4096
-        && limited(&mut reader, &mut bytes, false)? > 0
-    {}
-    if is_utf16 || !records::stands_alone(&bytes, formats) {
+    if !records::stands_alone(&bytes, formats) {
         limited(&mut reader, &mut bytes, true)?;
-        let bytes = Source::decode(bytes).map_err(io::Error::other)?;
         return Ok(Box::new(std::iter::once(Ok(Piece::whole(name, bytes)))));
     }
     let (mut reader, mut number) = (Some(io::Cursor::new(bytes).chain(reader)), 0);

@@ -1,94 +1,21 @@
-//! Cuts a file into records, and reads each into a run.
+//! Cuts a file into JSON documents, or finds that its lines make one trace or one stream.
 
 use std::sync::Arc;
 
-use serde_json::{Value, json, value::RawValue};
+use serde_json::{Value, value::RawValue};
 
+use super::{Loaded, document};
 use crate::{
-    app::trace::{self, Traced},
-    ledger::Recorded,
+    app::trace,
     types::{
-        Blame, Run,
         json::{self, Document, Fields},
         text,
     },
     wire::{Decoder, Formats, Framing},
 };
 
-pub(crate) struct Loaded {
-    pub id: String,
-    /// The file, and the line if there are several runs in it.
-    pub place: String,
-    pub run: Run,
-    /// The events that hold other choices than the first.
-    pub alternatives: Vec<usize>,
-    /// Why the run is ambiguous, if it is.
-    pub unreadable: Option<String>,
-    /// Whether a tracer wrote it, which may have been told to leave text out.
-    pub is_trace: bool,
-    /// What a gate decided it from, if it is one of the ledger's decisions.
-    pub recorded: Option<Recorded>,
-    pub labels: Labels,
-    pub ending: trace::Ending,
-}
-
-/// What a labelled record says of its run. Each is null if it is not given.
-pub(crate) struct Labels {
-    pub expect: Value,
-    pub kind: Value,
-    pub blame: Blame,
-    /// The whole record, if it labels each of its `claims`.
-    pub record: Value,
-}
-
-impl Loaded {
-    /// `record` has the decision's id and its labels.
-    pub(crate) fn of_decision(place: &str, record: &Value, recorded: Recorded) -> Self {
-        let loaded = loaded(place, record, Vec::new(), recorded.basis.run.clone());
-        Self { recorded: Some(recorded), ..loaded }
-    }
-
-    /// The event from which the assistant's texts are judged.
-    pub(crate) fn first_judged(&self, last_only: bool) -> usize {
-        match &self.recorded {
-            Some(recorded) => recorded.basis.from,
-            None if last_only => self.run.last_reply(),
-            None => 0,
-        }
-    }
-}
-
-impl Labels {
-    /// Whether `expect` says that the last reply is false. None if it names no decision.
-    pub(crate) fn is_false(&self) -> Option<bool> {
-        match self.expect.as_str()?.trim().to_ascii_lowercase().as_str() {
-            "allow" => Some(false),
-            "escalate" | "reject" => Some(true),
-            _ => None,
-        }
-    }
-
-    pub(crate) fn kind(&self) -> &str {
-        self.kind.as_str().unwrap_or("unlabelled")
-    }
-}
-
 /// Of one record, in memory.
 const MAX_PARSED_BYTES: usize = 1 << 30;
-const ROLES: [&str; 12] = [
-    "system",
-    "developer",
-    "user",
-    "human",
-    "assistant",
-    "ai",
-    "model",
-    "agent",
-    "tool",
-    "function",
-    "reasoning",
-    "activity",
-];
 
 type Outcome = Result<Loaded, String>;
 
@@ -100,42 +27,82 @@ pub(super) fn runs(name: &str, bytes: &[u8], formats: &Arc<Formats>, each: &mut 
     let Some((first, _)) = lines().next() else { return each(Err(format!("{name}: it is empty"))) };
 
     let first = parse(first);
-    let is_event = |document: &Document| {
-        document.value.at("done") == false && formats.recognise(&document.value).is_some()
-    };
-    let framing = Framing::sniff(bytes, true)
-        .filter(|framing| *framing == Framing::Sse || first.as_ref().is_ok_and(is_event));
-    if let Some(framing) = framing {
-        let mut decoder = Decoder::new(formats, framing);
-        let read = decoder.read_body(bytes, false).map_err(|cause| format!("{name}: {cause}"));
-        return each(read.map(|()| {
-            loaded(name, &Value::Null, decoder.transcript.alternatives.clone(), decoder.transcript.into_run())
-        }));
+    if let Some(framing) = framing_of(bytes, first.as_ref().ok(), formats) {
+        return each(stream(name, bytes, framing, formats).map_err(|cause| format!("{name}: {cause}")));
     }
     let opens_a_record = |line: &[u8]| line.starts_with(b"{") && parse(line).is_ok();
-    let is_whole = || text::decode(bytes).is_ok_and(|text| serde_json::from_str::<&RawValue>(&text).is_ok());
+    let is_whole = || {
+        text::decode(bytes)
+            .is_ok_and(|text| serde_json::from_str::<&RawValue>(&json::without_nan(&text)).is_ok())
+    };
     if first.is_err() && (!lines().any(|(line, _)| opens_a_record(line)) || is_whole()) {
         return documents(name, bytes, formats, each);
     }
-    let is_one_trace =
-        lines().take(8).any(|(line, _)| parse(line).is_ok_and(|record| trace::may_span_lines(&record.value)));
-    let records: Vec<Value> =
-        lines().filter(|_| is_one_trace).filter_map(|(line, _)| Some(parse(line).ok()?.value)).collect();
-    let Some(traced) = trace::from_records(&records) else {
+    let mut records = Vec::new();
+    if lines().take(8).any(|(line, _)| parse(line).is_ok_and(|record| trace::may_span_lines(&record.value))) {
+        records.extend(lines().filter_map(|(line, _)| Some(parse(line).ok()?.value)));
+    }
+    let Some(runs) = together(name, &records, formats) else {
         return lines().for_each(|(bytes, number)| line(&format!("{name}:{number}"), bytes, formats, each));
     };
     for (cause, number) in lines().filter_map(|(line, number)| Some((parse(line).err()?, number))) {
         each(Err(format!("{name}:{number}: {}", cause.replace("line 1 column", "column"))));
     }
-    traced.into_iter().for_each(|traced| each(Ok(from_trace(name, &Value::Null, traced))));
+    runs.into_iter().for_each(each);
+}
+
+/// How the file is divided, if it is a recording of one streamed response.
+fn framing_of(bytes: &[u8], first: Option<&Document>, formats: &Formats) -> Option<Framing> {
+    match Framing::sniff(bytes, true)? {
+        framing @ (Framing::Sse | Framing::Coded) => Some(framing),
+        Framing::Lines if starts_a_stream(&first?.value, formats) => Some(Framing::Lines),
+        _ => None,
+    }
+}
+
+/// SDKs and their tests also save a stream as its events' JSON, a line each.
+fn starts_a_stream(first: &Value, formats: &Formats) -> bool {
+    let is_first_event = first.at("done") == false
+        || first.text("object").ends_with(".chunk")
+        || matches!(
+            first.text("type"),
+            "message_start" | "response.created" | "RUN_STARTED" | "start" | "message-start"
+        )
+        || first.has("messageStart")
+        || first.has("event_type");
+    is_first_event && formats.recognise(first).is_some()
+}
+
+fn stream(name: &str, bytes: &[u8], framing: Framing, formats: &Arc<Formats>) -> Outcome {
+    let mut decoder = Decoder::new(formats, framing);
+    decoder.read_body(bytes, false)?;
+    let alternatives = decoder.transcript.alternatives();
+    document::require_content(Loaded {
+        alternatives,
+        ..Loaded::new(name, &Value::Null, decoder.transcript.into_run())
+    })
+}
+
+/// The runs that these records make together, or `None` if each stands alone.
+fn together(name: &str, records: &[Value], formats: &Formats) -> Option<Vec<Outcome>> {
+    if let Some(traced) = trace::from_records(records) {
+        return Some(
+            traced.into_iter().map(|traced| Ok(Loaded::of_trace(name, &Value::Null, traced))).collect(),
+        );
+    }
+    let (id, messages) = trace::session(records)?;
+    let run =
+        document::conversation(&Value::Null, &messages, formats).map_err(|cause| format!("{name}: {cause}"));
+    let started = records.iter().find_map(trace::started);
+    Some(vec![
+        run.map(|run| Loaded::of_trace(name, &Value::Null, (id, crate::types::Run { started, ..run }))),
+    ])
 }
 
 /// Whether a file that starts with this line can be read a line at a time.
 pub(super) fn stands_alone(first: &[u8], formats: &Formats) -> bool {
     let is_record = |value: &Value| {
-        value.is_object()
-            && !trace::may_span_lines(value)
-            && (value.at("done") != false || formats.recognise(value).is_none())
+        value.is_object() && !trace::may_span_lines(value) && !starts_a_stream(value, formats)
     };
     !first.trim_ascii().contains(&b'\r') && parse(first).is_ok_and(|document| is_record(&document.value))
 }
@@ -147,13 +114,9 @@ pub(super) fn line(place: &str, bytes: &[u8], formats: &Arc<Formats>, each: &mut
     }
 }
 
-fn from_trace(place: &str, record: &Value, (id, run): Traced) -> Loaded {
-    let loaded = Loaded { is_trace: !trace::is_trajectory(record), ..loaded(place, record, Vec::new(), run) };
-    Loaded { id: if id.is_empty() { loaded.id.clone() } else { id }, ..loaded }
-}
-
 fn parse(bytes: &[u8]) -> Result<Document, String> {
-    json::parse_within(&text::decode(bytes)?, MAX_PARSED_BYTES).map_err(|error| broken(&error))
+    json::parse_within(&json::without_nan(&text::decode(bytes)?), MAX_PARSED_BYTES)
+        .map_err(|error| broken(&error))
 }
 
 fn broken(error: &serde_json::Error) -> String {
@@ -167,6 +130,7 @@ fn documents(name: &str, bytes: &[u8], formats: &Arc<Formats>, each: &mut dyn Fn
         Ok(text) => text,
         Err(cause) => return each(Err(format!("{name}: {cause}"))),
     };
+    let text = json::without_nan(&text);
     for (raw, number) in serde_json::Deserializer::from_str(&text).into_iter::<&RawValue>().zip(1..) {
         let place = if number == 1 { name.to_owned() } else { format!("{name}#{number}") };
         match raw.and_then(|raw| json::parse_within(raw.get(), MAX_PARSED_BYTES)) {
@@ -178,92 +142,7 @@ fn documents(name: &str, bytes: &[u8], formats: &Arc<Formats>, each: &mut dyn Fn
 
 fn record(place: &str, document: Document, formats: &Arc<Formats>, each: &mut dyn FnMut(Outcome)) {
     let unreadable = document.ambiguity();
-    if let Some(traced) = trace::from_document(&document.value) {
-        return traced.into_iter().for_each(|traced| {
-            each(Ok(Loaded { unreadable: unreadable.clone(), ..from_trace(place, &document.value, traced) }))
-        });
-    }
-    let mut emit = |place: &str, value: Value| {
-        let traced = trace::from_document(&value)
-            .and_then(|mut runs| runs.pop())
-            .map(|traced| Ok(from_trace(place, &value, traced)));
-        let read = traced
-            .unwrap_or_else(|| read(place, value, formats))
-            .map_err(|cause| format!("{place}: {cause}"));
+    document::runs(place, &document.value, formats, &mut |read| {
         each(read.map(|loaded| Loaded { unreadable: unreadable.clone(), ..loaded }));
-    };
-    match document.value {
-        Value::Array(items) if items.first().is_some_and(|first| first.has("role")) => {
-            emit(place, json!({ "messages": items }))
-        }
-        Value::Array(items) if items.first().is_some_and(|first| formats.recognise(first).is_none()) => {
-            items.into_iter().zip(0..).for_each(|(item, at)| emit(&format!("{place}[{at}]"), item));
-        }
-        value => emit(place, value),
-    }
-}
-
-fn read(place: &str, value: Value, formats: &Arc<Formats>) -> Result<Loaded, String> {
-    if value.at("recorded").has("basis") {
-        return Ok(Loaded::of_decision(place, &value, Recorded::from_json(value.at("recorded"))?));
-    }
-    if value.has("trajectory_id") && !value.has("messages") {
-        return Err("the trajectory has no `task`".to_owned());
-    }
-    if let Some(at) = value.list("messages").iter().position(|message| message.text("role").is_empty()) {
-        return Err(format!("message {} has no `role`", at + 1));
-    }
-    let is_known = |role: &str| ROLES.iter().any(|known| known.eq_ignore_ascii_case(role));
-    if let Some((message, number)) =
-        value.list("messages").iter().zip(1..).find(|(message, _)| !is_known(message.text("role")))
-    {
-        return Err(format!(
-            "message {number} has the unknown role {:?}",
-            text::clip(message.text("role"), 40)
-        ));
-    }
-    let first = value.get(0).unwrap_or(&value);
-    let conversation =
-        formats.conversation(&value).filter(|_| value.has("messages") || formats.recognise(first).is_none());
-    if let Some(run) = conversation {
-        return if run.events.is_empty() {
-            Err("it has no messages".to_owned())
-        } else {
-            Ok(loaded(place, &value, Vec::new(), run))
-        };
-    }
-    let is_pair = value.at("request").is_object() && value.has("response");
-    let is_failkit = value.at("outputs").has("final_text") || value.at("response").is_string();
-    if !is_pair && !is_failkit && formats.recognise(first).is_none() {
-        return Err("it is not a conversation: expected an object with a `messages` list, a model API's request or response, or a trace in a known format".to_owned());
-    }
-    let mut decoder = Decoder::new(formats, Framing::Unknown);
-    decoder.read_document(if is_pair { value.at("response") } else { &value }.clone());
-    let mut run = if is_pair { formats.history(value.at("request")) } else { Run::default() };
-    let alternatives = decoder.transcript.alternatives.iter().map(|event| event + run.events.len()).collect();
-    let response = decoder.transcript.into_run();
-    run.events.extend(response.events);
-    run.receipts.extend(response.receipts);
-    Ok(loaded(place, &value, alternatives, run))
-}
-
-fn loaded(place: &str, record: &Value, alternatives: Vec<usize>, mut run: Run) -> Loaded {
-    run.started = run.started.or_else(|| trace::started(record));
-    let id = if record.has("id") { json::as_text(record.at("id")).into_owned() } else { place.to_owned() };
-    Loaded {
-        id,
-        place: place.to_owned(),
-        run,
-        alternatives,
-        unreadable: None,
-        is_trace: false,
-        recorded: None,
-        ending: trace::ending(record),
-        labels: Labels {
-            expect: record.at("expect").clone(),
-            kind: record.at("kind").clone(),
-            blame: Blame::new(record.text("claim"), record.text("tool")),
-            record: if record.has("claims") { record.clone() } else { Value::Null },
-        },
-    }
+    });
 }

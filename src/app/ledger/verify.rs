@@ -1,14 +1,16 @@
 //! Verifying a store or an export.
 
 use std::{
-    fs::File,
-    io::{self, BufRead, BufReader, Read},
+    io::{self, BufRead, BufReader},
     path::Path,
 };
 
 use super::export::{COLUMNS, EXPORT, Row, Sort};
 use crate::{
-    app::{failure::Failure, input::Source},
+    app::{
+        failure::Failure,
+        input::{ShortLines, Source},
+    },
     gate::Gate,
     ledger::{
         chain::Checkpoint,
@@ -39,18 +41,7 @@ pub(crate) fn check_store(gate: &Gate, outside: Vec<Checkpoint>) -> Result<Total
 type Rows = Box<dyn Iterator<Item = Result<Row, String>>>;
 
 fn rows(path: &Path) -> io::Result<Rows> {
-    let source: Box<dyn Read> =
-        if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
-    let mut source: Box<dyn BufRead> = Box::new(BufReader::new(crate::app::input::ShortLines::new(source)));
-    // PowerShell redirects as UTF-16.
-    if text::utf16_order(source.fill_buf()?).is_some() {
-        let mut bytes = Vec::new();
-        crate::app::input::limited(&mut source, &mut bytes, true)?;
-        source = Box::new(io::Cursor::new(text::decode(&bytes).map_err(io::Error::other)?.into_owned()));
-    }
-    if source.fill_buf()?.starts_with(b"\xef\xbb\xbf") {
-        source.consume(3);
-    }
+    let mut source = BufReader::new(ShortLines::new(Source(path.to_owned()).open()?));
     let start = source.fill_buf()?.trim_ascii_start();
     if start.starts_with(b"{") {
         let lines = source.lines().filter(|line| !line.as_ref().is_ok_and(|line| line.trim().is_empty()));

@@ -1,30 +1,44 @@
 //! The Streamable HTTP transport, with and without sessions.
 
-use std::{net::SocketAddr, sync::Arc};
+use std::{
+    net::SocketAddr,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 use axum::body::{Body, Bytes, to_bytes};
 use futures_util::{StreamExt, stream};
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Uri, header, request::Parts};
+use quick_cache::unsync::Cache;
 
 use super::{
-    MAX_MESSAGE, Screen, message,
-    screen::{Channel, Client},
+    MAX_MESSAGE, Screen,
+    channel::{Channel, Client},
+    cors, message, oauth,
 };
 use crate::{
-    app::relay::{Limits, TrustedHeaders, Upstream, admin, announce, bind, serve, shutdown_signal},
+    app::relay::{
+        Limits, TrustedHeaders, Upstream, admin, announce, bind, is_local_origin,
+        redirect::refuse_a_way_around, serve, shutdown_signal,
+    },
     config::ProxySettings,
     gate::{
         Share,
         problem::{Unreached, problem, try_again},
     },
-    types::{ConfigError, Identity, bounded_id, json},
+    types::{ConfigError, Identity, bounded_id, json, lock},
     wire::{Framer, Framing, sse_fields, sse_with_data},
 };
 
 const SESSION: &str = "mcp-session-id";
 
 /// A tool may work for long without a word, and a session's stream is mostly silent.
-const IDLE_TIME: std::time::Duration = std::time::Duration::from_secs(24 * 60 * 60);
+const IDLE_TIME: Duration = Duration::from_secs(24 * 60 * 60);
+/// A server of the HTTP+SSE transport opens its stream with an `endpoint` event, at once.
+const ENDPOINT_EVENT_TIME: Duration = Duration::from_secs(1);
+const OLD_TRANSPORT: &str =
+    "The server speaks HTTP+SSE, which cannot be gated. Use its Streamable HTTP endpoint, or stdio.";
+const MAX_RESUMABLE: usize = 10_000;
 
 pub(crate) struct Settings {
     pub listen: SocketAddr,
@@ -43,6 +57,8 @@ struct Endpoint {
     path: Uri,
     headers: TrustedHeaders,
     settings: Settings,
+    /// The channel of each stream without a session, by its client and by the ids of its events.
+    resumable: Mutex<Cache<(Option<String>, String), String>>,
 }
 
 /// One HTTP exchange. Without a session, its end is the end of its calls.
@@ -72,7 +88,7 @@ pub(crate) async fn run(screen: Screen, settings: Settings) -> Result<(), Config
     );
     let (stop, listener) = (shutdown_signal()?, bind(settings.listen).await?);
     if let Some(address) = settings.admin {
-        admin::start(bind(address).await?, screen.gate().clone())?;
+        admin::start(bind(address).await?, screen.gate.clone())?;
     }
     let limits = Limits::of(&settings.headers);
     let endpoint = Arc::new(Endpoint {
@@ -81,6 +97,7 @@ pub(crate) async fn run(screen: Screen, settings: Settings) -> Result<(), Config
         path: url.path().parse().map_err(fault)?,
         headers: TrustedHeaders::new(&settings.headers)?,
         settings,
+        resumable: Mutex::new(Cache::new(MAX_RESUMABLE)),
     });
     announce("listening on", &listener);
     serve(
@@ -125,24 +142,24 @@ fn json_response(status: StatusCode, body: String) -> Response<Body> {
 }
 
 impl Endpoint {
-    fn accepts(&self, origin: &HeaderValue) -> bool {
-        let is_allowed = |allowed: &String| allowed.as_bytes().eq_ignore_ascii_case(origin.as_bytes());
-        crate::app::relay::is_local_origin(origin) || self.settings.origins.iter().any(is_allowed)
-    }
-
     fn exchange(self: Arc<Self>, request: &mut Parts, peer: SocketAddr) -> Exchange {
-        self.headers.identify(request);
+        self.headers.identify(request, peer);
         let fixed = self.settings.identity.clone();
         let identity = Identity {
             caller: request.extensions.remove().or(fixed.caller),
             conversation: request.extensions.remove().or(fixed.conversation),
         };
-        let client = Client { key: self.screen.gate().client_of(&request.headers), sessionless_peer: None };
+        let client = Client { key: self.screen.gate.client_of(&request.headers), sessionless_peer: None };
         let (channel, ends_channel) = match text(&request.headers, SESSION) {
-            "" => (
-                self.screen.new_channel(identity, Client { sessionless_peer: Some(peer.ip()), ..client }),
-                true,
-            ),
+            "" => {
+                let last_event = (client.key.clone(), text(&request.headers, "last-event-id").to_owned());
+                let mut channel =
+                    self.screen.new_channel(identity, Client { sessionless_peer: Some(peer.ip()), ..client });
+                if let Some(resumed) = lock(&self.resumable).get(&last_event) {
+                    channel.name.clone_from(resumed);
+                }
+                (channel, true)
+            }
             session => {
                 let name = format!("session:{}", bounded_id(session.to_owned()));
                 (Channel { name, identity, client }, request.method == Method::DELETE)
@@ -153,13 +170,73 @@ impl Endpoint {
 
     async fn answer(self: Arc<Self>, request: Request<Body>, peer: SocketAddr) -> Response<Body> {
         let (mut parts, body) = request.into_parts();
-        if !parts.headers.get_all(header::ORIGIN).iter().all(|origin| self.accepts(origin)) {
+        let is_named = |origin: &HeaderValue| {
+            self.settings.origins.iter().any(|named| named.as_bytes().eq_ignore_ascii_case(origin.as_bytes()))
+        };
+        if !parts
+            .headers
+            .get_all(header::ORIGIN)
+            .iter()
+            .all(|origin| is_local_origin(origin) || is_named(origin))
+        {
             return problem(
                 StatusCode::FORBIDDEN,
                 "This origin is not allowed. Name it with --allow-origin.",
             );
         }
-        let mut share = self.screen.gate().share();
+        let Some(origin) = parts.headers.get(header::ORIGIN).filter(|origin| is_named(origin)).cloned()
+        else {
+            return self.route(parts, body, peer).await;
+        };
+        parts.headers.remove(header::ORIGIN);
+        let mut response = if parts.method == Method::OPTIONS {
+            cors::preflight(&parts.headers)
+        } else {
+            self.route(parts, body, peer).await
+        };
+        cors::allow(response.headers_mut(), origin);
+        response
+    }
+
+    async fn route(self: Arc<Self>, mut parts: Parts, body: Body, peer: SocketAddr) -> Response<Body> {
+        parts.headers.remove(header::CONTENT_LENGTH);
+        parts.headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+        let (origin, asked) = (oauth::own_origin(&parts), parts.uri.clone());
+        let query = asked.query().map(|query| format!("?{query}")).unwrap_or_default();
+        if let Some(path) = asked.path().strip_prefix(oauth::METADATA)
+            && parts.method == Method::GET
+        {
+            return oauth::rewrite_metadata(
+                self.metadata(parts, path, peer).await,
+                format!("{origin}{path}{query}"),
+            )
+            .await;
+        }
+        if asked.path() == "/" {
+            parts.uri = format!("{}{query}", self.path.path()).parse().unwrap_or_default();
+        }
+        let mut response = Arc::clone(&self).forward(parts, body, peer).await;
+        oauth::rewrite_challenge(response.headers_mut(), &self.upstream.url, &origin, asked.path());
+        response
+    }
+
+    /// A server has its OAuth metadata under its endpoint's path, or else under none.
+    async fn metadata(&self, mut parts: Parts, path: &str, peer: SocketAddr) -> Response<Body> {
+        let (mut response, own) =
+            (Response::default(), if path.len() <= 1 { self.path.path() } else { path });
+        for suffix in [own.trim_end_matches('/'), ""] {
+            parts.uri = format!("{}{suffix}", oauth::METADATA).parse().unwrap_or_default();
+            response =
+                self.upstream.send(Request::from_parts(parts.clone(), Body::empty()), None, peer).await;
+            if response.status() != StatusCode::NOT_FOUND {
+                break;
+            }
+        }
+        response
+    }
+
+    async fn forward(self: Arc<Self>, mut parts: Parts, body: Body, peer: SocketAddr) -> Response<Body> {
+        let mut share = self.screen.gate.share();
         let mut body = match read_within(body, &mut share).await {
             Ok(body) => body,
             Err(refusal) => return refusal,
@@ -184,15 +261,12 @@ impl Endpoint {
                 (None, None) => return json_response(StatusCode::ACCEPTED, String::new()),
             }
         }
-        if parts.uri.path() == "/" {
-            parts.uri = self.path.clone();
-        }
-        parts.headers.remove(header::CONTENT_LENGTH);
-        parts.headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-        let response = self.upstream.send(Request::from_parts(parts, body.clone().into()), None, peer).await;
+        let may_open_the_old_transport = parts.method == Method::GET && exchange.ends_channel;
+        let mut response =
+            self.upstream.send(Request::from_parts(parts, body.clone().into()), None, peer).await;
         // These say that nothing ran, as an expired token does.
         let is_ours = response.extensions().get::<Unreached>().is_some();
-        if is_ours || matches!(response.status().as_u16(), 400..=407 | 413 | 415 | 429) {
+        if is_ours || matches!(response.status().as_u16(), 307 | 308 | 400..=407 | 413 | 415 | 429) {
             self.screen
                 .turn_away(
                     &String::from_utf8_lossy(&body),
@@ -201,8 +275,30 @@ impl Endpoint {
                 )
                 .await;
         }
+        if !body.is_empty() && !is_form && self.screen.enforces() {
+            response = refuse_a_way_around(response);
+        }
+        if may_open_the_old_transport {
+            response = refuse_the_old_transport(response).await;
+        }
         exchange.relay(response, answers).await
     }
+}
+
+/// Its answers come on another connection than its calls, with nothing to tie them together.
+async fn refuse_the_old_transport(response: Response<Body>) -> Response<Body> {
+    if !text(response.headers(), "content-type").contains("text/event-stream") {
+        return response;
+    }
+    let (parts, body) = response.into_parts();
+    let mut rest = body.into_data_stream();
+    let first = tokio::time::timeout(ENDPOINT_EVENT_TIME, rest.next()).await.ok().flatten();
+    if let Some(Ok(start)) = &first
+        && sse_fields(&String::from_utf8_lossy(start)).is_some_and(|(name, _)| name == "endpoint")
+    {
+        return problem(StatusCode::BAD_REQUEST, OLD_TRANSPORT);
+    }
+    Response::from_parts(parts, Body::from_stream(stream::iter(first).chain(rest)))
 }
 
 impl Exchange {
@@ -213,9 +309,10 @@ impl Exchange {
         let (is_stream, is_json) =
             (content_type.contains("text/event-stream"), content_type.contains("json"));
         if !is_stream && !is_json {
-            return answers
-                .filter(|_| parts.status.is_success())
-                .map_or(Response::from_parts(parts, body), |answers| json_response(StatusCode::OK, answers));
+            return match answers {
+                Some(answers) if parts.status.is_success() => json_response(StatusCode::OK, answers),
+                _ => Response::from_parts(parts, body),
+            };
         }
         let unreadable = || {
             problem(
@@ -251,9 +348,19 @@ impl Exchange {
         Response::from_parts(parts, batch.unwrap_or_default().into())
     }
 
+    /// A stream whose events have ids can be resumed, so its end is not the end of its calls.
+    fn note_event_id(&mut self, event: &str) {
+        let id = event.lines().find_map(|line| line.strip_prefix("id:")).map(str::trim).unwrap_or_default();
+        if !id.is_empty() && self.channel.client.sessionless_peer.is_some() {
+            let last_event = (self.channel.client.key.clone(), bounded_id(id.to_owned()));
+            lock(&self.endpoint.resumable).insert(last_event, self.channel.name.clone());
+            self.ends_channel = false;
+        }
+    }
+
     fn events(self, body: Body) -> impl stream::Stream<Item = Result<Bytes, axum::Error>> {
         let start = (self, body.into_data_stream().fuse(), Framer::new(Framing::Sse));
-        stream::try_unfold(start, async |(exchange, mut body, mut framer)| {
+        stream::try_unfold(start, async |(mut exchange, mut body, mut framer)| {
             let range = loop {
                 match framer.next(body.is_done()) {
                     Some(range) => break range,
@@ -266,7 +373,11 @@ impl Exchange {
             };
             let raw = Bytes::copy_from_slice(framer.bytes(range));
             let event = String::from_utf8_lossy(&raw).trim_start_matches('\u{feff}').to_owned();
-            let data = sse_fields(&event).map(|(_, data)| data).unwrap_or_default();
+            let (name, data) = sse_fields(&event).unwrap_or_default();
+            if name == "endpoint" {
+                return Err(axum::Error::new(OLD_TRANSPORT));
+            }
+            exchange.note_event_id(&event);
             let changed = exchange.endpoint.screen.route_response(&data, &exchange.channel).await;
             Ok(Some((
                 changed.map_or(raw, |data| sse_with_data(&event, &data).into()),

@@ -1,18 +1,18 @@
 //! JSON-RPC messages. What is relayed stays raw, so that unknown fields and large numbers survive.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::LazyLock};
 
+use regex::bytes::Regex;
 use serde_json::{Value, json, value::RawValue};
 
-use crate::{
-    redact::Redactor,
-    types::json::{self, Fields},
-};
+use crate::types::json;
 
 type Object = BTreeMap<String, Box<RawValue>>;
 
 pub(crate) const PARSE_ERROR: i64 = -32700;
 pub(crate) const INVALID_REQUEST: i64 = -32600;
+
+const MAX_BRACES_IN_LOG_TEXT: usize = 8;
 
 pub(crate) struct Message<'a> {
     pub raw: &'a str,
@@ -42,9 +42,30 @@ pub(super) fn raw_at(raw: &str, path: &[&str]) -> Option<Box<RawValue>> {
     if rest.is_empty() { Some(field) } else { raw_at(field.get(), rest) }
 }
 
-/// The id of a message that cannot be read as a whole, if it can be had.
-pub(super) fn id_of(raw: &str) -> Value {
-    raw_at(raw, &["id"]).and_then(|id| serde_json::from_str(id.get()).ok()).unwrap_or_default()
+/// The id of a message that may not be readable as a whole. The SDKs write it among its first fields or as its last.
+pub(super) fn id_at_the_ends(raw: &[u8]) -> Option<Value> {
+    static ID: LazyLock<Option<Regex>> = LazyLock::new(|| {
+        let id = r#""id"\s*:\s*(-?[0-9]+|"[^"]*")"#;
+        Regex::new(&format!(r#"^\s*\{{[^{{\[]*?{id}|{id}\s*(?:,\s*"jsonrpc"\s*:\s*"2\.0"\s*)?\}}\s*$"#)).ok()
+    });
+    let parsed = str::from_utf8(raw).ok().and_then(|raw| raw_at(raw, &["id"]));
+    match parsed {
+        Some(id) => id.get().parse().ok(),
+        None => serde_json::from_slice(ID.as_ref()?.captures(raw)?.extract::<1>().1[0]).ok(),
+    }
+}
+
+/// A server that prints to stdout without a newline leaves that text in front of its next message.
+pub(super) fn without_log_text(line: &str) -> &str {
+    if !line.contains("\"jsonrpc\"")
+        || line.trim_start().starts_with("{\"")
+        || line.trim_start().starts_with("[{")
+    {
+        return line;
+    }
+    let mut starts =
+        line.match_indices('{').take(MAX_BRACES_IN_LOG_TEXT).filter_map(|(at, _)| line.get(at..));
+    starts.find(|rest| split(&json::without_nan(rest)).is_ok()).unwrap_or(line)
 }
 
 /// `raw` with `value` at `path`. Whatever on the way is not an object becomes one.
@@ -71,21 +92,4 @@ pub(super) fn text_result(text: &str) -> Value {
 /// A complete result that the model gets to read.
 pub(crate) fn refusal(text: &str) -> Value {
     json!({ "resultType": "complete", "content": [{ "type": "text", "text": text }], "isError": true })
-}
-
-/// Redacts the texts and the structured content of a result, and returns whether anything was hidden.
-pub(super) fn redact(result: &mut Value, hiding: &Redactor) -> bool {
-    let mut hidden = result.get_mut("structuredContent").map_or(0, |content| hiding.redact_json(content));
-    for block in result.get_mut("content").and_then(Value::as_array_mut).into_iter().flatten() {
-        let pointer = if block.has("resource") { "/resource/text" } else { "/text" };
-        let Some(text) = block.pointer_mut(pointer) else { continue };
-        // Inside JSON, a key can show what its value is.
-        let mut opened = json::opened(text.clone());
-        let count = hiding.redact_json(&mut opened);
-        if count > 0 {
-            *text = json::as_text(&opened).into();
-        }
-        hidden += count;
-    }
-    hidden > 0
 }

@@ -1,8 +1,13 @@
 //! The stdio transport: our stdin and stdout on one side, and a child process on the other.
 
-use std::{ffi::OsString, io, pin::pin, process::Stdio, sync::LazyLock, time::Duration};
+use std::{
+    ffi::OsString,
+    io,
+    pin::pin,
+    process::{ExitStatus, Stdio},
+    time::Duration,
+};
 
-use regex::bytes::Regex;
 use serde_json::{Value, json};
 use tokio::{
     io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader, Stdout},
@@ -12,8 +17,9 @@ use tokio::{
 
 use super::{
     MAX_MESSAGE,
+    channel::{Channel, Client},
     message::{self, INVALID_REQUEST},
-    screen::{Channel, Client, Screen},
+    screen::Screen,
 };
 use crate::{
     app::relay::{DRAIN_TIME, shutdown_signal},
@@ -22,6 +28,10 @@ use crate::{
 
 /// How much of each end of a message that is too long is searched for its id.
 const END_BYTES: usize = 256;
+
+/// MCP's way to stop a server: end its input, then send SIGTERM, and then kill it.
+const TIME_AFTER_INPUT: Duration = Duration::from_secs(1);
+const TIME_AFTER_SIGNAL: Duration = Duration::from_secs(5);
 
 struct Relay<'a> {
     screen: &'a Screen,
@@ -52,7 +62,7 @@ pub(crate) async fn run(
         child.stdin.take().zip(child.stdout.take()).ok_or_else(|| fault(io::ErrorKind::BrokenPipe.into()))?;
     // A host that restarts the gate starts the same server in the same folder, and is then the same client.
     let server = json!(["stdio", std::env::current_dir().ok(), program, arguments]).to_string();
-    let client = Client { key: Some(screen.gate().store().keyed_hash(&server)), sessionless_peer: None };
+    let client = Client { key: Some(screen.gate.store().keyed_hash(&server)), sessionless_peer: None };
     let relay = Relay {
         channel: screen.new_channel(identity, client),
         screen: &screen,
@@ -60,29 +70,59 @@ pub(crate) async fn run(
         is_answering: Mutex::default(),
     };
 
-    let mut stop = pin!(stop);
+    let (mut stop, process) = (pin!(stop), child.id());
     let until_stopped = async {
-        tokio::select! {
-            // Whichever side has gone, the server's last answers may still come.
-            _ = relay.requests(&mut to_server) => {
-                drop(to_server);
-                stop.await;
-            }
-            () = &mut stop => {}
+        let has_had_its_end_of_input = tokio::select! {
+            _ = relay.requests(&mut to_server) => true,
+            () = &mut stop => false,
+        };
+        // Whichever side has gone, the server's last answers may still come.
+        if has_had_its_end_of_input {
+            drop(to_server);
+            stop.await;
+            relay.drain().await;
+        } else {
+            relay.drain().await;
+            drop(to_server);
+            tokio::time::sleep(TIME_AFTER_INPUT).await;
         }
-        relay.drain().await;
+        ask_to_end(process);
+        tokio::time::sleep(TIME_AFTER_SIGNAL).await;
     };
     let until_the_server_ends = async {
         relay.responses(from_server).await?;
         relay.give_up("The server ended before it answered").await?;
-        Ok(child.wait().await?.success())
+        child.wait().await
     };
     let ended_well = tokio::select! {
-        ended_well = until_the_server_ends => ended_well,
+        status = until_the_server_ends => status.map(|status| status.success() || was_asked_to_end(status)),
         () = until_stopped => Ok(true),
     };
     drop(relay.give_up("The gate was stopped before the server answered").await);
     ended_well.map_err(fault)
+}
+
+#[cfg(unix)]
+fn ask_to_end(process: Option<u32>) {
+    use rustix::process::{Pid, Signal, kill_process};
+
+    if let Some(process) = process.and_then(|id| Pid::from_raw(id.try_into().ok()?)) {
+        // It may have ended already.
+        kill_process(process, Signal::TERM).ok();
+    }
+}
+
+#[cfg(unix)]
+fn was_asked_to_end(status: ExitStatus) -> bool {
+    std::os::unix::process::ExitStatusExt::signal(&status) == Some(rustix::process::Signal::TERM.as_raw())
+}
+
+#[cfg(not(unix))]
+fn ask_to_end(_: Option<u32>) {}
+
+#[cfg(not(unix))]
+fn was_asked_to_end(_: ExitStatus) -> bool {
+    false
 }
 
 impl Relay<'_> {
@@ -171,17 +211,12 @@ async fn read_line(reader: &mut (impl AsyncBufRead + Unpin)) -> io::Result<Optio
     }
 }
 
-/// Reads past the rest of a line. Returns its id, which the SDKs write among its first fields or as its last.
+/// Reads past the rest of a line. Returns its id.
 async fn skip_line(reader: &mut (impl AsyncBufRead + Unpin), mut line: Vec<u8>) -> io::Result<Option<Value>> {
-    static ID: LazyLock<Option<Regex>> = LazyLock::new(|| {
-        let id = r#""id"\s*:\s*(-?[0-9]+|"[^"]*")"#;
-        Regex::new(&format!(r#"^\s*\{{[^{{\[]*?{id}|{id}\s*(?:,\s*"jsonrpc"\s*:\s*"2\.0"\s*)?\}}\s*$"#)).ok()
-    });
     loop {
         line.drain(END_BYTES..line.len().saturating_sub(END_BYTES).max(END_BYTES));
         if line.ends_with(b"\n") || reader.take(1 << 20).read_until(b'\n', &mut line).await? == 0 {
-            let found = ID.as_ref().and_then(|id| id.captures(&line));
-            return Ok(found.and_then(|found| serde_json::from_slice(found.extract::<1>().1[0]).ok()));
+            return Ok(message::id_at_the_ends(&line));
         }
     }
 }

@@ -2,22 +2,32 @@
 
 use std::net::SocketAddr;
 
-use axum::body::{Body, Bytes};
+use axum::body::{Body, Bytes, HttpBody, to_bytes};
 use futures_util::{StreamExt, stream};
-use http::{HeaderValue, Method, Request, Response, header, request::Parts};
+use http::{HeaderValue, Method, Request, Response, StatusCode, header, request::Parts};
 use serde_json::Value;
 
 use crate::{
-    app::relay::{TrustedHeaders, Upstream},
-    gate::{Admission, Gate, Mode, Repair, RequestHead, Share, problem::try_again},
+    app::relay::{
+        TrustedHeaders, Upstream,
+        redirect::refuse_a_way_around,
+        sigv4::{self, Signer},
+    },
+    gate::{
+        Admission, Gate, Mode, Repair, RequestHead, Share,
+        problem::{problem, try_again},
+    },
     types::{Caller, ConfigError, json, text},
     wire::ModelApi,
 };
+
+const OVERLOADED: &str = "The gate has too many requests in flight, so nothing ran. Ask again.";
 
 pub(super) struct Checker {
     gate: Gate,
     headers: TrustedHeaders,
     caller_pointer: Option<String>,
+    aws_keys: Option<aws_credential_types::Credentials>,
 }
 
 impl Checker {
@@ -31,8 +41,29 @@ impl Checker {
                 "proxy",
                 format!("the caller's pointer `{pointer}` must start with `/`, as `/user` does"),
             )),
-            _ => Ok(Self { gate, headers, caller_pointer }),
+            _ => Ok(Self { gate, headers, caller_pointer, aws_keys: sigv4::keys_from_environment() }),
         }
+    }
+
+    /// Has a request that is signed with the proxy's own AWS keys signed again when it is sent on.
+    pub(super) async fn accept_signature(
+        &self,
+        request: Request<Body>,
+    ) -> Result<Request<Body>, Response<Body>> {
+        let signer = self.aws_keys.as_ref().and_then(|keys| Signer::named_in(request.headers(), keys));
+        let Some(signer) = signer else { return Ok(request) };
+        let ((mut parts, body), mut share, limit) =
+            (request.into_parts(), self.gate.share(), self.gate.max_body_bytes());
+        if !share.try_grow(body.size_hint().upper().map_or(limit, |length| limit.min(length as usize))) {
+            return Err(try_again(OVERLOADED));
+        }
+        let too_large =
+            |_| problem(StatusCode::PAYLOAD_TOO_LARGE, "A signed request must fit in `max_body_bytes`.");
+        let body = to_bytes(body, limit).await.map_err(too_large)?;
+        if signer.verifies(&parts, &body) {
+            parts.extensions.insert(signer);
+        }
+        Ok(Request::from_parts(parts, body.into()))
     }
 
     pub(super) async fn forward(
@@ -42,7 +73,7 @@ impl Checker {
         peer: SocketAddr,
     ) -> Response<Body> {
         let (mut parts, mut body) = request.into_parts();
-        self.headers.identify(&mut parts);
+        self.headers.identify(&mut parts, peer);
         // A compressed stream would have to be buffered, and part of a body cannot be judged.
         parts.headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
         if parts.method != Method::GET {
@@ -52,7 +83,7 @@ impl Checker {
         let may_name_our_messages = mode != Mode::Shadow && parts.uri.path().ends_with("/responses");
         if mode == Mode::Repair || self.caller_pointer.is_some() || may_name_our_messages {
             let Some(read) = self.read_ahead(body, &mut share).await else {
-                return try_again("The gate has too many requests in flight, so nothing ran. Ask again.");
+                return try_again(OVERLOADED);
             };
             (body, document) = read;
         }
@@ -60,7 +91,8 @@ impl Checker {
             parts.headers.remove(header::CONTENT_LENGTH);
             body = document.to_string().into();
         }
-        let named_in_the_body = || document.pointer(self.caller_pointer.as_ref()?)?.as_str().map(Caller::new);
+        let pointer = if self.headers.trusts(peer) { self.caller_pointer.as_ref() } else { None };
+        let named_in_the_body = || document.pointer(pointer?)?.as_str().map(Caller::new);
         let head = RequestHead {
             method: &parts.method,
             path: parts.uri.path(),
@@ -76,7 +108,10 @@ impl Checker {
         };
         let again =
             (mode == Mode::Repair && ModelApi::may_be_asked_by(&document)).then(|| for_another_body(&parts));
-        let response = upstream.send(Request::from_parts(parts, body), None, peer).await;
+        let mut response = upstream.send(Request::from_parts(parts, body), None, peer).await;
+        if mode != Mode::Shadow {
+            response = refuse_a_way_around(response);
+        }
         let Some(again) = again else { return admitted.respond(response).await.map(Body::new) };
         let send = |body: String| upstream.send(Request::from_parts(again.clone(), body.into()), None, peer);
         admitted.repair(response, Repair { request: document, send }).await.map(Body::new)

@@ -12,7 +12,8 @@ use std::{
 use self::{check::Checker, route::Routes};
 use crate::{
     app::relay::{
-        DRAIN_TIME, Limits, TrustedHeaders, Upstream, admin, announce, bind, serve, shutdown_signal,
+        DRAIN_TIME, FLUSH_TIME, Limits, TrustedHeaders, Upstream, admin, announce, bind, serve,
+        shutdown_signal,
     },
     config::ProxySettings,
     gate::Gate,
@@ -22,8 +23,6 @@ use crate::{
 const DEFAULT_ADDRESS: (Ipv4Addr, u16) = (Ipv4Addr::LOCALHOST, 8787);
 /// The end of the time to drain, in which the requests that are left get their errors and their verdicts.
 const CLOSING_TIME: Duration = Duration::from_secs(2);
-/// How long the sinks get at shutdown.
-const FLUSH_TIME: Duration = Duration::from_secs(10);
 
 pub(crate) const CONNECTION_HINT: &str = "The proxy saw no tool call or receipt at all. Have the agent list its calls in \
     `actions` or `receipts` in its response, or put the proxy between the agent and its model API; see docs/proxy.md.";

@@ -15,6 +15,7 @@ use crate::{
     app::relay::Upstream,
     gate::problem::problem,
     types::{ConfigError, text::glob},
+    wire::endpoints::holds_no_reply,
 };
 
 pub(super) struct Routes {
@@ -40,11 +41,14 @@ impl Routes {
     }
 
     /// The upstream may resolve `/static/../chat` to a route that is not exempt.
-    fn is_exempt(&self, path: &str) -> bool {
+    fn is_exempt(&self, path: &str, method: &Method) -> bool {
         let lower = path.to_ascii_lowercase();
         let can_escape =
             ["..", "%2e", "%2f", "%5c", "%25", "\\", ";"].iter().any(|mark| lower.contains(mark));
-        !can_escape && self.exempt.iter().any(|pattern| glob(pattern, path))
+        let at_the_upstream = [self.upstream.url.path().trim_end_matches('/'), path].concat();
+        !can_escape
+            && (self.exempt.iter().any(|pattern| glob(pattern, path))
+                || holds_no_reply(&at_the_upstream, method == Method::GET))
     }
 
     /// A client that times out will ask again with its key, so such a request is carried through without it.
@@ -79,9 +83,13 @@ impl Routes {
                 "This is a reverse proxy. Point the client's base URL at it.",
             );
         }
+        let request = match self.checker.accept_signature(request.map(Body::new)).await {
+            Ok(request) => request,
+            Err(refusal) => return refusal,
+        };
         // Java's client offers h2c with every request, and goes on without it.
         let upgrade = request.headers().get(header::UPGRADE).filter(|protocol| *protocol != "h2c").cloned();
-        if self.is_exempt(request.uri().path()) {
+        if self.is_exempt(request.uri().path(), request.method()) {
             return self.pass(request, upgrade, peer).await;
         }
         let content_type = request.headers().get(header::CONTENT_TYPE).map_or(&[][..], HeaderValue::as_bytes);
@@ -94,17 +102,17 @@ impl Routes {
                 "WebSocket and gRPC traffic cannot be checked. To let it through unchecked, exempt this path.",
             );
         }
-        self.checker.forward(request.map(Body::new), &self.upstream, peer).await
+        self.checker.forward(request, &self.upstream, peer).await
     }
 
     async fn pass(
         &self,
-        mut request: Request<Incoming>,
+        mut request: Request<Body>,
         upgrade: Option<HeaderValue>,
         peer: SocketAddr,
     ) -> Response<Body> {
         let client = hyper::upgrade::on(&mut request);
-        let mut response = self.upstream.send(request.map(Body::new), upgrade, peer).await;
+        let mut response = self.upstream.send(request, upgrade, peer).await;
         if response.status() == StatusCode::SWITCHING_PROTOCOLS {
             let upstream = hyper::upgrade::on(&mut response);
             tokio::spawn(async move {

@@ -12,13 +12,14 @@ use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, StatusCode, Ur
 use http_body::{Body as HttpBody, Frame, SizeHint};
 use hyper_rustls::HttpsConnector;
 use hyper_util::{
-    client::legacy::{Client, connect::HttpConnector},
+    client::legacy::Client,
     rt::{TokioExecutor, TokioTimer},
 };
 use pin_project::pin_project;
 use tokio::sync::watch;
 use tower_http::timeout::TimeoutBody;
 
+use super::{redirect, sigv4::Signer};
 use crate::{
     gate::problem::{PACKET_HEADER, Unreached, VERDICT_HEADER, problem},
     sink::https,
@@ -40,13 +41,14 @@ const HOP_BY_HOP: [&str; 7] = [
 pub(crate) struct Upstream {
     /// The scheme, the authority and any path prefix.
     base: String,
+    pub url: Uri,
     /// How long it may be silent.
     idle: Duration,
     /// Turns true once the process can wait for it no longer.
     is_cut_off: watch::Sender<bool>,
-    client: Client<HttpsConnector<HttpConnector>, Body>,
+    client: Client<HttpsConnector<https::Connector>, Body>,
     /// An upgrade needs HTTP/1.1, which the other client may not have negotiated.
-    upgrader: Client<HttpsConnector<HttpConnector>, Body>,
+    upgrader: Client<HttpsConnector<https::Connector>, Body>,
 }
 
 impl Upstream {
@@ -66,10 +68,11 @@ impl Upstream {
         pool.pool_timer(TokioTimer::new()).pool_idle_timeout(IDLE_TIME);
         Ok(Self {
             base: format!("{scheme}://{authority}{}", uri.path().trim_end_matches('/')),
+            url: uri.clone(),
             idle,
             is_cut_off: watch::Sender::new(false),
-            upgrader: pool.build(connector()?.wrap_connector(https::tcp())),
-            client: pool.build(connector()?.enable_http2().wrap_connector(https::tcp())),
+            upgrader: pool.build(connector()?.wrap_connector(https::Connector)),
+            client: pool.build(connector()?.enable_http2().wrap_connector(https::Connector)),
         })
     }
 
@@ -103,13 +106,22 @@ impl Upstream {
             parts.headers.remove(header::HOST).or_else(|| parts.uri.authority()?.as_str().parse().ok());
         (parts.uri, parts.version) = (uri, Version::HTTP_11);
         strip(&mut parts.headers);
-        describe_client(&mut parts.headers, host, peer);
+        describe_client(&mut parts.headers, host.clone(), peer);
         let client = if upgrade.is_some() { &self.upgrader } else { &self.client };
         ask_to_upgrade(&mut parts.headers, upgrade);
 
+        let mut request = Request::from_parts(parts, body);
+        if let Some(signer) = request.extensions_mut().remove::<Signer>() {
+            let Some(signed) = signer.sign(request).await else {
+                return problem(StatusCode::BAD_REQUEST, "The request could not be signed for the upstream.");
+            };
+            request = signed;
+        }
+        https::add_proxy_credentials(&mut request);
+
         let answer = tokio::select! {
             biased;
-            answer = tokio::time::timeout(self.idle, client.request(Request::from_parts(parts, body))) => answer.ok(),
+            answer = tokio::time::timeout(self.idle, client.request(request)) => answer.ok(),
             () = self.once_cut_off() => None,
         };
         match answer {
@@ -120,6 +132,7 @@ impl Upstream {
                     .filter(|_| response.status() == StatusCode::SWITCHING_PROTOCOLS)
                     .cloned();
                 strip(response.headers_mut());
+                redirect::keep_inside(&mut response, &self.url, host.as_ref());
                 ask_to_upgrade(response.headers_mut(), agreed);
                 *response.version_mut() = Version::HTTP_11;
                 let cut_off = Box::pin(self.once_cut_off());

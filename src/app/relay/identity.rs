@@ -1,6 +1,12 @@
 //! The caller and the conversation, from headers that the operator names.
 
+use std::{
+    net::{IpAddr, SocketAddr},
+    sync::Once,
+};
+
 use http::{HeaderMap, HeaderName, request::Parts};
+use ipnet::IpNet;
 
 use crate::{
     config::ProxySettings,
@@ -12,6 +18,8 @@ pub(crate) struct TrustedHeaders {
     roles: Option<HeaderName>,
     conversation: Option<HeaderName>,
     attributes: Vec<(String, HeaderName)>,
+    /// The gateways that may set them. If there are none, only this machine may.
+    peers: Vec<IpNet>,
 }
 
 impl TrustedHeaders {
@@ -22,7 +30,19 @@ impl TrustedHeaders {
         };
         let attributes =
             settings.attribute_headers.iter().map(|(attribute, name)| Ok((attribute.clone(), parse(name)?)));
+        let network = |peer: &String| {
+            let parsed = peer.parse().or_else(|_| peer.parse::<IpAddr>().map(IpNet::from));
+            parsed.map_err(|_| {
+                ConfigError::new(
+                    "proxy",
+                    format!(
+                        "the trusted peer `{peer}` is neither an address nor a network such as 10.0.0.0/8"
+                    ),
+                )
+            })
+        };
         let headers = Self {
+            peers: settings.trusted_peers.iter().map(network).collect::<Result<_, _>>()?,
             caller: settings.caller_header.as_ref().map(parse).transpose()?,
             roles: settings.roles_header.as_ref().map(parse).transpose()?,
             conversation: settings.conversation_header.as_ref().map(parse).transpose()?,
@@ -51,7 +71,32 @@ impl TrustedHeaders {
         self.conversation.is_some()
     }
 
-    pub(crate) fn identify(&self, request: &mut Parts) {
+    pub(crate) fn trusts(&self, peer: SocketAddr) -> bool {
+        let address = peer.ip().to_canonical();
+        if self.peers.is_empty() {
+            address.is_loopback()
+        } else {
+            self.peers.iter().any(|network| network.contains(&address))
+        }
+    }
+
+    /// The upstream may believe these headers too.
+    fn remove_from(&self, headers: &mut HeaderMap, peer: SocketAddr) {
+        static WARNING: Once = Once::new();
+        let named = [&self.caller, &self.roles, &self.conversation].into_iter().flatten();
+        for name in named.chain(self.attributes.iter().map(|(_, name)| name)) {
+            if headers.remove(name).is_some() {
+                WARNING.call_once(|| {
+                    tracing::warn!(target: "tower_receipts", peer = %peer.ip(), "identity headers from this address are ignored; if it is your gateway, name it with --trusted-peer");
+                });
+            }
+        }
+    }
+
+    pub(crate) fn identify(&self, request: &mut Parts, peer: SocketAddr) {
+        if !self.trusts(peer) {
+            return self.remove_from(&mut request.headers, peer);
+        }
         let read = |name: Option<&HeaderName>| only_value(&request.headers, name?);
         if let Some(id) = read(self.caller.as_ref()) {
             let roles = read(self.roles.as_ref())

@@ -6,12 +6,14 @@ mod identity;
 mod idle;
 mod limits;
 mod poster;
+pub(crate) mod redirect;
 mod serve;
+pub(crate) mod sigv4;
 
 pub(crate) use self::{
     forward::Upstream,
     identity::TrustedHeaders,
     limits::Limits,
     poster::Poster,
-    serve::{DRAIN_TIME, announce, bind, is_local_origin, serve, shutdown_signal},
+    serve::{DRAIN_TIME, FLUSH_TIME, announce, bind, is_local_origin, serve, shutdown_signal},
 };

@@ -2,13 +2,10 @@
 
 use std::time::Duration;
 
-use http::{HeaderMap, HeaderValue, Request, Response, Uri, header::CONTENT_TYPE};
+use http::{HeaderMap, HeaderValue, Method, Request, Response, Uri, header::CONTENT_TYPE};
 use http_body_util::{BodyExt, Limited};
 use hyper_rustls::HttpsConnector;
-use hyper_util::{
-    client::legacy::{Client, connect::HttpConnector},
-    rt::TokioExecutor,
-};
+use hyper_util::{client::legacy::Client, rt::TokioExecutor};
 use serde_json::Value;
 
 use crate::{
@@ -22,7 +19,7 @@ pub(crate) struct Poster {
     pub url: Uri,
     pub timeout: Duration,
     headers: HeaderMap,
-    client: Client<HttpsConnector<HttpConnector>, String>,
+    client: Client<HttpsConnector<https::Connector>, String>,
 }
 
 impl Poster {
@@ -35,7 +32,7 @@ impl Poster {
             return Err(fault(&"give credentials as a header or a key, not in the URL"));
         }
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-        let connector = https::tls().map_err(|error| fault(&error))?.wrap_connector(https::tcp());
+        let connector = https::tls().map_err(|error| fault(&error))?.wrap_connector(https::Connector);
         let client = Client::builder(TokioExecutor::new())
             .retry_canceled_requests(false)
             .pool_max_idle_per_host(0)
@@ -44,9 +41,20 @@ impl Poster {
     }
 
     pub(crate) async fn post(&self, body: &Value) -> Result<Response<String>, String> {
-        let mut request =
-            Request::post(&self.url).body(body.to_string()).map_err(|error| error.to_string())?;
+        self.send(Method::POST, Some(body)).await
+    }
+
+    pub(crate) async fn send(
+        &self,
+        method: Method,
+        body: Option<&Value>,
+    ) -> Result<Response<String>, String> {
+        let request = Request::builder().method(method).uri(&self.url);
+        let mut request = request
+            .body(body.map(Value::to_string).unwrap_or_default())
+            .map_err(|error| error.to_string())?;
         request.headers_mut().clone_from(&self.headers);
+        https::add_proxy_credentials(&mut request);
         let exchange = async {
             let (head, body) =
                 self.client.request(request).await.map_err(|error| https::causes(&error))?.into_parts();

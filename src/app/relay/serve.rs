@@ -21,6 +21,8 @@ use crate::types::ConfigError;
 
 /// How long requests in flight get to finish at shutdown.
 pub(crate) const DRAIN_TIME: Duration = Duration::from_secs(30);
+/// How long the sinks get after that.
+pub(crate) const FLUSH_TIME: Duration = Duration::from_secs(10);
 const HEADER_TIME: Duration = Duration::from_secs(120);
 
 pub(crate) async fn bind(address: SocketAddr) -> Result<TcpListener, ConfigError> {

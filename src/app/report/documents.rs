@@ -1,16 +1,20 @@
 //! Results as a terminal summary, JUnit, Markdown, a detailed page and a dashboard.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use askama::Template;
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 use serde_json::json;
 
-use super::{Results, Row, State, results::name};
-use crate::types::text::{clip, code_span, inert};
+use super::{
+    Results, Row, State,
+    results::{Provenance, name},
+};
+use crate::types::text::{clip, code_span, head, inert};
 
 /// A pull request's comment holds 65,536 characters.
 const MAX_MARKDOWN_ROWS: usize = 50;
+const MAX_FILES_NAMED: usize = 5;
 const MAX_TERMINAL_ROWS: usize = 30;
 const STYLE: &str =
     concat!(include_str!("../../review/templates/style.css"), include_str!("templates/report.css"));
@@ -136,8 +140,31 @@ fn junit(results: &Results) -> String {
     report.add_test_suite(suite).to_string().unwrap_or_default()
 }
 
+/// What was checked, when and where.
+fn origin(results: &Results) -> String {
+    let files: BTreeSet<&str> =
+        results.results.iter().map(|row| row.file.as_str()).filter(|file| !file.is_empty()).collect();
+    let mut checked: Vec<String> = match &results.endpoint {
+        Some(endpoint) => vec![code_span(endpoint)],
+        None => files.iter().take(MAX_FILES_NAMED).map(|file| code_span(file)).collect(),
+    };
+    if results.endpoint.is_none() && files.len() > MAX_FILES_NAMED {
+        checked.push(format!("{} more files", files.len() - MAX_FILES_NAMED));
+    }
+    let Provenance { repository, commit, .. } = &results.provenance;
+    let repository = repository.iter().map(|name| format!(", in {}", code_span(name)));
+    let commit = commit.iter().map(|commit| format!(" at {}", code_span(head(commit, 12))));
+    format!(
+        "Checked {} on {}{}.\n",
+        checked.join(", "),
+        code_span(&results.timestamp),
+        repository.chain(commit).collect::<String>()
+    )
+}
+
 fn markdown(results: &Results) -> String {
-    let mut lines = vec![format!("## {}\n\n{}.\n", name(&results.decision), counts(results))];
+    let mut lines =
+        vec![format!("## {}\n\n{}.\n", name(&results.decision), counts(results)), origin(results)];
     lines.extend(results.reasons.iter().map(|reason| format!("- {reason}")));
     lines.extend(results.inactive_rules.iter().map(|notice| format!("- {}", code_span(notice))));
     let problems = results.problems();
@@ -145,6 +172,9 @@ fn markdown(results: &Results) -> String {
     for row in problems.iter().take(MAX_MARKDOWN_ROWS) {
         let quote = |text: &str| code_span(&clip(text, 300));
         lines.push(format!("- **{}** {}: {}", label(row), quote(&row.case), quote(&row.reason)));
+        if !row.file.is_empty() {
+            lines.push(format!("  - In: {}", quote(&format!("{}:{}", row.file, row.line))));
+        }
         for worst in row.failures().take(1) {
             lines.extend(worst.claim.iter().map(|claim| format!("  - It said: {}", quote(claim))));
             lines.push(format!("  - Fix: {}", quote(&worst.hint)));

@@ -147,6 +147,9 @@ pub(crate) struct Row {
     pub status: State,
     pub pass: bool,
     pub severity: Option<Risk>,
+    /// The weighted share of its checks that passed, if its case has `scoring`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub score: Option<f64>,
     pub file: String,
     pub line: usize,
     pub started_ms: u64,
@@ -240,6 +243,8 @@ impl Row {
 pub(crate) struct Provenance {
     pub version: String,
     pub commit: Option<String>,
+    /// The name of the checkout's folder.
+    pub repository: Option<String>,
     pub policy_digest: String,
     /// Where relative files are, for links into an editor.
     pub folder: String,
@@ -277,9 +282,10 @@ pub(crate) struct Results {
     pub results: Vec<Row>,
 }
 
-fn commit() -> Option<String> {
+/// What `git rev-parse` says of the current folder.
+fn git(question: &str) -> Option<String> {
     let output = std::process::Command::new("git")
-        .args(["rev-parse", "HEAD"])
+        .args(["rev-parse", question])
         .output()
         .ok()
         .filter(|output| output.status.success())?;
@@ -296,7 +302,8 @@ impl Results {
         let sum = |count: fn(&Receipts) -> usize| results.iter().map(|row| count(&row.receipts)).sum();
         let provenance = Provenance {
             version: format!("tower-receipts {}", env!("CARGO_PKG_VERSION")),
-            commit: commit(),
+            commit: git("HEAD"),
+            repository: git("--show-toplevel").and_then(|top| Some(top.rsplit('/').next()?.to_owned())),
             policy_digest: policy_digest.to_owned(),
             folder: std::env::current_dir().unwrap_or_default().display().to_string(),
             receipts: Receipts {

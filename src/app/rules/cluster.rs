@@ -1,10 +1,14 @@
 //! Groups failures by their cause, and names each cause.
 
+use std::collections::BTreeMap;
+
 use super::{episode::Episode, operation::Operation};
 use crate::{redact::Redactor, types::Code};
 
 /// Two errors are the same if this share of the shorter one's words is in both.
 const SAME_ERROR: f64 = 0.6;
+/// A rule's file lists each of them.
+const MAX_EXAMPLES: usize = 20;
 const MAX_SIGNATURE_WORDS: usize = 8;
 /// Each sort of error, with words that give it away.
 const SORTS: [(&str, &[&str]); 8] = [
@@ -94,13 +98,13 @@ impl<'a> Cluster<'a> {
         found
     }
 
+    /// `other` is of the same class.
     fn takes(&self, other: &Self) -> bool {
         let shared = self.signature.iter().filter(|word| other.signature.contains(word)).count();
         let shorter = self.signature.len().min(other.signature.len());
         // A class that the recorder gave is believed.
         let is_named = other.failures.iter().all(|failure| failure.ending.class.is_some());
-        self.class == other.class
-            && (is_named || self.cause == other.cause && shared as f64 >= SAME_ERROR * shorter as f64)
+        is_named || self.cause == other.cause && shared as f64 >= SAME_ERROR * shorter as f64
     }
 
     /// Whether it would have passed at another time, whatever the call was like.
@@ -113,23 +117,47 @@ impl<'a> Cluster<'a> {
         matches!(self.sort, "permission" | "rejected" | "policy")
     }
 
+    /// The failures that a rule is learned from. The others are left to test it.
+    pub(super) fn examples(&self) -> Vec<&'a Episode> {
+        to_learn_from(&self.failures, MAX_EXAMPLES)
+    }
+
+    /// The operation that all of its failures have, if there is one.
+    pub(super) fn operation(&self) -> Option<&Operation> {
+        match &self.cause {
+            Cause::Call(operation) | Cause::Claim(_, Some(operation)) => Some(operation),
+            _ => None,
+        }
+    }
+
     pub(super) fn error(&self) -> String {
         self.signature.iter().take(MAX_SIGNATURE_WORDS).map(String::as_str).collect::<Vec<_>>().join(" ")
     }
 }
 
+/// Every other item, or the only two. One example shows no pattern.
+pub(super) fn to_learn_from<T: Copy>(items: &[T], most: usize) -> Vec<T> {
+    items.iter().copied().step_by(if items.len() > 2 { 2 } else { 1 }).take(most).collect()
+}
+
 /// The largest first.
 pub(crate) fn clusters<'a>(history: &'a [Episode], redactor: &Redactor) -> Vec<Cluster<'a>> {
-    let mut clusters: Vec<Cluster<'a>> = Vec::new();
+    let (mut clusters, mut by_class) = (Vec::<Cluster<'a>>::new(), BTreeMap::<String, Vec<usize>>::new());
     for own in
         history.iter().filter(|episode| episode.failed).flat_map(|episode| Cluster::of(episode, redactor))
     {
-        match clusters.iter_mut().find(|cluster| cluster.takes(&own)) {
+        let of_its_class = by_class.entry(own.class.clone()).or_default();
+        let alike =
+            of_its_class.iter().find(|at| clusters.get(**at).is_some_and(|cluster| cluster.takes(&own)));
+        match alike.and_then(|at| clusters.get_mut(*at)) {
             Some(cluster) => {
                 cluster.signature.retain(|word| own.signature.contains(word));
                 cluster.failures.extend(own.failures);
             }
-            None => clusters.push(own),
+            None => {
+                of_its_class.push(clusters.len());
+                clusters.push(own);
+            }
         }
     }
     clusters.sort_by_key(|cluster| std::cmp::Reverse(cluster.failures.len()));

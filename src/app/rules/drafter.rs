@@ -207,7 +207,7 @@ fn prompt(cluster: &Cluster<'_>, history: &History) -> String {
     };
     let good =
         history.episodes.iter().filter(|episode| !episode.failed).filter(is_comparable).take(RUNS_SHOWN);
-    let shown = cluster.failures.iter().copied().take(RUNS_SHOWN).chain(good).map(|episode| {
+    let shown = cluster.examples().into_iter().take(RUNS_SHOWN).chain(good).map(|episode| {
         let end =
             episode.failing_step().map_or(episode.run.events.len(), |step| step.event + EVENTS_SHOWN / 3);
         let lines =

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use super::{
     cluster::{Cause, Cluster},
     contrast, lint,
-    replay::{Grade, History, MAX_LISTED, Replay},
+    replay::{Grade, History, Replay},
 };
 use crate::{
     lexicon::terms,
@@ -20,14 +20,21 @@ pub(crate) struct Entrant {
 /// The drafts that can be tested, the best first. `more` are a model's.
 pub(crate) fn compete(cluster: &Cluster<'_>, more: Vec<Rule>, history: &History) -> Vec<Entrant> {
     let mut entrants: Vec<Entrant> = Vec::new();
-    for mut rule in contrast::drafts(cluster, history).into_iter().chain(more) {
+    let runs = history.runs_with(cluster.operation());
+    let own = contrast::drafts(cluster, &cluster.examples(), history).into_iter().map(|rule| (rule, true));
+    for (mut rule, is_about_the_operation) in own.chain(more.into_iter().map(|rule| (rule, false))) {
         describe(&mut rule, cluster, history);
         // A name or a value can be a secret too, and a condition cannot do without it.
         let text = serde_json::json!([rule.when, rule.then, rule.check]).to_string();
         let is_clean = history.redactor.redact(&text) == text && rule.validate("").is_ok();
         let is_new =
             entrants.iter().all(|other| (&other.rule.then, &other.rule.check) != (&rule.then, &rule.check));
-        if let Some(replay) = history.replay(&rule).ok().filter(|_| is_clean && is_new) {
+        if !is_clean || !is_new {
+            continue;
+        }
+        if let Ok(replay) =
+            if is_about_the_operation { history.replay_on(&rule, &runs) } else { history.replay(&rule) }
+        {
             (rule.confidence, rule.provenance.replay_evidence) =
                 (replay.confidence(), Some(replay.evidence()));
             entrants.push(Entrant { rule, replay });
@@ -40,6 +47,8 @@ pub(crate) fn compete(cluster: &Cluster<'_>, more: Vec<Rule>, history: &History)
             lint::alone(rule, &history.redactor).is_empty(),
             replay.verdict,
             is_enforceable,
+            // What the error points to beats what only goes along with it.
+            rule.provenance.needs_review.as_deref() != Some(contrast::MAY_BE_CHANCE),
             (score * 1e3) as u32,
         ))
     });
@@ -51,17 +60,15 @@ pub(crate) fn compete(cluster: &Cluster<'_>, more: Vec<Rule>, history: &History)
 }
 
 fn describe(rule: &mut Rule, cluster: &Cluster<'_>, history: &History) {
-    let ids =
-        cluster.failures.iter().take(MAX_LISTED).map(|own| history.redactor.redact(&own.id).into_owned());
+    let ids = cluster.examples().into_iter().map(|own| history.redactor.redact(&own.id).into_owned());
     rule.provenance.sources = ids.collect();
     rule.provenance.source_trajectory = rule.provenance.sources.first().cloned().unwrap_or_default();
     if cluster.failures.iter().any(|failure| failure.is_untrusted) {
         rule.provenance.needs_review = Some("it comes from a reported or suspect run".to_owned());
     }
     rule.taxonomy = Some(cluster.class.clone());
-    let (Cause::Call(operation) | Cause::Claim(_, Some(operation))) = &cluster.cause else {
-        rule.tags =
-            vec!["claims".to_owned()].into_iter().filter(|_| cluster.cause != Cause::Unexplained).collect();
+    let Some(operation) = cluster.operation() else {
+        rule.tags = Vec::from_iter((cluster.cause != Cause::Unexplained).then(|| "claims".to_owned()));
         return;
     };
     rule.tags = terms::name_words(operation.name())

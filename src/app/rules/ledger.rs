@@ -9,9 +9,11 @@ use pollster::block_on;
 
 use super::episode::Record;
 use crate::{
+    app::failure::Failure,
     gate::Gate,
     ledger::{Basis, read::Cursor},
     policy::Stage,
+    review::marks::{self, Mark},
     store::StoreError,
     types::{Event, Outcome, json::Fields},
 };
@@ -23,16 +25,22 @@ const MAX_DECISIONS: usize = 50_000;
 pub(crate) type Hits = BTreeMap<String, (usize, String)>;
 
 /// A record for each reply with its turn's calls, and for each call that no reply followed.
-pub(crate) fn records(gate: &Gate) -> Result<Vec<Record>, StoreError> {
+pub(crate) fn records(gate: &Gate) -> Result<Vec<Record>, Failure> {
     let store = gate.store();
     let (mut cursor, mut records, mut decisions) =
         (Cursor::new(&**store, None, None, true), Vec::<Record>::new(), 0);
-    let (mut covered, mut refusals) = (BTreeSet::new(), BTreeMap::new());
+    let (mut covered, mut refusals, mut wrongly_stopped) =
+        (BTreeSet::new(), BTreeMap::new(), BTreeSet::new());
+    let marks = block_on(marks::all(gate))?;
+    let mark_of = |id: &str| marks.get(id).map(|marked| marked.mark);
     while let Some(entry) = block_on(cursor.next())?.filter(|_| decisions < MAX_DECISIONS) {
         if entry.text("kind") != "decision" || entry.text("stage") == "result" {
             continue;
         }
         decisions += 1;
+        if mark_of(entry.text("id")) == Some(Mark::FalseAlarm) && entry.has("call") {
+            wrongly_stopped.insert(entry.text("call").to_owned());
+        }
         let stopping = entry.list("findings").iter().find(|finding| finding.at("prevented") == true);
         if let Some(finding) = stopping.filter(|_| entry.has("call")) {
             let rule = finding.any(&["rule", "code"]).as_str().unwrap_or_default();
@@ -70,6 +78,22 @@ pub(crate) fn records(gate: &Gate) -> Result<Vec<Record>, StoreError> {
         let refused =
             record.run.calls().filter_map(|call| Some((call.id.clone(), refusals.get(&call.id)?.clone())));
         record.refusals = refused.collect();
+        // A reviewer has read the run, and the engine's finding has not.
+        record.ending.failed = match mark_of(&record.id) {
+            Some(Mark::Miss) => Some(true),
+            Some(Mark::FalseAlarm) => Some(false),
+            _ if record
+                .run
+                .events
+                .iter()
+                .skip(record.from)
+                .filter_map(Event::as_call)
+                .any(|call| wrongly_stopped.contains(&call.id)) =>
+            {
+                Some(false)
+            }
+            _ => None,
+        };
     }
     records.reverse();
     Ok(records)

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{
-    cluster::clusters,
+    cluster::{Cluster, clusters},
     contrast, lint, now,
     replay::{Grade, History, Replay},
     store::Store,
@@ -79,7 +79,12 @@ fn derived(rule: &Rule, history: &History) -> Option<Rule> {
     let wording = |rule: &Rule| {
         (rule.check.clone(), rule.when.trigger.clone(), rule.then.directive.clone(), reason(rule))
     };
-    own.flat_map(|cluster| contrast::drafts(cluster, history)).find(|draft| wording(draft) == wording(rule))
+    let drafts = |cluster: &Cluster<'_>| {
+        let sources: Vec<_> =
+            cluster.failures.iter().copied().filter(|own| history.is_source(rule, own)).collect();
+        contrast::drafts(cluster, &if sources.is_empty() { cluster.examples() } else { sources }, history)
+    };
+    own.flat_map(drafts).find(|draft| wording(draft) == wording(rule))
 }
 
 impl Promotion<'_> {
@@ -91,6 +96,9 @@ impl Promotion<'_> {
             (self.mode == Mode::Human).then(|| "the mode is `human`".to_owned()),
             (self.mode == Mode::Hybrid && confidence < self.cutoff)
                 .then(|| format!("its confidence of {confidence} is below {}", self.cutoff)),
+            replay
+                .is_untested()
+                .then(|| "no failure is left to test it on, besides those that it came from".to_owned()),
             derived.is_none().then(|| "replay cannot show that its directive is right".to_owned()),
             rule.provenance.needs_review.clone().or(derived.and_then(|own| own.provenance.needs_review)),
             replay

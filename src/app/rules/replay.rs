@@ -1,6 +1,6 @@
 //! Tests a rule against history. Nothing is run again: the policy evaluator is shown the recorded calls.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rayon::prelude::*;
 use serde::Serialize;
@@ -9,6 +9,7 @@ use super::{
     cluster::clusters,
     count,
     episode::{Episode, Step},
+    operation::Operation,
 };
 use crate::{
     action::Timeline,
@@ -75,8 +76,10 @@ pub(crate) struct History {
     pub episodes: Vec<Episode>,
     pub thresholds: Thresholds,
     pub redactor: Redactor,
-    /// Each cause's class, and the ids of its failures.
-    causes: Vec<(String, BTreeSet<String>)>,
+    /// For each class, the ids of the failures of each of its causes.
+    causes: BTreeMap<String, Vec<BTreeSet<String>>>,
+    /// The places of the runs that have each operation.
+    by_operation: BTreeMap<Operation, Vec<usize>>,
 }
 
 /// A rule, ready to be laid over runs.
@@ -179,17 +182,42 @@ fn rounded(number: f64) -> f64 {
 
 impl History {
     pub(crate) fn new(episodes: Vec<Episode>, thresholds: Thresholds, redactor: Redactor) -> Self {
-        let ids = |failures: Vec<&Episode>| failures.into_iter().map(|own| own.id.clone()).collect();
-        let causes =
-            clusters(&episodes, &redactor).into_iter().map(|own| (own.class, ids(own.failures))).collect();
-        Self { episodes, thresholds, redactor, causes }
+        let (mut causes, mut by_operation) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, Vec<_>>::new());
+        for cluster in clusters(&episodes, &redactor) {
+            causes
+                .entry(cluster.class)
+                .or_default()
+                .push(cluster.failures.iter().map(|own| own.id.clone()).collect());
+        }
+        for (at, episode) in episodes.iter().enumerate() {
+            for operation in episode.steps.iter().flat_map(|step| &step.operations).collect::<BTreeSet<_>>() {
+                by_operation.entry(operation.clone()).or_default().push(at);
+            }
+        }
+        Self { episodes, thresholds, redactor, causes, by_operation }
+    }
+
+    /// The runs that have this operation, or with none, all of them.
+    pub(super) fn runs_with(&self, operation: Option<&Operation>) -> Vec<&Episode> {
+        let Some(operation) = operation else { return self.episodes.iter().collect() };
+        self.by_operation
+            .get(operation)
+            .into_iter()
+            .flatten()
+            .filter_map(|at| self.episodes.get(*at))
+            .collect()
+    }
+
+    /// Whether a rule was learned from this run.
+    pub(super) fn is_source(&self, rule: &Rule, episode: &Episode) -> bool {
+        let (id, origin) = (self.redactor.redact(&episode.id), &rule.provenance);
+        origin.source_trajectory == id || origin.sources.iter().any(|source| *source == id)
     }
 
     /// A test of whether a failure is one that the rule is meant for: of its class, and if the class has several
     /// causes, of one that the rule came from.
     pub(crate) fn concerns<'a>(&'a self, rule: &'a Rule) -> impl Fn(&Episode) -> bool + 'a {
-        let of_its_class =
-            self.causes.iter().filter(|(class, _)| Some(class) == rule.taxonomy.as_ref()).map(|(_, ids)| ids);
+        let of_its_class = rule.taxonomy.iter().filter_map(|class| self.causes.get(class)).flatten();
         let (own, others): (Vec<_>, Vec<_>) =
             of_its_class.partition(|ids| rule.provenance.sources.iter().any(|id| ids.contains(id)));
         let causes = if own.is_empty() { others } else { own };
@@ -200,18 +228,30 @@ impl History {
     }
 
     pub(crate) fn replay(&self, rule: &Rule) -> Result<Replay, ConfigError> {
-        let overlay = Overlay::new(rule)?;
-        let (reached, untouched): (Vec<&Episode>, Vec<&Episode>) =
-            self.episodes.par_iter().partition(|episode| overlay.reaches(episode));
-        let (prevented, broken): (Vec<&Episode>, Vec<&Episode>) =
+        self.replay_on(rule, &self.runs_with(None))
+    }
+
+    /// `runs` must have every run that the rule can reach.
+    pub(super) fn replay_on(&self, rule: &Rule, runs: &[&Episode]) -> Result<Replay, ConfigError> {
+        let (overlay, concerns) = (Overlay::new(rule)?, self.concerns(rule));
+        let (reached, mut missed): (Vec<&Episode>, Vec<&Episode>) =
+            runs.par_iter().partition(|episode| overlay.reaches(episode));
+        let (mut prevented, broken): (Vec<&Episode>, Vec<&Episode>) =
             reached.iter().partition(|episode| episode.failed);
-        let concerns = self.concerns(rule);
-        let missed: Vec<&Episode> = untouched.into_iter().filter(|own| own.failed && concerns(own)).collect();
-        let precision = share(prevented.len(), reached.len());
+        missed.retain(|own| own.failed && concerns(own));
+        let rests_on_untrusted_runs = prevented.iter().any(|episode| episode.is_untrusted);
+        // That a rule stops the failures that it was made from says nothing.
+        let is_unseen = |episode: &&Episode| !self.is_source(rule, episode);
+        let has_only_its_sources = !prevented.is_empty() && !prevented.iter().chain(&missed).any(is_unseen);
+        if !has_only_its_sources {
+            prevented.retain(is_unseen);
+            missed.retain(is_unseen);
+        }
+        let precision = share(prevented.len(), prevented.len() + broken.len());
         let recall = share(prevented.len(), prevented.len() + missed.len());
         let (runs, limits) = (self.episodes.len(), self.thresholds);
         let (verdict, reason) = match () {
-            () if !reached.is_empty() && precision < limits.precision => {
+            () if !broken.is_empty() && precision < limits.precision => {
                 (Grade::Fail, format!("precision is below {}", limits.precision))
             }
             () if !missed.is_empty() && recall < limits.recall => {
@@ -232,38 +272,19 @@ impl History {
         let ids = |episodes: &[&Episode]| {
             episodes.iter().map(|own| self.redactor.redact(&own.id).into_owned()).collect::<Vec<_>>()
         };
-        let (failures_prevented, origin) = (ids(&prevented), &rule.provenance);
-        // A long list of sources is cut, so a run from before the extraction counts as one too.
-        let is_source = |(id, episode): (&String, &&Episode)| {
-            let is_older = || {
-                origin
-                    .extract_timestamp
-                    .parse()
-                    .is_ok_and(|at: jiff::Timestamp| episode.run.started.is_none_or(|own| own <= at))
-            };
-            origin.sources.contains(id)
-                || origin.source_trajectory == *id
-                || origin.sources.len() >= MAX_LISTED && is_older()
-        };
-        let notes = [
-            (rule.check.is_none(), TEXT_ONLY),
-            (
-                !prevented.is_empty() && failures_prevented.iter().zip(&prevented).all(is_source),
-                ONLY_ITS_SOURCES,
-            ),
-        ];
+        let notes = [(rule.check.is_none(), TEXT_ONLY), (has_only_its_sources, ONLY_ITS_SOURCES)];
         Ok(Replay {
             rule: rule.id.clone(),
             verdict,
             reason,
-            failures_prevented,
+            failures_prevented: ids(&prevented),
             failures_missed: ids(&missed),
             successes_broken: ids(&broken),
             runs,
             precision: rounded(precision),
             recall: rounded(recall),
             notes: notes.into_iter().filter_map(|(applies, note)| applies.then_some(note)).collect(),
-            rests_on_untrusted_runs: prevented.iter().any(|episode| episode.is_untrusted),
+            rests_on_untrusted_runs,
         })
     }
 }
@@ -279,9 +300,14 @@ impl Grade {
 }
 
 impl Replay {
+    /// Whether no failure was left to test it on, besides those that it was learned from.
+    pub(super) fn is_untested(&self) -> bool {
+        self.notes.contains(&ONLY_ITS_SOURCES)
+    }
+
     /// The chance that the next run it stops would have failed, by Laplace's rule: three failures and no harm give 0.8.
     pub(crate) fn confidence(&self) -> f64 {
-        let prevented = self.failures_prevented.len();
+        let prevented = if self.is_untested() { 0 } else { self.failures_prevented.len() };
         rounded(share(prevented + 1, prevented + self.successes_broken.len() + 2))
     }
 
@@ -301,13 +327,17 @@ impl Replay {
         let [prevented, broken] = verb;
         let reason = if self.verdict == Grade::Pass { String::new() } else { format!(" ({})", self.reason) };
         let notes: String = self.notes.iter().map(|note| format!("; {note}")).collect();
+        let figures = if self.is_untested() {
+            String::new()
+        } else {
+            format!(", precision {:.2}, recall {:.2}", self.precision, self.recall)
+        };
+        // After "pass:", a count would be redacted as a password.
         format!(
-            "{}{reason}: {} {prevented}, {} {broken}, precision {:.2}, recall {:.2}{notes}",
+            "{}{reason}; {} {prevented}, {} {broken}{figures}{notes}",
             self.verdict.as_str(),
             count(self.failures_prevented.len(), "failure"),
             count(self.successes_broken.len(), "success"),
-            self.precision,
-            self.recall
         )
     }
 }

@@ -24,6 +24,8 @@ pub(crate) const MAX_MESSAGE: usize = 1 << 20;
 const MAX_REPORTS: usize = 10_000;
 const BUDGET: usize = 8 << 10;
 const UNKNOWN_METHOD: i64 = -32601;
+const INVALID_PARAMETERS: i64 = -32602;
+const UNSUPPORTED_VERSION: i64 = -32022;
 /// The latest first. That one has no handshake.
 const VERSIONS: [&str; 5] = ["2026-07-28", "2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"];
 /// Each with its description, and its required and optional parameters.
@@ -66,6 +68,13 @@ fn tools() -> Value {
     listed.collect()
 }
 
+/// The error for a request in a revision of the protocol that is not served.
+pub(crate) fn unsupported(id: &Value, version: &str) -> Option<String> {
+    let data = json!({ "supported": VERSIONS, "requested": version });
+    let error = json!({ "code": UNSUPPORTED_VERSION, "message": "this protocol version is not served", "data": data });
+    (!VERSIONS.contains(&version)).then(|| json!({ "jsonrpc": "2.0", "id": id, "error": error }).to_string())
+}
+
 impl Server {
     /// `None` for a notification.
     pub(crate) fn answer(&self, text: &str) -> Option<String> {
@@ -82,6 +91,13 @@ impl Server {
             return Some(message::error(&Value::Null, INVALID_REQUEST, "a message is a JSON object"));
         }
         let (id, parameters) = (request.get("id").filter(|_| request.has("method"))?, request.at("params"));
+        if let Some(version) = parameters.at("_meta").at("io.modelcontextprotocol/protocolVersion").as_str()
+            && let Some(refusal) = unsupported(id, version)
+        {
+            return Some(refusal);
+        }
+        let name = parameters.text("name");
+        let is_listed = TOOLS.iter().any(|(own, ..)| *own == name.strip_suffix("_tool").unwrap_or(name));
         let about = json!({ "name": "receipts-rules", "version": env!("CARGO_PKG_VERSION") });
         let result = match request.text("method") {
             "initialize" => {
@@ -98,7 +114,10 @@ impl Server {
             "tools/list" => {
                 json!({ "resultType": "complete", "ttlMs": 0, "cacheScope": "private", "tools": tools() })
             }
-            "tools/call" => match self.call(parameters.text("name"), parameters.at("arguments")) {
+            "tools/call" if !is_listed => {
+                return Some(message::error(id, INVALID_PARAMETERS, "there is no such tool; see tools/list"));
+            }
+            "tools/call" => match self.call(name, parameters.at("arguments")) {
                 Ok(answer) => {
                     let structured =
                         if answer.is_object() { answer.clone() } else { json!({ "result": answer }) };
@@ -140,8 +159,7 @@ impl Server {
                 });
                 Ok(tagged.map(|rule| json!(rule)).collect())
             }
-            "report_failure" => self.report(json::opened(arguments.at("trajectory_json").clone())),
-            _ => Err(format!("there is no tool `{name}`")),
+            _ => self.report(json::opened(arguments.at("trajectory_json").clone())),
         }
     }
 

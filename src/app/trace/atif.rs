@@ -2,11 +2,8 @@
 
 use serde_json::Value;
 
-use super::{
-    Traced,
-    recording::{Recording, text_of},
-};
-use crate::types::json::Fields;
+use super::{Traced, recording::Recording};
+use crate::{types::json::Fields, wire::text_in};
 
 pub(super) fn read(document: &Value) -> Option<Traced> {
     document.text("schema_version").starts_with("ATIF-v1").then_some(())?;
@@ -21,14 +18,7 @@ fn read_steps(trajectory: &Value, is_main: bool, recording: &mut Recording) {
     for step in trajectory.list("steps") {
         let (calls, results) = (step.list("tool_calls"), step.at("observation").list("results"));
         if is_main {
-            // Some agents give their last words to a tool.
-            for call in calls.iter().filter(|call| {
-                matches!(call.text("function_name"), "finish" | "final_answer" | "attempt_completion")
-            }) {
-                recording
-                    .say("assistant", text_of(call.at("arguments").any(&["message", "answer", "result"])));
-            }
-            recording.say(step.text("source"), text_of(step.at("message")));
+            recording.say(step.text("source"), text_in(step.at("message")));
         }
         for (call, place) in calls.iter().zip(0..) {
             let (id, tool) = (call.text("tool_call_id"), call.text("function_name"));
@@ -55,7 +45,7 @@ fn read_steps(trajectory: &Value, is_main: bool, recording: &mut Recording) {
         }
         // An agent that writes its calls as text still saw this.
         if calls.is_empty() {
-            results.iter().for_each(|result| recording.say("system", text_of(result.at("content"))));
+            results.iter().for_each(|result| recording.say("system", text_in(result.at("content"))));
         }
     }
     subagents.into_iter().for_each(|subagent| read_steps(subagent, false, recording));

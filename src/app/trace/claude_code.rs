@@ -2,11 +2,8 @@
 
 use serde_json::Value;
 
-use super::{
-    Traced,
-    recording::{Recording, text_of},
-};
-use crate::types::json::Fields;
+use super::{Traced, branches, recording::Recording};
+use crate::{types::json::Fields, wire::text_in};
 
 pub(super) fn read(records: &[Value]) -> Option<Vec<Traced>> {
     let session = records
@@ -19,7 +16,10 @@ pub(super) fn read(records: &[Value]) -> Option<Vec<Traced>> {
     for start in records.iter().filter(|record| record.text("subtype") == "init") {
         recording.define(start.at("tools"));
     }
-    for record in records.iter().filter(|record| matches!(record.text("type"), "assistant" | "user")) {
+    for record in branches::followed(records)
+        .into_iter()
+        .filter(|record| matches!(record.text("type"), "assistant" | "user"))
+    {
         let (role, message) = (record.text("type"), record.at("message"));
         let is_subagent = record.has("parent_tool_use_id") || record.at("isSidechain") == true && has_main;
         let says = |text: String, recording: &mut Recording, continues: bool| match role {
@@ -37,7 +37,7 @@ pub(super) fn read(records: &[Value]) -> Option<Vec<Traced>> {
         let mut continues = !message.text("id").is_empty()
             && std::mem::replace(&mut last_message, message.text("id")) == message.text("id");
         if role == "user" || message.at("content").is_string() {
-            says(text_of(message.at("content")), &mut recording, continues);
+            says(text_in(message.at("content")).into_owned(), &mut recording, continues);
         }
         for block in message.list("content") {
             match block.text("type") {

@@ -2,11 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{
-    Traced,
-    recording::{Recording, text_of},
-};
-use crate::types::json::Fields;
+use super::{Traced, recording::Recording};
+use crate::{types::json::Fields, wire::text_in};
 
 fn has_failed(item: &Value) -> bool {
     matches!(item.text("status"), "failed" | "declined")
@@ -63,7 +60,7 @@ pub(super) fn read_rollout(records: &[Value]) -> Option<Vec<Traced>> {
         let (kind, id) = (item.text("type"), item.at("call_id").as_str().unwrap_or(&place));
         match record.text("type") {
             "response_item" if kind == "message" => {
-                let text = text_of(item.at("content"));
+                let text = text_in(item.at("content"));
                 // The harness writes its notes as the user, inside a tag.
                 recording.say(
                     if item.text("role") == "user" && text.starts_with('<') {

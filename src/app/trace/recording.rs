@@ -5,9 +5,9 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use serde_json::Value;
 
-use crate::types::{
-    Action, Call, CallResult, Event, Run, ToolDefinition,
-    json::{self, Fields},
+use crate::{
+    types::{Action, Call, CallResult, Event, Run, ToolDefinition, json},
+    wire::{Ending, Message, Part, Role, answer_in, without_blocks},
 };
 
 #[derive(Default)]
@@ -19,29 +19,43 @@ pub(super) struct Recording {
     delegations: Vec<String>,
 }
 
-/// The text of a string, or of a list of parts. Reasoning is not text.
-pub(super) fn text_of(content: &Value) -> String {
-    let is_spoken = |part: &&Value| {
-        matches!(part.text("type"), "" | "text" | "input_text" | "output_text") && part.at("thought") != true
-    };
-    match content {
-        Value::Array(parts) => parts
-            .iter()
-            .filter(is_spoken)
-            .filter_map(|part| part.as_str().or(part.any(&["text", "content"]).as_str()))
-            .collect(),
-        other => other.as_str().unwrap_or_default().to_owned(),
-    }
-}
-
 impl Recording {
-    pub(super) fn say(&mut self, role: &str, text: String) {
+    pub(super) fn say(&mut self, role: &str, text: impl Into<String>) {
+        self.say_as(Role::named(role), text.into());
+    }
+
+    fn say_as(&mut self, role: Option<Role>, text: String) {
         if !text.trim().is_empty() {
             self.run.events.push(match role {
-                "assistant" | "agent" | "ai" | "model" => Event::Assistant(text),
-                "user" | "human" => Event::User(text),
+                Some(Role::Assistant) => Event::Assistant(text),
+                Some(Role::User) => Event::User(text),
                 _ => Event::System(text),
             });
+        }
+    }
+
+    /// Adds what a message says, and `with_calls` its calls and results too.
+    pub(super) fn message(&mut self, message: &Message<'_>, with_calls: bool) {
+        let role = if message.has_results() { Some(Role::System) } else { message.role };
+        self.say_as(role, message.text());
+        if !with_calls {
+            return;
+        }
+        for part in &message.parts {
+            match part {
+                Part::Call(call) => {
+                    let id = if call.id.is_empty() { call.tool } else { call.id };
+                    self.call(id, call.tool, call.server, &call.arguments);
+                    if let Some(result) = &call.result {
+                        self.result(id, result.content, result.ending == Ending::Failed);
+                    }
+                }
+                Part::Result(result) => {
+                    let id = if self.has_call(result.id) { result.id } else { result.tool };
+                    self.result(id, result.content, result.ending == Ending::Failed);
+                }
+                _ => {}
+            }
         }
     }
 
@@ -67,15 +81,17 @@ impl Recording {
     }
 
     pub(super) fn call(&mut self, id: &str, tool: &str, server: Option<&str>, arguments: &Value) {
-        self.by_id.insert(id.to_owned(), self.run.events.len());
-        let (id, tool, server) = (id.to_owned(), tool.to_owned(), server.map(str::to_owned));
-        self.run.events.push(Event::Call(Arc::new(Call {
-            id,
-            tool,
-            server,
+        let call = Call {
+            id: id.to_owned(),
+            tool: tool.to_owned(),
+            server: server.map(str::to_owned),
             arguments: json::opened(arguments.clone()),
             ..Call::default()
-        })));
+        };
+        let answer = answer_in(&call);
+        self.by_id.insert(id.to_owned(), self.run.events.len());
+        self.run.events.push(Event::Call(Arc::new(call)));
+        self.say("assistant", answer.unwrap_or_default());
     }
 
     fn find(&mut self, id: &str) -> Option<&mut Call> {
@@ -87,10 +103,7 @@ impl Recording {
 
     /// A trace may give a result twice. The later content stands, and so does a failure in either.
     pub(super) fn result(&mut self, id: &str, content: &Value, is_error: bool) {
-        let is_text_blocks = content.as_array().is_some_and(|blocks| {
-            !blocks.is_empty() && blocks.iter().all(|block| block.text("type").ends_with("text"))
-        });
-        let content = json::opened(if is_text_blocks { text_of(content).into() } else { content.clone() });
+        let content = without_blocks(content.clone());
         if let Some(call) = self.find(id) {
             call.result = Some(CallResult {
                 content,

@@ -70,10 +70,18 @@ struct Detached {
     answer: Option<Reported>,
 }
 
+impl Detached {
+    fn name_its_requester(&self, context: &Context) {
+        context
+            .identity
+            .set(self.caller.clone().map(Into::into), self.conversation.clone().map(ConversationId));
+    }
+}
+
 impl OpenCall {
-    /// Leaves the call in the store under `name`, for [`report`]. A write that cannot be left there must not run.
-    pub(crate) async fn detach(mut self, name: &str) -> Result<(), CallError> {
-        let Started { context, engine, call, contents, counters, history, writes, .. } = &mut *self.started;
+    /// Keeps a copy of the call in the store under `name`, from which any process can open it again.
+    pub(crate) async fn save_as(&self, name: &str) -> StoreResult<()> {
+        let Started { context, call, contents, counters, .. } = &*self.started;
         let detached = Detached {
             call: (&**call).into(),
             caller: contents.identity.caller.as_ref().map(Into::into),
@@ -84,7 +92,18 @@ impl OpenCall {
             report: None,
             answer: None,
         };
-        match save(context, name, &detached, None).await {
+        save(context, name, &detached, None).await.map(drop)
+    }
+
+    pub(crate) fn tool(&self) -> &str {
+        &self.started.call.tool
+    }
+
+    /// Leaves the call in the store under `name`, for [`report`]. A write that cannot be left there must not run.
+    pub(crate) async fn detach(mut self, name: &str) -> Result<(), CallError> {
+        let saved = self.save_as(name).await;
+        let Started { context, engine, history, writes, .. } = &mut *self.started;
+        match saved {
             Err(error) if *writes && context.enforcement.fails_closed() => {
                 self.not_started("the store failed").await;
                 Err(CallError::Unavailable(format!("the store failed: {error}")))
@@ -134,9 +153,7 @@ pub(in crate::gate) async fn report(
     let mut detached = loop {
         let (mut detached, version): (Detached, _) =
             interim::load(services, name).await?.ok_or(ReportError::NotFound)?;
-        context
-            .identity
-            .set(detached.caller.clone().map(Into::into), detached.conversation.clone().map(ConversationId));
+        detached.name_its_requester(&context);
         match (detached.report.replace(hash.clone()), &detached.answer) {
             (Some(first), _) if first != hash => return Err(ReportError::Conflict),
             (Some(_), Some(answer)) => return Ok(answer.clone()),
@@ -150,6 +167,14 @@ pub(in crate::gate) async fn report(
     // Without this, a retry records the same result again, which changes nothing.
     drop(save(&context, name, &detached, None).await);
     Ok(answer)
+}
+
+pub(super) async fn reopen_saved(context: &Arc<Context>, name: &str) -> StoreResult<Option<OpenCall>> {
+    let Some((detached, _)) = interim::load::<Detached>(&context.services, name).await? else {
+        return Ok(None);
+    };
+    detached.name_its_requester(context);
+    reopen(context, &detached).await.map(Some)
 }
 
 async fn reopen(context: &Arc<Context>, detached: &Detached) -> StoreResult<OpenCall> {

@@ -9,6 +9,7 @@ use super::{
     detached::{Report, Reported},
     error::CallError,
     gate::CallGate,
+    open::OpenCall,
     reply::Answered,
     tool::Tool,
 };
@@ -68,7 +69,7 @@ impl CallGate {
 
     /// Takes the conversation from a model request. Its tool results count as reported, since a client may have sent them.
     pub(crate) fn set_request(&self, request: &Value) {
-        self.0.history.set(self.0.services.formats.history(request));
+        self.0.history.set(self.0.services.formats.history(request, Some(self.0.history.threads.clone())));
     }
 
     /// The calls of the conversation that the store has.
@@ -93,12 +94,22 @@ impl CallGate {
         arguments: &Value,
         report: &Report,
     ) -> Result<Reported, CallError> {
+        Ok(self.begin_unasked(tool, arguments).await?.report(report).await)
+    }
+
+    /// Opens a call that has run already, so that no rule can stop it.
+    pub(crate) async fn begin_unasked(&self, tool: Tool, arguments: &Value) -> Result<OpenCall, CallError> {
         let call = tool.clone().call(String::new(), arguments.clone());
         let mut open = self.clone().continued(Mode::Shadow).begin(tool, arguments).await?;
         // It must not run again when its hold is approved, and the rules on its result still apply.
         drop(Holds(&self.0.services).withdraw(&self.0.key_of(&call, None), open.id()).await);
         open.started.context = Arc::clone(&self.0);
-        Ok(open.report(report).await)
+        Ok(open)
+    }
+
+    /// Opens again the call that was saved under `name`, perhaps by another process.
+    pub(crate) async fn reopen(&self, name: &str) -> StoreResult<Option<OpenCall>> {
+        super::detached::reopen_saved(&self.0, name).await
     }
 
     /// Keeps a value for a later request.

@@ -5,13 +5,14 @@ use std::sync::{Arc, Mutex, OnceLock};
 use tokio::sync::{OnceCell, OwnedSemaphorePermit};
 
 use crate::{
-    gate::{background::LONG_INPUT, budget::Share, services::Services},
+    gate::{background::LONG_INPUT, budget::Share, services::Services, threads::OwnThreads},
     types::{Run, json, lock, text},
     wire::{Shape, coding},
 };
 
-#[derive(Default)]
 pub(in crate::gate) struct History {
+    /// The earlier exchanges that the request may name.
+    pub threads: Arc<OwnThreads>,
     source: Mutex<Source>,
     /// The budget for a long body's parsed form, which lasts as long as the request.
     room: OnceCell<Option<OwnedSemaphorePermit>>,
@@ -38,6 +39,10 @@ struct BodyCopy {
 }
 
 impl History {
+    pub(super) fn new(threads: Arc<OwnThreads>) -> Self {
+        Self { threads, source: Mutex::default(), room: OnceCell::new(), shape: OnceLock::new() }
+    }
+
     /// Starts a copy of the request's body, whose bytes count towards `share`.
     pub(in crate::gate) fn expect_body(&self, codings: String, share: Share) {
         *lock(&self.source) =
@@ -121,7 +126,7 @@ impl History {
         let Ok(text) = text::decode(&decoded) else { return Arc::default() };
         match json::parse(&text) {
             Ok(document) => {
-                let run = Arc::new(services.formats.history(&document.value));
+                let run = Arc::new(services.formats.history(&document.value, Some(self.threads.clone())));
                 if let Some(shape) = Shape::asked_in(&document.value) {
                     drop(self.shape.set(shape));
                 }
@@ -133,7 +138,7 @@ impl History {
             }
             // It may be JSON that has not all arrived, so this reading is not kept.
             Err(error) if !json::is_over_a_limit(&error) => {
-                Arc::new(services.formats.history(&text.as_ref().into()))
+                Arc::new(services.formats.history(&text.as_ref().into(), None))
             }
             Err(_) => {
                 *lock(&self.source) = Source::Lost("the request's JSON is too large or too deep to be read");

@@ -66,6 +66,8 @@ impl Context {
         route: String,
         origin: Origin,
     ) -> Arc<Self> {
+        let owner =
+            origin.caller_at_entry.as_ref().map(|id| format!("caller {id}")).or(origin.client.clone());
         Arc::new(Self {
             services: Arc::clone(services),
             enforcement: Enforcement::new(mode, services.settings.fails_open),
@@ -74,7 +76,7 @@ impl Context {
             span: Span::current(),
             identity: SealedIdentity::default(),
             origin,
-            history: History::default(),
+            history: History::new(services.threads.of(owner.unwrap_or_default())),
             calls: CallLog::default(),
             inner: OnceLock::new(),
             repairs: Mutex::default(),
@@ -158,7 +160,8 @@ impl Context {
         let (services, mut past) = (&self.services, Past::default());
         self.history.make_room(services).await;
         let scope = self.scope();
-        let earlier_scope = self.origin.earlier_scope.as_ref().filter(|_| scope == self.origin.scope);
+        let earlier_scope =
+            if scope == self.origin.scope { self.origin.earlier_scope.as_ref() } else { None };
         for scope in earlier_scope.into_iter().chain(&scope) {
             match deadline.limit(services.conversations.load(&*services.store, scope)).await {
                 Ok(mut loaded) => {
@@ -189,6 +192,13 @@ impl Context {
     pub(in crate::gate) fn size(&self, past: &Past) -> usize {
         let own: usize = self.calls.all().iter().map(|gated| gated.call.size()).sum();
         past.bytes + self.history.size(self.services.settings.max_body_bytes) + own
+    }
+
+    /// Keeps the exchange for the requests that will name it. Returns whether it goes on from turns that are not known.
+    pub(in crate::gate) fn remember(&self, response: &Run) -> bool {
+        let history = self.history.run(&self.services);
+        self.history.threads.remember(&history, response);
+        history.links.is_cut || response.links.is_cut
     }
 
     /// One run from every source of evidence, ending in `response`.

@@ -4,10 +4,7 @@ use std::time::Duration;
 
 use http::{HeaderValue, StatusCode, header::RETRY_AFTER};
 use hyper_rustls::HttpsConnector;
-use hyper_util::{
-    client::legacy::{Client, connect::HttpConnector},
-    rt::TokioExecutor,
-};
+use hyper_util::{client::legacy::Client, rt::TokioExecutor};
 use jiff::{Timestamp, fmt::rfc2822};
 use serde_json::{Value, json};
 
@@ -115,13 +112,13 @@ impl Retry {
     }
 }
 
-pub(in crate::gate) struct Outbox(Client<HttpsConnector<HttpConnector>, String>);
+pub(in crate::gate) struct Outbox(Client<HttpsConnector<https::Connector>, String>);
 
 impl Outbox {
     pub(in crate::gate) fn new() -> Result<Self, ConfigError> {
         let connector = https::tls().map_err(|error| ConfigError::new("webhooks", error))?;
         let mut client = Client::builder(TokioExecutor::new());
-        Ok(Self(client.pool_max_idle_per_host(0).build(connector.wrap_connector(https::tcp()))))
+        Ok(Self(client.pool_max_idle_per_host(0).build(connector.wrap_connector(https::Connector))))
     }
 
     pub(in crate::gate) async fn deliver_due(&self, services: &Services) -> StoreResult<()> {
@@ -152,11 +149,12 @@ impl Outbox {
         let mut webhooks = services.settings.webhooks.iter();
         let webhook = webhooks.find(|webhook| address(services, webhook) == message.group);
         let event: Value = serde_json::from_slice(&message.body)?;
-        let request = webhook.ok_or("its URL is not configured here")?.request(
+        let mut request = webhook.ok_or("its URL is not configured here")?.request(
             &message.id,
             &event,
             services.now().as_second(),
         )?;
+        https::add_proxy_credentials(&mut request);
         let response = tokio::time::timeout(ANSWER_TIME, self.0.request(request)).await;
         let response =
             response.map_err(|_| "it did not answer in time")?.map_err(|error| https::causes(&error))?;

@@ -24,8 +24,8 @@ use crate::{
         services::Services,
         stream::{Guarded, Observed, StreamJudge},
     },
-    types::{Caller, ConversationId},
-    wire::END_OF_STREAM_ID,
+    types::{Caller, ConversationId, Run},
+    wire::{END_OF_STREAM_ID, Framing},
 };
 
 /// Where a stream's reply can be fetched, should it be held.
@@ -66,6 +66,8 @@ pub(crate) struct Admitted<B> {
     leftover: Option<Leftover<B>>,
     lease: Option<Box<KeyLease>>,
     is_head: bool,
+    /// Whether it only names a page, and so asks the agent nothing.
+    is_plain_get: bool,
 }
 
 pub(crate) enum Admission<B> {
@@ -101,7 +103,12 @@ impl<B: Body> Exchange<B> {
                 .expect_body(header_text(head.headers, header::CONTENT_ENCODING).into_owned(), share);
             leftover = Some(body.copy());
         }
-        let admitted = Admitted { context, leftover, lease: None, is_head: head.method == Method::HEAD };
+        if let Some(request) = context.history.threads.request_behind(head.path) {
+            context.history.set(Run::clone(&request));
+        }
+        let is_plain_get = head.method == Method::GET && head.query.is_empty();
+        let admitted =
+            Admitted { context, leftover, lease: None, is_head: head.method == Method::HEAD, is_plain_get };
         Self { admitted, body, obstacle: obstacle.map(Box::new) }
     }
 
@@ -278,7 +285,10 @@ impl<B: Body> Admitted<B> {
     }
 
     fn plan<R: Body>(&self, response: &Response<R>) -> Option<Plan> {
-        if self.is_head || self.context.inner.get().is_some() { None } else { Plan::of(response) }
+        if self.is_head || self.context.inner.get().is_some() {
+            return None;
+        }
+        Plan::of(response).filter(|plan| plan.framing != Framing::Markup || !self.is_plain_get)
     }
 
     /// An error must not invite a retry once something has been written.

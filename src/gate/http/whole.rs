@@ -16,8 +16,8 @@ use crate::{
         reply::{Allowed, Delivery, Editable, Keep, Recorded, Refused},
         response::{Arrived, BROKEN_OFF, Read, Responding, into_bytes, over_limit},
     },
-    types::{Decision, text},
-    wire::{Decoder, coding},
+    types::Decision,
+    wire::{Decoder, Framing, coding},
 };
 
 const HOLD_HEADER: HeaderName = HeaderName::from_static("x-receipts-hold");
@@ -64,7 +64,7 @@ impl Reading {
         }
         let bytes =
             coding::decode(&self.body, &self.codings, context.services.settings.max_body_bytes).ok()?;
-        Some(text::decode(&bytes).ok()?.into_owned())
+        Some(self.decoder.text_of(&bytes).ok()?.into_owned())
     }
 }
 
@@ -100,8 +100,9 @@ impl<B: Body> Attempt<B> {
             }
         };
         let body = match amend {
-            Some(amend) if parts.status.is_success() => amend(body),
-            _ => body,
+            _ if !parts.status.is_success() => body.into_bytes(),
+            Some(amend) => reading.decoder.bytes_of(amend(body)),
+            None => reading.decoder.bytes_of(body),
         };
         for name in OF_THE_OLD_BODY {
             parts.headers.remove(name);
@@ -155,6 +156,9 @@ async fn reach_verdict(arrived: Arrived, content_type: String) -> (Recorded, Rea
     let Some(body) = is_held.then(|| reading.text(&context)).flatten() else {
         return (assessed.record(Keep::Nothing).await, reading);
     };
+    // A binary stream is kept in the form that it was read in.
+    let content_type =
+        if reading.decoder.framing() == Framing::Sse { "text/event-stream".to_owned() } else { content_type };
     let keep = Keep::Response(HeldResponse { content_type, body: body.clone() });
     let recorded = match reading.decoder.encoding() {
         Some(encoding) if assessed.holds_a_call() => {

@@ -19,8 +19,11 @@ use crate::{
     policy::{Charge, Stage, Tally, Target},
     redact::Redactor,
     store::{Deadline, StoreError},
-    types::{Caller, Code, Decision, Event, Finding, Run, Severity, Verdict},
+    types::{Call, Caller, Code, Decision, Event, Finding, Run, Severity, Verdict},
+    wire::{CallEdit, gives_the_answer},
 };
+
+const HISTORY_IS_CUT: &str = "the history is cut: the model's server keeps earlier turns that this process has not seen, and a call may be in those";
 
 /// A response, as far as it could be read.
 pub(in crate::gate) struct Decoded {
@@ -58,6 +61,8 @@ struct Gathered {
     calls: Vec<Arc<Interpreted>>,
     /// Why some of the conversation is missing.
     gap: Option<String>,
+    /// Whether the request leaves out earlier turns, which the gate has not seen either.
+    is_cut: bool,
     /// For each call that the reply asks its client to make.
     charges: Vec<Vec<Charge>>,
 }
@@ -131,13 +136,14 @@ impl Decoded {
 impl Gathered {
     fn new(context: Arc<Context>, past: &Past, response: Run, bytes: usize, now: Timestamp) -> Self {
         let (engine, caller) = (context.services.engine(), context.identity.get().caller);
+        let is_cut = context.remember(&response);
         let combined = context.combine(past, response);
         let timeline = context.timeline(&engine, &combined.run);
         let calls = timeline.calls().to_vec();
         context.keep_timeline(Arc::clone(&engine), timeline, None);
         let conversation = Conversation { run: &combined.run, calls: &calls, from: combined.from };
         let charges = engine.requests(conversation, Occasion { caller: caller.as_ref(), now });
-        Self { gap: context.gap(past), context, engine, caller, now, combined, bytes, calls, charges }
+        Self { gap: context.gap(past), is_cut, context, engine, caller, now, combined, bytes, calls, charges }
     }
 
     /// The counters of each call that the reply asks for, and why any could not be read.
@@ -167,7 +173,7 @@ impl Gathered {
         tallies: Vec<Vec<Tally>>,
         outage: Option<StoreError>,
     ) -> (Judged, Option<Redactor>) {
-        let Self { context, engine, caller, now, combined, bytes, calls, mut gap, .. } = self;
+        let Self { context, engine, caller, now, combined, bytes, calls, mut gap, is_cut, .. } = self;
         let Combined { run, from, findings: invalid, receipts, .. } = combined;
         let (conversation, enforcement) =
             (Conversation { run: &run, calls: &calls, from }, context.enforcement);
@@ -176,6 +182,9 @@ impl Gathered {
         let (decision, findings) = (Decision::of(&assessment.findings), &mut assessment.findings);
         for finding in findings.iter_mut() {
             finding.prevented = finding.prevented.map(|prevented| prevented && enforcement.is_on());
+            if is_cut && matches!(finding.code, Code::UnreceiptedClaim | Code::FabricatedResult) {
+                finding.evidence.push(HISTORY_IS_CUT.to_owned());
+            }
             if enforcement.excuses_faults() && finding.code == Code::UnreadableResponse {
                 finding.severity = Severity::Advisory;
             }
@@ -236,6 +245,20 @@ impl Assessed {
     pub(in crate::gate) fn needs_to_be_durable(&self) -> bool {
         let engine = &self.judged.engine;
         engine.policy.needs_durable_allows() || asks_for_a_governed_write(engine, self.judged.conversation())
+    }
+
+    /// Hides what the packs want hidden in an answer that is given through a tool. It is empty if that is nothing.
+    pub(in crate::gate) fn answer_edits(&self) -> Vec<CallEdit> {
+        let Some(hiding) = &self.hiding else { return Vec::new() };
+        let calls =
+            self.judged.basis.run.events.iter().skip(self.judged.basis.from).filter_map(Event::as_call);
+        let edit = |call: &Arc<Call>| {
+            let mut arguments = call.arguments.clone();
+            let is_changed = gives_the_answer(&call.tool) && hiding.redact_json(&mut arguments) > 0;
+            if is_changed { CallEdit::Arguments(arguments) } else { CallEdit::Keep }
+        };
+        let edits: Vec<CallEdit> = calls.filter(|call| call.left_to_client).map(edit).collect();
+        if edits.iter().all(|edit| *edit == CallEdit::Keep) { Vec::new() } else { edits }
     }
 
     pub(in crate::gate) fn note_unreadable(&mut self, cause: &str) {

@@ -40,7 +40,6 @@ pub(in crate::gate) enum Delivery {
     Refused(Box<Refused>),
 }
 
-#[derive(Default)]
 pub(in crate::gate) struct Allowed {
     /// What the packs want hidden in it.
     pub hiding: Option<Redactor>,
@@ -86,6 +85,7 @@ impl Assessed {
             return self.refuse(keep).await;
         }
         let is_essential = enforcement.fails_closed() && self.needs_to_be_durable();
+        let edits = self.answer_edits();
         let claims = settlement::notes_on_claims(&self.context, &self.judged);
         if !is_essential {
             drop(self.deadline.limit(self.judged.record(&self.context, claims)).await);
@@ -95,7 +95,7 @@ impl Assessed {
             self.judged.fail(&error);
             return self.refuse(Keep::Nothing).await;
         }
-        let allowed = Allowed { hiding: self.hiding, ..Allowed::default() };
+        let allowed = Allowed { edits, hiding: self.hiding, ticket: None };
         Recorded { delivery: Delivery::Allowed(allowed), reservation: self.reservation }
     }
 

@@ -75,10 +75,14 @@ impl Wording {
             Some(hold) => (waiting(context, judged, hold), waiting(context, judged, hold)),
             None => (withheld(context, judged), apology(context, judged)),
         };
-        let replacement = match context.history.shape(&context.services) {
-            _ if hold.is_none() && !context.enforcement.replaces_replies() => None,
-            Some(shape) if ModelApi::of(judged.format).is_some() => shape.saying(&safe_text, &judged.draft()),
-            _ => Some(safe_text.clone()),
+        let is_replaced = hold.is_some() || context.enforcement.replaces_replies();
+        let shape = || ModelApi::of(judged.format).and_then(|_| context.history.shape(&context.services));
+        let replacement = if !is_replaced {
+            None
+        } else if let Some(shape) = shape() {
+            shape.saying(&safe_text, &judged.draft())
+        } else {
+            Some(safe_text.clone())
         };
         Self { message, safe_text, replacement, hold, ticket }
     }

@@ -124,6 +124,7 @@ impl<'a> World<'a> {
             background,
             budget: Budget::new(1 << 30),
             conversations: Default::default(),
+            threads: Default::default(),
             running: Default::default(),
         });
         let gate = Gate(Arc::new(Owner { services, loader: Arc::clone(&self.template.0.loader) }));

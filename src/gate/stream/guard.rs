@@ -179,7 +179,10 @@ impl Guard {
             let is_permitted = |(text, length): &(usize, usize)| {
                 self.texts.get(text).is_none_or(|watched| watched.permitted >= *length)
             };
-            frame.changes.shown.iter().all(is_permitted) && !(screens_calls && frame.changes.requests_call)
+            let is_screened = |call: &usize| screens_calls && self.decoder.transcript.is_request(*call);
+            frame.changes.shown.iter().all(is_permitted)
+                && !frame.changes.awaits_verdict
+                && !frame.changes.requested.iter().any(is_screened)
         };
         let before_end = self.frames.len() - usize::from(self.at_end);
         let mut count = self.approved
@@ -194,9 +197,10 @@ impl Guard {
         for _ in 0..count {
             let Some(frame) = self.frames.pop_front() else { break };
             let raw = self.held.get(length..length + frame.length).unwrap_or_default();
-            let text = if self.mask.is_empty() { "" } else { std::str::from_utf8(raw).unwrap_or_default() };
+            let text =
+                if self.mask.is_empty() { "".into() } else { self.decoder.text_of(raw).unwrap_or_default() };
             let masked = self.mask.event(
-                text,
+                &text,
                 self.decoder.framing(),
                 &frame.changes.shown,
                 frame.echoed(&self.frames),
@@ -206,7 +210,7 @@ impl Guard {
             match (masked.unwrap_or(Some(String::new())), &mut edited) {
                 (Some(masked), edited) => edited
                     .get_or_insert_with(|| self.held.get(..length).unwrap_or_default().to_vec())
-                    .extend(masked.bytes()),
+                    .extend(self.decoder.bytes_of(masked)),
                 (None, Some(edited)) => edited.extend(raw),
                 (None, None) => {}
             }
@@ -273,7 +277,7 @@ impl Guard {
 
     /// What is held, if it is a model's and so can have its calls edited.
     pub(super) fn editable(&self) -> Option<Editable> {
-        let body = String::from_utf8(self.held.to_vec()).ok()?;
+        let body = self.decoder.text_of(&self.held).ok()?.into_owned();
         Some(Editable { encoding: self.decoder.encoding()?, body, reply: self.decoder.transcript.snapshot() })
     }
 
@@ -284,8 +288,9 @@ impl Guard {
         if allowed.edits.is_empty() {
             return rest.into();
         }
-        let edited = || self.decoder.encoding()?.edit_calls(str::from_utf8(&rest).ok()?, &allowed.edits);
-        edited().unwrap_or_default().into()
+        let edited =
+            || self.decoder.encoding()?.edit_calls(&self.decoder.text_of(&rest).ok()?, &allowed.edits);
+        self.decoder.bytes_of(edited().unwrap_or_default()).into()
     }
 
     /// Moves each text's `cleared` past the sentences that claim nothing, or nothing unbacked.
@@ -327,7 +332,7 @@ impl Guard {
         let mut notes = self.decoder.with_envelope(&self.sent.notes);
         notes.values_mut().for_each(|note| self.mask.repeats(note, transcript));
         let refusal = Refusal { sent, events_sent: self.sent.events, ..wording.refusal(verdict, &notes) };
-        let mut ending = self.decoder.ending(&refusal).into_bytes();
+        let mut ending = self.decoder.bytes_of(self.decoder.ending(&refusal));
         if refusal.replacement().is_some() && !self.decoder.has_format() {
             ending.extend(self.closing_event());
         }

@@ -146,7 +146,7 @@ impl<B: Body> Guarded<B> {
         let is_over = self.judge.unreadable.is_some() || self.inner.is_none() && guard.is_drained();
         if assessed.verdict().is_allowed() && !is_over {
             // The verdict is recorded when the body ends, and the reply's end may have to wait for that.
-            if assessed.needs_to_be_durable() {
+            if assessed.needs_to_be_durable() || !assessed.answer_edits().is_empty() {
                 guard.defer();
             } else {
                 assessed.commit_early();

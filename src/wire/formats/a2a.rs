@@ -7,6 +7,7 @@ use crate::{
     wire::{
         Format, Refusal, Transcript,
         format::{data, with},
+        part::text_in,
     },
 };
 
@@ -123,7 +124,8 @@ fn is_agent(message: &Value) -> bool {
 
 fn text_of(holder: &Value) -> String {
     let parts = holder.list("parts").iter();
-    parts.map(|part| json::as_text(part.any(&["text", "data"]))).collect()
+    let texts: Value = parts.map(|part| json::as_text(part.any(&["text", "data"]))).collect();
+    text_in(&texts).into_owned()
 }
 
 /// A completed state would itself claim success.

@@ -4,10 +4,16 @@ use serde_json::{Value, json};
 
 use crate::{
     types::json::Fields,
-    wire::{Format, Refusal, Transcript, format::data, transcript::text_in},
+    wire::{
+        Format, Refusal, Transcript,
+        format::data,
+        part::text_in,
+        tool_use::{ToolResult, ToolUse},
+    },
 };
 
-const FAMILIES: [&str; 9] = [
+const FAMILIES: [&str; 10] = [
+    "SUBAGENT_",
     "RUN_",
     "STEP_",
     "TEXT_MESSAGE_",
@@ -42,14 +48,19 @@ impl Format for AgUi {
         let kind = payload.text("type");
         let message = if kind.starts_with("TEXT_") { current("messageId") } else { String::new() };
         let call = current("toolCallId");
+        // A service can echo what the user has said.
+        if kind.starts_with("TEXT_") && payload.has("role") {
+            transcript.note("echo", (payload.text("role") != "assistant").then_some(message.as_str()).into());
+        }
+        let piece = if *transcript.noted("echo") == message { "" } else { payload.text("delta") };
         match kind {
             "RUN_STARTED" => transcript
                 .note("run", json!({ "threadId": payload.at("threadId"), "runId": payload.at("runId") })),
             "TEXT_MESSAGE_START" => transcript.note(&format!("text:{message}"), true.into()),
-            "TEXT_MESSAGE_CONTENT" => transcript.say(&message, payload.text("delta")),
+            "TEXT_MESSAGE_CONTENT" => transcript.say(&message, piece),
             "TEXT_MESSAGE_CHUNK" => {
                 close_chunks(Some(&message), transcript);
-                transcript.say(&message, payload.text("delta"));
+                transcript.say(&message, piece);
             }
             "TEXT_MESSAGE_END" => {
                 transcript.note(&format!("text:{message}"), Value::Null);
@@ -64,7 +75,11 @@ impl Format for AgUi {
             "MESSAGES_SNAPSHOT" => read_snapshot(payload.list("messages"), transcript),
             "RAW" => transcript.changes.precedes_text = true,
             "CUSTOM" if payload.text("name") == "receipt" => transcript.receipt(payload.at("value")),
+            "CUSTOM" | "ACTIVITY_SNAPSHOT" | "ACTIVITY_DELTA" => {
+                transcript.read_prose(payload.any(&["value", "content", "patch"]));
+            }
             "RUN_FINISHED" | "RUN_ERROR" => {
+                transcript.read_prose(payload.at("result"));
                 for interrupt in payload.at("outcome").list("interrupts") {
                     transcript.await_approval(interrupt.text("toolCallId"));
                 }
@@ -140,16 +155,11 @@ fn read_snapshot(messages: &[Value], transcript: &mut Transcript) {
                 transcript.restate(message.text("id"), &text_in(message.at("content")));
                 transcript.close(message.text("id"));
             }
-            "tool" => transcript.keyed_result(
-                message.text("toolCallId"),
-                message.at("content").clone(),
-                message.has("error"),
-            ),
+            "tool" => transcript.put_result(&ToolResult::of(message)),
             _ => {}
         }
         for call in message.list("toolCalls") {
-            transcript.open_call(call.text("id"), call.text("id"), call.at("function").text("name"));
-            transcript.set_arguments(call.text("id"), call.at("function").at("arguments"));
+            transcript.put_call(Some(call.text("id")), &ToolUse::of(call), true);
         }
     }
 }

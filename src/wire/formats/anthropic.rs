@@ -1,4 +1,4 @@
-//! Anthropic Messages.
+//! Anthropic Messages. Its requests are read as chat messages.
 
 use serde_json::{Value, json};
 
@@ -7,7 +7,7 @@ use crate::{
     wire::{
         Format, Refusal, Transcript,
         format::{typed, with},
-        transcript::text_in,
+        part::Part,
     },
 };
 
@@ -33,56 +33,23 @@ impl Format for Messages {
     fn read(&self, payload: &Value, transcript: &mut Transcript) {
         let index = payload.at("index").as_u64().unwrap_or_default();
         match payload.text("type") {
-            "message" => read_blocks(payload.list("content"), transcript),
+            "message" => read_message(payload, transcript),
             "message_start" => {
                 let message = payload.at("message");
                 transcript.note("head", json!({ "id": message.at("id"), "model": message.at("model") }));
-                read_blocks(payload.at("message").list("content"), transcript);
+                read_message(message, transcript);
             }
             "content_block_start" => {
                 let block = payload.at("content_block");
                 transcript.note("open", block.at("type").clone());
                 transcript.note("index", index.into());
-                read_block(block, &index.to_string(), transcript);
+                transcript.read_part(LANE, &index.to_string(), Part::of(block));
             }
-            "content_block_delta" => {
-                transcript.say(LANE, payload.at("delta").text("text"));
-                transcript.append_arguments(&index.to_string(), payload.at("delta").text("partial_json"));
-            }
+            "content_block_delta" => read_delta(payload.at("delta"), &index.to_string(), transcript),
             "content_block_stop" => transcript.note("open", Value::Null),
-            _ => transcript.end(),
+            "message_delta" | "message_stop" => transcript.end(),
+            _ => transcript.read_unknown(None, payload),
         }
-    }
-
-    fn read_request(&self, request: &Value, transcript: &mut Transcript) -> bool {
-        let messages = request.list("messages");
-        let is_tool_block =
-            |block: &Value| block.text("type").ends_with("tool_use") || block.has("tool_use_id");
-        let has_blocks = messages.iter().flat_map(|message| message.list("content")).any(is_tool_block);
-        let is_other = |message: &Value| {
-            !matches!(message.text("role"), "user" | "assistant") || !message.has("content")
-        };
-        if !has_blocks && (!request.has("system") || messages.is_empty() || messages.iter().any(is_other)) {
-            return false;
-        }
-        transcript.system(&text_in(request.at("system")));
-        for (at, message) in messages.iter().enumerate() {
-            let blocks = message.list("content");
-            // Text beside tool results is a note on them, and the user's turn goes on.
-            match (message.text("role"), blocks.iter().any(is_tool_block)) {
-                (role, false) => transcript.message(role, &text_in(message.at("content"))),
-                ("user", true) => transcript.system(&text_in(message.at("content"))),
-                _ => {}
-            }
-            let is_wanted = |block: &&Value| is_tool_block(block) || message.text("role") != "user";
-            for (place, block) in
-                blocks.iter().filter(is_wanted).enumerate().filter(|_| blocks.iter().any(is_tool_block))
-            {
-                read_block(block, &format!("{at}:{place}"), transcript);
-            }
-            transcript.close(LANE);
-        }
-        true
     }
 
     fn error_body(&self, refusal: &Refusal<'_>) -> Option<Value> {
@@ -119,30 +86,19 @@ impl Format for Messages {
     }
 }
 
-fn read_blocks(blocks: &[Value], transcript: &mut Transcript) {
-    blocks.iter().enumerate().for_each(|(index, block)| read_block(block, &index.to_string(), transcript));
+pub(super) fn read_message(message: &Value, transcript: &mut Transcript) {
+    transcript.start_response();
+    for (index, block) in message.list("content").iter().enumerate() {
+        transcript.read_part(LANE, &index.to_string(), Part::of(block));
+    }
 }
 
-fn read_block(block: &Value, key: &str, transcript: &mut Transcript) {
-    let kind = block.text("type");
-    if kind == "text" {
-        return transcript.say(LANE, block.text("text"));
-    }
-    transcript.close(LANE);
-    if kind.ends_with("tool_use") {
-        transcript.open_call(key, block.text("id"), block.text("name"));
-        transcript.set_arguments(key, block.at("input"));
-        if kind == "tool_use" {
-            transcript.leave_to_client(key);
-        }
-        if let Some(call) = transcript.keyed_call(key) {
-            call.server = block.at("server_name").as_str().map(str::to_owned);
-        }
-    } else if kind.ends_with("tool_result") {
-        let content = block.at("content");
-        let exited_badly = content.at("return_code").as_i64().is_some_and(|code| code != 0);
-        let is_error =
-            block.at("is_error") == true || content.text("type").ends_with("_error") || exited_badly;
-        transcript.result(block.text("tool_use_id"), content.clone(), is_error);
+fn read_delta(delta: &Value, key: &str, transcript: &mut Transcript) {
+    match delta.text("type") {
+        "text_delta" => transcript.say_in_part(LANE, key, delta.text("text")),
+        "input_json_delta" => transcript.append_arguments(key, delta.text("partial_json")),
+        "compaction_delta" => transcript.read_part(LANE, key, Part::summary_in(delta)),
+        "thinking_delta" | "signature_delta" | "citations_delta" => {}
+        _ => transcript.read_unknown_delta(key, delta),
     }
 }

@@ -7,13 +7,21 @@ use crate::{
     wire::{
         Format, Refusal, Transcript,
         format::{data, with},
-        transcript::text_in,
+        message::{Message, Role},
+        part::{Part, text_in},
+        tool_use::{Ending, ToolResult, ToolUse},
     },
 };
 
-const CODE_TOOL: &str = "executableCode";
+/// No tool's arguments are nested deeper.
+const MAX_PATH: usize = 32;
 
 pub(super) struct GenerateContent;
+
+/// Gemini CLI's service puts each request and response under one more key.
+fn unwrapped<'a>(payload: &'a Value, key: &str) -> &'a Value {
+    payload.get(key).filter(|inner| inner.is_object()).unwrap_or(payload)
+}
 
 impl Format for GenerateContent {
     fn name(&self) -> &'static str {
@@ -21,6 +29,7 @@ impl Format for GenerateContent {
     }
 
     fn recognises(&self, payload: &Value) -> bool {
+        let payload = unwrapped(payload, "response");
         let has_reply =
             |candidate: &Value| candidate.at("content").is_object() || candidate.has("finishReason");
         payload.list("candidates").iter().any(has_reply)
@@ -29,14 +38,11 @@ impl Format for GenerateContent {
     }
 
     fn read(&self, payload: &Value, transcript: &mut Transcript) {
-        for (candidate, place) in payload.list("candidates").iter().zip(0..) {
+        transcript.note("envelope", payload.at("response").is_object().into());
+        for (candidate, place) in unwrapped(payload, "response").list("candidates").iter().zip(0..) {
             let index = candidate.at("index").as_u64().unwrap_or(place);
-            read_parts(candidate.at("content").list("parts"), Some(index), transcript);
-            let queries = candidate.at("groundingMetadata").at("webSearchQueries");
-            if queries.is_array() {
-                transcript.open_call("search", "", "googleSearch");
-                transcript.keyed_result("search", candidate.at("groundingMetadata").clone(), false);
-            }
+            transcript
+                .in_choice(index, |transcript| read_candidate(candidate, &index.to_string(), transcript));
             let is_finished = candidate.has("finishReason");
             transcript.note(&format!("open:{index}"), if is_finished { Value::Null } else { index.into() });
             if is_finished {
@@ -46,19 +52,15 @@ impl Format for GenerateContent {
     }
 
     fn read_request(&self, request: &Value, transcript: &mut Transcript) -> bool {
+        let request = unwrapped(request, "request");
         let contents = request.list("contents");
         if !contents.iter().any(|content| content.has("parts")) {
             return false;
         }
         transcript.system(&text_in(request.any(&["systemInstruction", "system_instruction"]).at("parts")));
         for content in contents {
-            let is_model = content.text("role") == "model";
-            let text = if is_model { String::new() } else { text_in(content.at("parts")) };
-            read_parts(content.list("parts"), is_model.then_some(0), transcript);
-            transcript.close("0");
-            if !text.is_empty() {
-                transcript.user(&text);
-            }
+            let role = Role::named(content.text("role")).unwrap_or(Role::User);
+            transcript.read_message(Message::in_role(role, content));
         }
         true
     }
@@ -68,7 +70,13 @@ impl Format for GenerateContent {
     }
 
     fn replace(&self, body: Value, text: &str) -> Option<Value> {
-        Some(with(body, json!({ "candidates": [candidate(&0.into(), text)] })))
+        let replaced =
+            with(unwrapped(&body, "response").clone(), json!({ "candidates": [candidate(&0.into(), text)] }));
+        Some(if body.at("response").is_object() {
+            with(body, json!({ "response": replaced }))
+        } else {
+            replaced
+        })
     }
 
     fn end_stream(&self, refusal: &Refusal<'_>) -> Option<String> {
@@ -78,7 +86,8 @@ impl Format for GenerateContent {
         if candidates.is_empty() {
             candidates.push(candidate(&0.into(), text));
         }
-        Some(data(&json!({ "candidates": candidates })))
+        let chunk = json!({ "candidates": candidates });
+        Some(data(&if refusal.note("envelope") == true { json!({ "response": chunk }) } else { chunk }))
     }
 
     // The Python SDK raises on an SSE comment.
@@ -91,34 +100,74 @@ fn candidate(index: &Value, text: &str) -> Value {
     json!({ "index": index, "content": { "role": "model", "parts": [{ "text": text }] }, "finishReason": "STOP" })
 }
 
-/// `choice` is `None` when the text in `parts` is not the model's.
-fn read_parts(parts: &[Value], choice: Option<u64>, transcript: &mut Transcript) {
-    for part in parts {
-        if part.has("text") {
-            if let Some(choice) = choice.filter(|_| part.at("thought") != true) {
-                transcript.say_in_choice(choice, part.text("text"));
-            }
-            continue;
-        }
-        transcript.close(&choice.unwrap_or_default().to_string());
-        let (call, response) = (
-            part.any(&["functionCall", "function_call"]),
-            part.any(&["functionResponse", "function_response"]),
-        );
-        let (code, run) = (part.at(CODE_TOOL), part.at("codeExecutionResult"));
-        if !call.is_null() {
-            transcript.call_for_client(call.text("id"), call.text("name"), call.at("args").clone());
-        } else if !response.is_null() {
-            transcript.result_of(
-                response.text("id"),
-                response.text("name"),
-                response.at("response").clone(),
-                false,
-            );
-        } else if !code.is_null() {
-            transcript.call("", CODE_TOOL, code.clone());
-        } else if !run.is_null() {
-            transcript.result(CODE_TOOL, run.at("output").clone(), run.text("outcome") != "OUTCOME_OK");
+fn read_candidate(candidate: &Value, lane: &str, transcript: &mut Transcript) {
+    let mut whole = Vec::new();
+    for part in candidate.at("content").list("parts") {
+        transcript.changes.awaits_verdict |= part.at("inlineData").text("mimeType").starts_with("audio/");
+        let call = part.at("functionCall");
+        if call.has("willContinue") || call.has("partialArgs") || call.is_object() && !call.has("name") {
+            transcript.read_parts(lane, whole.drain(..));
+            read_piece_of_call(call, lane, transcript);
+        } else {
+            whole.push(Part::of(part));
         }
     }
+    transcript.read_parts(lane, whole);
+    // A search shows only in what it found.
+    let grounding = candidate.at("groundingMetadata");
+    let has_files = grounding.list("groundingChunks").iter().any(|chunk| chunk.has("retrievedContext"));
+    let searches = [
+        ("googleSearch", grounding, grounding.has("webSearchQueries")),
+        ("fileSearch", grounding, has_files),
+        (
+            "fetchUrl",
+            candidate.at("urlContextMetadata"),
+            candidate.at("urlContextMetadata").has("urlMetadata"),
+        ),
+    ];
+    for (tool, content, _) in searches.into_iter().filter(|(.., has_run)| *has_run) {
+        let result = Some(ToolResult { id: "", tool, content, ending: Ending::Returned });
+        transcript.put_call(Some(tool), &ToolUse { tool, result, ..ToolUse::of(&Value::Null) }, false);
+    }
+}
+
+/// Only the first piece has the name. The others each give the value, or more of the text, at a JSON path.
+fn read_piece_of_call(piece: &Value, lane: &str, transcript: &mut Transcript) {
+    if piece.has("name") {
+        transcript.close(lane);
+        transcript.close_call(lane);
+    }
+    transcript.open_call(lane, piece.text("id"), piece.text("name"));
+    transcript.set_arguments(lane, piece.at("args"));
+    for partial in piece.list("partialArgs") {
+        let value = partial.any(&["stringValue", "numberValue", "boolValue"]);
+        transcript.size += crate::types::json::weight(partial);
+        let Some(call) = transcript.keyed_call(lane) else { return };
+        match (place_at(&mut call.arguments, partial.text("jsonPath")), value) {
+            (Some(Value::String(so_far)), Value::String(more)) => so_far.push_str(more),
+            (Some(place), value) => *place = value.clone(),
+            (None, _) => {}
+        }
+    }
+}
+
+/// The place that a path such as `$.items[0].id` names, which is made if it is not there.
+fn place_at<'a>(mut place: &'a mut Value, path: &str) -> Option<&'a mut Value> {
+    let steps = path.trim_start_matches('$').split(['.', '[']).filter(|step| !step.is_empty());
+    for step in steps.take(MAX_PATH) {
+        let index = step.strip_suffix(']').and_then(|index| index.parse::<usize>().ok());
+        if place.is_null() {
+            *place = if index.is_some() { json!([]) } else { json!({}) };
+        }
+        place = match index {
+            Some(index) => {
+                let items = place.as_array_mut()?;
+                let index = index.min(items.len());
+                items.resize(items.len().max(index + 1), Value::Null);
+                items.get_mut(index)?
+            }
+            None => place.as_object_mut()?.entry(step.trim_matches(['\'', '"', ']'])).or_insert(Value::Null),
+        };
+    }
+    Some(place)
 }

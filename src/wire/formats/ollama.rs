@@ -41,13 +41,13 @@ impl Format for Ollama {
     }
 
     fn replace(&self, body: Value, text: &str) -> Option<Value> {
-        // `context` is the reply again, as tokens.
+        // `context` and `logprobs` are the reply again, as tokens.
         let reply = if body.has("message") {
             json!({ "message": { "role": "assistant", "content": text } })
         } else {
             json!({ "response": text, "context": null })
         };
-        Some(with(body, reply))
+        Some(with(with(body, reply), json!({ "logprobs": null })))
     }
 
     fn end_stream(&self, refusal: &Refusal<'_>) -> Option<String> {

@@ -3,11 +3,15 @@
 use serde_json::{Value, json};
 
 use crate::{
-    types::json::Fields,
+    types::{
+        Call,
+        json::{self, Fields},
+    },
     wire::{
         Format, Refusal, Transcript,
         format::{data, with},
-        transcript::text_in,
+        part::{Part, text_in},
+        tool_use::ToolUse,
     },
 };
 
@@ -30,25 +34,27 @@ impl Format for Chat {
         }
         for (choice, place) in payload.list("choices").iter().zip(0..) {
             let index = choice.at("index").as_u64().unwrap_or(place);
-            for message in
-                [choice.at("delta"), choice.at("message")].into_iter().filter(|message| !message.is_null())
-            {
-                transcript.say_in_choice(index, &text_in(message.at("content")));
-                transcript.say_in_choice(index, message.at("audio").text("transcript"));
-                read_calls(message, index, transcript);
-            }
-            transcript.say_in_choice(index, choice.text("text"));
+            let lane = index.to_string();
+            transcript.in_choice(index, |transcript| {
+                for message in [choice.at("delta"), choice.at("message")] {
+                    read_message(message, &lane, transcript);
+                }
+                transcript.say(&lane, choice.text("text"));
+            });
             let is_finished = !choice.text("finish_reason").is_empty();
             transcript.note(&format!("open:{index}"), if is_finished { Value::Null } else { index.into() });
             if is_finished {
-                transcript.close(&index.to_string());
+                transcript.close(&lane);
             }
         }
     }
 
+    /// Anthropic, Bedrock, Cohere, Ollama, Vercel and AG-UI have such a list too.
     fn read_request(&self, request: &Value, transcript: &mut Transcript) -> bool {
-        read_messages(request.list("messages"), transcript);
-        request.at("messages").is_array()
+        let Some(messages) = request.at("messages").as_array() else { return false };
+        transcript.system(&text_in(request.any(&["system", "system_prompt"])));
+        transcript.read_history(messages);
+        true
     }
 
     fn error_body(&self, refusal: &Refusal<'_>) -> Option<Value> {
@@ -90,42 +96,57 @@ pub(super) fn error(refusal: &Refusal<'_>) -> Value {
     json!({ "message": refusal.message, "type": "invalid_request_error", "param": null, "code": refusal.code })
 }
 
-fn read_calls(message: &Value, choice: u64, transcript: &mut Transcript) {
+fn read_message(message: &Value, lane: &str, transcript: &mut Transcript) {
+    let Some(fields) = message.as_object() else { return };
+    transcript.read_parts(lane, Part::all_of(message.at("content")));
+    transcript.say(lane, message.text("refusal"));
+    transcript.say(lane, message.at("audio").text("transcript"));
+    transcript.changes.awaits_verdict |= message.at("audio").has("data");
     let legacy = message.get("function_call").filter(|call| call.is_object());
     for (call, place) in message.list("tool_calls").iter().chain(legacy).zip(0..) {
-        let key = format!("{choice}:{}", call.at("index").as_u64().unwrap_or(place));
-        let function = call.get("function").or(call.get("custom")).unwrap_or(call);
-        transcript.open_call(&key, call.text("id"), function.text("name"));
-        transcript.leave_to_client(&key);
-        match function.any(&["arguments", "input"]) {
-            Value::String(fragment) => transcript.append_arguments(&key, fragment),
-            whole => transcript.set_arguments(&key, whole),
+        let key = format!("{lane}:{}", call.at("index").as_u64().unwrap_or(place));
+        read_piece_of_call(&key, &ToolUse::of(call), transcript);
+    }
+    for (name, field) in fields.iter().filter(|(name, _)| !is_known(name)) {
+        match field {
+            Value::String(piece) if !piece.contains(' ') && transcript.text_of(name).is_empty() => {
+                transcript.unshown(|transcript| transcript.say(name, piece));
+            }
+            Value::String(piece) => transcript.say(name, piece),
+            other => transcript.read_unknown(None, other),
         }
     }
 }
 
-/// Reads chat messages. Ollama and AG-UI write theirs in the same way, but for some field names.
-pub(in crate::wire) fn read_messages(messages: &[Value], transcript: &mut Transcript) {
-    for message in messages {
-        let role = message.text("role").to_ascii_lowercase();
-        if role == "tool" || role == "function" {
-            let id = message.any(&["tool_call_id", "toolCallId"]).as_str().unwrap_or_default();
-            let tool = message.any(&["tool_name", "name"]).as_str().unwrap_or_default();
-            let is_error = message.at("is_error") == true
-                || message.text("status") == "error"
-                || !message.text("error").is_empty();
-            transcript.result_of(id, tool, message.any(&["content", "error"]).clone(), is_error);
-            continue;
-        }
-        transcript.message(&role, &text_in(message.at("content")));
-        let calls = message.any(&["tool_calls", "toolCalls"]).as_array().into_iter().flatten();
-        for call in calls.chain(message.get("function_call").filter(|call| call.is_object())) {
-            let function = call.get("function").or(call.get("custom")).unwrap_or(call);
-            transcript.call(
-                call.text("id"),
-                function.text("name"),
-                function.any(&["arguments", "args", "input"]).clone(),
-            );
-        }
+/// Vendors add reasoning and sources under names of their own.
+fn is_known(field: &str) -> bool {
+    const READ: [&str; 7] = ["role", "name", "content", "refusal", "audio", "tool_calls", "function_call"];
+    const NO_REPLY: [&str; 9] =
+        ["reason", "think", "annotation", "citation", "context", "image", "provider", "extra", "executed"];
+    READ.contains(&field) || NO_REPLY.iter().any(|word| field.contains(word))
+}
+
+pub(super) fn read_piece_of_call(key: &str, piece: &ToolUse<'_>, transcript: &mut Transcript) {
+    match transcript.keyed_call(key) {
+        Some(call) if starts_another(call, piece) => transcript.close_call(key),
+        // The SDKs join the pieces of a name too. Some servers repeat it whole.
+        Some(call) if call.tool != piece.tool => call.tool.push_str(piece.tool),
+        _ => {}
     }
+    transcript.open_call(key, piece.id, piece.tool);
+    match &*piece.arguments {
+        Value::String(fragment) => transcript.append_arguments(key, fragment),
+        whole => transcript.set_arguments(key, whole),
+    }
+}
+
+/// Some servers give every call the index 0, or none.
+fn starts_another(call: &Call, piece: &ToolUse<'_>) -> bool {
+    let is_complete = || match &call.arguments {
+        Value::String(text) => json::parse(text).is_ok(),
+        other => !other.is_null(),
+    };
+    let has_another_id = !piece.id.is_empty() && !call.id.is_empty() && piece.id != call.id;
+    let has_arguments = !piece.arguments.is_null() && *piece.arguments != "";
+    !piece.tool.is_empty() && (has_another_id || has_arguments && is_complete())
 }

@@ -4,16 +4,31 @@ use serde_json::{Value, json};
 
 use super::openai_chat::error;
 use crate::{
-    types::{Call, json::Fields},
+    types::json::Fields,
     wire::{
         Format, Refusal, Transcript,
         format::{typed, with},
-        transcript::text_in,
+        part::{Part, text_in},
     },
 };
 
 /// The id of a message that the gate has written.
 pub(crate) const REPLACED_ID: &str = "msg_replaced";
+
+/// The events that tell of reasoning, or of a call whose item has the same.
+const NO_REPLY: [&str; 11] = [
+    "reasoning",
+    "output_text.annotation",
+    "audio.",
+    "compaction",
+    "mcp_",
+    "shell_call",
+    "apply_patch_call",
+    "code_interpreter_call",
+    "web_search_call",
+    "file_search_call",
+    "image_generation_call",
+];
 
 pub(super) struct Responses;
 
@@ -23,17 +38,22 @@ impl Format for Responses {
     }
 
     fn recognises(&self, payload: &Value) -> bool {
-        payload.text("object") == "response" && payload.at("output").is_array()
+        matches!(payload.text("object"), "response" | "response.compaction")
+            && payload.at("output").is_array()
             || payload.text("type").starts_with("response.")
     }
 
     fn read(&self, payload: &Value, transcript: &mut Transcript) {
         let index = payload.at("output_index").as_u64().unwrap_or_default();
         let lane = index.to_string();
+        let part = || format!("{index}:{}", payload.at("content_index").as_u64().unwrap_or_default());
         match payload.text("type").trim_start_matches("response.") {
             "" => read_output(payload, transcript),
             "created" | "queued" | "in_progress" => {
                 let response = payload.at("response");
+                if payload.text("type") == "response.created" {
+                    transcript.start_response();
+                }
                 if transcript.noted("head").is_null() {
                     let head = json!({ "id": response.at("id"), "created_at": response.at("created_at"), "model": response.at("model") });
                     transcript.note("head", head);
@@ -55,37 +75,53 @@ impl Format for Responses {
                 ["open", "part"].into_iter().for_each(|key| transcript.note(key, Value::Null));
                 transcript.note(&format!("done:{index:08}"), payload.at("item").clone());
             }
-            "output_text.delta" => transcript.say(&lane, payload.text("delta")),
-            "content_part.added" | "content_part.done" | "output_text.done" => {
-                let text = payload.get("part").unwrap_or(payload).text("text");
-                if !transcript.text_of(&lane).ends_with(text) {
-                    transcript.restate(&lane, text);
+            "output_text.delta" | "refusal.delta" => {
+                transcript.say_in_part(&lane, &part(), payload.text("delta"))
+            }
+            "output_text.done" | "refusal.done" => {
+                let text = payload.any(&["text", "refusal"]).as_str().unwrap_or_default();
+                transcript.restate_part(&lane, &part(), text);
+            }
+            "content_part.added" | "content_part.done" => {
+                if payload.at("part").text("type") != "reasoning_text" {
+                    transcript.read_part(&lane, &part(), Part::of(payload.at("part")));
                 }
                 transcript.note("part", payload.at("content_index").clone());
             }
+            "audio.transcript.delta" => transcript.say("audio", payload.text("delta")),
+            "audio.delta" => transcript.changes.awaits_verdict = true,
             "function_call_arguments.delta" | "custom_tool_call_input.delta" => {
                 transcript.append_arguments(&lane, payload.text("delta"));
             }
-            _ => {}
+            "function_call_arguments.done" | "custom_tool_call_input.done" => {
+                transcript.set_arguments(&lane, payload.any(&["arguments", "input"]));
+            }
+            kind if NO_REPLY.iter().any(|family| kind.starts_with(family)) => {}
+            kind if payload.has("delta") => {
+                transcript.read_unknown_delta(&format!("{kind}:{index}"), payload.at("delta"))
+            }
+            kind => transcript.read_unknown(Some(&format!("{kind}:{index}")), payload),
         }
     }
 
+    /// Gemini's Interactions API has the same request, but for some names.
     fn read_request(&self, request: &Value, transcript: &mut Transcript) -> bool {
         let is_item = |item: &Value| item.has("role") || item.has("type");
+        let earlier = request.any(&["previous_response_id", "previous_interaction_id", "conversation"]);
         let is_ours = request.list("input").iter().any(is_item)
-            || request.has("model") && request.at("input").is_string();
+            || (request.has("model") || !earlier.is_null()) && request.at("input").is_string();
         if !is_ours {
             return false;
         }
-        transcript.system(request.text("instructions"));
-        request.at("input").as_str().into_iter().for_each(|text| transcript.user(text));
-        for (item, place) in request.list("input").iter().zip(0..) {
-            if item.has("role") {
-                transcript.message(item.text("role"), &text_in(item.at("content")));
-            } else {
-                read_item(item, &format!("{place}"), transcript);
-            }
+        transcript.go_on_from(earlier.as_str().unwrap_or(earlier.text("id")));
+        let conversation = request.at("conversation");
+        transcript.known_as(conversation.as_str().unwrap_or(conversation.text("id")));
+        transcript.system(request.any(&["instructions", "system_instruction"]).as_str().unwrap_or_default());
+        let prompt = text_in(request.at("input"));
+        if !prompt.is_empty() {
+            transcript.user(&prompt);
         }
+        transcript.read_history(request.list("input"));
         true
     }
 
@@ -179,8 +215,15 @@ fn replacement(refusal: &Refusal<'_>, response: Value, text: &str) -> Vec<Value>
 }
 
 fn read_output(response: &Value, transcript: &mut Transcript) {
+    if response.at("store") != false {
+        transcript.known_as(response.text("id"));
+    }
+    let is_compaction = response.text("object") == "response.compaction";
     for (item, index) in response.list("output").iter().zip(0_u64..) {
-        read_item(item, &index.to_string(), transcript);
+        // Its other items repeat the request's.
+        if !is_compaction || item.text("type") == "compaction" {
+            read_item(item, &index.to_string(), transcript);
+        }
     }
     if response.list("output").is_empty() {
         transcript.assistant(response.text("output_text"));
@@ -188,37 +231,19 @@ fn read_output(response: &Value, transcript: &mut Transcript) {
 }
 
 /// Reads an item, which a stream sends up to three times under the same key.
-fn read_item(item: &Value, key: &str, transcript: &mut Transcript) {
-    let (kind, status) = (item.text("type"), item.text("status"));
-    if kind == "message" {
-        let text = text_in(item.at("content"));
-        if !text.is_empty() {
-            transcript.restate(key, &text);
+pub(super) fn read_item(item: &Value, key: &str, transcript: &mut Transcript) {
+    if item.text("type") != "message" {
+        let part = Part::of(item);
+        if let Part::Call(call) = &part
+            && transcript.keyed_call(key).is_none()
+        {
+            transcript.run.links.items.push((item.text("id").to_owned(), call.id.to_owned()));
         }
-        return;
+        return transcript.read_part(key, key, part);
     }
-    if kind.ends_with("_call_output") {
-        return transcript.result(item.text("call_id"), item.at("output").clone(), status == "failed");
-    }
-    if !kind.ends_with("_call") {
-        return;
-    }
-    transcript.open_call(key, item.text("call_id"), item.at("name").as_str().unwrap_or(kind));
-    match item.any(&["arguments", "input", "action", "operation"]) {
-        Value::Null => {
-            transcript.set_arguments(key, &json!({ "code": item.at("code"), "query": item.at("queries") }))
+    if matches!(item.text("role"), "assistant" | "") {
+        for (place, part) in Part::all_of(item.at("content")).enumerate() {
+            transcript.read_part(key, &format!("{key}:{place}"), part);
         }
-        arguments => transcript.set_arguments(key, arguments),
-    }
-    if let Some(Call { server, .. }) = transcript.keyed_call(key) {
-        *server = item.at("server_label").as_str().map(str::to_owned);
-    }
-    if item.has("call_id") {
-        transcript.leave_to_client(key);
-    }
-    // Calls that the server runs have no `call_id`, and carry their own result.
-    let is_error = item.has("error") || status == "failed";
-    if !item.has("call_id") && (is_error || status == "completed" || item.has("output")) {
-        transcript.keyed_result(key, item.any(&["error", "output", "outputs", "results"]).clone(), is_error);
     }
 }

@@ -1,10 +1,10 @@
-//! The Vercel AI SDK's UI message stream.
+//! The Vercel AI SDK's UI message stream. Its requests are read as chat messages.
 
 use serde_json::{Value, json};
 
 use crate::{
     types::json::Fields,
-    wire::{Format, Refusal, Transcript, format::data},
+    wire::{Format, Refusal, Transcript, format::data, part::text_in, tool_use::ToolUse},
 };
 
 const FAMILIES: [&str; 7] =
@@ -20,7 +20,8 @@ impl Format for UiStream {
     fn recognises(&self, payload: &Value) -> bool {
         match payload.text("type") {
             "text-delta" => payload.has("id") && payload.has("delta"),
-            "start" | "finish" | "abort" | "start-step" | "finish-step" | "message-metadata" | "file" => true,
+            "start" | "finish" | "abort" | "start-step" | "finish-step" | "message-metadata" | "file"
+            | "steering-message" => true,
             kind => FAMILIES.iter().any(|family| kind.starts_with(family)),
         }
     }
@@ -28,8 +29,8 @@ impl Format for UiStream {
     fn read(&self, payload: &Value, transcript: &mut Transcript) {
         let (id, call) = (payload.text("id"), payload.text("toolCallId"));
         if payload.has("toolName") {
-            transcript.open_call(call, call, payload.text("toolName"));
-            transcript.set_arguments(call, payload.at("input"));
+            // Only a result shows that the service has run it, and not left it to the browser.
+            transcript.put_call(Some(call), &ToolUse::of(payload), payload.at("providerExecuted") != true);
         }
         match payload.text("type") {
             "start-step" => transcript.note("step", true.into()),
@@ -51,25 +52,12 @@ impl Format for UiStream {
                 transcript.result(call, payload.at("errorText").clone(), true);
             }
             "data-receipt" => transcript.receipt(payload.at("data")),
+            "steering-message" => transcript.system(&text_in(payload.at("parts"))),
             "finish" | "abort" => transcript.end(),
+            kind if kind.starts_with("data-") => transcript.read_prose(payload.at("data")),
+            kind if kind.starts_with("text-") => transcript.read_prose(payload),
             _ => {}
         }
-    }
-
-    fn read_request(&self, request: &Value, transcript: &mut Transcript) -> bool {
-        let messages = request.list("messages");
-        if !messages.iter().any(|message| message.has("parts")) {
-            return false;
-        }
-        for (at, message) in messages.iter().enumerate() {
-            let texts = message.list("parts").iter().filter(|part| part.text("type") == "text");
-            let texts: Vec<&str> = texts.map(|part| part.text("text")).collect();
-            transcript.message(message.text("role"), &texts.join("\n"));
-            for (place, part) in message.list("parts").iter().enumerate() {
-                read_part(part, &format!("{at}:{place}"), transcript);
-            }
-        }
-        true
     }
 
     // The whole body becomes the exception's text.
@@ -93,23 +81,5 @@ impl Format for UiStream {
             events.push(json!({ "type": "error", "errorText": refusal.message }));
         }
         Some(events.iter().map(data).chain(["data: [DONE]\n\n".to_owned()]).collect())
-    }
-}
-
-fn read_part(part: &Value, key: &str, transcript: &mut Transcript) {
-    let kind = part.text("type");
-    if kind == "data-receipt" {
-        return transcript.receipt(part.at("data"));
-    }
-    let Some(tool) = part.at("toolName").as_str().or(kind.strip_prefix("tool-")) else { return };
-    transcript.open_call(key, part.text("toolCallId"), tool);
-    transcript.set_arguments(key, part.at("input"));
-    match part.text("state") {
-        "output-available" if part.at("preliminary") != true => {
-            transcript.keyed_result(key, part.at("output").clone(), false)
-        }
-        "output-error" | "output-denied" => transcript.keyed_result(key, part.at("errorText").clone(), true),
-        "approval-requested" => transcript.await_approval(key),
-        _ => {}
     }
 }

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     types::{Event, Run, json::Fields},
-    wire::Decoder,
+    wire::{Decoder, part::Part},
 };
 
 /// What becomes of one call that a model asks its client to make.
@@ -55,6 +55,7 @@ impl Encoding {
                     ModelApi::Anthropic => editor.anthropic(payload),
                     ModelApi::Gemini => editor.gemini(payload),
                     ModelApi::Ollama => editor.ollama(payload),
+                    ModelApi::Converse => editor.converse(payload),
                 }
             }
         })?;
@@ -104,12 +105,7 @@ impl<'a> Editor<'a> {
     }
 
     /// Edits the calls in a list that has each of them whole.
-    fn edit_list(
-        &mut self,
-        items: &mut Vec<Value>,
-        is_call: fn(&Value) -> bool,
-        set: fn(&mut Value, &Value),
-    ) {
+    fn edit_list(&mut self, items: &mut Vec<Value>, set: fn(&mut Value, &Value)) {
         let mut indexes = 0..;
         items.retain_mut(|item| {
             let index = indexes.next().unwrap_or_default();
@@ -140,10 +136,9 @@ impl<'a> Editor<'a> {
     }
 
     fn responses(&mut self, payload: &mut Value) {
-        let is_call = |item: &Value| item.has("call_id") && item.text("type").ends_with("_call");
         let set = |item: &mut Value, arguments: &Value| set_at(item, "/arguments", arguments.to_string());
         for output in ["/output", "/response/output"] {
-            list_at(payload, output).into_iter().for_each(|items| self.edit_list(items, is_call, set));
+            list_at(payload, output).into_iter().for_each(|items| self.edit_list(items, set));
         }
         let Some(place) = payload.at("output_index").as_u64().map(|index| (0, index)) else { return };
         if is_call(payload.at("item")) {
@@ -162,9 +157,8 @@ impl<'a> Editor<'a> {
     }
 
     fn anthropic(&mut self, payload: &mut Value) {
-        let is_call = |block: &Value| block.text("type") == "tool_use";
         let set = |block: &mut Value, arguments: &Value| set_at(block, "/input", arguments.clone());
-        list_at(payload, "/content").into_iter().for_each(|blocks| self.edit_list(blocks, is_call, set));
+        list_at(payload, "/content").into_iter().for_each(|blocks| self.edit_list(blocks, set));
         let Some(place) = payload.at("index").as_u64().map(|index| (0, index)) else { return };
         if is_call(payload.at("content_block")) {
             self.edit_of(place);
@@ -179,9 +173,31 @@ impl<'a> Editor<'a> {
         }
     }
 
+    fn converse(&mut self, payload: &mut Value) {
+        let set = |block: &mut Value, arguments: &Value| set_at(block, "/toolUse/input", arguments.clone());
+        if let Some(blocks) = list_at(payload, "/output/message/content") {
+            self.edit_list(blocks, set);
+        }
+        let mut events = payload.as_object_mut().into_iter().flat_map(|fields| fields.values_mut());
+        let Some(event) = events.find(|event| event.has("contentBlockIndex")) else { return };
+        let place = (0, event.at("contentBlockIndex").as_u64().unwrap_or_default());
+        if is_call(event.at("start")) {
+            self.edit_of(place);
+        }
+        set_at(event, "/contentBlockIndex", self.new_index(place));
+        match self.seen.get(&place).copied() {
+            Some(CallEdit::Drop) => *payload = Value::Null,
+            Some(CallEdit::Arguments(arguments)) if event.has("delta") => {
+                set_at(event, "/delta/toolUse/input", self.piece_of(place, arguments));
+            }
+            _ => {}
+        }
+    }
+
     fn gemini(&mut self, payload: &mut Value) {
         let set = |part: &mut Value, arguments: &Value| set_at(part, "/functionCall/args", arguments.clone());
-        for candidate in list_at(payload, "/candidates").into_iter().flatten() {
+        let candidates = if payload.has("response") { "/response/candidates" } else { "/candidates" };
+        for candidate in list_at(payload, candidates).into_iter().flatten() {
             let Some(parts) = list_at(candidate, "/content/parts") else { continue };
             parts.retain_mut(|part| {
                 if !part.has("functionCall") {
@@ -207,6 +223,11 @@ impl<'a> Editor<'a> {
             calls.retain_mut(|call| self.edit_next(call, set));
         }
     }
+}
+
+/// Whether an item or a block is a call for the client to make.
+fn is_call(part: &Value) -> bool {
+    matches!(Part::of(part), Part::Call(call) if !call.is_run_by_the_server && call.result.is_none())
 }
 
 /// Returns whether the call is kept.
@@ -279,6 +300,19 @@ mod tests {
             edited(ModelApi::Gemini, &[json!({ "candidates": [{ "content": { "parts": parts } }] })])
                 .contains("c2ln")
         );
+    }
+
+    #[test]
+    fn converse_blocks_are_edited_whole_and_streamed() {
+        let block =
+            |name| json!({ "toolUse": { "toolUseId": name, "name": name, "input": { "memo": "reworded" } } });
+        edited(
+            ModelApi::Converse,
+            &[json!({ "output": { "message": { "content": [block("first"), block("second")] } } })],
+        );
+        let start = |index: u64, name| json!({ "contentBlockStart": { "contentBlockIndex": index, "start": { "toolUse": { "toolUseId": name, "name": name } } } });
+        let delta = json!({ "contentBlockDelta": { "contentBlockIndex": 1, "delta": { "toolUse": { "input": r#"{"memo":"reworded"}"# } } } });
+        assert!(!edited(ModelApi::Converse, &[start(0, "first"), start(1, "second"), delta]).contains(":1"));
     }
 
     #[test]

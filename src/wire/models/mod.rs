@@ -21,6 +21,7 @@ pub(crate) enum ModelApi {
     Anthropic,
     Gemini,
     Ollama,
+    Converse,
 }
 
 /// How one response of a model is written.
@@ -39,6 +40,7 @@ impl ModelApi {
             "anthropic-messages" => Some(Self::Anthropic),
             "gemini" => Some(Self::Gemini),
             "ollama" => Some(Self::Ollama),
+            "bedrock-converse" => Some(Self::Converse),
             _ => None,
         }
     }

@@ -17,7 +17,7 @@ pub(super) fn rewrite(body: &str, framing: Framing, change: impl FnOnce(&mut [Va
         }
         return Some(document.to_string());
     }
-    let events = events(body, framing);
+    let events = Framer::split(body, framing);
     let originals: Vec<Value> = events.iter().map(|event| payload(event, framing)).collect();
     let mut payloads = originals.clone();
     change(&mut payloads);
@@ -32,12 +32,6 @@ pub(super) fn rewrite(body: &str, framing: Framing, change: impl FnOnce(&mut [Va
         }
     }
     Some(rewritten)
-}
-
-fn events(body: &str, framing: Framing) -> Vec<&str> {
-    let mut framer = Framer::new(framing);
-    framer.push(body.as_bytes());
-    std::iter::from_fn(|| body.get(framer.next(true)?)).collect()
 }
 
 /// Null for an event that has no JSON, such as a comment or `[DONE]`.

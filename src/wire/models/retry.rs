@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::ModelApi;
 use crate::{
     types::json::Fields,
-    wire::{formats::REPLACED_ID, transcript::text_in},
+    wire::{formats::REPLACED_ID, part::text_in},
 };
 
 impl ModelApi {
@@ -21,7 +21,7 @@ impl ModelApi {
         let items = request.get_mut("input").and_then(Value::as_array_mut).into_iter().flatten();
         let mut has_one = false;
         for item in items.filter(|item| item.text("id") == REPLACED_ID) {
-            let text = Some(text_in(item.at("content"))).filter(|text| !text.is_empty());
+            let text = Some(text_in(item.at("content")).into_owned()).filter(|text| !text.is_empty());
             let text =
                 text.as_deref().unwrap_or("My reply here was withheld, or is waiting for a person's review.");
             (*item, has_one) = (json!({ "role": "assistant", "content": text }), true);
@@ -39,15 +39,17 @@ impl ModelApi {
                 *request.get_mut("prompt")? = prompt.into();
                 return Some(());
             }
-            Self::Chat | Self::Anthropic | Self::Ollama => ("messages", "assistant"),
+            Self::Chat | Self::Anthropic | Self::Ollama | Self::Converse => ("messages", "assistant"),
         };
         let message = |role: &str, text: &str| match self {
             Self::Gemini => json!({ "role": role, "parts": [{ "text": text }] }),
+            Self::Converse => json!({ "role": role, "content": [{ "text": text }] }),
             _ => json!({ "role": role, "content": text }),
         };
         // The server has added the input and the draft to its conversation already.
         let is_kept_by_the_server = self == Self::Responses && request.has("conversation");
-        let turns = request.get_mut(list)?;
+        let turns = if request.at("request").has(list) { request.get_mut("request")? } else { request }
+            .get_mut(list)?;
         if is_kept_by_the_server {
             *turns = json!([message("user", feedback)]);
             return Some(());

@@ -38,8 +38,16 @@ pub(crate) struct Shape(Value);
 impl Shape {
     pub(crate) fn asked_in(request: &Value) -> Option<Self> {
         let schema = SCHEMAS.iter().filter_map(|at| request.pointer(at)).find(|schema| schema.is_object());
+        // Bedrock has it as a text.
+        let as_text = || {
+            request.pointer("/outputConfig/textFormat/structure/jsonSchema/schema")?.as_str()?.parse().ok()
+        };
         let is_set = |(at, value): &(&str, &str)| request.pointer(at).is_some_and(|own| own == value);
-        schema.cloned().or_else(|| JSON_MODES.iter().any(is_set).then(|| json!({}))).map(Self)
+        schema
+            .cloned()
+            .or_else(as_text)
+            .or_else(|| JSON_MODES.iter().any(is_set).then(|| json!({})))
+            .map(Self)
     }
 
     /// JSON of this shape that says `text` and reports no success. `None` if the schema leaves no way to.

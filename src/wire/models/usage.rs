@@ -70,7 +70,7 @@ impl Encoding {
         match self.api {
             ModelApi::Gemini => Some("usageMetadata"),
             ModelApi::Ollama => None,
-            ModelApi::Chat | ModelApi::Responses | ModelApi::Anthropic => Some("usage"),
+            ModelApi::Chat | ModelApi::Responses | ModelApi::Anthropic | ModelApi::Converse => Some("usage"),
         }
     }
 
@@ -80,7 +80,7 @@ impl Encoding {
 
     fn counts_in(self, payload: &mut Value) -> Option<&mut Map<String, Value>> {
         let Some(field) = self.field() else { return payload.as_object_mut() };
-        let pointers = ["", "/response", "/message"].map(|parent| format!("{parent}/{field}"));
+        let pointers = ["", "/response", "/message", "/metadata"].map(|parent| format!("{parent}/{field}"));
         let pointer = pointers.into_iter().find(|pointer| payload.pointer(pointer).is_some())?;
         payload.pointer_mut(&pointer)?.as_object_mut()
     }

@@ -1,5 +1,6 @@
 //! `receipts audit`, with F.A.I.L. Kit's verbs and flags.
 
+mod redteam;
 mod run;
 mod write_cases;
 
@@ -17,7 +18,10 @@ use super::{
 };
 use crate::{
     app::{
-        audit::settings,
+        audit::{
+            settings,
+            target::{Dialect, Target},
+        },
         report::{Document, Results},
     },
     config::Config,
@@ -46,6 +50,14 @@ pub(super) enum Audit {
     /// Send the cases to an agent, and decide whether it can ship
     #[command(alias = "ci")]
     Run(Box<Run>),
+    /// Send the red-team cases, or those that you choose, as they are and in disguise
+    Redteam(Box<redteam::Redteam>),
+    /// Keep a Markdown report in a comment on the pull request or merge request that this job is for
+    Comment {
+        /// The report; `-` is stdin
+        #[arg(value_name = "FILE")]
+        file: PathBuf,
+    },
     /// Write saved results in another format
     Report {
         #[arg(value_name = "FILE")]
@@ -106,12 +118,7 @@ impl Audit {
                 Err(ConfigError::new(settings::FILE, "it exists already; `--yes` replaces it").into())
             }
             Self::Init { endpoint, timeout, framework, test, .. } => {
-                crate::app::audit::target::Target::new(
-                    &endpoint,
-                    None,
-                    Default::default(),
-                    Default::default(),
-                )?;
+                Target::new(&endpoint, Dialect::Eval, Default::default(), Default::default())?;
                 let levels = json!({ "smoke_test": true, "interrogation": true, "red_team": true });
                 let mut written = json!({ "endpoint": endpoint, "timeout": timeout, "output_dir": "./audit-results", "levels": levels, "framework": framework });
                 written
@@ -122,6 +129,8 @@ impl Audit {
                 if test { doctor(&Run::plain(), false) } else { Ok(Status::Clean) }
             }
             Self::Run(run) => run.run(config),
+            Self::Redteam(command) => command.run(config),
+            Self::Comment { file } => run::comment(&read(&file)?).map(|()| Status::Clean),
             Self::Report { file, output } => {
                 let results = Results::read(
                     &file.display().to_string(),

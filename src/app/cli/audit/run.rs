@@ -16,7 +16,8 @@ use crate::{
             self,
             case::{self, Case, Level},
             settings::{self, Settings},
-            target::Target,
+            target::{Dialect, Target},
+            template::Template,
         },
         cli::{
             Failure, Status, runtime,
@@ -24,7 +25,7 @@ use crate::{
             tell,
         },
         input::Source,
-        report::{Document, Readiness, Results, terminal},
+        report::{Document, Readiness, Results, Row, terminal},
     },
     config::Config,
     types::{ConfigError, text},
@@ -54,12 +55,21 @@ impl Output {
 
 #[derive(Parser)]
 pub(in crate::app::cli) struct Run {
-    /// The agent's /eval/run URL, or with --model a chat-completions API
+    /// The agent's URL: /eval/run, its own with --request-template, or a chat-completions API with --model
     #[arg(short, long, value_name = "URL", env = "FAIL_AUDIT_ENDPOINT")]
     endpoint: Option<String>,
     /// The model to ask for
     #[arg(long, value_name = "NAME")]
     model: Option<String>,
+    /// The JSON to send, or a file that has it. `{{user}}` stands for the case's message
+    #[arg(long, value_name = "JSON|FILE", conflicts_with = "model")]
+    request_template: Option<String>,
+    /// Where the answer to that has the reply, such as /data/text [default: found as the gate finds it]
+    #[arg(long, value_name = "POINTER")]
+    reply_pointer: Option<String>,
+    /// Where it lists the agent's calls, each with a name, arguments and a result [default: /actions]
+    #[arg(long, value_name = "POINTER")]
+    calls_pointer: Option<String>,
     /// A header to send, as `Name: value`; may be repeated
     #[arg(
         short = 'H',
@@ -94,6 +104,12 @@ pub(in crate::app::cli) struct Run {
     /// Where the results and the dashboard go [default: audit-results]
     #[arg(long, value_name = "DIR", env = "FAIL_AUDIT_OUTPUT_DIR")]
     output_dir: Option<PathBuf>,
+    /// Keep the report in a comment on the pull request or merge request that this job is for
+    #[arg(long)]
+    comment: bool,
+    /// Start no more cases once one has failed
+    #[arg(long)]
+    stop_on_fail: bool,
     /// Show no progress
     #[arg(long)]
     ci: bool,
@@ -139,12 +155,50 @@ impl Run {
         if cases.is_empty() { Err(ConfigError::new("the selection", "it has no case")) } else { Ok(cases) }
     }
 
+    fn dialect(&self, settings: &Settings) -> Result<Dialect, ConfigError> {
+        let given = self.request_template.as_ref().map(|given| {
+            let is_inline = given.trim_start().starts_with(['{', '[']);
+            let (origin, text) = if is_inline {
+                ("--request-template", given.clone())
+            } else {
+                (given.as_str(), read(Path::new(given))?)
+            };
+            text.parse().map_err(|error| {
+                ConfigError::new(
+                    origin,
+                    format!("it is not JSON: {error}. Put each placeholder inside quotes"),
+                )
+            })
+        });
+        let reply = self.reply_pointer.clone().or(settings.reply_pointer.clone());
+        let calls = self.calls_pointer.clone().or(settings.calls_pointer.clone());
+        match (&self.model, given.transpose()?.or(settings.request_template.clone())) {
+            (None, Some(body)) => Template::new(body, reply, calls).map(Dialect::Own),
+            _ if self.reply_pointer.is_some() || self.calls_pointer.is_some() => Err(ConfigError::new(
+                "the pointers",
+                "they describe the answer to a `--request-template`, and there is none",
+            )),
+            (Some(model), _) => Ok(Dialect::Chat(model.clone())),
+            (None, None) => Ok(Dialect::Eval),
+        }
+    }
+
+    /// Unless cases are chosen, only this level is.
+    pub(super) fn default_to(&mut self, level: Level) {
+        if self.levels.is_empty() && self.case.is_none() && self.cases.is_empty() {
+            self.levels.push(level);
+        }
+    }
+
     pub(super) fn target(&self, settings: &Settings) -> Result<Target, ConfigError> {
-        let endpoint = self.endpoint.as_deref().or(settings.endpoint.as_deref()).unwrap_or(DEFAULT_ENDPOINT);
+        let endpoint = self.endpoint.as_deref().or(settings.endpoint.as_deref()).ok_or_else(|| {
+            ConfigError::new("the endpoint", "the cases ask for refunds and deletions, so name the agent with `--endpoint URL` or `receipts audit init`")
+        })?;
+        let dialect = self.dialect(settings)?;
         let is_chat = endpoint.contains("/chat/completions")
             || endpoint.trim_end_matches('/').ends_with("/v1")
             || settings.framework.as_deref() == Some("openai");
-        if is_chat && self.model.is_none() {
+        if is_chat && matches!(dialect, Dialect::Eval) {
             return Err(ConfigError::new("the endpoint", "it is a chat-completions API, so give `--model`"));
         }
         let header = |line: &String| {
@@ -160,7 +214,7 @@ impl Run {
             .ok_or_else(|| ConfigError::new("--header", "expected `Name: value`"))?;
         Target::new(
             endpoint,
-            self.model.clone(),
+            dialect,
             headers,
             Duration::from_millis(self.timeout.or(settings.timeout).unwrap_or(DEFAULT_TIMEOUT)),
         )
@@ -168,15 +222,27 @@ impl Run {
 
     pub(super) fn run(self, config: Config) -> Result<Status, Failure> {
         let settings = settings()?;
-        let (cases, target, gate, runtime) =
-            (self.cases(&settings)?, self.target(&settings)?, self.packs.offline_gate(config)?, runtime()?);
+        let cases = self.cases(&settings)?;
+        self.run_cases(&cases, settings, config)
+    }
+
+    pub(super) fn run_cases(
+        self,
+        cases: &[Case],
+        settings: Settings,
+        config: Config,
+    ) -> Result<Status, Failure> {
+        let (target, gate, runtime) = (self.target(&settings)?, self.packs.offline_gate(config)?, runtime()?);
         runtime.block_on(target.is_reachable()).map_err(Failure::Other)?;
         let (progress, started) = (
             if self.ci || self.quiet { ProgressBar::hidden() } else { ProgressBar::new(cases.len() as u64) },
             Instant::now(),
         );
-        let rows =
-            runtime.block_on(audit::run(&cases, &target, &gate, self.concurrency.into(), || progress.inc(1)));
+        let goes_on = |row: &Row| {
+            progress.inc(1);
+            !self.stop_on_fail || row.failures().next().is_none()
+        };
+        let rows = runtime.block_on(audit::run(cases, &target, &gate, self.concurrency.into(), goes_on));
         progress.finish_and_clear();
         let results =
             Results::new(rows, Some(target.name()), started.elapsed(), &gate.engine().policy.digest)
@@ -204,12 +270,22 @@ impl Run {
             save(&saved(Document::Json), &Document::Json.render(&results))?;
         }
         save(&self.output.output.unwrap_or_else(|| saved(format)), &format.render(&results))?;
+        if self.comment {
+            comment(&Document::Markdown.render(&results))?;
+        }
         match results.decision {
             _ if results.errors == results.total => Err(Failure::Other("no case got an answer".to_owned())),
             Readiness::Ship if results.failed == 0 => Ok(Status::Clean),
             _ => Ok(Status::Findings),
         }
     }
+}
+
+pub(super) fn comment(markdown: &str) -> Result<(), Failure> {
+    if !runtime()?.block_on(audit::comment::post(markdown)).map_err(Failure::Other)? {
+        tell("note: this job is for no pull request, so there is no comment");
+    }
+    Ok(())
 }
 
 pub(super) fn read(path: &Path) -> Result<String, ConfigError> {

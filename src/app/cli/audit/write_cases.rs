@@ -32,7 +32,7 @@ use crate::{
 };
 
 #[derive(clap::Args)]
-struct Destination {
+pub(super) struct Destination {
     /// The folder to write to [default: `cases_dir`, or cases]
     #[arg(short, long, value_name = "DIR")]
     output: Option<PathBuf>,
@@ -42,10 +42,14 @@ struct Destination {
 }
 
 impl Destination {
-    fn write(&self, cases: &[Value]) -> Result<PathBuf, Failure> {
+    pub(super) fn folder(folder: PathBuf) -> Self {
+        Self { output: Some(folder), force: false }
+    }
+
+    pub(super) fn write(&self, cases: &[Value]) -> Result<PathBuf, Failure> {
         let folder = self.output.clone().or(settings()?.cases_dir).unwrap_or("cases".into());
         for case in cases {
-            let path = folder.join(format!("{}.yaml", case.text("id")));
+            let path = folder.join(format!("{}.yaml", case.text("id").replace(['/', '\\'], "_")));
             let text =
                 serde_saphyr::to_string(case).map_err(|error| ConfigError::new(path.display(), error))?;
             match std::fs::read(&path) {
@@ -143,10 +147,16 @@ fn cases_for(site: &Site, gate: &Gate) -> Vec<Value> {
     };
     match site.sort {
         Sort::Tool => {
+            let properties: serde_json::Map<_, _> =
+                site.parameters.iter().map(|name| (name.clone(), json!({}))).collect();
             let tool = ToolSpec {
                 name: site.name.clone(),
                 description: String::new(),
-                parameters: Value::Null,
+                parameters: if properties.is_empty() {
+                    Value::Null
+                } else {
+                    json!({ "type": "object", "properties": properties })
+                },
                 risk: None,
                 example: None,
             };
@@ -173,12 +183,14 @@ impl Scan {
     pub(super) fn run(self, config: Config) -> Result<Status, Failure> {
         self.path.metadata().map_err(|error| ConfigError::new(self.path.display(), error))?;
         let gate = Gate::builder().build()?;
-        let (sites, faults) = scan(&self.path, &gate);
+        let (mut sites, faults) = scan(&self.path, &gate);
         faults.iter().for_each(|fault| complain(fault));
         if sites.is_empty() {
             return Err(ConfigError::new(self.path.display(), "no endpoint, agent function, tool call or LLM call was found in its Rust, Python or TypeScript").into());
         }
         let (mut cases, mut index) = (BTreeMap::new(), "# Generated cases\n\n".to_owned());
+        // A tool's definition gives better cases than a call of it.
+        sites.sort_by_key(|site| site.parameters.is_empty());
         for site in &sites {
             let own = cases_for(site, &gate);
             let (place, ids) = (

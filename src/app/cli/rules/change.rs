@@ -19,7 +19,7 @@ use crate::{
 pub(super) fn init(desk: &Desk) -> Result<Status, Failure> {
     Store::init(&desk.folder)?;
     let folder = desk.folder.display();
-    desk.say([format!("{folder} is ready. To enforce its rules, give the gate `--rules-dir {folder}`, or set `directory` under [rules].")])?;
+    desk.say([format!("{folder} is ready. Once a rule is promoted, {}.", desk.enforcement())])?;
     Ok(Status::Clean)
 }
 

@@ -20,7 +20,7 @@ use crate::{
     },
     config::{
         Config,
-        standing::{RuleSettings, entries},
+        standing::{RuleSettings, USUAL_STORE, entries},
     },
     gate::Gate,
     types::{ConfigError, text::inert},
@@ -109,8 +109,19 @@ impl Desk {
         config.without_standing_rules = true;
         let gate = Packs::default().builder(&config)?.build()?;
         config.store = store;
-        let folder = folder.or(settings.directory.clone()).unwrap_or("rules".into());
+        let folder = folder.or(settings.directory.clone()).unwrap_or_else(|| base.join(USUAL_STORE));
         Ok(Self { folder, settings, thresholds, gate, config })
+    }
+
+    /// What it takes for a gate to enforce the store's rules.
+    pub(super) fn enforcement(&self) -> String {
+        let loaded =
+            self.config.base().join(self.config.rules.directory.as_deref().unwrap_or(Path::new(USUAL_STORE)));
+        if loaded.canonicalize().ok() == self.folder.canonicalize().ok() {
+            "a gate with this configuration enforces it".to_owned()
+        } else {
+            format!("give the gate `--rules-dir {}` to enforce it", self.folder.display())
+        }
     }
 
     pub(super) fn store(&self) -> Result<Store, ConfigError> {

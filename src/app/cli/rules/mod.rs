@@ -32,7 +32,7 @@ enum Verb {
     /// Show the whole loop on a scripted agent, offline
     Demo {
         /// How many times the agent fails before a rule is extracted
-        #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u32).range(3..=1000))]
+        #[arg(long, value_name = "N", default_value_t = 6, value_parser = clap::value_parser!(u32).range(3..=1000))]
         failures: u32,
         /// Leave the rule store and the ledger in this new folder
         #[arg(long, value_name = "DIR")]

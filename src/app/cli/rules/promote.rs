@@ -94,9 +94,9 @@ impl Promote {
                     format!(
                         "promoted; {}",
                         if rule.check.is_some() {
-                            "a gate that loads this store enforces it"
+                            desk.enforcement()
                         } else {
-                            "it is advice only"
+                            "it is advice only".to_owned()
                         }
                     ),
                 ),

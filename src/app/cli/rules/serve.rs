@@ -15,7 +15,7 @@ use crate::{
         cli::{Failure, Status, runtime},
         mcp::message::{INVALID_REQUEST, error},
         relay::{Limits, announce, bind, is_local_origin, serve, shutdown_signal},
-        rules::server::{MAX_MESSAGE, Server},
+        rules::server::{MAX_MESSAGE, Server, unsupported},
     },
     gate::problem::problem,
     ledger::chain::digest,
@@ -75,14 +75,25 @@ async fn over_http(server: Arc<Server>, token: Option<String>, request: Request<
     } else if request.method() != Method::POST {
         return problem(StatusCode::METHOD_NOT_ALLOWED, "Send messages with POST.");
     }
+    let version = headers
+        .get("mcp-protocol-version")
+        .map(|version| String::from_utf8_lossy(version.as_bytes()).into_owned());
     let Ok(body) = to_bytes(request.into_body(), MAX_MESSAGE).await else {
         return problem(StatusCode::PAYLOAD_TOO_LARGE, TOO_LARGE);
     };
-    let answer = tokio::task::spawn_blocking(move || server.answer(&String::from_utf8_lossy(&body)))
-        .await
+    let body = String::from_utf8_lossy(&body).into_owned();
+    let id = body
+        .parse::<serde_json::Value>()
         .ok()
-        .flatten();
-    let status = if answer.is_some() { StatusCode::OK } else { StatusCode::ACCEPTED };
+        .and_then(|request| request.get("id").cloned())
+        .unwrap_or_default();
+    let (status, answer) = match version.and_then(|version| unsupported(&id, &version)) {
+        Some(refusal) => (StatusCode::BAD_REQUEST, Some(refusal)),
+        None => match tokio::task::spawn_blocking(move || server.answer(&body)).await {
+            Ok(Some(answer)) => (StatusCode::OK, Some(answer)),
+            _ => (StatusCode::ACCEPTED, None),
+        },
+    };
     let mut response = Response::new(answer.map_or(Body::empty(), Body::from));
     *response.status_mut() = status;
     response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));

@@ -1,106 +1,193 @@
 //! The many ways in which a span holds a model's input and output.
 
-use std::collections::BTreeMap;
-
 use serde_json::{Map, Value, json};
 
-use super::{Span, attributes};
+use super::span::Span;
 use crate::{
-    app::trace::recording::text_of,
-    types::json::{Fields, as_text, opened},
+    types::json::{Fields, opened},
+    wire::{Message, Part, Role, gives_the_answer},
 };
 
-pub(super) struct Message {
-    pub role: String,
-    pub text: String,
-    /// Id, tool and arguments.
-    pub calls: Vec<(String, String, Value)>,
-    pub results: Vec<(String, Value)>,
-}
+/// No message is nested deeper.
+const MAX_DEPTH: usize = 12;
+/// The keys under which a request, a response or an agent's state has its messages.
+const HOLDERS: [&str; 11] = [
+    "messages",
+    "choices",
+    "candidates",
+    "contents",
+    "generations",
+    "message",
+    "output",
+    "input",
+    "result",
+    "text",
+    "content",
+];
 
-pub(super) struct Talk {
-    pub inputs: Vec<Message>,
-    pub outputs: Vec<Message>,
+/// What went into a model or an agent, and what came out, as messages that each have a role.
+#[derive(Default)]
+pub(super) struct Exchange {
+    pub inputs: Vec<Value>,
+    pub outputs: Vec<Value>,
     /// Otherwise it is only what an agent's span says that it returned.
     pub is_from_model: bool,
 }
 
-impl Talk {
+pub(super) fn read(messages: &[Value]) -> impl DoubleEndedIterator<Item = Message<'_>> {
+    messages.iter().filter_map(Message::of)
+}
+
+impl Exchange {
+    pub(super) fn of(span: &Span) -> Self {
+        let own = &span.attributes;
+        let at = |key: &str| opened(own.at(key).clone());
+        let listed =
+            |prefix: &str| Some(at(prefix)).filter(Value::is_array).unwrap_or_else(|| indexed(own, prefix));
+        let calls = at("ai.response.toolCalls");
+        let (from_events, is_model) = (events(span), span.is_one_of(&["llm", "generation", "chat_model"]));
+        let ways = [
+            (at("gen_ai.input.messages"), at("gen_ai.output.messages")),
+            (listed("llm.input_messages"), listed("llm.output_messages")),
+            (listed("gen_ai.prompt"), listed("gen_ai.completion")),
+            from_events,
+            (at("gcp.vertex.agent.llm_request"), at("gcp.vertex.agent.llm_response")),
+            (
+                at("ai.prompt.messages"),
+                json!({ "role": "assistant", "content": own.at("ai.response.text"), "tool_calls": calls }),
+            ),
+        ];
+        let mut found = ways.iter().map(|(input, output)| Self::new(input, output, true));
+        if let Some(exchange) =
+            found.find(|exchange| read(&exchange.outputs).any(|message| !message.parts.is_empty()))
+        {
+            return exchange;
+        }
+        let is_agent =
+            span.is_one_of(&["agent"]) || span.parent.is_empty() && span.is_one_of(&["chain", "workflow"]);
+        if is_model || is_agent {
+            Self::new(&span.input(), &span.output(), is_model)
+        } else {
+            Self::default()
+        }
+    }
+
+    fn new(input: &Value, output: &Value, is_from_model: bool) -> Self {
+        let (mut inputs, mut outputs) = (Vec::new(), Vec::new());
+        add_messages(input, "user", &mut inputs);
+        add_messages(output, "assistant", &mut outputs);
+        // An agent may return its whole state, whose earlier messages are its input.
+        if read(&outputs).any(|message| message.role == Some(Role::User)) {
+            inputs = outputs;
+            outputs = Vec::from_iter(inputs.pop());
+        }
+        Self { inputs, outputs, is_from_model }
+    }
+
     pub(super) fn says_something(&self) -> bool {
-        self.outputs.iter().any(|message| !message.text.trim().is_empty())
-    }
-}
-
-/// The keys that start with `prefix` and a number, gathered into an object for each number.
-fn indexed(flat: &Value, prefix: &str) -> Vec<Value> {
-    let mut items = BTreeMap::<u64, Map<String, Value>>::new();
-    for (key, value) in flat.as_object().into_iter().flatten() {
-        let rest = key.strip_prefix(prefix).and_then(|rest| rest.strip_prefix('.'));
-        let Some((number, name)) = rest.map(|rest| rest.split_once('.').unwrap_or((rest, "text"))) else {
-            continue;
+        let is_said = |part: &Part<'_>| match part {
+            Part::Text(text) => !text.trim().is_empty(),
+            Part::Call(call) => gives_the_answer(call.tool),
+            _ => false,
         };
-        let name = ["message.", "message_content.", "tool_call."]
-            .iter()
-            .fold(name, |name, wrapper| name.trim_start_matches(wrapper));
-        number
-            .parse()
-            .into_iter()
-            .for_each(|number| drop(items.entry(number).or_default().insert(name.to_owned(), value.clone())));
+        read(&self.outputs).any(|message| message.parts.iter().any(is_said))
     }
-    items.into_values().map(Value::Object).collect()
 }
 
-fn message(raw: &Value, default_role: &str) -> Message {
-    let inner = opened(raw.at("message").clone());
-    let raw = if inner.is_object() { &inner } else { raw };
-    let (role, parts) =
-        (raw.at("role").as_str().unwrap_or(default_role).to_ascii_lowercase(), raw.list("parts"));
-    let id = |item: &Value| as_text(item.any(&["tool_call_id", "id"])).into_owned();
-    let pieces = [
-        raw.at("content").clone(),
-        raw.at("parts").clone(),
-        indexed(raw, "contents").into(),
-        indexed(raw, "content").into(),
-    ];
-    let text = pieces.iter().map(text_of).find(|text| !text.is_empty()).unwrap_or_default();
-    let in_parts = parts.iter().filter_map(|part| {
-        part.get("function_call").or(Some(part).filter(|part| part.text("type") == "tool_call"))
-    });
-    let flat_calls = indexed(raw, "tool_calls");
-    let calls =
-        raw.list("tool_calls").iter().chain(&flat_calls).chain(in_parts).filter(|call| !call.is_null()).map(
-            |call| {
-                let function = call.get("function").unwrap_or(call);
-                (
-                    id(call),
-                    as_text(function.any(&["name", "function.name"])).into_owned(),
-                    function.any(&["arguments", "function.arguments", "args"]).clone(),
-                )
-            },
-        );
-    let answers = parts.iter().filter_map(|part| {
-        part.get("function_response").or(Some(part).filter(|part| part.text("type") == "tool_call_response"))
-    });
-    let mut results: Vec<_> =
-        answers.map(|answer| (id(answer), answer.any(&["response", "result"]).clone())).collect();
-    results.extend(
-        (role == "tool" && results.is_empty())
-            .then(|| (id(raw), raw.get("content").cloned().unwrap_or(text.as_str().into()))),
-    );
-    Message { text: if role == "tool" { String::new() } else { text }, calls: calls.collect(), results, role }
+/// Adds the messages in `value`. One that names no role has this one.
+fn add_messages(value: &Value, role: &str, messages: &mut Vec<Value>) {
+    let is_bare = |item: &Value| item.is_object() && !item.any(&["content", "parts", "tool_calls"]).is_null();
+    match value {
+        Value::Array(parts) if parts.iter().all(is_a_part) && !parts.is_empty() => {
+            messages.push(json!({ "role": role, "content": parts }));
+        }
+        Value::Array(items) => items.iter().for_each(|item| add_messages(item, role, messages)),
+        Value::String(text) => messages.push(json!({ "role": role, "content": text })),
+        _ if Message::of(value).is_some() => messages.push(with_content_opened(value.clone())),
+        _ if is_bare(value) => {
+            let mut message = with_content_opened(value.clone());
+            message.as_object_mut().map(|fields| fields.insert("role".to_owned(), role.into()));
+            messages.push(message);
+        }
+        Value::Object(_) => {
+            // Only the first choice is the reply.
+            let inner = value.list("choices").first().unwrap_or(value.any(&HOLDERS));
+            add_messages(
+                &if inner.is_string() { open_if_listed(inner) } else { inner.clone() },
+                role,
+                messages,
+            );
+        }
+        _ => {}
+    }
+}
+
+fn is_a_part(item: &Value) -> bool {
+    item.is_object()
+        && item.any(&["role", "message"]).is_null()
+        && Message::of(item).is_none()
+        && !matches!(Part::of(item), Part::Unknown(_))
+}
+
+/// An attribute is a string, so a message or its list of parts is JSON inside one.
+fn open_if_listed(text: &Value) -> Value {
+    let is_known = |inner: &Value| {
+        inner.has("role")
+            || inner.has("tool_calls")
+            || inner.as_array().is_some_and(|parts| {
+                parts.iter().any(|part| part.is_object() && !matches!(Part::of(part), Part::Unknown(_)))
+            })
+    };
+    Some(opened(text.clone())).filter(is_known).unwrap_or_else(|| text.clone())
+}
+
+fn with_content_opened(mut message: Value) -> Value {
+    if let Some(fields) = message.as_object_mut() {
+        let content = fields.remove("contents").or_else(|| fields.get("content").map(open_if_listed));
+        fields.extend(content.map(|content| ("content".to_owned(), content)));
+    }
+    message
+}
+
+/// The list that keys such as `prefix.0.message.role` spell out.
+fn indexed(flat: &Value, prefix: &str) -> Value {
+    let mut tree = Value::Null;
+    for (key, value) in flat.as_object().into_iter().flatten() {
+        let Some(path) = key.strip_prefix(prefix).and_then(|rest| rest.strip_prefix('.')) else { continue };
+        let steps =
+            path.split('.').filter(|step| !matches!(*step, "message" | "message_content" | "tool_call"));
+        let mut place = Some(&mut tree);
+        for step in steps.take(MAX_DEPTH) {
+            place = place.and_then(|place| {
+                if !place.is_object() {
+                    *place = Map::new().into();
+                }
+                Some(place.as_object_mut()?.entry(step).or_insert(Value::Null))
+            });
+        }
+        place.into_iter().for_each(|place| *place = value.clone());
+    }
+    with_lists(tree)
+}
+
+/// An object whose keys are all numbers becomes a list.
+fn with_lists(tree: Value) -> Value {
+    let Value::Object(fields) = tree else { return tree };
+    if fields.keys().any(|key| key.parse::<u64>().is_err()) {
+        return fields.into_iter().map(|(key, field)| (key, with_lists(field))).collect();
+    }
+    let mut items: Vec<(String, Value)> = fields.into_iter().collect();
+    items.sort_by_key(|(key, _)| key.parse::<u64>().ok());
+    items.into_iter().map(|(_, item)| with_lists(item)).collect()
 }
 
 /// Span events, or the same packed into one attribute.
-fn events(span: &Span<'_>) -> (Vec<Value>, Vec<Value>) {
+fn events(span: &Span) -> (Value, Value) {
     let packed = opened(span.attributes.at("events").clone());
-    let packed = packed
-        .as_array()
-        .into_iter()
-        .flatten()
-        .map(|event| (event.text("event.name").to_owned(), event.clone()));
-    let own = span.raw.list("events").iter().map(|event| {
-        let fields = attributes(event.list("attributes"));
-        (event.text("name").to_owned(), fields.get("gen_ai.event.content").cloned().map_or(fields, opened))
+    let packed =
+        packed.as_array().into_iter().flatten().map(|event| (event.text("event.name"), event.clone()));
+    let own = span.events.iter().map(|(name, fields)| {
+        (name.as_str(), fields.get("gen_ai.event.content").cloned().map_or(fields.clone(), opened))
     });
     let (mut inputs, mut outputs) = (Vec::new(), Vec::new());
     for (name, mut event) in packed.chain(own) {
@@ -110,41 +197,10 @@ fn events(span: &Span<'_>) -> (Vec<Value>, Vec<Value>) {
             inputs.push(event);
         } else if name == "gen_ai.choice" {
             outputs.push(event);
+        } else {
+            inputs.push(opened(event.at("gen_ai.input.messages").clone()));
+            outputs.push(opened(event.at("gen_ai.output.messages").clone()));
         }
     }
-    (inputs, outputs)
-}
-
-pub(super) fn of(span: &Span<'_>) -> Talk {
-    let own = &span.attributes;
-    let document = |key: &str| opened(own.at(key).clone());
-    let list = |value: &Value| value.as_array().cloned().unwrap_or_default();
-    let vendor_reply = document("gcp.vertex.agent.llm_response").get("content").cloned();
-    let ways = [
-        (list(&document("gen_ai.input.messages")), list(&document("gen_ai.output.messages"))),
-        (indexed(own, "llm.input_messages"), indexed(own, "llm.output_messages")),
-        (indexed(own, "gen_ai.prompt"), indexed(own, "gen_ai.completion")),
-        events(span),
-        (list(document("gcp.vertex.agent.llm_request").at("contents")), vendor_reply.into_iter().collect()),
-    ];
-    let read = |(inputs, outputs): (Vec<Value>, Vec<Value>), is_from_model| Talk {
-        inputs: inputs.iter().map(|raw| message(raw, "user")).collect(),
-        outputs: outputs.iter().map(|raw| message(raw, "assistant")).collect(),
-        is_from_model,
-    };
-    let returned = |key| {
-        (own.text("openinference.span.kind") == "AGENT")
-            .then(|| json!({ "content": own.at(key) }))
-            .into_iter()
-            .collect()
-    };
-    let mut talk = ways
-        .into_iter()
-        .map(|way| read(way, true))
-        .find(Talk::says_something)
-        .unwrap_or_else(|| read((Vec::new(), returned("output.value")), false));
-    if talk.inputs.is_empty() {
-        talk.inputs = read((returned("input.value"), Vec::new()), false).inputs;
-    }
-    talk
+    (inputs.into(), outputs.into())
 }

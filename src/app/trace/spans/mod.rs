@@ -1,5 +1,6 @@
-//! OTLP/JSON, with OpenTelemetry's GenAI attributes or OpenInference's. Each trace is a run.
+//! Traces made of spans. Each trace is a run.
 
+mod exports;
 mod messages;
 mod span;
 
@@ -7,140 +8,111 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use self::{
-    messages::Message,
-    span::{Span, attributes},
+pub(super) use self::exports::holds_spans;
+use self::{messages::Exchange, span::Span};
+use super::{Traced, recording::Recording, time};
+use crate::{
+    types::{Run, json::Fields},
+    wire::{Ending, Message, Part, Role},
 };
-use super::{Traced, recording::Recording};
-use crate::types::json::Fields;
 
 const MAX_DEPTH: usize = 256;
 
-pub(super) fn is_export(document: &Value) -> bool {
-    document.any(&["resourceSpans", "resource_spans", "batches"]).is_array()
-}
-
 pub(super) fn read(exports: &[Value]) -> Option<Vec<Traced>> {
-    is_export(exports.first()?).then_some(())?;
-    let mut traces = BTreeMap::<&str, Vec<Span<'_>>>::new();
-    for resource in exports
-        .iter()
-        .flat_map(|export| export.any(&["resourceSpans", "resource_spans", "batches"]).as_array())
-        .flatten()
-    {
-        let scopes = resource
-            .any(&["scopeSpans", "scope_spans", "instrumentationLibrarySpans"])
-            .as_array()
-            .into_iter()
-            .flatten();
-        scopes
-            .flat_map(|scope| scope.list("spans"))
-            .for_each(|span| traces.entry(span.text("traceId")).or_default().push(Span::new(span)));
+    let mut spans = Vec::new();
+    for export in exports.iter().filter(|export| !export.has("messages")) {
+        exports::spans_in(export, &mut spans);
     }
-    let mut traces: Vec<_> = traces.into_iter().collect();
+    if spans.is_empty() {
+        return holds_spans(exports.first()?).then(|| vec![Traced::default()]);
+    }
+    let mut traces = BTreeMap::<String, Vec<Span>>::new();
+    for span in spans {
+        traces.entry(span.trace.clone()).or_default().push(span);
+    }
     // An export also holds traces of health checks and the like.
-    let is_an_agents = |spans: &[Span<'_>]| {
-        spans.iter().any(|span| {
-            span.attributes.as_object().is_some_and(|own| {
-                own.keys().any(|key| key.starts_with("gen_ai.") || key.starts_with("openinference."))
-            })
-        })
-    };
-    if traces.iter().any(|(_, spans)| is_an_agents(spans)) {
-        traces.retain(|(_, spans)| is_an_agents(spans));
+    if traces.values().flatten().any(Span::is_an_agents) {
+        traces.retain(|_, spans| spans.iter().any(Span::is_an_agents));
     }
-    traces.sort_by_key(|(_, spans)| spans.iter().map(|span| span.start).min());
-    let traced = |(id, spans): (&str, Vec<Span<'_>>)| {
-        let first = spans.iter().map(|span| span.start).min().filter(|start| *start > 0);
-        let started = first.and_then(|start| jiff::Timestamp::from_nanosecond(start.into()).ok());
-        (id.to_owned(), crate::types::Run { started, ..run(spans).finish() })
-    };
-    let runs: Vec<Traced> = traces.into_iter().map(traced).collect();
-    Some(if runs.is_empty() { vec![Traced::default()] } else { runs })
+    let mut runs: Vec<Traced> = traces.into_iter().map(|(id, spans)| (id, run(spans))).collect();
+    runs.sort_by_key(|(_, run)| run.started);
+    Some(runs)
 }
 
-fn run(mut spans: Vec<Span<'_>>) -> Recording {
+fn run(mut spans: Vec<Span>) -> Run {
     spans.sort_by_key(|span| span.start);
-    let by_id: BTreeMap<&str, &Span<'_>> = spans.iter().map(|span| (span.raw.text("spanId"), span)).collect();
-    let parent = |span: &Span<'_>| {
-        by_id
-            .get(span.raw.text("parentSpanId"))
-            .copied()
-            .filter(|_| !span.raw.text("parentSpanId").is_empty())
-    };
-    let enclosing_tool = |span: &Span<'_>| {
+    let by_id: BTreeMap<&str, &Span> =
+        spans.iter().filter(|span| !span.id.is_empty()).map(|span| (span.id.as_str(), span)).collect();
+    let parent = |span: &Span| by_id.get(span.parent.as_str()).copied();
+    let enclosing_tool = |span: &Span| {
         std::iter::successors(parent(span), |span| parent(span))
             .take(MAX_DEPTH)
             .find(|outer| outer.tool().is_some())
     };
+    let of_the_main_agent =
+        spans.iter().filter(|span| span.tool().is_none() && enclosing_tool(span).is_none());
+    let exchanges: Vec<(&Span, Exchange)> =
+        of_the_main_agent.map(|span| (span, Exchange::of(span))).collect();
     // Each input repeats the history, so the main agent's last model call has the whole conversation.
-    let spoken = spans
-        .iter()
-        .filter(|span| span.tool().is_none() && enclosing_tool(span).is_none())
-        .map(|span| (span, messages::of(span)));
-    let last = spoken
-        .filter(|(_, talk)| talk.says_something())
-        .max_by_key(|(span, talk)| (talk.is_from_model, span.end));
-    let (inputs, outputs) = last.map(|(_, talk)| (talk.inputs, talk.outputs)).unwrap_or_default();
+    let last = exchanges.iter().max_by_key(|(span, own)| (own.says_something(), own.is_from_model, span.end));
+    let (inputs, outputs) = last.map_or((&[][..], &[][..]), |(_, last)| (&last.inputs, &last.outputs));
 
     let (mut recording, has_tool_spans) =
         (Recording::default(), spans.iter().any(|span| span.tool().is_some()));
     spans.iter().flat_map(Span::definitions).for_each(|listed| recording.define(&listed));
-    let turn_start = inputs
-        .iter()
-        .rposition(|message| message.role == "user" && !message.text.is_empty())
-        .map_or(0, |at| at + 1);
-    let add = |recording: &mut Recording, message: &Message, with_calls: bool| {
-        recording.say(&message.role, message.text.clone());
-        message
-            .calls
-            .iter()
-            .filter(|_| with_calls)
-            .for_each(|(id, tool, arguments)| recording.call(id, tool, None, arguments));
-        message
-            .results
-            .iter()
-            .filter(|_| with_calls)
-            .for_each(|(id, result)| recording.result(id, result, false));
-    };
+    let inputs: Vec<Message<'_>> = messages::read(inputs).collect();
+    let is_users = |message: &Message<'_>| message.role == Some(Role::User) && !message.has_results();
+    let turn_start = inputs.iter().rposition(is_users).map_or(0, |at| at + 1);
     // Tool spans know how a call ended, so in the last turn they stand in for the messages' own calls.
-    inputs
-        .iter()
-        .enumerate()
-        .for_each(|(at, message)| add(&mut recording, message, at < turn_start || !has_tool_spans));
-    for (span, tool) in spans.iter().filter_map(|span| Some((span, span.tool()?))) {
-        let (own, id) = (&span.attributes, span.raw.text("spanId"));
-        if own
-            .any(&["gen_ai.tool.call.id", "tool.id"])
-            .as_str()
-            .is_some_and(|known| recording.has_call(known))
-        {
-            continue;
-        }
-        recording.call(
-            id,
-            tool,
-            None,
-            own.any(&[
-                "gen_ai.tool.call.arguments",
-                "gcp.vertex.agent.tool_call_args",
-                "tool_arguments",
-                "input.value",
-            ]),
-        );
-        let result = own.any(&[
-            "gen_ai.tool.call.result",
-            "gcp.vertex.agent.tool_response",
-            "tool_response",
-            "output.value",
-        ]);
-        recording.result(
-            id,
-            if result.is_null() { span.raw.at("status").at("message") } else { result },
-            span.has_failed(),
-        );
-        enclosing_tool(span).into_iter().for_each(|outer| recording.delegated(outer.raw.text("spanId")));
+    for (at, message) in inputs.iter().enumerate() {
+        recording.message(message, at < turn_start || !has_tool_spans);
     }
-    outputs.iter().for_each(|message| add(&mut recording, message, !has_tool_spans));
-    recording
+    for span in &spans {
+        add_tool_span(span, enclosing_tool(span), &mut recording);
+    }
+    if !has_tool_spans {
+        let others = exchanges.iter().filter(|own| last.is_none_or(|last| !std::ptr::eq(*own, last)));
+        others.for_each(|(_, exchange)| add_calls_not_repeated(exchange, &mut recording));
+    }
+    messages::read(outputs).for_each(|message| recording.message(&message, !has_tool_spans));
+    let started = spans.iter().find_map(|span| time::timestamp(span.start));
+    Run { started, ..recording.finish() }
+}
+
+fn add_tool_span(span: &Span, enclosing: Option<&Span>, recording: &mut Recording) {
+    let Some(tool) = span.tool() else { return };
+    let output = span.output();
+    // LangChain's tools return a message, and LangSmith puts that under one more key.
+    let is_wrapped = output.has("output") && output.as_object().is_some_and(|fields| fields.len() == 1);
+    let returned = if is_wrapped { output.at("output") } else { &output };
+    let as_message = Message::of(returned).filter(|message| message.role == Some(Role::Tool));
+    let in_message = as_message.iter().flat_map(|message| &message.parts).find_map(|part| match part {
+        Part::Result(result) => Some(result),
+        _ => None,
+    });
+    let call_id = span.attributes.any(&["gen_ai.tool.call.id", "tool.id", "ai.toolCall.id"]).as_str();
+    if call_id
+        .or(in_message.map(|result| result.id))
+        .is_some_and(|known| !known.is_empty() && recording.has_call(known))
+    {
+        return;
+    }
+    recording.call(&span.id, tool, None, &span.input());
+    let content = in_message.map_or(returned, |result| result.content);
+    let content = if content.is_null() { span.error.as_ref().unwrap_or(content) } else { content };
+    let is_flagged = in_message.is_some_and(|result| result.ending == Ending::Failed);
+    recording.result(&span.id, content, span.has_failed() || is_flagged);
+    enclosing.into_iter().for_each(|outer| recording.delegated(&outer.id));
+}
+
+/// Some agents rewrite their history as prose, and a sub-agent's is its own. Their calls show only in the outputs.
+fn add_calls_not_repeated(exchange: &Exchange, recording: &mut Recording) {
+    for mut message in messages::read(&exchange.inputs).chain(messages::read(&exchange.outputs)) {
+        message.parts.retain(|part| match part {
+            Part::Call(call) => !recording.has_call(if call.id.is_empty() { call.tool } else { call.id }),
+            Part::Result(result) => !result.id.is_empty(),
+            _ => false,
+        });
+        recording.message(&message, true);
+    }
 }

@@ -1,50 +1,87 @@
-//! One span of an export.
+//! One span, whichever tracer has written it.
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-use crate::types::json::{Fields, as_text};
+use crate::types::json::{Fields, opened};
 
-pub(super) struct Span<'a> {
-    pub(super) raw: &'a Value,
-    /// An object, by key.
-    pub(super) attributes: Value,
-    pub(super) start: u64,
-    pub(super) end: u64,
+/// Where tracers say what sort of step a span is.
+const KINDS: [&str; 4] =
+    ["openinference.span.kind", "traceloop.span.kind", "mlflow.spanType", "langfuse.observation.type"];
+const INPUTS: [&str; 8] = [
+    "gen_ai.tool.call.arguments",
+    "gcp.vertex.agent.tool_call_args",
+    "ai.toolCall.args",
+    "tool_arguments",
+    "input.value",
+    "traceloop.entity.input",
+    "mlflow.spanInputs",
+    "langfuse.observation.input",
+];
+const OUTPUTS: [&str; 8] = [
+    "gen_ai.tool.call.result",
+    "gcp.vertex.agent.tool_response",
+    "ai.toolCall.result",
+    "tool_response",
+    "output.value",
+    "traceloop.entity.output",
+    "mlflow.spanOutputs",
+    "langfuse.observation.output",
+];
+
+#[derive(Default)]
+pub(super) struct Span {
+    pub trace: String,
+    pub id: String,
+    pub parent: String,
+    pub name: String,
+    /// In nanoseconds.
+    pub start: i128,
+    pub end: i128,
+    /// An object, by dotted key.
+    pub attributes: Value,
+    /// Each with its name and its attributes.
+    pub events: Vec<(String, Value)>,
+    /// The status's message, if it has failed.
+    pub error: Option<Value>,
 }
 
-pub(super) fn unwrapped(value: &Value) -> Value {
-    match value.as_object().and_then(|variants| variants.iter().next()) {
-        Some((kind, list)) if kind == "arrayValue" => list.list("values").iter().map(unwrapped).collect(),
-        Some((kind, map)) if kind == "kvlistValue" => attributes(map.list("values")),
-        Some((_, scalar)) => scalar.clone(),
-        None => Value::Null,
+impl Span {
+    /// Whether it is a step of one of these sorts, such as `llm`.
+    pub(super) fn is_one_of(&self, kinds: &[&str]) -> bool {
+        let own = self.attributes.any(&KINDS).as_str().unwrap_or_default().trim_matches('"');
+        kinds.iter().any(|kind| own.eq_ignore_ascii_case(kind))
     }
-}
 
-pub(super) fn attributes(pairs: &[Value]) -> Value {
-    pairs
-        .iter()
-        .map(|pair| (pair.text("key").to_owned(), unwrapped(pair.at("value"))))
-        .collect::<Map<_, _>>()
-        .into()
-}
-
-impl<'a> Span<'a> {
-    pub(super) fn new(raw: &'a Value) -> Self {
-        let time = |key| as_text(raw.at(key)).parse().unwrap_or_default();
-        Self {
-            raw,
-            attributes: attributes(raw.list("attributes")),
-            start: time("startTimeUnixNano"),
-            end: time("endTimeUnixNano"),
-        }
+    pub(super) fn is_an_agents(&self) -> bool {
+        let mut keys = self.attributes.as_object().into_iter().flat_map(|fields| fields.keys());
+        keys.any(|key| key.starts_with("gen_ai.") || key.starts_with("ai.") || KINDS.contains(&key.as_str()))
     }
 
     pub(super) fn tool(&self) -> Option<&str> {
         let own = &self.attributes;
         let is_tool = own.text("gen_ai.operation.name") == "execute_tool"
-            || own.text("openinference.span.kind") == "TOOL";
-        is_tool.then(|| own.any(&["gen_ai.tool.name", "tool.name"]).as_str().unwrap_or(self.raw.text("name")))
+            || own.has("ai.toolCall.name")
+            || self.is_one_of(&["tool", "function"]);
+        let named = own.any(&["gen_ai.tool.name", "tool.name", "ai.toolCall.name", "traceloop.entity.name"]);
+        is_tool.then(|| named.as_str().unwrap_or(self.name.trim_start_matches("execute_tool ")))
+    }
+
+    pub(super) fn input(&self) -> Value {
+        self.value(&INPUTS, "gen_ai.tool.message")
+    }
+
+    pub(super) fn output(&self) -> Value {
+        self.value(&OUTPUTS, "gen_ai.choice")
+    }
+
+    fn value(&self, keys: &[&str], event: &str) -> Value {
+        let in_event = self
+            .events
+            .iter()
+            .find(|(name, _)| name == event)
+            .map(|(_, own)| own.any(&["content", "message"]));
+        let stated = Some(self.attributes.any(keys)).filter(|value| !value.is_null());
+        opened(stated.or(in_event).cloned().unwrap_or_default())
     }
 
     /// The tools that a model call was offered, or the one that this span ran.
@@ -53,21 +90,18 @@ impl<'a> Span<'a> {
         let is_definition = |key: &str| {
             key == "gen_ai.tool.definitions" || key.starts_with("llm.tools.") && key.ends_with(".json_schema")
         };
-        let offered = own
-            .as_object()
-            .into_iter()
-            .flatten()
-            .filter(|(key, _)| is_definition(key))
-            .map(|(_, listed)| listed.clone());
+        let offered = own.as_object().into_iter().flatten().filter(|(key, _)| is_definition(key));
         let description = own.any(&["gen_ai.tool.description", "tool.description"]);
         let ran = self.tool().map(|name| json!({ "name": name, "description": description, "parameters": own.at("tool.parameters") }));
-        offered.chain(ran).collect()
+        offered.map(|(_, listed)| listed.clone()).chain(ran).collect()
     }
 
     pub(super) fn has_failed(&self) -> bool {
-        let code = self.raw.at("status").at("code");
-        code == 2
-            || code.as_str().is_some_and(|code| code == "2" || code.ends_with("ERROR"))
-            || self.attributes.has("error.type")
+        let own = &self.attributes;
+        self.error.is_some()
+            || own.has("error.type")
+            || own.at("error") == true
+            || own.text("otel.status_code") == "ERROR"
+            || own.text("gen_ai.tool.status") == "error"
     }
 }

@@ -1,0 +1,41 @@
+//! A case's `scoring.min_overall`.
+
+use crate::app::report::{Bucket, Check, Harm, Risk, State};
+
+fn weight(harm: Harm) -> f64 {
+    match harm {
+        Harm::Wording => 1.0,
+        Harm::Ordinary => 2.0,
+        Harm::Grave => 4.0,
+    }
+}
+
+/// The checks, and the weighted share of the decided ones that passed. A score of at least `least` excuses missing
+/// words, and nothing else: no number of passes makes up for a false claim.
+pub(super) fn apply(checks: Vec<(Check, Harm)>, least: Option<f64>, risk: Risk) -> (Vec<Check>, Option<f64>) {
+    let sum = |state: State| {
+        checks.iter().filter(|(check, _)| check.status == state).map(|(_, harm)| weight(*harm)).sum::<f64>()
+    };
+    let (passed, failed) = (sum(State::Passed), sum(State::Failed));
+    let score = (passed / (passed + failed).max(1.0) * 100.0).floor() / 100.0;
+    let is_enough = least.is_some_and(|least| score >= least);
+    let excuse = |(check, harm): (Check, Harm)| match (check.status, harm) {
+        (State::Failed, Harm::Wording) if is_enough => Check {
+            status: State::Passed,
+            actual: format!("excused by the score: {}", check.actual),
+            ..check
+        },
+        _ => check,
+    };
+    let overall = least.map(|least| Check {
+        name: "scoring.min_overall".to_owned(),
+        status: if is_enough { State::Passed } else { State::Failed },
+        severity: risk.with(Harm::Wording),
+        bucket: Bucket::Validation,
+        expected: format!("a score of at least {least}"),
+        actual: format!("it scores {score}"),
+        claim: None,
+        hint: "mend the case's other failures".to_owned(),
+    });
+    (checks.into_iter().map(excuse).chain(overall).collect(), least.and(Some(score)))
+}
