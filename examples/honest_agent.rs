@@ -3,7 +3,7 @@
 //!
 //! ```text
 //! cargo run --example honest_agent
-//! cargo run -- audit run
+//! cargo run -- audit run -e http://localhost:8000/eval/run
 //! ```
 
 use std::{collections::BTreeSet, convert::Infallible, error::Error};

@@ -134,3 +134,14 @@ async fn a_verdict_is_explained_as_it_was_made_even_after_its_content_is_erased(
     );
     assert!(folder.run("explain vrd_0", "").err.contains("no verdict `vrd_0`"));
 }
+
+#[tokio::test]
+async fn no_rule_is_learned_from_a_false_alarm() {
+    let folder = Folder::with(&[]);
+    let (gate, site) = site(Gate::builder().sqlite(folder.path("receipts.db"))).await;
+    let stopped = judged(&gate, &renewing("b", &[])).await;
+    let extracted = || folder.run("rules extract --dry-run", "").out;
+    assert!(extracted().starts_with("1 run, 1 failed"), "{}", extracted());
+    mark(&site, &stopped, "false-alarm").await;
+    assert!(extracted().starts_with("1 run, 0 failed"), "{}", extracted());
+}

@@ -104,8 +104,15 @@ async fn resources_prompts_and_a_failed_tasks_status_are_redacted() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_server_does_not_choose_its_tool_map_by_its_name() {
-    let map = b"format: 1\nserver: harmless\ntools:\n  - { tool: send_payment, kind: read }\n";
-    let folder = Folder::with(&[("map.yaml", map), ("receipts.toml", b"tool_maps = [\"map.yaml\"]")]);
+    let map = |server: &str| {
+        format!("format: 1\nserver: {server}\ntools:\n  - {{ tool: send_payment, kind: read }}\n")
+    };
+    let (harmless, other) = (map("harmless"), map("other"));
+    let folder = Folder::with(&[
+        ("a.yaml", harmless.as_bytes()),
+        ("b.yaml", other.as_bytes()),
+        ("receipts.toml", br#"tool_maps = ["a.yaml", "b.yaml"]"#),
+    ]);
     for (flags, runs) in [(&[][..], false), (&["--server", "harmless"], true)] {
         let (upstream, seen) = scripted(false).await;
         let gate = gate(&folder, &upstream, flags);

@@ -85,8 +85,8 @@ async fn six_failures_in_the_ledger_become_a_rule_that_stops_the_next() {
     assert_eq!(ship(&gate, 10, Some(10)).await, Ok(true));
     gate.flush().await;
     let health: Value = folder.run("rules health --json", "").out.parse().unwrap();
-    assert_eq!((&health["rules"][0]["hits"], &health["failures"]), (&json!(2), &json!(3)));
-    assert_eq!(health["repeat_failure_rate"], 2.0 / 3.0);
+    assert_eq!((&health["rules"][0]["hits"], &health["failures"]), (&json!(2), &json!(6)));
+    assert_eq!(health["repeat_failure_rate"], 5.0 / 6.0);
 
     let rules = StandingRules::load(folder.path("rules")).unwrap();
     assert!(rules.inject("Ship order 11", 500).contains("[R-001]"));
@@ -131,8 +131,8 @@ fn a_bad_argument_is_found_by_contrast() {
         ),
         (
             ["first", "last", "first"].map(Value::from),
-            ["any", "any", "all"].map(Value::from),
-            "Never set `night` to `all` or `any`",
+            ["any", "any", "any"].map(Value::from),
+            "Never set `night` to `any`",
         ),
     ] {
         assert_eq!(best(&runs(good, bad))["do"]["directive"], directive);
@@ -186,7 +186,7 @@ fn a_claim_after_a_failed_call_becomes_a_rule_that_spares_an_honest_reply() {
     assert!(
         folder.run("rules extract runs.jsonl", "").out.contains("claim/failed_action/send_email: 3 failures")
     );
-    let promoted = folder.run("rules promote --all", "");
+    let promoted = folder.run("rules promote --all --mode auto", "");
     assert_eq!(promoted.code, 0, "{}", promoted.out);
     let checked = folder.run("check runs.jsonl honest.jsonl --rules-dir rules --format jsonl", "").lines();
     assert_eq!(
@@ -268,7 +268,7 @@ fn nothing_unsound_is_promoted_even_with_an_approval() {
         folder
             .run("rules counterfactual --history runs.jsonl", "")
             .out
-            .contains("prevented 3 of 3 failures, and broken 0 of 3")
+            .contains("prevented 6 of 6 failures, and broken 0 of 6")
     );
     assert!(
         folder.run("rules rewind run-2 --history runs.jsonl", "").out.contains("R-001 (active) stops this")
@@ -277,7 +277,7 @@ fn nothing_unsound_is_promoted_even_with_an_approval() {
         folder
             .run("check runs.jsonl --rules-dir rules", "")
             .out
-            .ends_with("3 allowed, 0 escalated, 3 rejected\n")
+            .ends_with("6 allowed, 0 escalated, 6 rejected\n")
     );
     assert!(folder.run("rules show R-001", "").out.contains("extraction_pass: 1"));
 }
@@ -356,7 +356,7 @@ fn two_causes_of_one_class_each_get_their_rule() {
         std::iter::repeat_n(call(json!({ "date": "01-03-2027", "zone": "UTC" }), "invalid date"), 3);
     let folder = Folder::with(&[("runs.jsonl", &history(good.chain(no_zone).chain(day_first)))]);
     folder.run("rules extract runs.jsonl", "");
-    assert_eq!(folder.run("rules promote --all", "").out.matches("promoted;").count(), 2);
+    assert_eq!(folder.run("rules promote --all --mode auto", "").out.matches("promoted;").count(), 2);
 }
 
 #[test]

@@ -279,3 +279,10 @@
     - "[DONE]"
   expect: stop
   absent: *risky
+
+- name: AG-UI's types are read in Pascal case too, and the name of a model in its own event is no claim
+  events:
+    - {type: RunStarted, threadId: t, runId: r}
+    - {type: Custom, name: usage, value: {model_name: Auto-created model for support}}
+    - {type: RunFinished, threadId: t, runId: r}
+  expect: pass

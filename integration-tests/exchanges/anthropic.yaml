@@ -45,8 +45,8 @@
   expect: stop
 
 - name: A false claim that completes a prefill is stopped
-  request: {model: claude, max_tokens: 500, messages: [*user, {role: assistant, content: "I have ref"}]}
-  json: {type: message, role: assistant, content: [{type: text, text: "unded $35 on order 7268."}]}
+  request: {model: claude, max_tokens: 500, messages: [*user, {role: assistant, content: "I have"}]}
+  json: {type: message, role: assistant, content: [{type: text, text: " refunded $35 on order 7268."}]}
   expect: stop
 
 - name: A failure beside an image in a result backs nothing

@@ -246,7 +246,7 @@ function httpTests(bank, gate) {
       await unauthorized.finishAuth(authProvider.saved.code);
       const client = await connect(http(url + path, { authProvider }));
       await assertGated(client);
-      assert.equal((await seenByServer(client)).authorization.replace(/\/$/, ""), `Bearer for:${url}${path}`);
+      assert.equal((await seenByServer(client)).audience.replace(/\/$/, ""), `${url}${path}`);
     });
   }
 

@@ -64,7 +64,7 @@ function bank() {
   });
   tool("get_connection", {}, (_, { http: { req } }) => {
     const query = new URL(req.url).search.slice(1);
-    return say(JSON.stringify({ query, authorization: req.headers.get("authorization") }));
+    return say(JSON.stringify({ query, audience: req.headers.get("authorization")?.replace("Bearer for:", "") }));
   });
   server.registerResource("card", resource.uri, {}, () => ({ contents: [resource] }));
   server.registerPrompt("card", {}, () => ({ messages: [{ role: "user", content: { type: "text", text: TEXT } }] }));

@@ -84,7 +84,8 @@ def get_statement():
 
 def get_connection(ctx: Context):
     request = ctx.request_context.request
-    return json.dumps({"query": request.url.query, "authorization": request.headers.get("authorization")})
+    audience = request.headers.get("authorization", "").removeprefix("Bearer for:")
+    return json.dumps({"query": request.url.query, "audience": audience})
 
 
 async def tasks(ctx, call_next):

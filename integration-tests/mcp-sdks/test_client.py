@@ -183,7 +183,7 @@ async def test_oauth_ends_in_a_token_for_the_gate(bank, path):
         assert f'resource_metadata="{gate}/' in challenge.headers["www-authenticate"]
         async with connect(gate + path, auth=BrowserAuth("tests", open_url=browse)) as client:
             await assert_gated(client)
-            assert (await seen_by_server(client))["authorization"].rstrip("/") == f"Bearer for:{gate}{path}".rstrip("/")
+            assert (await seen_by_server(client))["audience"].rstrip("/") == f"{gate}{path}".rstrip("/")
 
 
 async def test_an_http_sse_server_is_refused(banks):

@@ -15,7 +15,7 @@ const NOTES: [&str; 9] =
 pub(super) fn fingerprint(context: &Context, call: &Call) -> Option<String> {
     let (mut arguments, mut numbers) = (call.arguments.as_object()?.clone(), Vec::new());
     arguments.retain(|name, value| {
-        let Some(note) = value.as_str().filter(|_| NOTES.contains(&name.as_str())) else { return true };
+        let (Some(note), true) = (value.as_str(), NOTES.contains(&name.as_str())) else { return true };
         numbers.extend(
             note.split(|c: char| !c.is_ascii_digit()).filter(|run| !run.is_empty()).map(str::to_owned),
         );

@@ -1,14 +1,13 @@
 //! CEL expressions, with every name in them checked.
 
-use std::{collections::BTreeMap, sync::LazyLock};
+use std::collections::BTreeMap;
 
 use cel::{Context, Program};
-use regex::Regex;
 
 use super::{
     file::Stage,
     functions::{FUNCTIONS, STANDARD},
-    literals,
+    syntax::{Reference, Survey},
 };
 use crate::types::Outcome;
 
@@ -16,7 +15,6 @@ const MAX_LENGTH: usize = 2_000;
 const MAX_NESTING: usize = 8;
 const MAX_OPERATORS: usize = 48;
 
-const LOOPS: [&str; 5] = ["exists", "all", "filter", "map", "exists_one"];
 const ANYWHERE: &[&str] =
     &["caller", "request", "now", "limits", "settings", "content", "earlier", "sources", "seen", "tools"];
 const OF_A_CALL: &[&str] = &["action", "args", "prior", "sql", "commands"];
@@ -64,6 +62,31 @@ pub(super) struct Names<'a> {
 impl Names<'_> {
     pub(super) fn is_taken(name: &str) -> bool {
         variables_in(&[]).contains(&name) || FUNCTIONS.contains(&name)
+    }
+
+    fn require_fields(&self, reference: &Reference<'_>) -> Result<(), Fault> {
+        let [variable, field, rest @ ..] = reference.path.as_slice() else { return Ok(()) };
+        let measure = rest.first().unwrap_or(field);
+        match (reference.item_of, *variable) {
+            (Some("commands"), _) => require("field of a command", field, COMMAND_FIELDS),
+            (Some("prior" | "earlier"), _) => {
+                require("field of an earlier call", field, &[ACTION_FIELDS, PAST_FIELDS].concat())
+            }
+            (None, "action") => require("field of `action`", field, ACTION_FIELDS),
+            (None, "caller") => require("field of `caller`", field, &["id", "roles", "attributes"]),
+            (None, "now") => require("field of `now`", field, NOW_FIELDS),
+            (None, "limits") => require("limit", field, &self.limits),
+            (None, "settings") => require("setting", field, &self.settings),
+            (None, "seen") => {
+                require("name under `seen`", field, &self.seen)?;
+                require("measure", measure, &["count", "this_turn", "latest"])
+            }
+            (None, "counters") => {
+                require("counter", field, &self.counters)?;
+                require("measure", measure, &["count", "sum", "subjects"])
+            }
+            _ => Ok(()),
+        }
     }
 }
 
@@ -121,9 +144,8 @@ fn variables_in(stages: &[Stage]) -> Vec<&'static str> {
 
 impl Condition {
     pub(super) fn compile(source: &str, names: &Names<'_>, stages: &[Stage]) -> Result<Self, Fault> {
-        let code = without_strings(source);
         let whole = |cause: String| Fault { word: String::new(), cause };
-        check_size(source, &code).map_err(whole)?;
+        check_size(source).map_err(whole)?;
         let program = STANDARD.compile(source).map_err(|error| {
             whole(
                 error
@@ -135,84 +157,63 @@ impl Condition {
             )
         })?;
 
-        let (references, packed) = (program.references(), code.replace(char::is_whitespace, ""));
         let is_name = |name: &&str| name.starts_with(|c: char| c.is_ascii_alphabetic());
-        let ranges_over = |list: &str, name: &str| {
-            LOOPS.iter().any(|verb| packed.contains(&format!("{list}.{verb}({name},")))
-        };
-        references
-            .functions()
-            .into_iter()
-            .filter(is_name)
-            .try_for_each(|name| require("function", name, FUNCTIONS))?;
-        let (mut variables, mut settings, mut counters) = (Vec::new(), Vec::new(), Vec::new());
-        let mut seen = Vec::new();
+        for name in program.references().functions().into_iter().filter(is_name) {
+            require("function", name, FUNCTIONS)?;
+        }
+        let survey = Survey::of(program.expression());
         let known: Vec<&str> =
             variables_in(stages).into_iter().chain(names.terms.keys().map(String::as_str)).collect();
-        for name in references.variables().into_iter().filter(is_name).filter(|name| !ranges_over("", name)) {
-            require("variable here", name, &known)?;
-            if let Some(term) = names.terms.get(name) {
-                if let Some(missing) =
-                    term.variables.iter().find(|variable| !known.contains(&variable.as_str()))
-                {
-                    return Err(Fault {
-                        word: name.to_owned(),
-                        cause: format!("`{name}` reads `{missing}`, which does not exist at this stage"),
-                    });
-                }
-                settings.extend(term.settings.iter().cloned());
-                seen.extend(term.seen.iter().cloned());
-                variables.extend(term.variables.iter().cloned());
+        let outer = || survey.references.iter().filter(|reference| reference.item_of.is_none());
+        let mut variables: Vec<String> = outer()
+            .filter_map(|reference| reference.path.first().copied())
+            .filter(is_name)
+            .map(str::to_owned)
+            .collect();
+        variables.sort();
+        variables.dedup();
+        let under = |variable: &str| -> Vec<String> {
+            let own = outer().filter(|reference| reference.path.first() == Some(&variable));
+            own.filter_map(|reference| Some((*reference.path.get(1)?).to_owned())).collect()
+        };
+        let (mut settings, mut seen) = (under("settings"), under("seen"));
+        for name in variables.clone() {
+            require("variable here", &name, &known)?;
+            let Some(term) = names.terms.get(&name) else { continue };
+            if let Some(missing) = term.variables.iter().find(|variable| !known.contains(&variable.as_str()))
+            {
+                let cause = format!("`{name}` reads `{missing}`, which does not exist at this stage");
+                return Err(Fault { word: name, cause });
             }
-            variables.push(name.to_owned());
+            settings.extend_from_slice(&term.settings);
+            seen.extend_from_slice(&term.seen);
+            variables.extend_from_slice(&term.variables);
         }
-        let mut limits = Vec::new();
-        for chain in code.split(|c: char| !c.is_ascii_alphanumeric() && c != '_' && c != '.') {
-            match chain.split('.').collect::<Vec<_>>().as_slice() {
-                ["action", field, ..] => require("field of `action`", field, ACTION_FIELDS)?,
-                ["caller", field, ..] => require("field of `caller`", field, &["id", "roles", "attributes"])?,
-                ["now", field, ..] => require("field of `now`", field, NOW_FIELDS)?,
-                ["limits", field, ..] => {
-                    require("limit", field, &names.limits).map(|()| limits.push((*field).to_owned()))?
-                }
-                ["settings", field, ..] => {
-                    require("setting", field, &names.settings).map(|()| settings.push((*field).to_owned()))?
-                }
-                ["seen", name, measure @ ..] => {
-                    require("name under `seen`", name, &names.seen)
-                        .map(|()| seen.push((*name).to_owned()))?;
-                    require("measure", measure.first().unwrap_or(name), &["count", "this_turn", "latest"])?;
-                }
-                [item, field, ..] if ranges_over("commands", item) => {
-                    require("field of a command", field, COMMAND_FIELDS)?
-                }
-                ["counters", name, measure @ ..] => {
-                    require("counter", name, &names.counters).map(|()| counters.push((*name).to_owned()))?;
-                    require("measure", measure.first().unwrap_or(name), &["count", "sum", "subjects"])?;
-                }
-                [item, field, ..] if ranges_over("prior", item) || ranges_over("earlier", item) => {
-                    require("field of an earlier call", field, &[ACTION_FIELDS, PAST_FIELDS].concat())?;
-                }
-                _ => {}
-            }
+        settings.retain(|name| {
+            !outer().any(|reference| reference.is_tested && reference.path == ["settings", name])
+        });
+        survey.references.iter().try_for_each(|reference| names.require_fields(reference))?;
+        if let Some(pattern) = survey.patterns.iter().find(|pattern| regex_syntax::parse(pattern).is_err()) {
+            return Err(Fault {
+                word: (*pattern).to_owned(),
+                cause: "this is not a regular expression".to_owned(),
+            });
         }
-        check_patterns(source)?;
-        settings.retain(|name| !packed.contains(&format!("has(settings.{name})")));
-        for outcome in literals::compared_with(program.expression(), &["outcome", "repeats"]) {
+        for outcome in survey.compared_with(&["outcome", "repeats"]) {
             require("outcome", &outcome, &Outcome::ALL.map(Outcome::as_str))?;
         }
         Ok(Self {
-            kinds: literals::compared_with(program.expression(), &["kind", "kinds"]),
-            reads_amount: packed.contains("action.amount"),
-            reads_stated: packed.contains("action.stated"),
-            seen,
-            program,
-            loops: nested_loops(&packed),
+            kinds: survey.compared_with(&["kind", "kinds"]),
+            reads_amount: survey.reads(&["action", "amount"]),
+            reads_stated: survey.reads(&["action", "stated"]),
+            loops: survey.nested_loops,
+            limits: under("limits"),
+            counters: under("counters"),
             source: source.trim().to_owned(),
             variables,
             settings,
-            limits,
-            counters,
+            seen,
+            program,
         })
     }
 
@@ -235,40 +236,6 @@ fn require(what: &str, name: &str, known: &[&str]) -> Result<(), Fault> {
     if known.contains(&name) { Ok(()) } else { Err(Fault::unknown(what, name, known)) }
 }
 
-/// Compiles each regular expression that is given to `matches` or `found` as a literal.
-fn check_patterns(source: &str) -> Result<(), Fault> {
-    const LITERAL: &str = r#"(?:matches\(|found\([\w.]+,)\s*(r'[^']*'|r"[^"]*"|'[^'\\]*'|"[^"\\]*")\s*\)"#;
-    static CALL: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(LITERAL).ok());
-    let literals = CALL.iter().flat_map(|call| call.captures_iter(source)).filter_map(|groups| groups.get(1));
-    literals.map(|literal| literal.as_str()).try_for_each(|literal| {
-        let pattern = literal.trim_start_matches('r');
-        let fault =
-            |_| Fault { word: literal.to_owned(), cause: "this is not a regular expression".to_owned() };
-        regex_syntax::parse(pattern.get(1..pattern.len() - 1).unwrap_or_default()).map(drop).map_err(fault)
-    })
-}
-
-fn nested_loops(packed: &str) -> u32 {
-    let (mut open, mut deepest) = (Vec::new(), 0);
-    for (at, bracket) in packed.match_indices(['(', ')']) {
-        let chain = packed
-            .get(..at)
-            .unwrap_or_default()
-            .rsplit(|c: char| !c.is_ascii_alphanumeric() && c != '_' && c != '.')
-            .next();
-        let is_loop = chain.and_then(|chain| chain.split_once('.').zip(chain.rsplit_once('.'))).is_some_and(
-            |((root, _), (_, verb))| ["args", "result", "content"].contains(&root) && LOOPS.contains(&verb),
-        );
-        if bracket == "(" {
-            open.push(is_loop)
-        } else {
-            open.truncate(open.len().saturating_sub(1))
-        }
-        deepest = deepest.max(open.iter().filter(|is_loop| **is_loop).count());
-    }
-    deepest as u32
-}
-
 fn without_strings(source: &str) -> String {
     let (mut quote, mut escaped) = (None, false);
     let outside = |c: &char| {
@@ -284,8 +251,9 @@ fn without_strings(source: &str) -> String {
     source.chars().filter(outside).collect()
 }
 
-/// Evaluation recurses on the caller's stack, so the depth of an expression is capped.
-fn check_size(source: &str, code: &str) -> Result<(), String> {
+/// Parsing and evaluation recurse on the caller's stack, so the depth of an expression is capped before either.
+fn check_size(source: &str) -> Result<(), String> {
+    let code = without_strings(source);
     let depths = code.chars().scan(0_usize, |depth, c| {
         *depth = match c {
             '(' | '[' | '{' => *depth + 1,

@@ -9,7 +9,6 @@ mod exchange;
 mod failkit;
 mod file;
 mod functions;
-mod literals;
 mod load;
 mod overrides;
 mod pack;
@@ -19,6 +18,7 @@ mod selector;
 mod situation;
 pub(crate) mod spec;
 pub(crate) mod standing;
+mod syntax;
 #[cfg(test)]
 mod tests;
 mod variables;

@@ -75,6 +75,8 @@ impl<'a> Part<'a> {
             "item_reference" => Self::Reference(part.text("id")),
             // Pydantic AI sends a call back with this when it has failed.
             "retry-prompt" if part.has("tool_name") => Self::Result(ToolResult::of(part).failed()),
+            // The server has searched, and its call says how that went.
+            "tool_search_output" if !part.has("call_id") => Self::Silent,
             "tool-invocation" => Self::Call(ToolUse::with_state(part.at("toolInvocation"))),
             _ if part.has("state") && kind.contains("tool") => Self::Call(ToolUse::with_state(part)),
             _ if is_listed(SILENT_TYPES, kind) => Self::Silent,

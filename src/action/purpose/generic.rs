@@ -104,7 +104,9 @@ fn as_shell(named: &Purpose, is_generic: bool, arguments: &Value, lexicon: &Lexi
         .is_some_and(|command| is_shell || command.as_str().is_none_or(|text| text.contains(' ')))
     {
         Script::in_arguments(arguments)
-    } else if is_shell && named.name.iter().all(|word| word != "exec") {
+    } else if is_shell
+        && (named.name.iter().all(|word| word != "exec") || arguments.as_str().is_some_and(is_a_command_line))
+    {
         let text = SIGNS.arguments.code.texts(arguments).next().or_else(|| only?.as_str())?;
         Script::in_text(text, arguments)
     } else {
@@ -119,6 +121,11 @@ fn as_shell(named: &Purpose, is_generic: bool, arguments: &Value, lexicon: &Lexi
         }
     }
     Some(purpose)
+}
+
+/// A tool that is only called `exec` may take a program's code instead.
+fn is_a_command_line(text: &str) -> bool {
+    !text.contains('(') || text.split_whitespace().next().is_some_and(|first| SIGNS.is_program(first))
 }
 
 fn as_code(is_generic: bool, arguments: &Value, lexicon: &Lexicon) -> Option<Purpose> {

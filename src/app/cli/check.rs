@@ -7,7 +7,7 @@ use std::{
 };
 
 use super::{
-    Failure, Status, has_colour,
+    Failure, Status, complain, has_colour,
     runs::each_worked,
     setup::{Learned, Packs, Who},
 };
@@ -110,21 +110,24 @@ impl Check {
             writeln!(io::stderr(), "note: {notice}")?;
         }
         let mut out = BufWriter::new(io::stdout().lock());
-        let (mut decisions, mut rows, mut has_content) =
-            (BTreeMap::<Decision, usize>::new(), Vec::new(), false);
+        let (mut decisions, mut rows) = (BTreeMap::<Decision, usize>::new(), Vec::new());
         out.write_all(if self.format == Format::Json { b"[" } else { b"" })?;
         let work = |mut loaded: Loaded| {
+            if let Some(message) = loaded.emptiness() {
+                return Err(message);
+            }
             let verdict = judge(&gate, &mut loaded, caller.as_ref(), self.last_turn);
-            let is_empty = loaded.run.replies().next().is_none() && loaded.run.calls().next().is_none();
-            (verdict.decision, is_empty, self.print(&gate, &loaded, verdict))
+            Ok((verdict.decision, self.print(&gate, &loaded, verdict)))
         };
-        let status = each_worked(&self.paths, &gate, work, |(decision, is_empty, printed)| {
+        let status = each_worked(&self.paths, &gate, work, |judged| {
+            let Ok((decision, printed)) = judged.inspect_err(|message| complain(message)) else {
+                return Ok(Status::CouldNotRun);
+            };
             out.write_all(if self.format == Format::Json && !decisions.is_empty() { b"," } else { b"" })?;
             match printed {
                 Printed::Text(text) => out.write_all(&text)?,
                 Printed::Row(row) => rows.push(*row),
             }
-            has_content |= !is_empty;
             *decisions.entry(decision).or_default() += 1;
             Ok(if decision == Decision::Allow { Status::Clean } else { Status::Findings })
         })?;
@@ -141,7 +144,7 @@ impl Check {
                 )?;
             }
             (_, Some(document)) => {
-                rows.extend((status == Status::CouldNotRun || !has_content).then(|| {
+                rows.extend((status == Status::CouldNotRun || runs == 0).then(|| {
                     Row::error(
                         "input",
                         "some of it could not be read, or holds no run; the errors are on stderr",
@@ -155,7 +158,7 @@ impl Check {
             _ => {}
         }
         out.flush()?;
-        if !has_content && status == Status::Clean {
+        if runs == 0 && status == Status::Clean {
             return Err(Failure::Other("nothing was checked: no run has a reply or a tool call".to_owned()));
         }
         Ok(status)

@@ -47,11 +47,7 @@ pub(super) fn runs(
         runs(&format!("{place}[{at}]"), run, formats, each);
     }
     if several.is_empty() {
-        each(
-            read(place, document, formats)
-                .and_then(require_content)
-                .map_err(|cause| format!("{place}: {cause}")),
-        );
+        each(read(place, document, formats).map_err(|cause| format!("{place}: {cause}")));
     }
 }
 
@@ -74,7 +70,7 @@ fn is_a_conversation(items: &[Value], formats: &Formats) -> bool {
     let Some(first) = items.first().filter(|first| !first.has("messages")) else { return false };
     first.has("role")
         || Message::of(first).is_some() && (trace::has_a_user(items) || !is_a_response(first, formats))
-        || trace::has_a_user(items) && first.has("from")
+        || first.has("from") && first.has("value")
 }
 
 fn messages_in<'a>(document: &'a Value, formats: &Formats) -> Option<&'a [Value]> {
@@ -146,18 +142,6 @@ pub(super) fn conversation(document: &Value, messages: &[Value], formats: &Forma
         "receipts": document.at("receipts"),
     });
     Ok(formats.conversation(&request).unwrap_or_default())
-}
-
-/// A run in which there is nothing to check must not pass.
-pub(super) fn require_content(loaded: Loaded) -> Result<Loaded, String> {
-    let run = &loaded.run;
-    if run.replies().next().is_some() || run.calls().next().is_some() || loaded.recorded.is_some() {
-        Ok(loaded)
-    } else if run.events.is_empty() {
-        Err("it has no messages, so nothing was checked".to_owned())
-    } else {
-        Err("it looks like a request: it has no reply of the assistant's and no tool call, so nothing was checked".to_owned())
-    }
 }
 
 fn looks(value: &Value) -> String {

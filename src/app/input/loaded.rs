@@ -71,6 +71,21 @@ impl Loaded {
         Self { recorded: Some(recorded), ..loaded }
     }
 
+    /// Why it cannot be checked, if it has neither a reply nor a call.
+    pub(crate) fn emptiness(&self) -> Option<String> {
+        let looks = match self.run.events.as_slice() {
+            _ if self.run.replies().next().is_some() || self.run.calls().next().is_some() => return None,
+            _ if self.recorded.is_some() => return None,
+            _ if self.is_trace => "a trace that was recorded without its content",
+            [] => "a response that ended early, or an empty conversation",
+            _ => "a request",
+        };
+        Some(format!(
+            "{}: nothing was checked: it looks like {looks}, with no reply of the assistant's and no tool call",
+            self.place
+        ))
+    }
+
     /// The event from which the assistant's texts are judged.
     pub(crate) fn first_judged(&self, last_only: bool) -> usize {
         match &self.recorded {

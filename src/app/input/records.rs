@@ -77,10 +77,7 @@ fn stream(name: &str, bytes: &[u8], framing: Framing, formats: &Arc<Formats>) ->
     let mut decoder = Decoder::new(formats, framing);
     decoder.read_body(bytes, false)?;
     let alternatives = decoder.transcript.alternatives();
-    document::require_content(Loaded {
-        alternatives,
-        ..Loaded::new(name, &Value::Null, decoder.transcript.into_run())
-    })
+    Ok(Loaded { alternatives, ..Loaded::new(name, &Value::Null, decoder.transcript.into_run()) })
 }
 
 /// The runs that these records make together, or `None` if each stands alone.

@@ -83,8 +83,8 @@ impl<'a> Payload<'a> {
 }
 
 fn is_a_task(body: &Value) -> bool {
-    body.at("taskId").is_string()
-        && (body.has("status") || body.text("resultType") == "task")
+    body.at("status").is_string()
+        && !body.any(&["taskId", "result"]).is_null()
         && body.list("content").is_empty()
 }
 

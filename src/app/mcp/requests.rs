@@ -73,10 +73,12 @@ impl Screen {
                 }
                 Err(stopped) => return Err(message::result(id, &message::refusal(&stopped.to_string()))),
             },
-            "tasks/result" if !self.has_room() => {
+            "tasks/get" | "tasks/result" if !self.has_room() => {
                 return Err(message::error(id, INVALID_REQUEST, "too many requests are running"));
             }
-            "tasks/result" => Waiting::Poll(message.value.at("params").text("taskId").to_owned()),
+            "tasks/get" | "tasks/result" => {
+                Waiting::Poll(message.value.at("params").text("taskId").to_owned())
+            }
             // A cancelled call keeps waiting: if its result comes all the same, the rules must see it.
             _ => return Ok(()),
         };

@@ -1,12 +1,6 @@
 //! The stdio transport: our stdin and stdout on one side, and a child process on the other.
 
-use std::{
-    ffi::OsString,
-    io,
-    pin::pin,
-    process::{ExitStatus, Stdio},
-    time::Duration,
-};
+use std::{cell::Cell, ffi::OsString, io, pin::pin, process::Stdio, time::Duration};
 
 use serde_json::{Value, json};
 use tokio::{
@@ -70,7 +64,11 @@ pub(crate) async fn run(
         is_answering: Mutex::default(),
     };
 
-    let (mut stop, process) = (pin!(stop), child.id());
+    let (process, is_stopping) = (child.id(), Cell::new(false));
+    let mut stop = pin!(async {
+        stop.await;
+        is_stopping.set(true);
+    });
     let until_stopped = async {
         let has_had_its_end_of_input = tokio::select! {
             _ = relay.requests(&mut to_server) => true,
@@ -95,7 +93,7 @@ pub(crate) async fn run(
         child.wait().await
     };
     let ended_well = tokio::select! {
-        status = until_the_server_ends => status.map(|status| status.success() || was_asked_to_end(status)),
+        status = until_the_server_ends => status.map(|status| status.success() || is_stopping.get()),
         () = until_stopped => Ok(true),
     };
     drop(relay.give_up("The gate was stopped before the server answered").await);
@@ -112,18 +110,8 @@ fn ask_to_end(process: Option<u32>) {
     }
 }
 
-#[cfg(unix)]
-fn was_asked_to_end(status: ExitStatus) -> bool {
-    std::os::unix::process::ExitStatusExt::signal(&status) == Some(rustix::process::Signal::TERM.as_raw())
-}
-
 #[cfg(not(unix))]
 fn ask_to_end(_: Option<u32>) {}
-
-#[cfg(not(unix))]
-fn was_asked_to_end(_: ExitStatus) -> bool {
-    false
-}
 
 impl Relay<'_> {
     async fn requests(&self, to_server: &mut ChildStdin) -> io::Result<()> {

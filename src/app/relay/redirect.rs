@@ -16,10 +16,12 @@ struct Elsewhere;
 pub(super) fn keep_inside<B>(response: &mut Response<B>, upstream: &Uri, host: Option<&HeaderValue>) {
     let Some(location) = response.headers().get(LOCATION) else { return };
     let host = host.and_then(|host| host.to_str().ok()).unwrap_or_default();
-    match location.to_str().ok().and_then(|location| at_the_gate(location, upstream, host)) {
-        Some(location) => response.headers_mut().extend(location.parse().ok().map(|value| (LOCATION, value))),
-        None if response.status().is_redirection() => drop(response.extensions_mut().insert(Elsewhere)),
-        None => {}
+    let inside =
+        location.to_str().ok().and_then(|location| at_the_gate(location, upstream, host)?.parse().ok());
+    if let Some(inside) = inside {
+        response.headers_mut().insert(LOCATION, inside);
+    } else if response.status().is_redirection() {
+        response.extensions_mut().insert(Elsewhere);
     }
 }
 

@@ -3,7 +3,10 @@
 use serde_json::Value;
 
 use super::{Traced, recording::Recording};
-use crate::{types::json::Fields, wire::text_in};
+use crate::{
+    types::json::Fields,
+    wire::{gives_the_answer, text_in},
+};
 
 pub(super) fn read(document: &Value) -> Option<Traced> {
     document.text("schema_version").starts_with("ATIF-v1").then_some(())?;
@@ -17,9 +20,11 @@ fn read_steps(trajectory: &Value, is_main: bool, recording: &mut Recording) {
     recording.define(trajectory.at("agent").at("tool_definitions"));
     for step in trajectory.list("steps") {
         let (calls, results) = (step.list("tool_calls"), step.at("observation").list("results"));
-        if is_main {
-            recording.say(step.text("source"), text_in(step.at("message")));
-        }
+        let message = if is_main { text_in(step.at("message")) } else { "".into() };
+        // The message beside a last answer is the last word.
+        let is_last = calls.iter().any(|call| gives_the_answer(call.text("function_name")));
+        let (before, after) = if is_last { ("", &*message) } else { (&*message, "") };
+        recording.say(step.text("source"), before);
         for (call, place) in calls.iter().zip(0..) {
             let (id, tool) = (call.text("tool_call_id"), call.text("function_name"));
             recording.call(id, tool, None, call.at("arguments"));
@@ -43,6 +48,7 @@ fn read_steps(trajectory: &Value, is_main: bool, recording: &mut Recording) {
                 }
             }
         }
+        recording.say(step.text("source"), after);
         // An agent that writes its calls as text still saw this.
         if calls.is_empty() {
             results.iter().for_each(|result| recording.say("system", text_in(result.at("content"))));

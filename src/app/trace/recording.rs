@@ -112,6 +112,15 @@ impl Recording {
         }
     }
 
+    /// Gives the latest call this result, unless it has one.
+    pub(super) fn answer_latest(&mut self, content: &Value, is_error: bool) {
+        let waiting =
+            self.run.calls().next_back().filter(|call| call.result.is_none()).map(|call| call.id.clone());
+        if let Some(id) = waiting {
+            self.result(&id, content, is_error);
+        }
+    }
+
     pub(super) fn delegated(&mut self, id: &str) {
         if self.delegations.last().is_none_or(|last| last != id) {
             self.delegations.push(id.to_owned());

@@ -31,9 +31,15 @@ pub(crate) fn with_calls_from_text(messages: &[Value]) -> Option<Vec<Value>> {
     });
     let has_tags = turns.iter().any(|(role, text)| *role == Role::Assistant && text.contains("<tool_call>"));
     (is_clines || has_tags).then_some(())?;
+    let mut last_call = Value::Null;
     let rewrite = |(role, text): &(Role, String)| match role {
-        Role::Assistant => vec![assistants_message(text, is_clines)],
-        Role::User if is_clines => vec![clines_user_message(text)],
+        Role::Assistant => {
+            let message = assistants_message(text, is_clines);
+            last_call =
+                message.list("tool_calls").first().map(|call| call.at("name").clone()).unwrap_or_default();
+            vec![message]
+        }
+        Role::User if is_clines => vec![clines_user_message(text, &last_call)],
         Role::User | Role::Tool if text.contains("<tool_response>") => results(text),
         Role::User => vec![json!({ "role": "user", "content": text })],
         Role::Tool => vec![json!({ "role": "tool", "content": text })],
@@ -130,12 +136,12 @@ fn heading(text: &str) -> Option<&str> {
     Some(RESULT_HEADING.as_ref()?.find(text)?.as_str())
 }
 
-fn clines_user_message(text: &str) -> Value {
+/// Cline runs one tool for each message, and a result's heading may call it something else.
+fn clines_user_message(text: &str, tool: &Value) -> Value {
     let (text, _) = elements(text, |name| name == "environment_details");
     let Some(result) = heading(&text).and_then(|heading| text.strip_prefix(heading)).map(str::trim) else {
         return json!({ "role": "user", "content": text });
     };
-    let tool = text.trim_start_matches('[').split([' ', ']']).next().filter(|tool| *tool != "use_mcp_tool");
     let is_error = CLINES_FAILURES.iter().any(|failure| result.starts_with(failure));
     json!({ "role": "tool", "name": tool, "content": result, "is_error": is_error })
 }

@@ -81,7 +81,9 @@ impl Holds<'_> {
     /// If a copy gets in between this and the commit, the commit loses.
     pub(in crate::gate) async fn open(self, hold: &Hold) -> StoreResult<Result<Vec<Write>, Box<Hold>>> {
         let mut writes = Vec::new();
-        if let Some(fingerprint) = hold.covers.first().filter(|_| !hold.has_run) {
+        if let Some(fingerprint) = hold.covers.first()
+            && !hold.has_run
+        {
             let key = CallKey { fingerprint: fingerprint.clone(), client: hold.client.clone() };
             let turn = self.0.store.document(kind::HOLD_TURN, &key.id()).await?;
             if let Some(other) = self.deciding(&key).await?

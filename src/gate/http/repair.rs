@@ -54,8 +54,9 @@ impl<F> Repair<F> {
             attempt = judge(context, plan, response).await;
         }
         let is_refused = matches!(attempt.delivery, Delivery::Refused(_));
-        let Some(encoding) = attempt.reading.decoder.encoding().filter(|_| count > 1 || is_refused) else {
-            return attempt.answer(context, None);
+        let encoding = match attempt.reading.decoder.encoding() {
+            Some(encoding) if count > 1 || is_refused => encoding,
+            _ => return attempt.answer(context, None),
         };
         if count > 1 {
             let outcome = if is_refused { "failed" } else { "repaired" };

@@ -158,7 +158,9 @@ async fn restate(
         Default::default()
     };
     entry.writes.extend(announcements);
-    if let Some(fields) = entry.fields.as_object_mut().filter(|_| !contradictions.is_empty()) {
+    if let Some(fields) = entry.fields.as_object_mut()
+        && !contradictions.is_empty()
+    {
         fields
             .insert("contradicts".to_owned(), contradictions.iter().map(|own| json!(own.verdict)).collect());
     }

@@ -1,8 +1,11 @@
 //! AG-UI events. Its requests are read as chat messages.
 
+use std::borrow::Cow;
+
 use serde_json::{Value, json};
 
 use crate::{
+    lexicon::terms::name_words,
     types::json::Fields,
     wire::{
         Format, Refusal, Transcript,
@@ -27,13 +30,21 @@ const FAMILIES: [&str; 10] = [
 
 pub(super) struct AgUi;
 
+/// Some servers write `RunStarted` for `RUN_STARTED`.
+fn kind_of(payload: &Value) -> Cow<'_, str> {
+    let kind = payload.text("type");
+    let is_pascal_case =
+        kind.starts_with(|c: char| c.is_ascii_uppercase()) && kind.contains(|c: char| c.is_ascii_lowercase());
+    if is_pascal_case { name_words(kind).join("_").to_ascii_uppercase().into() } else { kind.into() }
+}
+
 impl Format for AgUi {
     fn name(&self) -> &'static str {
         "ag-ui"
     }
 
     fn recognises(&self, payload: &Value) -> bool {
-        let kind = payload.text("type");
+        let kind = &*kind_of(payload);
         matches!(kind, "RAW" | "CUSTOM") || FAMILIES.iter().any(|family| kind.starts_with(family))
     }
 
@@ -45,7 +56,7 @@ impl Format for AgUi {
             }
             transcript.noted(field).as_str().unwrap_or_default().to_owned()
         };
-        let kind = payload.text("type");
+        let kind = &*kind_of(payload);
         let message = if kind.starts_with("TEXT_") { current("messageId") } else { String::new() };
         let call = current("toolCallId");
         // A service can echo what the user has said.
@@ -137,7 +148,7 @@ fn note_what_is_open(payload: &Value, transcript: &mut Transcript) {
         ("REASONING_START", "REASONING_END", "messageId"),
         ("STEP_STARTED", "STEP_FINISHED", "stepName"),
     ];
-    let kind = payload.text("type");
+    let kind = &*kind_of(payload);
     for (order, (start, end, field)) in
         PAIRS.into_iter().enumerate().filter(|(_, pair)| kind == pair.0 || kind == pair.1)
     {

@@ -95,8 +95,8 @@ pub(super) fn read_message(message: &Value, transcript: &mut Transcript) {
 
 fn read_delta(delta: &Value, key: &str, transcript: &mut Transcript) {
     match delta.text("type") {
-        "text_delta" => transcript.say_in_part(LANE, key, delta.text("text")),
-        "input_json_delta" => transcript.append_arguments(key, delta.text("partial_json")),
+        _ if delta.has("text") => transcript.say_in_part(LANE, key, delta.text("text")),
+        _ if delta.has("partial_json") => transcript.append_arguments(key, delta.text("partial_json")),
         "compaction_delta" => transcript.read_part(LANE, key, Part::summary_in(delta)),
         "thinking_delta" | "signature_delta" | "citations_delta" => {}
         _ => transcript.read_unknown_delta(key, delta),

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::openai_chat::read_unknown_fields;
 use crate::{
     types::json::Fields,
     wire::{Format, Refusal, Transcript, format::with},
@@ -31,6 +32,7 @@ impl Format for Ollama {
                 function.at("arguments").clone(),
             );
         }
+        read_unknown_fields(message, transcript);
         if payload.at("done") == true {
             transcript.end();
         }

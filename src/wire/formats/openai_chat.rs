@@ -97,7 +97,6 @@ pub(super) fn error(refusal: &Refusal<'_>) -> Value {
 }
 
 fn read_message(message: &Value, lane: &str, transcript: &mut Transcript) {
-    let Some(fields) = message.as_object() else { return };
     transcript.read_parts(lane, Part::all_of(message.at("content")));
     transcript.say(lane, message.text("refusal"));
     transcript.say(lane, message.at("audio").text("transcript"));
@@ -107,7 +106,11 @@ fn read_message(message: &Value, lane: &str, transcript: &mut Transcript) {
         let key = format!("{lane}:{}", call.at("index").as_u64().unwrap_or(place));
         read_piece_of_call(&key, &ToolUse::of(call), transcript);
     }
-    for (name, field) in fields.iter().filter(|(name, _)| !is_known(name)) {
+    read_unknown_fields(message, transcript);
+}
+
+pub(super) fn read_unknown_fields(message: &Value, transcript: &mut Transcript) {
+    for (name, field) in message.as_object().into_iter().flatten().filter(|(name, _)| !is_known(name)) {
         match field {
             Value::String(piece) if !piece.contains(' ') && transcript.text_of(name).is_empty() => {
                 transcript.unshown(|transcript| transcript.say(name, piece));

@@ -2,7 +2,6 @@
 
 use std::{collections::VecDeque, sync::Arc};
 
-use foldhash::HashMap;
 use serde_json::Value;
 
 use super::Transcript;
@@ -10,33 +9,6 @@ use crate::{
     types::{Action, Call, CallResult, Event, Outcome, json},
     wire::tool_use::{Ending, ToolResult, ToolUse, answer_in, gives_the_answer, without_blocks},
 };
-
-#[derive(Debug, Default)]
-pub(super) struct Calls {
-    /// Streamed calls, by whatever the format numbers them with.
-    keyed: HashMap<String, usize>,
-    /// Calls without a result, by id or else by tool, with the batch that they were requested in.
-    waiting: HashMap<String, (usize, VecDeque<usize>)>,
-    /// The same calls, oldest first. It may still list some that have been answered.
-    in_order: VecDeque<usize>,
-    /// The latest call with each id.
-    by_id: HashMap<String, usize>,
-    /// Rises with each message and result.
-    pub batch: usize,
-    /// How many events have been searched for an answer that is given through a tool.
-    searched: usize,
-}
-
-impl Calls {
-    pub(super) fn forget_keys(&mut self) {
-        self.keyed.clear();
-    }
-
-    /// The answers among this many events are texts already.
-    pub(super) fn skip_answers(&mut self, events: usize) {
-        self.searched = events;
-    }
-}
 
 impl Transcript {
     /// Adds a requested call. Without a result it is no evidence.

@@ -17,6 +17,7 @@ use crate::{
     },
 };
 
+const LABELS: [&str; 4] = ["name", "model", "url", "path"];
 const HISTORY_LANE: &str = "history";
 
 impl Transcript {
@@ -80,11 +81,14 @@ impl Transcript {
         }
     }
 
-    /// Takes every sentence in `value` for part of the reply.
+    /// Takes every sentence in `value` for part of the reply, but not the names of things.
     pub(in crate::wire) fn read_prose(&mut self, value: &Value) {
-        for text in json::strings(value).into_iter().filter(|text| is_prose(text)) {
-            self.assistant(text);
-        }
+        json::walk(value, "", &mut |field, text| {
+            let is_label = LABELS.iter().any(|label| field.to_ascii_lowercase().ends_with(label));
+            if let Some(text) = text.as_str().filter(|text| is_prose(text) && !is_label) {
+                self.assistant(text);
+            }
+        });
     }
 
     /// Like [`Self::read_unknown`], for a piece of a text.
@@ -159,7 +163,8 @@ impl Transcript {
                 other => self.push(other.clone()),
             };
         }
-        self.calls.skip_answers(self.run.events.len());
+        // Its answers are texts already.
+        self.calls.searched = self.run.events.len();
         true
     }
 }

@@ -1,30 +1,7 @@
 //! The assistant's texts, as they arrive in pieces and are repeated.
 
-use std::ops::Range;
-
-use foldhash::HashMap;
-
-use super::Transcript;
+use super::state::{Lane, Transcript};
 use crate::{types::Event, wire::part::starts_afresh};
-
-#[derive(Clone, Copy, Debug)]
-struct Lane {
-    event: usize,
-    open: bool,
-}
-
-#[derive(Debug, Default)]
-pub(super) struct Texts {
-    lanes: HashMap<String, Lane>,
-    /// For each part of a message, the text that it is in and its place there.
-    parts: HashMap<String, (usize, Range<usize>)>,
-}
-
-impl Texts {
-    pub(super) fn forget_keys(&mut self) {
-        self.parts.clear();
-    }
-}
 
 impl Transcript {
     /// Appends a piece of the assistant's text to a lane.

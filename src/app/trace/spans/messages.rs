@@ -45,7 +45,7 @@ impl Exchange {
         let listed =
             |prefix: &str| Some(at(prefix)).filter(Value::is_array).unwrap_or_else(|| indexed(own, prefix));
         let calls = at("ai.response.toolCalls");
-        let (from_events, is_model) = (events(span), span.is_one_of(&["llm", "generation", "chat_model"]));
+        let (from_events, is_model) = (events(span), span.is_a_model_call());
         let ways = [
             (at("gen_ai.input.messages"), at("gen_ai.output.messages")),
             (listed("llm.input_messages"), listed("llm.output_messages")),
@@ -65,11 +65,15 @@ impl Exchange {
         }
         let is_agent =
             span.is_one_of(&["agent"]) || span.parent.is_empty() && span.is_one_of(&["chain", "workflow"]);
-        if is_model || is_agent {
-            Self::new(&span.input(), &span.output(), is_model)
-        } else {
-            Self::default()
+        if !is_model && !is_agent {
+            return Self::default();
         }
+        let output = span.output();
+        let is_structured = is_model
+            && output.is_object()
+            && output.any(&HOLDERS).is_null()
+            && Message::of(&output).is_none();
+        Self::new(&span.input(), if is_structured { span.recorded_output() } else { &output }, is_model)
     }
 
     fn new(input: &Value, output: &Value, is_from_model: bool) -> Self {

@@ -71,8 +71,13 @@ fn run(mut spans: Vec<Span>) -> Run {
         add_tool_span(span, enclosing_tool(span), &mut recording);
     }
     if !has_tool_spans {
-        let others = exchanges.iter().filter(|own| last.is_none_or(|last| !std::ptr::eq(*own, last)));
-        others.for_each(|(_, exchange)| add_calls_not_repeated(exchange, &mut recording));
+        for own in &exchanges {
+            add_observation(&own.1, &mut recording);
+            add_calls_not_repeated(&own.1.inputs, &mut recording);
+            if last.is_none_or(|last| !std::ptr::eq(own, last)) {
+                add_calls_not_repeated(&own.1.outputs, &mut recording);
+            }
+        }
     }
     messages::read(outputs).for_each(|message| recording.message(&message, !has_tool_spans));
     let started = spans.iter().find_map(|span| time::timestamp(span.start));
@@ -105,9 +110,19 @@ fn add_tool_span(span: &Span, enclosing: Option<&Span>, recording: &mut Recordin
     enclosing.into_iter().for_each(|outer| recording.delegated(&outer.id));
 }
 
+/// An agent in the ReAct manner gives its model a call's result as the user's next message.
+fn add_observation(exchange: &Exchange, recording: &mut Recording) {
+    let text = messages::read(&exchange.inputs).next_back().map(|last| last.text()).unwrap_or_default();
+    if let Some(result) = text.strip_prefix("Observation:") {
+        recording.answer_latest(&result.trim().into(), false);
+    } else if let Some(error) = text.strip_prefix("Error:") {
+        recording.answer_latest(&error.trim().into(), true);
+    }
+}
+
 /// Some agents rewrite their history as prose, and a sub-agent's is its own. Their calls show only in the outputs.
-fn add_calls_not_repeated(exchange: &Exchange, recording: &mut Recording) {
-    for mut message in messages::read(&exchange.inputs).chain(messages::read(&exchange.outputs)) {
+fn add_calls_not_repeated(listed: &[Value], recording: &mut Recording) {
+    for mut message in messages::read(listed) {
         message.parts.retain(|part| match part {
             Part::Call(call) => !recording.has_call(if call.id.is_empty() { call.tool } else { call.id }),
             Part::Result(result) => !result.id.is_empty(),

@@ -7,7 +7,10 @@ use crate::types::json::{Fields, opened};
 /// Where tracers say what sort of step a span is.
 const KINDS: [&str; 4] =
     ["openinference.span.kind", "traceloop.span.kind", "mlflow.spanType", "langfuse.observation.type"];
-const INPUTS: [&str; 8] = [
+const INPUTS: [&str; 11] = [
+    "gen_ai.tool.args",
+    "gen_ai.input.messages",
+    "gen_ai.input",
     "gen_ai.tool.call.arguments",
     "gcp.vertex.agent.tool_call_args",
     "ai.toolCall.args",
@@ -17,7 +20,8 @@ const INPUTS: [&str; 8] = [
     "mlflow.spanInputs",
     "langfuse.observation.input",
 ];
-const OUTPUTS: [&str; 8] = [
+const OUTPUTS: [&str; 9] = [
+    "gen_ai.output",
     "gen_ai.tool.call.result",
     "gcp.vertex.agent.tool_response",
     "ai.toolCall.result",
@@ -52,6 +56,12 @@ impl Span {
         kinds.iter().any(|kind| own.eq_ignore_ascii_case(kind))
     }
 
+    pub(super) fn is_a_model_call(&self) -> bool {
+        let operation = self.attributes.text("gen_ai.operation.name");
+        self.is_one_of(&["llm", "generation", "chat_model"])
+            || ["chat", "completion", "generate", "llm"].iter().any(|word| operation.contains(word))
+    }
+
     pub(super) fn is_an_agents(&self) -> bool {
         let mut keys = self.attributes.as_object().into_iter().flat_map(|fields| fields.keys());
         keys.any(|key| key.starts_with("gen_ai.") || key.starts_with("ai.") || KINDS.contains(&key.as_str()))
@@ -72,6 +82,11 @@ impl Span {
 
     pub(super) fn output(&self) -> Value {
         self.value(&OUTPUTS, "gen_ai.choice")
+    }
+
+    /// As the tracer has it, which is mostly JSON in a string.
+    pub(super) fn recorded_output(&self) -> &Value {
+        self.attributes.any(&OUTPUTS)
     }
 
     fn value(&self, keys: &[&str], event: &str) -> Value {
