@@ -102,10 +102,10 @@ fn every_format_backs_a_true_claim_and_shows_a_failure_even_a_sub_agents_however
 }
 
 #[test]
-fn a_trace_with_no_text_is_not_auditable_and_a_hand_off_needs_a_receipt() {
+fn a_trace_with_no_text_is_refused_and_a_hand_off_needs_a_receipt() {
     let folder = Folder::with(&[]);
     let silent = folder.run("check -", &spans(&[("a", "", 0, json!({ "gen_ai.operation.name": "chat" }))]));
-    assert!(silent.code == 1 && silent.out.contains("not auditable"), "{}", silent.out);
+    assert!(silent.code == 2 && silent.err.contains("nothing was checked"), "{}", silent.err);
     let said = claude(
         "assistant",
         None,
