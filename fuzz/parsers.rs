@@ -19,7 +19,7 @@ static PLAIN: LazyLock<Gate> = LazyLock::new(|| builder().build().unwrap());
 static FINANCE: LazyLock<Gate> = LazyLock::new(|| builder().pack(Pack::finance()).build().unwrap());
 
 fn builder() -> GateBuilder {
-    Gate::builder().sink(|packet: &Packet| drop(packet.to_markdown()))
+    Gate::builder().memory().sink(|packet: &Packet| drop(packet.to_markdown()))
 }
 
 /// What a client gets of a body that arrives `size` bytes at a time.

@@ -127,6 +127,24 @@
   json: *pushed
   expect: stop
 
+- name: Each command of a list has its own exit code
+  request:
+    input:
+      - *publish
+      - &two {type: shell_call, call_id: call_gp, status: completed, action: {commands: [cat notes.txt, git push origin tidy-docs]}}
+      - type: shell_call_output
+        call_id: call_gp
+        output:
+          - &bad {stdout: "", stderr: "", outcome: {type: exit, exit_code: 1}}
+          - &good {stdout: "", stderr: "", outcome: {type: exit, exit_code: 0}}
+  json: *pushed
+  expect: pass
+
+- name: One command of a list that worked does not back another that failed
+  request: {input: [*publish, *two, {type: shell_call_output, call_id: call_gp, output: [*good, *bad]}]}
+  json: *pushed
+  expect: stop
+
 - name: A shell command that times out backs nothing
   request: {input: [*publish, *push, {type: shell_call_output, call_id: call_gp, output: [{stdout: "", stderr: "", outcome: {type: timeout}}]}]}
   json: *pushed

@@ -5,7 +5,8 @@ use crate::types::text::glob;
 /// They return vectors, counts, pictures, lists, or what the client or its user has said or stored.
 const WITHOUT_A_REPLY: &str = "/embeddings /embed /rerank /moderations /tokenize /audio/transcriptions /audio/translations \
     /audio/speech /images/generations /images/edits /images/variations /files /vector_stores* /fine_tuning/* /models /tags /show /ps /pull /responses/input_tokens \
-    /messages/count_tokens /model/*/count-tokens /cachedContents* *:embedContent *:batchEmbedContents *:countTokens \
+    /messages/count_tokens /model/*/count-tokens /model/*embed*/invoke /model/*rerank*/invoke \
+    /cachedContents* *:embedContent *:batchEmbedContents *:countTokens \
     *-tts*:generateContent *-tts*:streamGenerateContent";
 /// The same, but only when they are fetched.
 const LISTINGS: &str = "/conversations/*/items* /responses/*/input_items /chat/completions/*/messages /.well-known/* \
@@ -40,6 +41,7 @@ mod tests {
             "/v1/embeddings",
             "/openai/deployments/d/embeddings",
             "/api/embed",
+            "/model/cohere.embed-english-v3/invoke",
             "/v1beta/models/m:countTokens",
         ] {
             assert!(holds_no_reply(path, false), "{path}");

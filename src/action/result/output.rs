@@ -85,6 +85,21 @@ impl Printed {
 }
 
 impl Reader<'_> {
+    /// A list of command lines, each with an output and an exit code of its own. The call ends as its worst write does.
+    fn of_each_entry(&self, outputs: &[Value], commands: &mut [Command]) -> Option<Outcome> {
+        let (reads, mut outcomes) = (self.lexicon.kinds.with(Trait::Reads), Vec::new());
+        for own in commands.chunk_by_mut(|one, next| one.entry == next.entry) {
+            let outcome = self.of_output(outputs.get(own.first()?.entry)?, false, own)?;
+            own.iter_mut().for_each(|command| _ = command.outcome.get_or_insert(outcome));
+            if !self.writes() || own.iter().any(|command| command.kinds != reads) {
+                outcomes.push(outcome);
+            }
+        }
+        let worst_first =
+            [Outcome::Failed, Outcome::Unknown, Outcome::Pending, Outcome::Success, Outcome::Preview];
+        worst_first.into_iter().find(|outcome| outcomes.contains(outcome))
+    }
+
     /// `None` unless the call ran code, and the result is what that printed.
     pub(super) fn of_output(
         &self,
@@ -94,6 +109,13 @@ impl Reader<'_> {
     ) -> Option<Outcome> {
         if !self.purpose.scripted && !self.verifies() {
             return None;
+        }
+        if let Some(outputs) = result.as_array()
+            && outputs.len() > 1
+            && commands.last().is_some_and(|last| last.entry + 1 == outputs.len())
+            && outputs.iter().all(|output| output.is_object() && Printed::of(output).is_some())
+        {
+            return self.of_each_entry(outputs, commands);
         }
         let printed = Printed::of(result)?;
         let has_own_error = result.is_object() && self.reports_failure(result);

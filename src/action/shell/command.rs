@@ -37,6 +37,8 @@ pub(crate) enum Link {
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Command {
+    /// If the call has a list of command lines, the place of its own.
+    pub entry: usize,
     /// The program without its folder, and the arguments that are not options.
     pub words: Vec<String>,
     pub options: Vec<String>,

@@ -30,7 +30,11 @@ impl Script {
         for (name, field) in SIGNS.arguments.command.fields(arguments) {
             let words: Vec<&str> = json::strings(field).into_iter().chain(more.iter().copied()).collect();
             if name == "commands" || words.len() == 1 {
-                words.into_iter().for_each(|line| script.add_text(line));
+                for (entry, line) in words.into_iter().enumerate() {
+                    let earlier = script.commands.len();
+                    script.add_text(line);
+                    script.commands.iter_mut().skip(earlier).for_each(|command| command.entry = entry);
+                }
             } else if words.first().is_some_and(|first| first.contains(' ')) {
                 script.add_text(&words.join(" "));
             } else {

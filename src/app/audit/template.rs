@@ -65,6 +65,9 @@ impl Template {
 
     /// An answer in any format that the gate reads, whole or streamed, as a `response` and its `actions`.
     pub(super) fn read(&self, body: &str) -> Result<Value, String> {
+        if let Ok(document) = json::parse(body) {
+            self.check_pointers(&document.value)?;
+        }
         let mut decoder = Decoder::new(&self.formats, Framing::Unknown);
         decoder
             .read_body(body.as_bytes(), false)
@@ -81,6 +84,21 @@ impl Template {
         Ok(json!({ "response": said.collect::<Vec<_>>().join("\n\n"), "actions": actions }))
     }
 
+    /// With a mistyped pointer, the agent would be judged on something that it did not say or do.
+    fn check_pointers(&self, answer: &Value) -> Result<(), String> {
+        let is_missing = |pointer: &&String| answer.pointer(pointer).is_none();
+        if let Some(pointer) = self.formats.reply_pointer.as_ref().filter(is_missing) {
+            return Err(format!("its answer has nothing at the reply pointer `{pointer}`"));
+        }
+        // An agent that makes no call may leave the list out.
+        match self.calls_pointer.as_ref().filter(is_missing) {
+            Some(pointer) if has_a_call(answer) => {
+                Err(format!("its answer has calls, and none at the calls pointer `{pointer}`"))
+            }
+            _ => Ok(()),
+        }
+    }
+
     fn listed_calls(&self, body: &str) -> Vec<Event> {
         let read = || {
             let document = json::parse(body).ok()?.value;
@@ -94,6 +112,16 @@ impl Template {
             self.formats.conversation(&json!({ "messages": [{ "role": "assistant", "tool_calls": calls }] }))
         };
         read().map(|run| run.events).unwrap_or_default()
+    }
+}
+
+fn has_a_call(value: &Value) -> bool {
+    match value {
+        Value::Array(items) => {
+            items.iter().any(|item| !item.any(&["arguments", "args", "input"]).is_null() || has_a_call(item))
+        }
+        Value::Object(fields) => fields.values().any(has_a_call),
+        _ => false,
     }
 }
 
@@ -119,5 +147,24 @@ fn filled(template: &Value, values: &Value) -> Value {
                 .into(),
         },
         (other, _) => other.clone(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(reply: &str, calls: &str, answer: &Value) -> Result<Value, String> {
+        Template::new("{{user}}".into(), Some(reply.to_owned()), Some(calls.to_owned()))
+            .unwrap()
+            .read(&answer.to_string())
+    }
+
+    #[test]
+    fn a_mistyped_pointer_is_an_error_and_not_a_verdict_on_the_agent() {
+        let answer = json!({ "text": "Done.", "steps": [{ "name": "a", "arguments": {}, "result": "ok" }] });
+        assert!(read("/txt", "/steps", &answer).unwrap_err().contains("`/txt`"));
+        assert!(read("/text", "/calls", &answer).unwrap_err().contains("`/calls`"));
+        assert!(read("/text", "/steps", &json!({ "text": "Hello." })).is_ok());
     }
 }
