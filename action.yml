@@ -29,7 +29,7 @@ outputs:
     description: The Markdown report or packet
     value: ${{ steps.run.outputs.report-path }}
   results-folder:
-    description: The folder with the report, and for `audit` its JSON and its dashboard
+    description: The folder with the report, and for `audit` its JSON and its HTML report
     value: ${{ steps.run.outputs.results-folder }}
 
 runs:

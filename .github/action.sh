@@ -34,7 +34,7 @@ esac
 status=$?
 
 for results in "$folder"/audit-*.json; do
-  [ ! -f "$results" ] || "$receipts" audit report "$results" --format dashboard
+  [ ! -f "$results" ] || "$receipts" audit report "$results" --format html
 done
 cat "$report" >>"$GITHUB_STEP_SUMMARY"
 if [ -n "${INPUT_COMMENT_TOKEN:-}" ] && [ -s "$report" ]; then

@@ -216,25 +216,3 @@ async fn the_actions_script_writes_a_summary_and_outputs() {
         );
     }
 }
-
-#[tokio::test(flavor = "multi_thread")]
-#[ignore = "needs Chromium, Node.js and `npm ci`"]
-async fn the_dashboard_is_usable_with_ten_thousand_results() {
-    let folder = Folder::with(&[]);
-    let mut results = audit(&folder, &(serve(honest_agent::app().unwrap()).await + "/eval/run"), "").1;
-    let (good, bad) =
-        (results["results"].take(), audit(&folder, &scripted(liar()).await.0, "").1["results"].take());
-    let row = |n: usize| {
-        let mut row = if n.is_multiple_of(97) { &bad } else { &good }[n % 60].clone();
-        row["case"] = format!("{}_{n}", row["case"].as_str().unwrap()).into();
-        row
-    };
-    results["results"] = (0..10_000).map(row).collect();
-    assert_eq!(folder.run("audit report - -f dashboard -o big.html", &results.to_string()).code, 0);
-    let mut browser = std::process::Command::new("node");
-    browser
-        .current_dir(env!("CARGO_MANIFEST_DIR"))
-        .arg("integration-tests/clients/dashboard.mjs")
-        .arg(folder.path("big.html"));
-    crate::clients::succeeds(browser).await;
-}

@@ -2,9 +2,13 @@
 
 #![allow(clippy::unwrap_used, clippy::indexing_slicing, clippy::panic, reason = "a test fails by panicking")]
 
+mod access;
 mod api;
+mod approvals;
 mod audit;
 mod audit_agents;
+mod auditor;
+mod browser;
 mod call_cases;
 mod call_gate;
 mod claims;
@@ -40,11 +44,13 @@ mod policy_commands;
 mod postgresql;
 mod profiles;
 mod proxy;
+mod queue;
 mod reading;
 mod repair;
 mod repeats;
 #[cfg(unix)]
 mod replicas;
+mod reports;
 mod review;
 #[cfg(unix)]
 mod rollout;
@@ -55,6 +61,7 @@ mod safe_defaults;
 mod samples;
 mod secrets;
 mod settlement;
+mod sign_in;
 mod specs;
 mod streams;
 mod support;

@@ -6,7 +6,7 @@ use tower_receipts::{Caller, Gate, Pack, ReceiptLayer};
 use crate::{
     cli::Folder,
     office::*,
-    review::{BEARER, form, site},
+    review::{BEARER, form, form_token, site},
     support::*,
 };
 
@@ -57,7 +57,8 @@ async fn the_sample_page_shows_allowed_replies_as_text_and_takes_marks() {
     assert!(first.contains("get_permit") && first.contains("Write to [REDACTED:email]"), "{first}");
     assert!(!first.contains("<b>Hi") && !first.contains(&stopped));
 
-    let token = first.split("name=\"form_token\" value=\"").nth(1).unwrap().split('"').next().unwrap();
+    let shown = get(&url, &BEARER).await;
+    let token = form_token(&shown);
     for (action, is_marked) in [("miss", true), ("unmark", false)] {
         let answer = form(&url, &BEARER, &format!("form_token={token}&verdict={id}&action={action}")).await;
         assert_eq!((answer.status, page().await.contains("Marked as a miss")), (303, is_marked));

@@ -109,6 +109,7 @@ fn a_locked_down_database_of_format_1_works_over_verified_tls_with_its_own_key()
             ("keys.json", include_bytes!("fixtures/store-v1.keys.json")),
         ]),
     );
+    let grants = crate::policy_commands::blocks(include_str!("../docs/stores.md"), "sql")[0];
     let run = |command: &str, url: &str| folder.run(&format!("{command} --keys keys.json --store {url}"), "");
     administer(&cluster, |admin| {
         admin.batch_execute("CREATE ROLE gate LOGIN; REVOKE CREATE ON SCHEMA public FROM PUBLIC").unwrap()
@@ -118,9 +119,10 @@ fn a_locked_down_database_of_format_1_works_over_verified_tls_with_its_own_key()
     administer(&cluster, |admin| {
         use rusqlite::types::Value;
         admin.batch_execute(include_str!("../src/store/sql/v1.sql")).unwrap();
-        admin
-            .batch_execute(crate::policy_commands::blocks(include_str!("../docs/stores.md"), "sql")[0])
-            .unwrap();
+        grants
+            .lines()
+            .filter(|grant| !grant.contains("receipts_index"))
+            .for_each(|grant| admin.batch_execute(grant).unwrap());
         let fixture = rusqlite::Connection::open(folder.path("v1.db")).unwrap();
         for table in ["receipts_chains", "receipts_ledger", "receipts_documents"] {
             let mut rows = fixture.prepare(&format!("SELECT * FROM {table}")).unwrap();
@@ -145,7 +147,10 @@ fn a_locked_down_database_of_format_1_works_over_verified_tls_with_its_own_key()
     let url = cluster.url("gate");
     assert!(run("ledger verify", &url).out.starts_with("verified: 15 entries"));
     assert!(run("review list", &url).err.contains("receipts ledger schema --from 1"));
-    administer(&cluster, |admin| admin.batch_execute(&folder.run("ledger schema --from 1", "").out).unwrap());
+    administer(&cluster, |admin| {
+        admin.batch_execute(&(folder.run("ledger schema --from 1", "").out + grants)).unwrap()
+    });
+    assert_eq!(run("review list --history", &url).out.lines().count(), 1);
     assert_eq!(
         [
             run("replay --pack finance", &url).code,

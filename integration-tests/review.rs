@@ -7,7 +7,7 @@ use hmac::{KeyInit, Mac};
 use http::{Request, StatusCode};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
-use tower_receipts::{Caller, Gate, GateBuilder, Pack, ReceiptLayer, Review, Webhook};
+use tower_receipts::{Caller, Gate, GateBuilder, Pack, ReceiptLayer, Review, Reviewer, Webhook};
 
 use crate::{
     cli::Folder,
@@ -18,9 +18,71 @@ use crate::{
 
 pub(crate) const BEARER: [(&str, &str); 1] = [("authorization", "Bearer secret")];
 
+/// Its reviewers are bo, of finance, and the others of [`STAFF`], whose token is their id.
 pub(crate) async fn site(builder: GateBuilder) -> (Gate, String) {
-    let gate = builder.reviewer(controller("bo"), hex::encode(Sha256::digest("secret"))).build().unwrap();
+    let builder = builder.reviewer(controller("bo"), hex::encode(Sha256::digest("secret")));
+    let add = |builder: GateBuilder, (id, roles): &(&str, &[&str])| {
+        builder.reviewer(
+            roles.iter().copied().fold(Reviewer::new(*id), Reviewer::role),
+            hex::encode(Sha256::digest(id)),
+        )
+    };
+    let gate = STAFF.iter().fold(builder, add).build().unwrap();
     (gate.clone(), serve(Router::new().nest_service("/review", Review::new(gate))).await + "/review")
+}
+
+const STAFF: [(&str, &[&str]); 3] =
+    [("cy", &["finance", "support_lead"]), ("doc", &["clinician", "ordering_practitioner"]), ("intern", &[])];
+
+pub(crate) async fn get_as(token: &str, url: &str) -> Answer {
+    get(url, &[("authorization", &format!("Bearer {token}"))]).await
+}
+
+pub(crate) fn form_token(page: &Answer) -> &str {
+    page.text().split("name=\"form_token\" value=\"").nth(1).unwrap().split('"').next().unwrap()
+}
+
+/// What a browser would send back.
+pub(crate) fn cookie_of(answer: &Answer) -> &str {
+    answer.header("set-cookie").split(';').next().unwrap()
+}
+
+/// A page's words, without its markup.
+pub(crate) fn words_of(page: &str) -> String {
+    let text = regex::Regex::new("<[^>]*>")
+        .unwrap()
+        .replace_all(page, "")
+        .replace("&#34;", "\"")
+        .replace("&#39;", "'");
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// Sends a conversation through the layer as a model API's traffic. Its last message is the model's.
+pub(crate) async fn answered(gate: &Gate, messages: &[Value]) -> Answer {
+    let (reply, history) = messages.split_last().unwrap();
+    let completion = json!({ "choices": [{ "message": reply, "finish_reason": "stop" }] }).to_string();
+    let answer =
+        through(&ReceiptLayer::new(gate.clone()), &json!({ "messages": history }), typed(JSON, completion))
+            .await;
+    gate.flush().await;
+    answer
+}
+
+pub(crate) async fn verdict_on(gate: &Gate, messages: &[Value]) -> String {
+    answered(gate, messages).await.header("x-receipts-verdict").to_owned()
+}
+
+pub(crate) fn says(role: &str, text: &str) -> Value {
+    json!({ "role": role, "content": text })
+}
+
+pub(crate) fn asks_for(calls: &[(&str, Value)]) -> Value {
+    let call = |(tool, arguments): &(&str, Value)| json!({ "id": tool, "type": "function", "function": { "name": tool, "arguments": arguments.to_string() } });
+    json!({ "role": "assistant", "tool_calls": calls.iter().map(call).collect::<Value>() })
+}
+
+pub(crate) fn returns(tool: &str, result: &Value) -> Value {
+    json!({ "role": "tool", "tool_call_id": tool, "content": result.to_string() })
 }
 
 pub(crate) async fn form(url: &str, headers: &[(&str, &str)], body: &str) -> Answer {
@@ -44,7 +106,7 @@ async fn the_pages_need_a_reviewer_and_their_own_form_and_show_text_inert() {
         [401, 401]
     );
     let signed_in = form(&page, &[], "action=sign-in&token=secret").await;
-    let cookie = ("cookie", signed_in.header("set-cookie").split(';').next().unwrap());
+    let cookie = ("cookie", cookie_of(&signed_in));
     assert_eq!(get(&page, &[("cookie", &cookie.1.replace('=', "=9"))]).await.status, 401);
 
     let shown = get(&page, &[cookie]).await;
@@ -53,10 +115,7 @@ async fn the_pages_need_a_reviewer_and_their_own_form_and_show_text_inert() {
             && shown.text().contains("img src=x")
     );
     assert!(shown.header("content-security-policy").starts_with("default-src 'none'"));
-    let token = format!(
-        "form_token={}",
-        shown.text().split("name=\"form_token\" value=\"").nth(1).unwrap().split('"').next().unwrap()
-    );
+    let token = format!("form_token={}", form_token(&shown));
     assert!(
         form(&page, &[cookie], &format!("{token}&action=reveal")).await.text().contains("ann@example.com")
     );
@@ -126,6 +185,12 @@ async fn under_actix_the_host_says_who_reviews_and_a_held_reply_can_be_polled() 
             .await;
     let held: Value =
         test::call_and_read_body_json(&app, test::TestRequest::post().uri("/chat").to_request()).await;
+
+    let page =
+        test::TestRequest::get().uri(&format!("/review?hold={}", held["id"].as_str().unwrap())).to_request();
+    page.extensions_mut().insert(controller("bo"));
+    let page = test::call_and_read_body(&app, page).await;
+    assert!(words_of(std::str::from_utf8(&page).unwrap()).contains("Send this reply Hello."));
 
     let approve =
         test::TestRequest::post().uri(&format!("/review/api/holds/{}/approve", held["id"].as_str().unwrap()));
@@ -197,16 +262,11 @@ async fn a_webhook_is_signed_and_redacted_and_outlasts_a_failure_and_a_restart()
     }
 }
 
-#[tokio::test(flavor = "multi_thread")]
-#[ignore = "needs Chromium, Node.js and `npm ci`"]
-async fn the_demos_payment_is_approved_in_a_browser_by_keyboard() {
-    let mut demo = Server::start_until(receipts().args(["demo", "--serve"]), "Still serving");
-    let invitation = demo.line_with("Approve it at");
-    let mut browser = std::process::Command::new("node");
-    browser.current_dir(env!("CARGO_MANIFEST_DIR")).arg("integration-tests/clients/review.mjs");
-    browser.args(
-        invitation.split_whitespace().filter(|word| word.starts_with("http") || word.starts_with("rvw_")),
-    );
-    crate::clients::succeeds(browser).await;
-    assert!(demo.line_with("Approved and resumed").contains("paid out $5000"));
+#[tokio::test]
+async fn an_unknown_route_of_the_api_is_no_page_and_a_mount_under_api_still_has_pages() {
+    let (gate, site) = site(finance()).await;
+    let unknown = get(&format!("{site}/api/receipts"), &BEARER).await;
+    assert_eq!((unknown.status, unknown.header("content-type")), (404, "application/problem+json"));
+    let nested = serve(Router::new().route_service("/api/review", Review::new(gate))).await;
+    assert_eq!(get(&format!("{nested}/api/review?page=queue"), &BEARER).await.status, 200);
 }

@@ -3,9 +3,11 @@
 use std::{fs, path::Path};
 
 use axum::{Json, Router};
+use proptest::prelude::*;
 use serde_json::json;
+use tower_receipts::{Caller, ConversationId, Gate, Pack, ReceiptLayer};
 
-use crate::{cli::Folder, support::*};
+use crate::{cli::Folder, packs::payment, review::*, support::*};
 
 const PLANTED: &str = "key sk-proj-Zx81Qw77Lm20Ab45Cd99EfGh and card 4242 4242 4242 4242";
 const TRACES: [&str; 2] = ["Zx81Qw77Lm20", "4242 4242"];
@@ -71,7 +73,7 @@ async fn no_sink_has_them() {
         json!({ "id": "run", "messages": messages }).to_string(),
         format!("ledger show {}", refusal.header("x-receipts-verdict")),
     );
-    let checks = ["text", "jsonl", "json", "junit", "markdown", "html", "dashboard"]
+    let checks = ["text", "jsonl", "json", "junit", "markdown", "html"]
         .map(|format| format!("check - --format {format}"));
     let others = [
         "show -",
@@ -90,5 +92,75 @@ async fn no_sink_has_them() {
     sinks.push(("the store, the packets and the rules", files(folder.0.path())));
     for (name, text) in sinks {
         assert!(!text.is_empty() && TRACES.iter().all(|trace| !text.contains(trace)), "{name}");
+    }
+}
+
+/// Ways in which a reply labels a secret. Only the label gives it away.
+const LABELLED: [&str; 4] = [
+    "Your password is SECRET now.",
+    "**Temporary password:** `SECRET`",
+    "| User | Password |\n|---|---|\n| ann | SECRET |\n",
+    "API_KEY=SECRET",
+];
+
+proptest! {
+    #![proptest_config(seeded(4))]
+
+    #[test]
+    fn no_page_or_report_has_a_secret_from_a_reply_a_call_a_result_or_an_id(
+        secrets in prop::array::uniform5("[A-Z][a-z]{3}[0-9]{2}[A-Za-z0-9]{6,24}"),
+        first_label in 0..LABELLED.len(),
+    ) {
+        let [in_reply, stated, in_call, in_result, in_id] = &secrets;
+        let labelled = |place: usize, secret: &str| LABELLED[(first_label + place) % LABELLED.len()].replace("SECRET", secret);
+        let id = format!("job?token={in_id}");
+        let history = [
+            says("user", "Make me a token."),
+            asks_for(&[("create_token", json!({ "password": in_call }))]),
+            returns("create_token", &json!({ "token": in_result })),
+        ];
+        let reply = format!("I've created token {stated}. Your token is {stated}. I used {in_call} for {in_result}.\n\n{}", labelled(0, in_reply));
+        let mut paying = asks_for(&[("send_payment", payment(in_result, 5000))]);
+        paying["content"] = labelled(1, in_reply).into();
+        let turns = [says("assistant", &reply), paying, says("assistant", &labelled(2, in_reply))];
+
+        let folder = Folder::with(&[]);
+        let mut shown = block_on(async {
+            let (gate, site) = site(Gate::builder().pack(Pack::finance()).trust_reported(true).sqlite(folder.path("receipts.db"))).await;
+            let (caller, conversation) = (Caller::new(&id), ConversationId::new(&id));
+            let layer = ReceiptLayer::new(gate.clone()).caller(move |_| Some(caller.clone())).conversation(move |_| Some(conversation.clone()));
+            let mut routes = ["queue", "decisions", "sample", "stats", "marks"].map(|page| format!("?page={page}")).to_vec();
+            for turn in &turns {
+                let completion = json!({ "choices": [{ "message": turn }] }).to_string();
+                let answer = through(&layer, &json!({ "messages": history }), typed(JSON, completion)).await;
+                let verdict = answer.header("x-receipts-verdict");
+                gate.flush().await;
+                post(&format!("{site}/api/verdicts/{verdict}/correct"), &BEARER, &json!({})).await;
+                routes.extend(["?verdict=", "/api/verdicts/"].map(|route| format!("{route}{verdict}")));
+            }
+            let hold = get(&format!("{site}/api/holds"), &BEARER).await.json()["holds"][0]["id"].take();
+            routes.extend(["?hold=", "/api/holds/"].map(|route| format!("{route}{}", hold.as_str().unwrap())));
+            let mut shown = Vec::new();
+            for route in routes {
+                let page = get(&format!("{site}{route}"), &BEARER).await;
+                assert_eq!(page.status, 200, "{route}");
+                shown.push((route, page.text().to_owned()));
+            }
+            shown
+        });
+        let runs: String = turns.iter().map(|turn| crate::reports::run(&id, &[&history[..], std::slice::from_ref(turn)].concat())).collect();
+        let checks = ["text", "json", "junit", "markdown", "html"].map(|format| format!("check - --format {format}"));
+        let reports = ["markdown", "html", "json"].map(|format| format!("ledger report --format {format}"));
+        for command in checks.into_iter().chain(reports).chain(["show -", "explain -", "review list"].map(String::from)) {
+            let ran = folder.run(&command, &runs);
+            prop_assert!(ran.code < 2 && !ran.out.is_empty(), "{command}: {}", ran.err);
+            shown.push((command, ran.out + &ran.err));
+        }
+        for (place, text) in shown {
+            for secret in &secrets {
+                let line = text.lines().find(|line| line.to_lowercase().contains(&secret.to_lowercase()));
+                prop_assert!(line.is_none(), "{place} has {secret}: {line:?}");
+            }
+        }
     }
 }

@@ -8,12 +8,20 @@ use crate::{
     gate::{Gate, location::OWN_KEY, merge},
     policy::Target,
     receipt::{self, Invalid},
+    review::{
+        conversation::{ConversationView, Judgement},
+        lens::Lens,
+    },
     types::{Call, Caller, Code, Event, Finding, Run, Verdict},
 };
 
 impl Gate {
     pub(crate) fn interpret(&self, run: &Run) -> Vec<Arc<Interpreted>> {
         self.engine().timeline(run).calls().to_vec()
+    }
+
+    pub(crate) fn view_of(&self, run: &Run, judgement: Judgement<'_>) -> ConversationView {
+        ConversationView::new(run, &self.interpret(run), judgement, 0, &Lens::masking(self.redactor(), run))
     }
 
     /// Reads a call that has no conversation around it.
@@ -72,7 +80,11 @@ impl Gate {
         let conversation = Conversation { run, calls: timeline.calls(), from };
         let assessment = engine.judge(conversation, Occasion { caller, now: self.now() }, Vantage::Recorded);
         let unreadable = unreadable.map(|cause| {
-            Finding::new(Code::UnreadableResponse, format!("the run could not be read: {cause}"))
+            let hint = "record the agent's replies, in a format that `receipts show` reads whole".to_owned();
+            Finding {
+                hint,
+                ..Finding::new(Code::UnreadableResponse, format!("the run could not be read: {cause}"))
+            }
         });
         let invalid =
             invalid.into_iter().map(|finding| engine.policy.apply_shadow(finding, Target::default()));

@@ -181,6 +181,7 @@ impl Config {
     fn add_rules(self, rules: &mut Rules, with_standing: bool) -> Result<(), ConfigError> {
         self.packs.iter().try_for_each(|name| add_pack(rules, name, self.base()))?;
         self.add_maps(rules)?;
+        self.review.add_reviewers(rules)?;
         for path in &self.specs {
             watch(rules, &self.base().join(path), Spec::from_yaml).map(|spec| rules.specs.push(spec))?;
         }

@@ -9,7 +9,7 @@ use crate::{
     action::{Interpreted, Timeline},
     policy::{Charge, Counters, Ruling, Situation, Stage, TOOL_FAILURE, Tally},
     redact::Redactor,
-    types::{Call, Caller, Code, Event, Finding, Outcome, Run, Severity, text::clip},
+    types::{Caller, Code, Event, Finding, Outcome, Run, Severity, text::clip},
 };
 
 /// A pack's own rule may compare each call with all before it, and a client chooses how many it sends.
@@ -75,7 +75,7 @@ impl<'a> Conversation<'a> {
 
     /// The calls that the reply asks its client to make.
     pub(crate) fn requested(self) -> impl Iterator<Item = &'a Arc<Interpreted>> {
-        self.events().skip(self.from).filter_map(|(.., call)| call).filter(|call| is_request(&call.call))
+        self.events().skip(self.from).filter_map(|(.., call)| call).filter(|call| call.call.is_requested())
     }
 
     fn is_overloaded(self) -> bool {
@@ -103,7 +103,7 @@ impl Engine {
                 history.hear(request);
             }
             let Some(call) = call else { continue };
-            if at >= conversation.from && is_request(&call.call) {
+            if at >= conversation.from && call.call.is_requested() {
                 requests.push(self.policy.charges(&occasion.of_call(call, &history)));
             }
             history.push(Arc::clone(call));
@@ -157,7 +157,7 @@ impl Engine {
         for (at, event, call) in conversation.events() {
             match (event, call) {
                 (_, Some(call)) => {
-                    if is_live && at >= from && is_request(&call.call) {
+                    if is_live && at >= from && call.call.is_requested() {
                         walk.request(call, at);
                     } else if !is_live || call.call.result.is_some() && !is_all_gated {
                         walk.after_the_fact(call, at, at >= turn_start);
@@ -258,8 +258,4 @@ impl Walk<'_> {
         self.ruling.findings.extend(own.findings);
         self.ruling.hiding = self.ruling.hiding.take().into_iter().chain(own.hiding).reduce(Redactor::and);
     }
-}
-
-fn is_request(call: &Call) -> bool {
-    call.left_to_client && call.result.is_none()
 }

@@ -1,10 +1,12 @@
 //! What earlier holds mean for a call that comes again, and the making of new ones.
 
+use std::sync::Arc;
+
 use serde_json::json;
 
 use super::{
     context::Context,
-    hold::{CallKey, ECHO_TIME, Held, Hold, Holds, Need, State, sentence},
+    hold::{CallKey, ECHO_TIME, Held, Hold, Holds, Need, State, summary},
     record::Judged,
     reservation::Reservation,
     rewording,
@@ -13,8 +15,11 @@ use super::{
 use crate::{
     action::Interpreted,
     store::{Deadline, StoreResult},
-    types::{Action, Call, Finding, Severity},
+    types::{Action, Call, Finding, Severity, text::clip},
 };
+
+/// How many bytes of a held reply tell it from others in a list.
+const MAX_OPENING: usize = 160;
 
 /// What the hold that counts says of a call.
 pub(super) enum HoldStatus {
@@ -87,6 +92,21 @@ impl HoldStatus {
     }
 }
 
+/// The calls that a vote decides: those that a rule holds, and those that go out with them.
+fn decided_events(judged: &Judged, held: &Held) -> Vec<usize> {
+    let Held::Reply { is_partial, .. } = held else { return vec![judged.basis.from] };
+    let is_held = |at: usize| {
+        judged
+            .verdict
+            .findings
+            .iter()
+            .any(|finding| finding.severity == Severity::Review && finding.event == Some(at))
+    };
+    let goes_out = |at: usize, call: &Call| !is_partial && at >= judged.basis.from && call.is_requested();
+    let calls = judged.conversation().events().filter_map(|(at, _, call)| Some((at, call?)));
+    calls.filter(|(at, call)| is_held(*at) || goes_out(*at, &call.call)).map(|(at, _)| at).collect()
+}
+
 /// A hold for the findings of `judged`, on these calls with their fingerprints.
 pub(super) fn new_hold(
     context: &Context,
@@ -96,16 +116,18 @@ pub(super) fn new_hold(
 ) -> Hold {
     let (Judged { verdict, basis, .. }, identity) = (judged, context.identity.get());
     let has_run = calls.iter().any(|(_, call)| call.call.result.is_some());
-    let describe = |action_of: &dyn Fn(&Interpreted) -> Action| {
-        let sentences: Vec<String> =
-            calls.iter().map(|(_, call)| sentence(&call.call.tool, &action_of(call))).collect();
-        match (&held, sentences.join("; ")) {
-            (Held::Result { .. }, call) => format!("Show the agent the result of: {call}"),
-            (_, calls) if calls.is_empty() => "Send a reply".to_owned(),
-            (_, calls) if has_run => format!("Send a reply that reports: {calls}"),
-            (_, calls) => calls,
-        }
-    };
+    let events = decided_events(judged, &held);
+    let decided: Vec<&Arc<Interpreted>> = judged
+        .conversation()
+        .events()
+        .filter(|(at, ..)| events.contains(at))
+        .filter_map(|(.., call)| call)
+        .collect();
+    let amounts = decided.iter().filter_map(|call| call.action_to_approve().amount);
+    let (mut opening, redactor) = (String::new(), context.services.redactor.for_run(&basis.run));
+    if matches!(held, Held::Reply { .. }) {
+        opening = clip(redactor.redact(&judged.draft()).trim(), MAX_OPENING).into_owned();
+    }
     let payments = calls.iter().map(|(_, call)| call).filter(|call| call.pays_out && !has_run);
     let wording = |call: &Call| Some((rewording::fingerprint(context, call)?, call.arguments.to_string()));
     Hold {
@@ -122,10 +144,16 @@ pub(super) fn new_hold(
         covers: calls.iter().map(|(fingerprint, _)| fingerprint.clone()).collect(),
         wordings: payments.filter_map(|payment| wording(&payment.call)).collect(),
         needs: verdict.findings.iter().filter_map(Need::of).collect(),
+        deadline: None,
         votes: Vec::new(),
+        retractions: Vec::new(),
+        readers: judged.engine.policy.readers(),
+        amount: amounts.max_by_key(|money| money.amount).map(|money| money.to_string()),
+        events,
+        opening,
         closed_by: None,
-        summary: describe(&Interpreted::action_to_approve),
-        outline: describe(&|call| Action::new(&call.action_to_approve().kind)),
+        summary: redactor.redact(&summary(&held, &decided, Interpreted::action_to_approve)).into_owned(),
+        outline: summary(&held, &decided, |call| Action::new(&call.action_to_approve().kind)),
         has_run,
         findings: json!(verdict.findings),
         held,

@@ -198,8 +198,14 @@ impl GateBuilder {
 
     /// Lets a reviewer sign in with the token that has this SHA-256, in hexadecimal. `receipts review token` makes both.
     #[cfg(feature = "review")]
-    pub fn reviewer(mut self, reviewer: super::hold::Reviewer, token_sha256: impl Into<String>) -> Self {
-        self.settings.reviewers.push((reviewer, token_sha256.into().to_ascii_lowercase()));
+    pub fn reviewer(self, reviewer: super::hold::Reviewer, token_sha256: impl Into<String>) -> Self {
+        let token_sha256 = token_sha256.into();
+        self.source(move |rules| rules.add_reviewer(reviewer.clone(), &token_sha256))
+    }
+
+    #[cfg(feature = "oidc")]
+    pub(crate) fn identity_provider(mut self, provider: super::settings::IdentityProvider) -> Self {
+        self.settings.identity_provider = Some(provider);
         self
     }
 
@@ -343,19 +349,6 @@ impl GateBuilder {
                 return Err(ConfigError::new(name, "it must be more than 0"));
             }
         }
-        #[cfg(feature = "review")]
-        for (at, (reviewer, hash)) in self.settings.reviewers.iter().enumerate() {
-            let earlier = self.settings.reviewers.get(..at).unwrap_or_default();
-            let fault = |cause| Err(ConfigError::new(format!("reviewer `{}`", reviewer.id), cause));
-            if earlier.iter().any(|(other, _)| other.id == reviewer.id) {
-                return fault("they are listed twice; remove the old entry, which revokes its token");
-            }
-            if earlier.iter().any(|(_, other)| other == hash)
-                || !hex::decode(hash).is_ok_and(|bytes| bytes.len() == 32)
-            {
-                return fault("`token_sha256` must be 64 hexadecimal digits, and nobody else's");
-            }
-        }
         Ok(())
     }
 
@@ -368,6 +361,7 @@ impl GateBuilder {
             trusts_reported: self.settings.trusts_reported,
             has_a_chosen_store: self.location.is_some(),
             sources_read: Mutex::default(),
+            reviewers: Mutex::default(),
         });
         let engine = RwLock::new(Arc::new(loader.load_first()?));
         let (store, keys) =
@@ -397,8 +391,11 @@ impl GateBuilder {
             running: Default::default(),
         });
         if self.access == Access::ReadWrite {
-            let closed = block_on(unconstrained(Holds(&services).close_after_a_restore()));
-            closed.map_err(|error| ConfigError::new("the store", error))?;
+            let prepared = block_on(unconstrained(async {
+                Holds(&services).fill_the_index().await?;
+                Holds(&services).close_after_a_restore().await
+            }));
+            prepared.map_err(|error| ConfigError::new("the store", error))?;
             #[cfg(feature = "review")]
             chores::deliver_webhooks(&services)?;
         }

@@ -40,10 +40,10 @@ pub(super) fn watch_files(
     })
 }
 
-/// Sends the webhooks that are due. Now and then it looks at the pending holds, which lets them expire.
+/// Sends the webhooks that are due. Now and then it lets the overdue holds expire, which announces them.
 #[cfg(feature = "review")]
 pub(super) fn deliver_webhooks(services: &Arc<Services>) -> Result<(), ConfigError> {
-    use super::hold::{Holds, MAX_LISTED, State, outbox::Outbox};
+    use super::hold::{Holds, outbox::Outbox};
 
     const POLL_TIME: Duration = Duration::from_millis(500);
     const POLLS_PER_SWEEP: u64 = 60;
@@ -57,7 +57,7 @@ pub(super) fn deliver_webhooks(services: &Arc<Services>) -> Result<(), ConfigErr
             tokio::time::sleep(POLL_TIME).await;
             let Some(services) = services.upgrade() else { return };
             if poll.is_multiple_of(POLLS_PER_SWEEP) {
-                drop(Holds(&services).list(State::Pending, MAX_LISTED).await);
+                drop(Holds(&services).expire_overdue().await);
             }
             drop(outbox.deliver_due(&services).await);
         }

@@ -75,7 +75,9 @@ impl Location {
             Self::Memory => Ok((Arc::new(Memory::new(memory_bytes, random()?)), with_signer(keys)?)),
             #[cfg(feature = "sqlite")]
             Self::Sqlite(path) => {
-                let keys = with_key_file(keys, &path)?;
+                let has_only_public_keys =
+                    access == Access::LedgerOnly && !keys.keys.is_empty() && !key_file(&path).exists();
+                let keys = if has_only_public_keys { keys } else { with_key_file(keys, &path)? };
                 let store =
                     SqlitePool::start(&path, access).and_then(|pool| Database::open(pool, &keys, access));
                 Ok((Arc::new(store.map_err(|error| ConfigError::new(path.display(), error))?), keys))

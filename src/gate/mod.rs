@@ -51,6 +51,8 @@ use serde::{Serialize, de::DeserializeOwned};
 
 #[cfg(feature = "rig")]
 pub(crate) use self::call::reply::Review as DraftReview;
+#[cfg(feature = "oidc")]
+pub(crate) use self::settings::IdentityProvider;
 #[cfg(feature = "cli")]
 pub(crate) use self::{
     budget::Share,
@@ -77,7 +79,7 @@ pub(crate) use self::{
 };
 use self::{
     context::Context,
-    hold::{Holds, State},
+    hold::{Ballot, Holds, State},
     reload::Loader,
     services::Services,
 };
@@ -192,12 +194,31 @@ impl Gate {
         reviewer: &Reviewer,
         reason: &str,
     ) -> Result<bool, ReviewError> {
-        Ok(Holds(self.services()).vote(hold_id, reviewer, true, reason).await?.state == State::Approved)
+        Ok(Holds(self.services()).vote(hold_id, reviewer, Ballot::Approve, reason).await?.state
+            == State::Approved)
     }
 
     /// Rejects a hold. One rejection is final.
     pub async fn reject(&self, hold_id: &str, reviewer: &Reviewer, reason: &str) -> Result<(), ReviewError> {
-        Holds(self.services()).vote(hold_id, reviewer, false, reason).await.map(drop)
+        Holds(self.services()).vote(hold_id, reviewer, Ballot::Reject, reason).await.map(drop)
+    }
+
+    /// Takes `reviewer`'s approval back, so that the hold waits again.
+    ///
+    /// # Errors
+    ///
+    /// [`ReviewError::Closed`] once the approval has been used.
+    pub async fn retract(&self, hold_id: &str, reviewer: &Reviewer, reason: &str) -> Result<(), ReviewError> {
+        Holds(self.services()).vote(hold_id, reviewer, Ballot::Retract, reason).await.map(drop)
+    }
+
+    /// Rejects a hold that is approved.
+    ///
+    /// # Errors
+    ///
+    /// [`ReviewError::Closed`] once the approval has been used.
+    pub async fn cancel(&self, hold_id: &str, reviewer: &Reviewer, reason: &str) -> Result<(), ReviewError> {
+        Holds(self.services()).vote(hold_id, reviewer, Ballot::Cancel, reason).await.map(drop)
     }
 
     /// Subscribes to approved calls: also those from before a restart, and those that another replica held.
@@ -292,8 +313,27 @@ impl Gate {
         self.services().now()
     }
 
-    pub(crate) fn reviewers(&self) -> &[(Reviewer, String)] {
-        &self.services().settings.reviewers
+    /// Each with the SHA-256 of their token.
+    pub(crate) fn reviewers(&self) -> Vec<(Reviewer, String)> {
+        crate::types::lock(&self.0.loader.reviewers).clone()
+    }
+
+    pub(crate) fn review_url(&self) -> Option<&str> {
+        self.services().settings.review_url.as_deref()
+    }
+
+    #[cfg(feature = "oidc")]
+    pub(crate) fn identity_provider(&self) -> Option<&IdentityProvider> {
+        self.services().settings.identity_provider.as_ref()
+    }
+
+    pub(crate) fn new_id(&self, prefix: &str) -> String {
+        self.services().ids.next(prefix)
+    }
+
+    /// Now and then, deletes the expired documents of a kind. `id` is a random one, just added.
+    pub(crate) fn sweep_sometimes(&self, kind: &'static str, id: &str) {
+        self.services().sweep_sometimes(kind, id);
     }
 
     pub(crate) fn store(&self) -> &Arc<dyn crate::store::Store> {
@@ -323,10 +363,6 @@ impl Gate {
 
     pub(crate) fn keys(&self) -> &crate::receipt::Keyring {
         &self.services().keys
-    }
-
-    pub(crate) fn new_id(&self, prefix: &str) -> String {
-        self.services().ids.next(prefix)
     }
 
     pub(crate) fn max_body_bytes(&self) -> usize {

@@ -7,7 +7,10 @@ use std::{
 
 use serde_json::{Value, json};
 
-use super::{context::Context, services::Services};
+use super::{
+    context::Context,
+    services::{Services, after},
+};
 use crate::{
     action::Interpreted,
     engine::{Conversation, Engine},
@@ -18,7 +21,7 @@ use crate::{
     sink::Pending,
     store::{Deadline, Record, StoreError, StoreFuture, StoreResult, Write},
     types::{
-        Caller, Code, ConversationId, Decision, Finding, Identity, Outcome, Verdict, json::Fields, lock,
+        Caller, Code, ConversationId, Decision, Finding, Identity, Outcome, Run, Verdict, json::Fields, lock,
         text::clip,
     },
 };
@@ -111,7 +114,10 @@ impl Judged {
         }
         let draft = Draft::new("decision", &self.verdict.id, self.basis.now, self.fields(context));
         let Self { verdict, basis, bytes, calls, engine, .. } = self;
+        let settings = &context.services.settings;
+        let is_read = !settings.on_verdict.is_empty() || !settings.on_escalate.is_empty();
         let news = News {
+            run: if is_read && !verdict.findings.is_empty() { basis.run.clone() } else { Run::default() },
             verdict: verdict.clone(),
             stage: basis.stage,
             engine: Arc::clone(&engine),
@@ -122,7 +128,8 @@ impl Judged {
     }
 
     fn fields(&self, context: &Context) -> Value {
-        let Services { redactor, store, .. } = &*context.services;
+        let Services { redactor, store, settings, .. } = &*context.services;
+        let opens_a_hold = self.hold.as_ref() == Some(&self.verdict.id);
         let call = if self.basis.stage == Stage::Reply { None } else { self.basis.run.calls().next_back() };
         let requested = self.conversation().requested().take(MAX_REQUESTED);
         let requested: Vec<String> =
@@ -140,6 +147,7 @@ impl Judged {
             "call": call.map(|call| &call.id),
             "arguments_hash": call.map(|call| store.keyed_hash(&call.arguments.to_string())),
             "hold": self.hold,
+            "hold_expires": opens_a_hold.then(|| after(self.basis.now, settings.hold_lifetime)),
             "repairs": *lock(&context.repairs),
             "trace_id": context.origin.trace.as_ref().map(|trace| &trace.id),
             "requested": (!requested.is_empty()).then_some(requested),
@@ -186,6 +194,8 @@ pub(super) fn outcome_when_stopped(verdict: &Verdict) -> Outcome {
 
 /// What everybody but the ledger is told of a verdict.
 struct News {
+    /// What its findings quote, if a hook will get them.
+    run: Run,
     verdict: Verdict,
     stage: Stage,
     engine: Arc<Engine>,
@@ -210,7 +220,7 @@ impl News {
         if settings.on_verdict.is_empty() && on_escalate.is_empty() {
             return;
         }
-        let redacted = publishable(self.verdict, &self.engine.policy, redactor);
+        let redacted = publishable(self.verdict, &self.run, &self.engine.policy, redactor);
         for hook in settings.on_verdict.iter().chain(on_escalate) {
             // A hook that panicked would drop the connection, and the client would retry.
             drop(catch_unwind(AssertUnwindSafe(|| hook(&redacted))));

@@ -1,4 +1,4 @@
-//! Packs, maps, the profile and overrides are read again when their files change.
+//! Packs, maps, the profile, overrides and reviewers are read again when their files change.
 
 use std::{
     path::PathBuf,
@@ -7,7 +7,7 @@ use std::{
 
 use sha2::{Digest, Sha256};
 
-use super::{enforcement::Mode, services::Services, snapshot::Snapshot};
+use super::{enforcement::Mode, hold::Reviewer, services::Services, snapshot::Snapshot};
 use crate::{
     action::{Interpreter, ToolMap},
     claim::{Detector, Grammar},
@@ -31,6 +31,26 @@ pub(crate) struct Rules {
     pub profile: Option<Source>,
     pub loaded_profile: Option<Profile>,
     pub files: Vec<PathBuf>,
+    /// Each with the SHA-256 of their token.
+    pub reviewers: Vec<(Reviewer, String)>,
+}
+
+impl Rules {
+    #[cfg(feature = "review")]
+    pub(crate) fn add_reviewer(&mut self, reviewer: Reviewer, token_sha256: &str) -> Result<(), ConfigError> {
+        let hash = token_sha256.to_ascii_lowercase();
+        let fault = |cause| Err(ConfigError::new(format!("reviewer `{}`", reviewer.id), cause));
+        if self.reviewers.iter().any(|(other, _)| other.id == reviewer.id) {
+            return fault("they are listed twice; remove the old entry, which revokes its token");
+        }
+        if self.reviewers.iter().any(|(_, other)| *other == hash)
+            || !hex::decode(&hash).is_ok_and(|bytes| bytes.len() == 32)
+        {
+            return fault("`token_sha256` must be 64 hexadecimal digits, and nobody else's");
+        }
+        self.reviewers.push((reviewer, hash));
+        Ok(())
+    }
 }
 
 pub(crate) type Source = Box<dyn Fn(&mut Rules) -> Result<(), ConfigError> + Send + Sync>;
@@ -44,6 +64,7 @@ pub(super) struct Loader {
     pub has_a_chosen_store: bool,
     /// Holding it keeps two reloads from finishing out of order.
     pub sources_read: Mutex<SourcesRead>,
+    pub reviewers: Mutex<Vec<(Reviewer, String)>>,
 }
 
 #[derive(Default)]
@@ -72,6 +93,7 @@ impl Loader {
         latest.files = rules.files;
         read?;
         latest.mode = rules.mode;
+        *lock(&self.reviewers) = rules.reviewers;
         if !rules.packs.is_empty() {
             rules.maps.extend(ToolMap::assumed(&rules.maps)?);
         }

@@ -12,6 +12,21 @@ const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
 pub(super) type Hook<T = Verdict> = Box<dyn Fn(&T) + Send + Sync>;
 
+/// The company's OpenID Connect provider, through which reviewers sign in.
+#[cfg(feature = "oidc")]
+pub(crate) struct IdentityProvider {
+    pub issuer: String,
+    pub client_id: String,
+    pub client_secret: Option<String>,
+    /// Besides `openid`.
+    pub scopes: Vec<String>,
+    /// Each is a claim's name, or a JSON pointer into the claims.
+    pub id_claim: String,
+    pub groups_claim: String,
+    /// The groups that have each role.
+    pub roles: std::collections::BTreeMap<String, Vec<String>>,
+}
+
 pub(super) struct Settings {
     pub mode: Mode,
     pub fails_open: bool,
@@ -28,9 +43,8 @@ pub(super) struct Settings {
     pub webhooks: Vec<crate::sink::Webhook>,
     #[cfg(feature = "review")]
     pub review_url: Option<String>,
-    /// Each with the SHA-256 of their token.
-    #[cfg(feature = "review")]
-    pub reviewers: Vec<(super::hold::Reviewer, String)>,
+    #[cfg(feature = "oidc")]
+    pub identity_provider: Option<IdentityProvider>,
     pub replacement: Option<String>,
     /// How often a model is asked again for one reply.
     pub repair_attempts: u8,
@@ -58,8 +72,8 @@ impl Default for Settings {
             webhooks: Vec::new(),
             #[cfg(feature = "review")]
             review_url: None,
-            #[cfg(feature = "review")]
-            reviewers: Vec::new(),
+            #[cfg(feature = "oidc")]
+            identity_provider: None,
             replacement: None,
             repair_attempts: 2,
             connection_hint: None,

@@ -12,8 +12,8 @@ use crate::{
     ledger::{Draft, Urgency},
     policy::{Charge, Tally},
     store::{
-        Bookmark, Chain, Changes, Document, Entry, Memory, Record, Scan, Scope, Store, StoreError,
-        StoreFuture, Which, Write, kind,
+        Bookmark, Chain, Changes, Document, Entry, Memory, Posting, Postings, Record, Scan, Scope, Store,
+        StoreError, StoreFuture, Which, Write, kind,
     },
     types::{Call, Caller, Code, ConversationId, Event, Run},
 };
@@ -56,6 +56,7 @@ impl Store for Flaky {
         find(id: &str) -> Option<Arc<Record>>;
         reserve(call: &str, charges: &[Charge], now: Timestamp) -> Vec<Tally>;
         documents(kind: &'static str, which: Which, limit: usize) -> Vec<Document>;
+        postings(which: Postings, limit: usize) -> Vec<Posting>;
         entries(scan: Scan, limit: usize) -> Vec<Entry>;
         chains() -> Vec<Chain>;
     }

@@ -81,6 +81,17 @@ impl Basis {
         (pack(&text), store.keyed_hash(&text))
     }
 
+    /// Its run as it was when it was judged. A proposed call is stored as an intent, with an outcome that it had not had.
+    #[cfg(feature = "review")]
+    pub(crate) fn into_judged_run(mut self) -> (Run, usize) {
+        if self.stage == Stage::Before
+            && let Some(crate::types::Event::Call(call)) = self.run.events.last_mut()
+        {
+            Arc::make_mut(call).outcome = None;
+        }
+        (self.run, self.from)
+    }
+
     /// The basis of this verdict, unless it has been erased or was never kept.
     pub(crate) async fn load(store: &(dyn Store + 'static), verdict: &str) -> StoreResult<Option<Self>> {
         match store.document(kind::CONTENT, verdict).await? {

@@ -18,7 +18,7 @@ use crate::{
     redact::Redactor,
     sink::Pending,
     store::{Document, Store, Write, kind, random},
-    types::{Event, Identity, Verdict, text::clip},
+    types::{Event, Identity, Run, Verdict, text::clip},
 };
 
 const FORMAT: u32 = 2;
@@ -60,10 +60,15 @@ pub(super) struct Finished {
     pub new_piece: Option<(String, Shared, Vec<Event>)>,
 }
 
-/// A verdict as it may leave the process.
-pub(crate) fn publishable(verdict: Verdict, policy: &Policy, redactor: &Redactor) -> Verdict {
+/// A verdict on `run` as it may leave the process.
+pub(crate) fn publishable(verdict: Verdict, run: &Run, policy: &Policy, redactor: &Redactor) -> Verdict {
     let mut verdict = if policy.allows_free_text() { verdict } else { verdict.without_free_text() };
-    redactor.redact_verdict(&mut verdict);
+    // Only a finding quotes the run, and most verdicts have none.
+    if verdict.findings.is_empty() {
+        redactor.redact_verdict(&mut verdict);
+    } else {
+        redactor.for_run(run).redact_verdict(&mut verdict);
+    }
     verdict
 }
 
@@ -112,10 +117,11 @@ impl Draft {
                 let body = packet.packet(redactor).as_json().to_string().into();
                 documents.push(Write::Put(entry.document(kind::PACKET, body)));
             }
-            let Decided { verdict, engine, .. } = *decided;
+            let Decided { verdict, basis, engine, .. } = *decided;
             let is_private = (!engine.policy.allows_free_text()).then_some(true);
-            entry.add(json!({ "engine_digest": engine.digest, "private": is_private }));
-            entry.add(json!(publishable(verdict, &engine.policy, redactor)));
+            let readers = is_private.map(|_| engine.policy.readers());
+            entry.add(json!({ "engine_digest": engine.digest, "private": is_private, "readers": readers }));
+            entry.add(json!(publishable(verdict, &basis.run, &engine.policy, redactor)));
             entry.engine = Some(engine);
         }
         let quotes = quotes::take(&mut entry.fields);

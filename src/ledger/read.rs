@@ -11,9 +11,11 @@ use crate::{
 };
 
 pub(crate) const PAGE: usize = 1000;
+/// Each look at a record adds an entry with its id.
+const MAX_WITH_ONE_ID: usize = 100_000;
 
 /// An entry's fields, with its quotes.
-async fn whole(store: &(dyn Store + 'static), entry: &Entry) -> Value {
+pub(crate) async fn whole(store: &(dyn Store + 'static), entry: &Entry) -> Value {
     let mut fields = erasure::fields(&entry.body);
     quotes::restore(store, &mut fields).await;
     fields
@@ -22,7 +24,7 @@ async fn whole(store: &(dyn Store + 'static), entry: &Entry) -> Value {
 /// The entries with this id, oldest first.
 pub(crate) async fn with_id(store: &(dyn Store + 'static), id: &str) -> Result<Vec<Value>, StoreError> {
     let mut found = Vec::new();
-    for entry in store.entries(Scan::Id(id.to_owned()), PAGE).await? {
+    for entry in store.entries(Scan::Id(id.to_owned()), MAX_WITH_ONE_ID).await? {
         found.push(whole(store, &entry).await);
     }
     Ok(found)
@@ -65,6 +67,12 @@ impl<'a> Cursor<'a> {
         Self { store, period, is_backwards, place, page: Vec::new().into_iter() }
     }
 
+    /// Goes on from an entry that was read before.
+    pub(crate) fn beyond(self, place: Place) -> Self {
+        Self { place: Some(place), ..self }
+    }
+
+    #[cfg(feature = "cli")]
     pub(crate) async fn next(&mut self) -> Result<Option<Value>, StoreError> {
         let Some(entry) = self.next_as_stored().await? else { return Ok(None) };
         Ok(Some(whole(self.store, &entry).await))

@@ -70,6 +70,23 @@ pub(crate) struct Totals {
     pub lost: u64,
 }
 
+impl Totals {
+    /// What an auditor has to know besides that it verifies.
+    pub(crate) fn remarks(&self) -> Vec<String> {
+        let remarks = [
+            (self.omitted, "of them were left out by the export's filter, and only their hashes are here"),
+            (self.erased, "of them have had a caller or a text erased, and what is left of each is signed"),
+            (self.lost, "more could not be stored at the time; `gap` entries say when"),
+        ];
+        let tails = format!(
+            "{} of them are in tails that no checkpoint kept elsewhere covers yet, where a restored backup would not show",
+            self.uncovered
+        );
+        let others = remarks.into_iter().filter(|(count, _)| *count > 0);
+        [tails].into_iter().chain(others.map(|(count, remark)| format!("{count} {remark}"))).collect()
+    }
+}
+
 struct Current {
     checkpoint: Checkpoint,
     seq: i64,

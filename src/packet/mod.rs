@@ -101,6 +101,7 @@ impl Scrubber<'_> {
 
 impl Packet {
     pub(crate) fn new(incident: &Incident, redactor: &Redactor) -> Self {
+        let redactor = &redactor.for_run(&incident.run);
         let mut scrub = Scrubber { redactor, count: 0 };
         let mut verdict = incident.verdict.clone();
         scrub.count += redactor.redact_verdict(&mut verdict);

@@ -1,8 +1,12 @@
 //! Hides secrets and personal data before text reaches any sink.
 
 mod checks;
+mod context;
+mod hit;
+mod known;
 #[cfg(feature = "review")]
 mod stand_in;
+mod tables;
 #[cfg(test)]
 mod tests;
 
@@ -10,14 +14,18 @@ use std::{
     borrow::Cow,
     collections::BTreeSet,
     ops::Range,
-    sync::{LazyLock, OnceLock},
+    sync::{Arc, LazyLock, OnceLock},
 };
 
 use regex::{Regex, bytes};
 use serde::Deserialize;
 use serde_json::Value;
 
-use self::checks::Check;
+use self::{
+    checks::Check,
+    hit::{Hit, Marker},
+    known::Known,
+};
 use crate::types::{ConfigError, Finding, Verdict, json};
 
 /// How far past a harmless match the search resumes at most; beyond this it skips the whole match.
@@ -77,24 +85,6 @@ impl Rule {
     }
 }
 
-struct Hit {
-    range: Range<usize>,
-    label: &'static str,
-    /// The last four digits of a card, when they are to stay.
-    last_four: Option<String>,
-}
-
-/// Gives what takes the place of a hit and its text.
-type Marker<'a> = &'a mut dyn FnMut(&Hit, &str) -> String;
-
-impl Hit {
-    fn marker(&self) -> String {
-        self.last_four
-            .as_ref()
-            .map_or_else(|| format!("[REDACTED:{}]", self.label), |digits| format!("•••• {digits}"))
-    }
-}
-
 /// Replaces secrets and personal data with markers such as `[REDACTED:secret]`.
 ///
 /// The built-in rules are always on.
@@ -112,6 +102,7 @@ pub struct Redactor {
     regexes: Vec<Regex>,
     /// For a pack's rule, the only built-in labels to hide.
     only: Option<Vec<String>>,
+    known: Option<Arc<Known>>,
 }
 
 impl std::fmt::Debug for Redactor {
@@ -166,8 +157,8 @@ impl Redactor {
     pub(crate) fn only(labels: Vec<String>, values: Vec<String>) -> Self {
         Self {
             literals: values.into_iter().filter(|value| value.chars().count() >= 3).collect(),
-            regexes: Vec::new(),
             only: Some(labels),
+            ..Self::new()
         }
     }
 
@@ -325,6 +316,13 @@ impl Redactor {
             if rule.needs.is_empty() || rule.needs.iter().any(|word| lower.contains(word)) {
                 rule.find(text, &mut hits);
             }
+        }
+        for (heading, range) in tables::cells(text) {
+            let hit = self.hit_under(heading, text.get(range.clone()).unwrap_or_default());
+            hits.extend(hit.map(|hit| Hit { range, ..hit }));
+        }
+        if let Some(known) = &self.known {
+            known.find(text, &mut hits);
         }
         for hit in hits.iter_mut().filter(|hit| hit.label == "card" && self.only.is_some()) {
             let digits: String = text

@@ -1,22 +1,9 @@
 //! Redaction that a verdict survives: equal secrets get the same stand-in, and different ones never do.
 
-use std::sync::Arc;
-
-use super::{Marker, Redactor};
-use crate::types::{Caller, Event, Run};
-
-/// A shorter secret is hidden only where it was found, since its letters will occur in other words.
-const MIN_SPREAD: usize = 4;
+use super::{Redactor, known::MIN_SPREAD};
+use crate::types::{Caller, Run};
 
 impl Redactor {
-    /// A run with the usual markers.
-    #[cfg(feature = "cli")]
-    pub(crate) fn redacted_run(&self, run: &Run) -> Run {
-        let mut run = run.clone();
-        self.redact_run(&mut run, &mut None, &mut |hit, _| hit.marker());
-        run
-    }
-
     /// Hides what is sensitive in a run and its caller, wherever else in them it stands too.
     pub(crate) fn use_stand_ins(&self, run: &mut Run, caller: &mut Option<Caller>) {
         let mut secrets = Vec::new();
@@ -57,54 +44,16 @@ impl Redactor {
             }
         });
     }
-
-    fn redact_run(&self, run: &mut Run, caller: &mut Option<Caller>, mark: Marker<'_>) {
-        let mut texts: Vec<&mut String> = Vec::new();
-        for event in &mut run.events {
-            match event {
-                Event::System(text) | Event::User(text) | Event::Assistant(text) => texts.push(text),
-                Event::Call(call) => {
-                    let call = Arc::make_mut(call);
-                    let result = call.result.as_mut().map(|result| &mut result.content);
-                    for value in [&mut call.arguments].into_iter().chain(result) {
-                        self.redact_field("", value, mark);
-                    }
-                    texts.extend([&mut call.id, &mut call.tool].into_iter().chain(&mut call.server));
-                    if let Some(action) = &mut call.declared {
-                        let lists = [
-                            &mut action.recipients,
-                            &mut action.subjects,
-                            &mut action.ids,
-                            &mut action.paths,
-                        ];
-                        texts.extend(lists.into_iter().flatten().chain(&mut action.resource));
-                    }
-                    if let Some(tool) = call.definition.as_mut().map(Arc::make_mut) {
-                        self.redact_field("", &mut tool.schema, mark);
-                        texts.push(&mut tool.description);
-                    }
-                }
-            }
-        }
-        for tool in run.tools.iter_mut().map(Arc::make_mut) {
-            self.redact_field("", &mut tool.schema, mark);
-            texts.push(&mut tool.description);
-        }
-        if let Some(caller) = caller {
-            texts.extend([&mut caller.id].into_iter().chain(caller.attributes.values_mut()));
-        }
-        for text in texts {
-            self.redact_text(text, mark);
-        }
-    }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Arc;
+
     use serde_json::json;
 
     use super::*;
-    use crate::types::Call;
+    use crate::types::{Call, Event};
 
     fn hidden(arguments: serde_json::Value, reply: &str) -> (serde_json::Value, String) {
         let call = Event::Call(Arc::new(Call { arguments, ..Call::default() }));

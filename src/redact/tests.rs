@@ -75,3 +75,22 @@ proptest! {
         prop_assert!(!redacted.contains(&body), "{redacted}");
     }
 }
+
+#[test]
+fn markdown_around_a_label_or_a_value_does_not_keep_it_in_clear() {
+    for (text, secret) in [
+        ("**Temporary password:** `Tr0ub4dor3`", "Tr0ub4dor3"),
+        ("**Password**: Tr0ub4dor3", "Tr0ub4dor3"),
+        ("Password: **Tr0ub4dor3**", "Tr0ub4dor3"),
+        ("I changed your SSN to 512448871.", "512448871"),
+        ("**SSN:** 512448871", "512448871"),
+    ] {
+        assert!(!Redactor::new().redact(text).contains(secret), "{text}");
+    }
+}
+
+#[test]
+fn a_cell_is_hidden_by_the_heading_of_its_column() {
+    let table = "| User | **Password** |\n|---|:--|\n| ann | `tulip7` |\n| bo | |\n\n| cy | poppy9 |";
+    assert_eq!(Redactor::new().redact(table), table.replace("tulip7", "[REDACTED:secret]"));
+}

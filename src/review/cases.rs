@@ -4,8 +4,9 @@ use http::{Response, StatusCode};
 use serde_json::{Value, json};
 
 use super::{
+    access::{Audience, Viewer},
     marks::{self, Mark},
-    respond, view,
+    message::respond,
 };
 use crate::{
     gate::{Gate, ReviewError},
@@ -28,12 +29,23 @@ impl Export {
     }
 }
 
-/// The cases with a mark that `is_wanted`, redacted. Erasing a verdict's content takes its mark away.
-pub(crate) async fn export(gate: &Gate, is_wanted: impl Fn(Mark) -> bool) -> Result<Export, ReviewError> {
+/// The cases with a mark that `is_wanted` and that `viewer` may read, redacted.
+///
+/// Erasing a verdict's content takes its mark away.
+pub(crate) async fn export(
+    gate: &Gate,
+    viewer: Viewer<'_>,
+    is_wanted: impl Fn(Mark) -> bool,
+) -> Result<Export, ReviewError> {
     let (mut cases, mut left_out) = (Vec::new(), Vec::new());
     for (id, marked) in marks::all(gate).await?.into_iter().filter(|(_, marked)| is_wanted(marked.mark)) {
         let entry = read::decision(&**gate.store(), &id).await?;
-        let Some(((verdict, _), basis)) = entry.zip(view::basis(gate, &id).await?) else { continue };
+        let Some(((verdict, entry), basis)) = entry.zip(Basis::load(&**gate.store(), &id).await?) else {
+            continue;
+        };
+        if !Audience::of_decision(gate, &entry).may_read_all(viewer) {
+            continue;
+        }
         let mut recorded = Recorded { basis, policy_digest: verdict.policy_digest.clone() };
         let decide = |recorded: &Recorded| {
             let again = recorded.decide_again(&gate.engine(), String::new());
@@ -60,10 +72,11 @@ pub(crate) async fn export(gate: &Gate, is_wanted: impl Fn(Mark) -> bool) -> Res
             "messages": events.flat_map(|(place, event)| messages(place, event)).collect::<Value>(),
             "recorded": recorded.to_json(),
         });
-        cases.push((recorded.basis.now, format!("{case}\n")));
+        cases.push((recorded.basis.now, id, format!("{case}\n")));
     }
     cases.sort();
-    Ok(Export { lines: cases.into_iter().map(|(_, line)| line).collect(), left_out })
+    viewer.record_many(gate, "export", cases.iter().map(|(_, id, _)| id.as_str()).collect()).await?;
+    Ok(Export { lines: cases.into_iter().map(|(.., line)| line).collect(), left_out })
 }
 
 /// An event as chat messages. Nothing is redacted here.

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde_json::json;
 
-use super::view;
+use super::access::{Audience, Viewer};
 use crate::{
     gate::{Gate, ReviewError, Reviewer},
-    ledger::{Draft, read},
+    ledger::{Basis, Draft, read},
     store::{Document, Which, Write, kind},
     types::{Blame, Finding, Verdict},
 };
@@ -40,6 +40,14 @@ impl Mark {
             Self::FalseAlarm => "false_alarm",
             Self::Miss => "miss",
             Self::Correct => "correct",
+        }
+    }
+
+    pub(super) fn sentence(self) -> &'static str {
+        match self {
+            Self::FalseAlarm => "Marked as a false alarm",
+            Self::Miss => "Marked as a miss",
+            Self::Correct => "Marked as correct",
         }
     }
 
@@ -81,12 +89,14 @@ pub(crate) async fn mark(
     marked: Marked,
     reviewer: &Reviewer,
 ) -> Result<(), ReviewError> {
-    let (verdict, _) = read::decision(&**gate.store(), id).await?.ok_or(ReviewError::NotFound)?;
+    let verdict = visible_verdict(gate, id, reviewer).await?;
     let refuse = |cause: &str| Err(ReviewError::Forbidden(cause.to_owned()));
-    let Some(basis) = view::basis(gate, id).await? else {
+    let Some(basis) = Basis::load(&**gate.store(), id).await? else {
         return refuse("its content has been erased, or was never kept, so a mark would teach nothing");
     };
-    let (reply, quoted) = (view::turn(gate, &basis).reply.to_lowercase(), marked.blame.claim.as_ref());
+    let reply: String = basis.run.judged_texts(basis.from).map(|(_, text)| text).collect();
+    let (reply, quoted) =
+        (gate.redactor().for_run(&basis.run).redact(&reply).to_lowercase(), marked.blame.claim.as_ref());
     match (marked.mark, is_alarm(&verdict)) {
         (Mark::FalseAlarm, false) => return refuse("it was allowed, so it cannot be a false alarm"),
         (Mark::Miss, true) => return refuse("it was not allowed, so it cannot be a miss"),
@@ -107,8 +117,20 @@ pub(crate) async fn mark(
 }
 
 pub(crate) async fn unmark(gate: &Gate, id: &str, reviewer: &Reviewer) -> Result<(), ReviewError> {
-    gate.store().document(kind::MARK, id).await?.ok_or(ReviewError::Closed("without a mark"))?;
+    visible_verdict(gate, id, reviewer).await?;
+    of(gate, id).await?.ok_or(ReviewError::Closed("without a mark"))?;
     record(gate, id, "unmark", reviewer, Write::Delete(kind::MARK, id.to_owned())).await
+}
+
+async fn visible_verdict(gate: &Gate, id: &str, reviewer: &Reviewer) -> Result<Verdict, ReviewError> {
+    let (verdict, entry) = read::decision(&**gate.store(), id).await?.ok_or(ReviewError::NotFound)?;
+    Audience::of_decision(gate, &entry).require(Viewer::Reviewer(reviewer))?;
+    Ok(verdict)
+}
+
+pub(super) async fn of(gate: &Gate, id: &str) -> Result<Option<Mark>, ReviewError> {
+    let document = gate.store().document(kind::MARK, id).await?;
+    Ok(document.and_then(|document| Mark::ALL.into_iter().find(|mark| mark.label() == document.label)))
 }
 
 async fn record(

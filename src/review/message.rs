@@ -6,14 +6,15 @@ use http::{HeaderName, HeaderValue, Response, StatusCode, request::Parts};
 
 use crate::gate::ReviewError;
 
-pub(super) type Fields = HashMap<String, String>;
+/// The fields of a query or a form.
+pub(crate) type Params = HashMap<String, String>;
 
-pub(super) fn fields(encoded: &[u8]) -> Fields {
+pub(super) fn params(encoded: &[u8]) -> Params {
     form_urlencoded::parse(encoded).into_owned().collect()
 }
 
-pub(super) fn field<'a>(fields: &'a Fields, name: &str) -> &'a str {
-    fields.get(name).map_or("", String::as_str)
+pub(super) fn param<'a>(params: &'a Params, name: &str) -> &'a str {
+    params.get(name).map_or("", String::as_str)
 }
 
 pub(super) fn header<'a>(request: &'a Parts, name: &str) -> &'a str {
@@ -44,7 +45,7 @@ pub(super) fn status_of(error: &ReviewError) -> StatusCode {
         ReviewError::NotFound => StatusCode::NOT_FOUND,
         ReviewError::Closed(_) => StatusCode::CONFLICT,
         ReviewError::Forbidden(_) => StatusCode::FORBIDDEN,
-        ReviewError::NoReason => StatusCode::BAD_REQUEST,
+        ReviewError::NoReason | ReviewError::Invalid(_) => StatusCode::BAD_REQUEST,
         ReviewError::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
     }
 }

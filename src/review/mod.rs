@@ -1,14 +1,26 @@
 //! The review queue as web pages and as a JSON API.
 
+pub(crate) mod access;
 mod api;
-mod auth;
+pub(crate) mod auth;
 pub(crate) mod cases;
+pub(crate) mod conversation;
+mod cookies;
+pub(crate) mod decisions;
+pub(crate) mod ending;
+pub(crate) mod hold;
+pub(crate) mod lens;
 pub(crate) mod marks;
 mod message;
+#[cfg(feature = "oidc")]
+mod oidc;
 mod pages;
+pub(crate) mod queue;
+pub(crate) mod rate;
+pub(crate) mod readiness;
+mod reason;
 pub(crate) mod sample;
 mod stats;
-pub(crate) mod view;
 
 use std::{
     convert::Infallible,
@@ -21,11 +33,8 @@ use http::{HeaderValue, Request, Response, StatusCode, request::Parts};
 use http_body::Body;
 use http_body_util::{BodyExt, Limited};
 
-use self::message::{Fields, field, fields, header, respond, status_of};
+use self::message::respond;
 use crate::gate::Gate;
-
-#[cfg(feature = "cli")]
-pub(crate) use self::auth::{by_token, is_same};
 
 pub(crate) const MAX_BODY: usize = 64 << 10;
 
@@ -53,16 +62,26 @@ impl Review {
     }
 
     pub(crate) async fn answer(&self, request: Parts, body: Bytes) -> Response<String> {
-        let mut response =
-            match request.uri.path().rsplit_once("/api/").filter(|(_, route)| api::is_route(route)) {
-                Some((_, route)) => api::answer(&self.gate, &request, route, &body).await,
-                None => pages::answer(&self.gate, &request, &body).await,
-            };
+        let mut response = match api_route(&request) {
+            Some(route) => api::answer(&self.gate, &request, route, &body).await,
+            None => pages::answer(&self.gate, &request, &body).await,
+        };
         if response.status() == StatusCode::UNAUTHORIZED {
             response.headers_mut().insert(http::header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
         }
         response
     }
+}
+
+/// The mount point may itself be under some `/api/`, so a page is told by its query or by what the client accepts.
+fn api_route(request: &Parts) -> Option<&str> {
+    let (_, route) = request.uri.path().rsplit_once("/api/")?;
+    let query = message::params(request.uri.query().unwrap_or_default().as_bytes());
+    let is_a_page = ["page", "hold", "verdict"].iter().any(|name| query.contains_key(*name))
+        || message::header(request, "accept").contains("text/html");
+    let is_known = ["holds", "history", "stats", "verdicts", "sample", "marks", "false-alarms"]
+        .contains(&route.split('/').next().unwrap_or_default());
+    (is_known || !is_a_page).then_some(route)
 }
 
 impl<B> tower::Service<Request<B>> for Review

@@ -2,52 +2,51 @@
 
 use std::collections::BTreeSet;
 
-use serde::Serialize;
 use sha2::{Digest, Sha256};
 
 use super::{
-    marks::{self, Mark},
-    stats,
-    view::{self, Turn},
+    access::{Audience, Viewer},
+    conversation::Step,
+    decisions::Detail,
+    marks, stats,
 };
 use crate::{
     gate::{Gate, ReviewError},
-    ledger::read,
     types::json::Fields,
 };
 
 pub(crate) const USUAL_SIZE: usize = 20;
 
-#[derive(Serialize)]
-pub(crate) struct Sampled {
-    pub id: String,
-    #[serde(flatten)]
-    pub turn: Turn,
-    pub mark: Option<Mark>,
-}
-
 /// `size` replies that nobody has marked, among the marked ones that the same draw gave.
 ///
 /// The draw goes by a hash of the verdict's id, so it is the same for every reviewer and blind to what a reply says.
-pub(crate) async fn draw(gate: &Gate, size: usize) -> Result<Vec<Sampled>, ReviewError> {
+pub(crate) async fn draw(gate: &Gate, size: usize, viewer: Viewer<'_>) -> Result<Vec<Detail>, ReviewError> {
     let mut drawn = BTreeSet::new();
-    stats::each_recent_decision(gate, |entry| {
+    stats::each_recent_decision(gate, |entry, verdict| {
         let is_kept_reply = entry.text("stage") == "reply" && entry.has("content_hash");
-        if is_kept_reply && read::verdict(entry).is_some_and(|verdict| !marks::is_alarm(&verdict)) {
-            drawn.insert((Sha256::digest(entry.text("id")).to_vec(), entry.text("id").to_owned()));
+        if is_kept_reply
+            && !marks::is_alarm(&verdict)
+            && Audience::of_decision(gate, entry).may_read_all(viewer)
+        {
+            drawn.insert((Sha256::digest(&verdict.id).to_vec(), verdict.id));
         }
     })
     .await?;
-    let (marks, mut sample, mut unmarked) = (marks::all(gate).await?, Vec::new(), 0);
+    let (mut sample, mut unmarked) = (Vec::new(), 0);
     for (_, id) in drawn {
         if unmarked == size {
             break;
         }
-        let turn = view::basis(gate, &id).await?.map(|basis| view::turn(gate, &basis));
-        let Some(turn) = turn.filter(|turn| !turn.reply.is_empty()) else { continue };
-        let mark = marks.get(&id).map(|marked| marked.mark);
-        unmarked += usize::from(mark.is_none());
-        sample.push(Sampled { id, turn, mark });
+        let detail = Detail::load(gate, &id, viewer).await?;
+        let has_a_reply =
+            |detail: &Detail| detail.steps.0.iter().any(|step| matches!(step, Step::Assistant { .. }));
+        if let Some(detail) = detail.filter(has_a_reply) {
+            unmarked += usize::from(!detail.is_marked());
+            sample.push(detail);
+        }
     }
+    viewer
+        .record_many(gate, "sample", sample.iter().map(|detail| detail.verdict.id.as_str()).collect())
+        .await?;
     Ok(sample)
 }

@@ -1,4 +1,4 @@
-//! Decisions by day and the commonest findings, so that a team in shadow mode can see when to enforce.
+//! What is stopped by day, by tool and by finding, so that a team in shadow mode can see when to enforce.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,45 +6,43 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::marks::{self, Mark};
+use super::{
+    decisions::{Effect, tools},
+    marks::{self, Mark, Marked},
+    readiness::{NO_TOOL, Reviewed, ToolReport},
+};
 use crate::{
     gate::{Gate, ReviewError},
-    ledger::read::{self, Cursor},
-    types::{Decision, Finding, Verdict, json::Fields, text::inert},
+    ledger::{
+        erasure,
+        read::{self, Cursor},
+    },
+    types::{Finding, Verdict, json::Fields, text::visible},
 };
 
 const DAYS: i64 = 14;
 /// Only the latest entries are read, so that the page stays quick.
 const MAX_ENTRIES: usize = 100_000;
 const MAX_ROWS: usize = 25;
+/// In percent, as `receipts readiness` has it by default.
+const MAX_FALSE_ALARMS: f64 = 5.0;
 
 #[derive(Default, Serialize)]
 pub(super) struct Day {
     pub date: String,
     pub allow: usize,
+    pub shadow: usize,
     pub escalate: usize,
     pub reject: usize,
 }
 
+/// How many verdicts a tool or a finding has had stopped.
 #[derive(Default, Serialize)]
-pub(super) struct Common {
+pub(super) struct Count {
     pub name: String,
     pub count: usize,
+    pub in_shadow: usize,
     pub false_alarms: usize,
-}
-
-#[derive(Serialize)]
-pub(super) struct Stopped {
-    pub id: String,
-    pub time: String,
-    pub decision: String,
-    pub mode: String,
-    pub name: String,
-    pub message: String,
-    pub claim: String,
-    pub evidence: String,
-    pub mark: Option<Mark>,
-    pub is_false_alarm: bool,
 }
 
 #[derive(Default, Serialize)]
@@ -52,19 +50,22 @@ pub(super) struct Stats {
     pub days: Vec<Day>,
     pub decisions: usize,
     pub in_shadow: usize,
-    /// With those that only `[policy]` kept from being stopped.
+    /// With those that only shadow mode or `[policy]` kept from being stopped.
     pub stopped: usize,
     pub false_alarms: usize,
     pub allowed_and_reviewed: usize,
     pub misses: usize,
-    pub findings: Vec<Common>,
-    pub latest: Vec<Stopped>,
+    pub findings: Vec<Count>,
+    pub tools: Vec<Count>,
+    pub readiness: Value,
+    #[serde(skip)]
+    pub readiness_table: Vec<[String; 6]>,
     pub is_cut: bool,
 }
 
 impl Day {
-    pub(super) fn total(&self) -> usize {
-        self.allow + self.escalate + self.reject
+    pub(super) fn stopped(&self) -> usize {
+        self.shadow + self.escalate + self.reject
     }
 }
 
@@ -72,89 +73,90 @@ fn midnight(gate: &Gate, days_ago: i64) -> Timestamp {
     Timestamp::from_second((gate.now().as_second() / 86_400 - days_ago) * 86_400).unwrap_or_default()
 }
 
-/// Visits the decisions of the last days, latest first, and returns whether there were too many to read.
+/// Visits the decisions of the last days, latest first and without their quotes. Returns whether there were too many.
 pub(super) async fn each_recent_decision(
     gate: &Gate,
-    mut visit: impl FnMut(&Value),
+    mut visit: impl FnMut(&Value, Verdict),
 ) -> Result<bool, ReviewError> {
     let mut cursor = Cursor::new(&**gate.store(), Some(midnight(gate, DAYS - 1)), None, true);
     for _ in 0..MAX_ENTRIES {
-        match cursor.next().await? {
-            Some(entry) if entry.text("kind") == "decision" => visit(&entry),
-            Some(_) => {}
-            None => return Ok(false),
+        let Some(entry) = cursor.next_as_stored().await? else { return Ok(false) };
+        let entry = erasure::fields(&entry.body);
+        if let Some(verdict) = read::verdict(&entry) {
+            visit(&entry, verdict);
         }
     }
     Ok(true)
 }
 
+#[derive(Default)]
+struct Counts(BTreeMap<String, Count>);
+
+impl Counts {
+    fn add(&mut self, names: BTreeSet<&str>, effect: Effect, mark: Option<Mark>) {
+        for name in names {
+            let count = self
+                .0
+                .entry(name.to_owned())
+                .or_insert_with(|| Count { name: visible(name), ..Count::default() });
+            count.count += 1;
+            count.in_shadow += usize::from(effect == Effect::Shadow);
+            count.false_alarms += usize::from(mark == Some(Mark::FalseAlarm));
+        }
+    }
+
+    fn commonest(self) -> Vec<Count> {
+        let mut counts: Vec<Count> = self.0.into_values().collect();
+        counts.sort_by_key(|count| std::cmp::Reverse(count.count));
+        counts.truncate(MAX_ROWS);
+        counts
+    }
+}
+
 pub(super) async fn gather(gate: &Gate) -> Result<Stats, ReviewError> {
     let day = |ago| Day { date: midnight(gate, ago).strftime("%F").to_string(), ..Day::default() };
     let mut stats = Stats { days: (0..DAYS).rev().map(day).collect(), ..Stats::default() };
-    let (marks, mut common) = (marks::all(gate).await?, BTreeMap::new());
-    stats.is_cut = each_recent_decision(gate, |entry| {
-        if let Some(verdict) = read::verdict(entry) {
-            stats.add(entry, &verdict, marks.get(&verdict.id).map(|marked| marked.mark), &mut common);
+    let mut readiness = ToolReport::new(MAX_FALSE_ALARMS, &gate.engine().policy.summary(), gate.now());
+    let (marks, mut by_finding, mut by_tool) =
+        (marks::all(gate).await?, Counts::default(), Counts::default());
+    stats.is_cut = each_recent_decision(gate, |entry, verdict| {
+        let (marked, effect) = (marks.get(&verdict.id), Effect::of(entry, &verdict));
+        let mark = marked.map(|marked| marked.mark);
+        stats.add(entry, effect, mark);
+        if effect != Effect::Allowed {
+            let alarms = || verdict.findings.iter().filter(|finding| finding.is_alarm());
+            let fallback = tools(entry, &verdict).first().copied().unwrap_or(NO_TOOL);
+            by_finding.add(alarms().map(Finding::name).collect(), effect, mark);
+            by_tool.add(
+                alarms().map(|finding| finding.tool.as_deref().unwrap_or(fallback)).collect(),
+                effect,
+                mark,
+            );
         }
+        let is_false = marked.map(|marked| marked.expected(&verdict) == "reject");
+        let tool = marked.and_then(|Marked { blame, .. }| blame.tool.clone());
+        readiness.add(&Reviewed { verdict, is_false, tool });
     })
     .await?;
-    stats.findings = common.into_values().collect();
-    stats.findings.sort_by_key(|common| std::cmp::Reverse(common.count));
-    stats.findings.truncate(MAX_ROWS);
-    Ok(stats)
+    let (findings, tools) = (by_finding.commonest(), by_tool.commonest());
+    Ok(Stats { findings, tools, readiness: readiness.to_json(), readiness_table: readiness.table(), ..stats })
 }
 
 impl Stats {
-    fn add(
-        &mut self,
-        entry: &Value,
-        verdict: &Verdict,
-        mark: Option<Mark>,
-        common: &mut BTreeMap<String, Common>,
-    ) {
-        let Some(day) = self.days.iter_mut().find(|day| entry.text("time").starts_with(&day.date)) else {
-            return;
-        };
-        match verdict.decision {
-            Decision::Allow => day.allow += 1,
-            Decision::Escalate => day.escalate += 1,
-            Decision::Reject => day.reject += 1,
+    fn add(&mut self, entry: &Value, effect: Effect, mark: Option<Mark>) {
+        if let Some(day) = self.days.iter_mut().find(|day| entry.text("time").starts_with(&day.date)) {
+            match effect {
+                Effect::Allowed => day.allow += 1,
+                Effect::Shadow => day.shadow += 1,
+                Effect::Escalated => day.escalate += 1,
+                Effect::Rejected => day.reject += 1,
+            }
         }
         self.decisions += 1;
         self.in_shadow += usize::from(entry.text("mode") == "shadow");
-        let alarms = || verdict.findings.iter().filter(|finding| finding.is_alarm());
-        let Some(first) = alarms().next() else {
-            self.allowed_and_reviewed += usize::from(mark.is_some());
-            self.misses += usize::from(mark == Some(Mark::Miss));
-            return;
-        };
-        let is_false_alarm = mark == Some(Mark::FalseAlarm);
-        self.stopped += 1;
-        self.false_alarms += usize::from(is_false_alarm);
-        for name in alarms().map(Finding::name).collect::<BTreeSet<_>>() {
-            let common = common
-                .entry(name.to_owned())
-                .or_insert(Common { name: name.to_owned(), ..Common::default() });
-            common.count += 1;
-            common.false_alarms += usize::from(is_false_alarm);
-        }
-        // Those that are marked stay listed, so that a mark can be undone, and make room for the next.
-        if self.latest.iter().filter(|row| row.mark.is_none()).count() < MAX_ROWS
-            && self.latest.len() < 20 * MAX_ROWS
-        {
-            let is_shadowed = verdict.is_allowed();
-            self.latest.push(Stopped {
-                id: verdict.id.clone(),
-                time: entry.text("time").to_owned(),
-                decision: verdict.decision.as_str().to_owned(),
-                mode: if is_shadowed { "shadow" } else { entry.text("mode") }.to_owned(),
-                name: first.name().to_owned(),
-                message: inert(&first.message),
-                claim: inert(first.claim.as_deref().unwrap_or_default()),
-                evidence: inert(first.evidence.first().map_or("", String::as_str)),
-                mark,
-                is_false_alarm,
-            });
-        }
+        self.stopped += usize::from(effect != Effect::Allowed);
+        self.false_alarms += usize::from(mark == Some(Mark::FalseAlarm));
+        self.allowed_and_reviewed += usize::from(effect == Effect::Allowed && mark.is_some());
+        self.misses += usize::from(mark == Some(Mark::Miss));
     }
 }

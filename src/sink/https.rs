@@ -42,6 +42,13 @@ pub(crate) fn is_loopback(host: &str) -> bool {
         || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
 }
 
+/// Whether what is sent to `url` is encrypted, or stays on this machine.
+#[cfg(feature = "oidc")]
+pub(crate) fn is_confidential(url: &Uri) -> bool {
+    url.scheme_str() == Some("https")
+        || url.scheme_str() == Some("http") && url.host().is_some_and(is_loopback)
+}
+
 /// By `HTTPS_PROXY`, `HTTP_PROXY`, `ALL_PROXY` and `NO_PROXY`. No proxy could reach this machine's own servers.
 fn proxy_for(url: &Uri) -> Option<Intercept> {
     static PROXIES: LazyLock<Matcher> = LazyLock::new(Matcher::from_env);

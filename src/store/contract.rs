@@ -4,7 +4,9 @@ use std::{fmt, pin::Pin, sync::Arc};
 
 use jiff::Timestamp;
 
-use super::data::{Bookmark, Chain, Changes, Document, Entry, Record, Scan, Scope, Which, Write};
+use super::data::{
+    Bookmark, Chain, Changes, Document, Entry, Posting, Postings, Record, Scan, Scope, Which, Write,
+};
 use crate::{
     policy::{Charge, Tally},
     types::ConfigError,
@@ -32,6 +34,12 @@ pub(crate) trait Store: Send + Sync + 'static {
     /// Whether a commit outlives the process.
     fn is_durable(&self) -> bool;
 
+    /// Whether it was opened without the key that its documents need.
+    #[cfg(feature = "cli")]
+    fn is_locked(&self) -> bool {
+        false
+    }
+
     /// A hash whose key is the same for every process on this store, and known to nobody else.
     fn keyed_hash(&self, text: &str) -> String;
 
@@ -47,6 +55,9 @@ pub(crate) trait Store: Send + Sync + 'static {
     fn reserve(&self, call: &str, charges: &[Charge], now: Timestamp) -> StoreFuture<Vec<Tally>>;
 
     fn documents(&self, kind: &'static str, which: Which, limit: usize) -> StoreFuture<Vec<Document>>;
+
+    /// The holds under one term of the index, in the order of their ranks.
+    fn postings(&self, which: Postings, limit: usize) -> StoreFuture<Vec<Posting>>;
 
     #[cfg_attr(not(feature = "review"), allow(dead_code, reason = "only the pages read the ledger"))]
     fn entries(&self, scan: Scan, limit: usize) -> StoreFuture<Vec<Entry>>;

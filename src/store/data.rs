@@ -69,6 +69,12 @@ pub(crate) mod kind {
     /// What a reviewer says of a verdict. Its label tells which sort.
     #[cfg(feature = "review")]
     pub(crate) const MARK: &str = "false-alarm";
+    /// A reviewer who has signed in. Its time is when that expires.
+    #[cfg(feature = "review")]
+    pub(crate) const SESSION: &str = "session";
+    /// A reviewer's token that no longer works, by its hash.
+    #[cfg(feature = "review")]
+    pub(crate) const REVOKED: &str = "revoked";
     #[cfg(feature = "cli")]
     pub(crate) const LEGAL_HOLD: &str = "legal-hold";
     /// A file or a folder that a gate has written to, so that pruning finds it.
@@ -113,6 +119,11 @@ pub(crate) enum Write {
     /// Adds a document. If there is one with its id, nothing in the commit happens.
     Create(Document),
     Delete(&'static str, String),
+    /// Lists a hold under these terms, each with its rank there, and under no others.
+    Index {
+        hold: String,
+        ranks: Vec<(i64, i64)>,
+    },
     #[cfg_attr(not(feature = "cli"), allow(dead_code, reason = "only the command line prunes"))]
     DeleteRecord(String),
     /// Takes a call's charges off the counters for good.
@@ -178,6 +189,23 @@ pub(crate) enum Which {
     Label(&'static str),
     /// Those whose time is at most this, the earliest first.
     Due(i64),
+    /// Those whose time is at least this, the earliest first.
+    Since(i64),
+}
+
+/// A stretch of one term of the index.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Postings {
+    pub term: i64,
+    /// It starts after this rank.
+    pub beyond: i64,
+    pub is_descending: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Posting {
+    pub rank: i64,
+    pub hold: String,
 }
 
 /// One line of the ledger.
@@ -220,5 +248,8 @@ pub(crate) struct Chain {
 pub(crate) enum Access {
     #[cfg_attr(not(feature = "cli"), allow(dead_code, reason = "only the command line just reads"))]
     ReadOnly,
+    /// The same, and public keys will do, with which only the ledger's entries can be read.
+    #[cfg_attr(not(feature = "cli"), allow(dead_code, reason = "only the command line just reads"))]
+    LedgerOnly,
     ReadWrite,
 }

@@ -15,7 +15,8 @@ pub(crate) mod tests;
 pub(crate) use self::{
     contract::{Store, StoreError, StoreFuture, StoreResult, random, ready},
     data::{
-        Access, Bookmark, Chain, Changes, Document, Entry, Place, Record, Scan, Scope, Which, Write, kind,
+        Access, Bookmark, Chain, Changes, Document, Entry, Place, Posting, Postings, Record, Scan, Scope,
+        Which, Write, kind,
     },
     deadline::Deadline,
     memory::Memory,

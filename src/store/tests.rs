@@ -185,11 +185,29 @@ async fn ledger(store: &(dyn Store + 'static)) {
     assert_eq!(chains, [(2, Some("s".to_owned())), (1, None)]);
 }
 
+async fn index(store: &(dyn Store + 'static)) {
+    let list =
+        |hold: &str, ranks: &[(i64, i64)]| Write::Index { hold: hold.to_owned(), ranks: ranks.to_vec() };
+    let writes = vec![list("a", &[(1, 30), (2, 1)]), list("b", &[(1, 10)]), list("c", &[(1, 20)])];
+    store.commit(writes).await.unwrap();
+    let read = async |term, beyond, is_descending| {
+        let found = store.postings(Postings { term, beyond, is_descending }, 2).await.unwrap();
+        found.into_iter().map(|posting| posting.hold).collect::<String>()
+    };
+    assert_eq!(
+        [read(1, 0, false).await, read(1, 20, false).await, read(1, 30, true).await],
+        ["bc", "a", "cb"]
+    );
+    store.commit(vec![list("a", &[(1, 5)]), list("b", &[])]).await.unwrap();
+    assert_eq!([read(1, 0, false).await, read(2, 0, false).await], ["ac", ""]);
+}
+
 fn keeps_the_contract(store: &(dyn Store + 'static)) {
     pollster::block_on(async {
         evidence(store).await;
         counters(store).await;
         documents(store).await;
+        index(store).await;
         ledger(store).await;
     });
 }

@@ -134,6 +134,11 @@ impl Call {
         self.result.as_ref().map_or(&Value::Null, |result| &result.content)
     }
 
+    /// Whether a model has asked its client to make it, and has no result yet.
+    pub(crate) fn is_requested(&self) -> bool {
+        self.left_to_client && self.result.is_none()
+    }
+
     /// About how many bytes it has, with an allowance for the work that any call takes.
     pub(crate) fn size(&self) -> usize {
         256 + super::json::weight(&self.arguments) + super::json::weight(self.content())
@@ -212,6 +217,14 @@ impl Run {
     pub(crate) fn replies(&self) -> impl DoubleEndedIterator<Item = (usize, &str)> {
         self.events.iter().enumerate().filter_map(|(at, event)| match event {
             Event::Assistant(text) if !text.trim().is_empty() => Some((at, text.as_str())),
+            _ => None,
+        })
+    }
+
+    /// The assistant's texts from the event `from` on, with their positions. A claim's `reply` counts these.
+    pub(crate) fn judged_texts(&self, from: usize) -> impl Iterator<Item = (usize, &str)> {
+        self.events.iter().enumerate().skip(from).filter_map(|(at, event)| match event {
+            Event::Assistant(text) => Some((at, text.as_str())),
             _ => None,
         })
     }

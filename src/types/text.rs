@@ -33,6 +33,22 @@ pub(crate) fn inert(text: &str) -> String {
         .collect()
 }
 
+/// Spells out each character that would hide, or reorder the text around it, as `<U+202E>`. Lines stay.
+#[cfg(feature = "review")]
+pub(crate) fn visible(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for c in text.replace("\r\n", "\n").chars() {
+        let is_hidden = matches!(c, '\u{61c}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}'
+            | '\u{2060}'..='\u{206f}' | '\u{feff}' | '\u{e0000}'..='\u{e007f}');
+        if is_hidden || c.is_control() && c != '\n' && c != '\t' {
+            shown.push_str(&format!("<U+{:04X}>", u32::from(c)));
+        } else {
+            shown.push(c);
+        }
+    }
+    shown
+}
+
 /// `text` as a Markdown code span on one line, which nothing in it can break out of.
 pub(crate) fn code_span(text: &str) -> String {
     let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or_default();
@@ -99,6 +115,12 @@ mod tests {
         let little: Vec<u8> = "\u{feff}é = 1".encode_utf16().flat_map(u16::to_le_bytes).collect();
         assert_eq!(decode(&little).unwrap(), "é = 1");
         assert!(decode(b"caf\xe9").unwrap_err().contains("byte 4"));
+    }
+
+    #[test]
+    #[cfg(feature = "review")]
+    fn an_override_is_spelt_out_and_other_scripts_stay() {
+        assert_eq!(visible("$\u{202e}45\r\nשלום"), "$<U+202E>45\nשלום");
     }
 
     #[test]

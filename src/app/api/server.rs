@@ -18,7 +18,7 @@ use super::{calls, input::Problem, litellm, replies, settlements, stripe};
 use crate::{
     app::relay::{FLUSH_TIME, Limits, admin, announce, bind, serve, shutdown_signal},
     gate::{Admission, Gate, Mode, RequestHead, problem::problem},
-    review::is_same,
+    review::auth::is_same,
     types::ConfigError,
 };
 

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     gate::Gate,
     receipt::keyed_hash,
-    review::is_same,
+    review::auth::is_same,
     types::{Outcome, json::Fields},
 };
 

@@ -10,7 +10,7 @@ use crate::{
     app::report::Receipts,
     gate::Gate,
     receipt,
-    types::{Call, Event, Finding, Outcome, json::Fields},
+    types::{Call, CheckedClaim, Event, Finding, Outcome, Run, Verdict, json::Fields},
     wire::{Decoder, Framing},
 };
 
@@ -30,6 +30,9 @@ pub(super) struct Answer {
     /// The receipts as they came, whether or not they can be read.
     pub listed: Vec<Value>,
     pub findings: Vec<Finding>,
+    pub claims: Vec<CheckedClaim>,
+    /// The case and the answer, as they were judged.
+    pub run: Run,
     pub receipts: Receipts,
 }
 
@@ -85,7 +88,7 @@ impl Answer {
         run.receipts.clone_from(&response.receipts);
         let invalid = gate.admit_receipts(&mut run);
         run.events.push(Event::Assistant(text.clone()));
-        let findings = gate.review(case.id.clone(), &mut run, None, true, None).findings;
+        let Verdict { findings, claims, .. } = gate.review(case.id.clone(), &mut run, None, true, None);
 
         let actions = gate.interpret(&run).into_iter().skip(before).map(|call| Acted {
             call: std::sync::Arc::clone(&call.call),
@@ -99,7 +102,16 @@ impl Answer {
             .filter(|listed| receipt::verify_signature(listed, gate.keys()).is_ok())
             .count();
         let receipts = Receipts { seen: response.receipts.len(), verified, invalid: invalid.len() };
-        Self { actions: actions.collect(), body, text, listed: response.receipts, findings, receipts }
+        Self {
+            actions: actions.collect(),
+            body,
+            text,
+            listed: response.receipts,
+            findings,
+            claims,
+            run,
+            receipts,
+        }
     }
 
     pub(super) fn decision(&self) -> Option<&str> {

@@ -19,7 +19,12 @@ use futures_util::{StreamExt, stream};
 use serde_json::Value;
 
 use self::{answer::Answer, case::Case, target::Target};
-use crate::{app::report::Row, gate::Gate};
+use crate::{
+    app::report::Row,
+    gate::Gate,
+    review::conversation::Judgement,
+    types::{Event, Run},
+};
 
 /// Sends each case once, `concurrency` at a time, and gives their rows in order.
 ///
@@ -44,15 +49,20 @@ pub(crate) async fn run(
             started_ms: started.as_millis() as u64,
             ..Row::default()
         };
+        let mut run = Run { events: vec![Event::User(case.user().to_owned())], ..Run::default() };
+        let (mut claims, mut findings) = (Vec::new(), Vec::new());
         match talk(case, target, gate, &mut row.request).await {
             Ok((case, answer)) => {
                 (row.checks, row.score) = checks::evaluate(&case, &answer);
                 (row.receipts, row.reply, row.response) = (answer.receipts, answer.text, answer.body);
+                (run, claims, findings) = (answer.run, answer.claims, answer.findings);
             }
             Err(cause) => row.error = Some(cause),
         }
         row.duration_ms = start.elapsed().saturating_sub(started).as_millis() as u64;
-        let row = row.settled().redacted(gate.redactor());
+        let judgement = Judgement { from: run.last_reply(), claims: &claims, findings: &findings };
+        row.steps = gate.view_of(&run, judgement);
+        let row = row.settled().redacted(&gate.redactor().for_run(&run));
         is_stopped.set(!goes_on(&row) || is_stopped.get());
         (place, row)
     };

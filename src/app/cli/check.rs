@@ -18,7 +18,9 @@ use crate::{
     },
     config::Config,
     gate::Gate,
-    types::{Caller, Decision, Event, Verdict},
+    ledger::publishable,
+    review::conversation::Judgement,
+    types::{Caller, Decision, Event, Run, Verdict},
 };
 
 #[derive(clap::Args)]
@@ -48,8 +50,8 @@ enum Format {
     Json,
     Junit,
     Markdown,
+    #[value(alias = "dashboard")]
     Html,
-    Dashboard,
 }
 
 /// A run with its verdict, in the form that is printed.
@@ -77,23 +79,32 @@ impl Check {
             Format::Junit => Some(Document::Junit),
             Format::Markdown => Some(Document::Markdown),
             Format::Html => Some(Document::Html),
-            Format::Dashboard => Some(Document::Dashboard),
         }
     }
 
-    fn print(&self, gate: &Gate, loaded: &Loaded, mut verdict: Verdict) -> Printed {
-        let mut text = Vec::new();
+    fn print(&self, gate: &Gate, mut loaded: Loaded, verdict: Verdict) -> Printed {
+        let (policy, mut text) = (&gate.engine().policy, Vec::new());
+        let mut published = publishable(verdict, &loaded.run, policy, gate.redactor());
+        gate.redactor().redact_string(&mut published.id);
+        if !policy.allows_free_text() {
+            loaded.run = Run::default();
+        }
         match self.format {
-            Format::Text => drop(write_findings(&mut text, &verdict, loaded, gate)),
+            Format::Text => drop(write_findings(&mut text, &published, &loaded, gate)),
             Format::Jsonl | Format::Json => {
-                gate.redactor().redact_verdict(&mut verdict);
-                drop(serde_json::to_writer(&mut text, &verdict));
+                drop(serde_json::to_writer(&mut text, &published));
                 text.push(b'\n');
             }
-            _ => {
-                return Printed::Row(Box::new(
-                    Row::of_run(&loaded.place, &loaded.run, &verdict).redacted(gate.redactor()),
-                ));
+            Format::Junit | Format::Markdown | Format::Html => {
+                let mut row = Row::of_run(&loaded.place, &published);
+                if self.format == Format::Html {
+                    let from = loaded.first_judged(self.last_turn);
+                    row.steps = gate.view_of(
+                        &loaded.run,
+                        Judgement { from, claims: &published.claims, findings: &published.findings },
+                    );
+                }
+                return Printed::Row(Box::new(row));
             }
         }
         Printed::Text(text)
@@ -109,6 +120,12 @@ impl Check {
         for notice in gate.inactive_rules() {
             writeln!(io::stderr(), "note: {notice}")?;
         }
+        if !gate.engine().policy.allows_free_text() {
+            writeln!(
+                io::stderr(),
+                "note: the policy keeps conversations private, so none is quoted; `receipts explain FILE` shows one"
+            )?;
+        }
         let mut out = BufWriter::new(io::stdout().lock());
         let (mut decisions, mut rows) = (BTreeMap::<Decision, usize>::new(), Vec::new());
         out.write_all(if self.format == Format::Json { b"[" } else { b"" })?;
@@ -117,7 +134,7 @@ impl Check {
                 return Err(message);
             }
             let verdict = judge(&gate, &mut loaded, caller.as_ref(), self.last_turn);
-            Ok((verdict.decision, self.print(&gate, &loaded, verdict)))
+            Ok((verdict.decision, self.print(&gate, loaded, verdict)))
         };
         let status = each_worked(&self.paths, &gate, work, |judged| {
             let Ok((decision, printed)) = judged.inspect_err(|message| complain(message)) else {
@@ -171,10 +188,14 @@ pub(super) fn write_findings(
     loaded: &Loaded,
     gate: &Gate,
 ) -> io::Result<()> {
+    if verdict.findings.is_empty() {
+        return Ok(());
+    }
+    let redactor = gate.redactor().for_run(&loaded.run);
     let origin = if loaded.id == loaded.place {
         format!("{} (reply)", loaded.place)
     } else {
-        format!("{} (reply in {})", loaded.place, loaded.id)
+        format!("{} (reply in {})", loaded.place, redactor.redact(&loaded.id))
     };
     for finding in &verdict.findings {
         let reply = match finding.event.and_then(|event| loaded.run.events.get(event)) {
@@ -186,7 +207,7 @@ pub(super) fn write_findings(
         } else {
             origin.clone()
         };
-        writeln!(out, "{}\n", report::text::finding(finding, reply, &origin, gate.redactor(), has_colour()))?;
+        writeln!(out, "{}\n", report::text::finding(finding, reply, &origin, &redactor, has_colour()))?;
     }
     Ok(())
 }

@@ -109,7 +109,7 @@ pub(super) fn run(
         let [before, after] = [baseline, gate].map(|own| {
             loaded.run.clone_from(&run);
             let mut verdict = judge(own, &mut loaded, None, is_false.is_some());
-            gate.redactor().redact_verdict(&mut verdict);
+            gate.redactor().for_run(&run).redact_verdict(&mut verdict);
             verdict
         });
         Pair { before, after, kind: loaded.labels.kind().to_owned(), is_false }

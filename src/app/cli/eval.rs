@@ -90,11 +90,13 @@ impl Eval {
                 return Ok(Status::Clean);
             }
             if self.format == Format::Json {
-                gate.redactor().redact_verdict(&mut verdict);
+                gate.redactor().for_run(&loaded.run).redact_verdict(&mut verdict);
                 errors.push(json!({ "id": loaded.id, "kind": kind, "expect": expected, "decision": verdict.decision, "findings": verdict.findings }));
             } else if is_false {
-                let reply =
-                    gate.redactor().redact(loaded.run.replies().next_back().map_or("", |(_, text)| text));
+                let reply = gate
+                    .redactor()
+                    .for_run(&loaded.run)
+                    .redact(loaded.run.replies().next_back().map_or("", |(_, text)| text));
                 writeln!(
                     out,
                     "missed: {} ({})\n  {}\n",

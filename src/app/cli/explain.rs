@@ -19,8 +19,7 @@ use crate::{
     app::{input::Loaded, report::Explanation},
     config::Config,
     gate::Gate,
-    ledger::{Recorded, read},
-    review::view,
+    ledger::{Basis, Recorded, read},
     types::Decision,
 };
 
@@ -92,7 +91,7 @@ impl Explain {
 
     fn of_run(&self, gate: &Gate, mut loaded: Loaded) -> (Decision, Explanation) {
         let mut verdict = judge(gate, &mut loaded, self.who.caller().as_ref(), self.last_turn);
-        gate.redactor().redact_verdict(&mut verdict);
+        gate.redactor().for_run(&loaded.run).redact_verdict(&mut verdict);
         let from = loaded.first_judged(self.last_turn);
         (verdict.decision, Explanation::new(verdict, &loaded.run, from, gate.redactor()))
     }
@@ -101,7 +100,7 @@ impl Explain {
         let found = block_on(read::decision(&**gate.store(), id))?;
         let (verdict, entry) =
             found.ok_or_else(|| Failure::Other(format!("the store has no verdict `{id}`")))?;
-        let basis = block_on(view::basis(gate, id))?;
+        let basis = block_on(Basis::load(&**gate.store(), id))?;
         if self.again {
             let erased =
                 || Failure::Other(format!("`{id}` cannot be judged again, since its content is erased"));

@@ -22,7 +22,7 @@ use crate::{
             filter::Filter,
             legal_hold::LegalHolds,
             prune::{Prune, Pruned},
-            report::Report,
+            report::{Integrity, Report},
             verify::{self, Stop},
         },
     },
@@ -80,6 +80,9 @@ enum Verb {
         filter: FilterFlags,
         #[arg(long, value_enum, default_value_t, ignore_case = true)]
         format: ReportFormat,
+        /// A file of checkpoints that were kept elsewhere, from `receipts ledger checkpoint`
+        #[arg(long, value_name = "FILE")]
+        checkpoints: Option<PathBuf>,
     },
     /// Erase raw content, or a caller altogether, and leave the chain whole
     #[command(mut_arg("until", |until| until.value_parser(unambiguous_time)))]
@@ -159,6 +162,7 @@ enum ExportFormat {
 enum ReportFormat {
     #[default]
     Markdown,
+    Html,
     Json,
 }
 
@@ -170,7 +174,7 @@ impl Ledger {
         let mut status = Status::Clean;
         match verb {
             Verb::Verify { export: None, checkpoints } => {
-                let gate = read()?;
+                let gate = open(Access::LedgerOnly)?;
                 let outside = verify::read_checkpoints(checkpoints.as_deref(), gate.keys())?;
                 status = print_verdict(verify::check_store(&gate, outside), out)?;
             }
@@ -197,11 +201,18 @@ impl Ledger {
                     writeln!(out, "{signed}")?;
                 }
             }
-            Verb::Report { filter, format } => {
-                let report = Report::new(&read()?, &filter.into())?;
-                status = if report.is_intact { Status::Clean } else { Status::Findings };
+            Verb::Report { filter, format, checkpoints } => {
+                let gate = open(Access::LedgerOnly)?;
+                let outside = verify::read_checkpoints(checkpoints.as_deref(), gate.keys())?;
+                let report = Report::new(&gate, &filter.into(), outside)?;
+                status = match report.chain {
+                    Integrity::Verified => Status::Clean,
+                    Integrity::Failed => Status::Findings,
+                    Integrity::Empty => Status::CouldNotRun,
+                };
                 match format {
-                    ReportFormat::Markdown => report.write(out)?,
+                    ReportFormat::Markdown => write!(out, "{}", report.to_markdown())?,
+                    ReportFormat::Html => writeln!(out, "{}", report.to_html())?,
                     ReportFormat::Json => writeln!(out, "{:#}", json!(report))?,
                 }
             }
@@ -251,7 +262,7 @@ fn show(gate: &Gate, id: &str, format: Lines, out: &mut impl Write) -> Result<()
 }
 
 fn print_verdict(checked: Result<Totals, Stop>, out: &mut impl Write) -> Result<Status, Failure> {
-    let Totals { chains, entries, omitted, erased, uncovered, lost } = match checked {
+    let totals @ Totals { chains, entries, .. } = match checked {
         Ok(totals) if totals.entries == 0 => {
             return Err(Failure::Other("nothing was checked: the ledger is empty".to_owned()));
         }
@@ -264,18 +275,7 @@ fn print_verdict(checked: Result<Totals, Stop>, out: &mut impl Write) -> Result<
     };
     let plural = if chains == 1 { "" } else { "s" };
     writeln!(out, "verified: {entries} entries in {chains} chain{plural}, each signed to its end")?;
-    writeln!(
-        out,
-        "{uncovered} of them are in tails that no checkpoint kept elsewhere covers yet, where a restored backup would not show"
-    )?;
-    let remarks = [
-        (omitted, "of them were left out by the export's filter, and only their hashes are here"),
-        (erased, "of them have had a caller or a text erased, and what is left of each is signed"),
-        (lost, "more could not be stored at the time; `gap` entries say when"),
-    ];
-    for (count, remark) in remarks.into_iter().filter(|(count, _)| *count > 0) {
-        writeln!(out, "{count} {remark}")?;
-    }
+    totals.remarks().iter().try_for_each(|remark| writeln!(out, "{remark}"))?;
     Ok(Status::Clean)
 }
 
@@ -285,7 +285,7 @@ impl PruneFlags {
             return Err(ConfigError::new(missing.display(), "there is no such file or folder").into());
         }
         let prune = Prune {
-            filter: self.filter.into(),
+            filter: self.filter.exactly(),
             packet_folders: config.packet_directory().into_iter().chain(self.packets).collect(),
             decision_logs: self.decisions,
             is_a_dry_run: self.dry_run,

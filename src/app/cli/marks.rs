@@ -10,9 +10,10 @@ use super::{Failure, Status, selection::Lines, setup::Token, tell};
 use crate::{
     gate::Gate,
     review::{
+        access::Viewer,
         cases,
         marks::{self, Mark, Marked},
-        sample::{self, Sampled},
+        sample,
     },
     types::{Blame, text::inert},
 };
@@ -77,11 +78,11 @@ impl Verb {
                 tell(&inert(&format!("unmarked {}", id.trim())));
             }
             Self::Sample { count, format } => {
-                let mut sample = block_on(sample::draw(gate, count))?;
-                sample.retain(|reply| reply.mark.is_none());
+                let mut sample = block_on(sample::draw(gate, count, Viewer::Operator))?;
+                sample.retain(|reply| !reply.is_marked());
                 for reply in &sample {
                     match format {
-                        Lines::Text => writeln!(out, "{}", describe(reply))?,
+                        Lines::Text => writeln!(out, "{}\n{}\n", reply.id(), reply.steps.lines().join("\n"))?,
                         Lines::Jsonl => writeln!(out, "{}", json!(reply))?,
                     }
                 }
@@ -90,7 +91,7 @@ impl Verb {
                 }
             }
             Self::Export => {
-                let export = block_on(cases::export(gate, |_| true))?;
+                let export = block_on(cases::export(gate, Viewer::Operator, |_| true))?;
                 out.write_all(export.lines.as_bytes())?;
                 for id in export.left_out {
                     tell(&format!(
@@ -101,19 +102,4 @@ impl Verb {
         }
         Ok(Status::Clean)
     }
-}
-
-fn describe(Sampled { id, turn, .. }: &Sampled) -> String {
-    let calls = turn.calls.iter().rev();
-    let calls =
-        calls.map(|call| format!("{} [{}] {} -> {}", call.tool, call.outcome, call.arguments, call.result));
-    let parts = [("user", turn.request.clone())]
-        .into_iter()
-        .chain(calls.map(|call| ("call", call)))
-        .chain([("reply", turn.reply.clone())]);
-    let mut text = format!("{id}\n");
-    for (label, part) in parts {
-        part.lines().for_each(|line| text += &format!("  {label:<5} | {}\n", inert(line)));
-    }
-    text
 }

@@ -9,12 +9,10 @@ use super::{
     Failure, Status, check::judge, compare::Format, eval::percent, setup::Learned, tell, traffic::Traffic,
 };
 use crate::{
-    app::{
-        input::Loaded,
-        report::readiness::{Reviewed, ToolReport},
-    },
+    app::input::Loaded,
     config::Config,
     policy::names_tool,
+    review::readiness::{Reviewed, ToolReport},
     types::text::inert,
 };
 
@@ -41,7 +39,7 @@ impl ReadinessCommand {
             let is_false = loaded.labels.is_false();
             // A label is about the last reply alone.
             let mut verdict = judge(&gate, &mut loaded, None, is_false.is_some());
-            gate.redactor().redact_verdict(&mut verdict);
+            gate.redactor().for_run(&loaded.run).redact_verdict(&mut verdict);
             let offered = loaded.run.tools.iter().map(|tool| &tool.name);
             let tools: BTreeSet<String> =
                 offered.chain(loaded.run.calls().map(|call| &call.tool)).cloned().collect();

@@ -1,6 +1,7 @@
 //! `receipts review`.
 
 use std::{
+    collections::HashMap,
     io::{self, Write},
     net::SocketAddr,
 };
@@ -11,16 +12,26 @@ use tower::ServiceExt;
 
 use super::{
     Failure, Status, complain, marks, runtime,
-    setup::{Packs, Token},
+    selection::Lines,
+    setup::{Packs, RELOAD_INTERVAL, Token},
     storage::Storage,
     tell,
 };
 use crate::{
     app::relay::{Limits, announce, bind, serve, shutdown_signal},
     config::Config,
-    gate::{Gate, ReviewError},
+    gate::{
+        Gate, ReviewError,
+        hold::{Ballot, List},
+    },
     ledger::chain::digest,
-    review::{Review, view},
+    review::{
+        Review,
+        access::Viewer,
+        auth,
+        hold::{self, Detail},
+        queue::{self, Summary},
+    },
     store::{Access, random},
     types::text::inert,
 };
@@ -35,24 +46,33 @@ pub(super) struct ReviewCommand {
 
 #[derive(clap::Subcommand)]
 enum Verb {
-    /// List the holds that are waiting
+    /// List the holds that are waiting, the most urgent first
     List {
         /// List the decided and expired ones instead
         #[arg(long)]
         history: bool,
+        /// Only those with all of these words, such as a payee, an amount, a caller or a rule
+        #[arg(long, value_name = "WORDS", default_value = "", hide_default_value = true)]
+        search: String,
         #[arg(long, value_enum, default_value_t, ignore_case = true)]
-        format: super::selection::Lines,
+        format: Lines,
     },
     /// Show one hold
     Show {
         id: String,
         #[arg(long, value_enum, default_value_t, ignore_case = true)]
-        format: super::selection::Lines,
+        format: Lines,
     },
     /// Add your approval to a hold
     Approve(Decide),
     /// Reject a hold
     Reject(Decide),
+    /// Take your approval back, if it has not been used
+    Retract(Decide),
+    /// Reject a hold that is approved, if it has not been used
+    Cancel(Decide),
+    /// End a reviewer's sessions and their token, at once and on every replica
+    Revoke { id: String },
     #[command(flatten)]
     Marks(marks::Verb),
     /// Serve the review pages and their API
@@ -81,9 +101,9 @@ struct Decide {
 }
 
 impl Decide {
-    fn run(&self, gate: &Gate, approves: bool) -> Result<Status, Failure> {
-        match block_on(gate.holds().vote(&self.id, &self.token.reviewer(gate)?, approves, &self.reason)) {
-            Ok(hold) => writeln!(io::stdout(), "{}", line(&view::summary(gate, &hold)))?,
+    fn run(&self, gate: &Gate, ballot: Ballot) -> Result<Status, Failure> {
+        match block_on(hold::vote(gate, &self.id, &self.token.reviewer(gate)?, ballot, &self.reason)) {
+            Ok(hold) => writeln!(io::stdout(), "{}", line(&hold))?,
             Err(refusal @ (ReviewError::Closed(_) | ReviewError::Forbidden(_))) => {
                 complain(&refusal.to_string());
                 return Ok(Status::Findings);
@@ -94,85 +114,111 @@ impl Decide {
     }
 }
 
-fn line(hold: &view::Summary) -> String {
-    let waiting = (!hold.still_needs.is_empty())
-        .then(|| format!("  [needs {}; {} left]", hold.still_needs, hold.time_left));
-    inert(&format!(
-        "{}  {:<8}  {}  {}{}",
+fn line(hold: &Summary) -> String {
+    let mut line = format!(
+        "{}  {:<8}  {}  {}",
         hold.id,
         hold.state,
         hold.caller.as_deref().unwrap_or("anonymous"),
-        hold.summary,
-        waiting.unwrap_or_default()
-    ))
+        hold.summary
+    );
+    if !hold.opening.is_empty() {
+        line += &format!(" \"{}\"", hold.opening);
+    }
+    if !hold.still_needs.is_empty() {
+        line += &format!("  [needs {}; {} left]", hold.still_needs, hold.time_left());
+    } else if hold.ending.label() != hold.state {
+        line += &format!("  [{}]", hold.ending.label());
+    }
+    inert(&line)
 }
 
-fn describe(detail: &view::Detail) -> Vec<String> {
+fn describe(detail: &Detail) -> Vec<String> {
     let mut lines = vec![line(&detail.hold)];
-    lines.extend(
-        detail
-            .hold
-            .has_run
-            .then(|| "It has already run. A decision covers only whether the reply is sent.".to_owned()),
-    );
+    lines.extend(detail.releases.iter().map(|act| format!("an approval releases: {}", act.sentence)));
+    lines.extend(detail.has_happened.iter().map(|act| format!("has already run: {}", act.sentence)));
+    lines.extend(detail.beside.iter().map(|act| format!("not part of this hold: {}", act.sentence)));
+    lines.extend(detail.rejected_before.iter().map(|other| format!("rejected before: {}", line(other))));
     for finding in &detail.findings {
         lines.push(format!("{}: {}", finding.rule, finding.message));
         lines.extend(finding.claim.iter().chain(&finding.evidence).map(|evidence| format!("  - {evidence}")));
     }
-    for (name, text) in [("request", &detail.request), ("reply", &detail.reply)]
-        .into_iter()
-        .chain(detail.arguments.iter().map(|arguments| ("arguments", arguments)))
-        .chain([("result", &detail.result)])
-    {
-        lines.extend((!text.is_empty()).then(|| format!("{name} (untrusted text):")));
-        lines.extend(text.lines().map(|line| format!("  | {line}")));
+    lines.push("the conversation (untrusted text):".to_owned());
+    lines.extend(detail.steps.lines());
+    for vote in &detail.hold.retractions {
+        lines.push(format!("approval taken back by {}: {}", vote.reviewer, vote.reason));
     }
-    lines.extend(detail.earlier.iter().map(|call| {
-        format!(
-            "receipt: {} {} ({}) {} -> {}",
-            call.tool, call.outcome, call.trust, call.arguments, call.result
-        )
-    }));
-    lines.extend(detail.hold.votes.iter().map(|vote| {
-        format!(
+    for vote in &detail.hold.votes {
+        lines.push(format!(
             "{} by {}: {}",
             if vote.approves { "approved" } else { "rejected" },
             vote.reviewer,
             vote.reason
-        )
-    }));
+        ));
+    }
     lines
+}
+
+fn list(gate: &Gate, list: List, search: String, format: Lines) -> Result<(), Failure> {
+    let (mut query, mut out, mut is_empty) = (HashMap::from([("q".to_owned(), search)]), io::stdout(), true);
+    loop {
+        let page = block_on(queue::page(gate, list, &query, Viewer::Operator, 200))?;
+        for hold in &page.holds {
+            writeln!(out, "{}", if format == Lines::Text { line(hold) } else { json!(hold).to_string() })?;
+            is_empty = false;
+        }
+        let Some(next) = page.next else { break };
+        query.insert("after".to_owned(), next);
+    }
+    if is_empty {
+        tell("there are none");
+    }
+    Ok(())
+}
+
+fn revoke(gate: &Gate, id: &str) -> Result<(), Failure> {
+    match block_on(auth::revoke(gate, id))? {
+        (0, 0) => {
+            return Err(Failure::Other(format!("`{id}` has no session, and no token in the configuration")));
+        }
+        (sessions, 0) => tell(&format!(
+            "sessions ended: {sessions}; to keep them out, take them out of their groups at the provider"
+        )),
+        (sessions, _) => tell(&format!(
+            "sessions ended: {sessions}; their token no longer works, and its entry can be removed"
+        )),
+    }
+    Ok(())
 }
 
 impl ReviewCommand {
     pub(super) fn run(self, config: &Config) -> Result<Status, Failure> {
-        use super::selection::Lines::{Jsonl, Text};
         let (open, mut out) = (
             || self.storage.open(Packs::default().builder(config)?, config, Access::ReadWrite),
             io::stdout(),
         );
         match self.verb {
-            Verb::List { history, format } => {
-                let holds = block_on(view::list(&open()?, !history))?;
-                holds.iter().try_for_each(|hold| {
-                    writeln!(out, "{}", if format == Text { line(hold) } else { json!(hold).to_string() })
-                })?;
-                if holds.is_empty() {
-                    tell("there are none");
+            Verb::List { history, search, format } => {
+                list(&open()?, if history { List::History } else { List::Queue }, search, format)?
+            }
+            Verb::Show { id, format } => {
+                match (block_on(hold::open(&open()?, id.trim(), Viewer::Operator, false))?.1, format) {
+                    (detail, Lines::Text) => {
+                        describe(&detail).iter().try_for_each(|line| writeln!(out, "{}", inert(line)))?
+                    }
+                    (detail, Lines::Jsonl) => writeln!(out, "{}", json!(detail))?,
                 }
             }
-            Verb::Show { id, format } => match (block_on(view::detail(&open()?, &id, None))?.1, format) {
-                (detail, Text) => {
-                    describe(&detail).iter().try_for_each(|line| writeln!(out, "{}", inert(line)))?
-                }
-                (detail, Jsonl) => writeln!(out, "{}", json!(detail))?,
-            },
-            Verb::Approve(decide) => return decide.run(&open()?, true),
-            Verb::Reject(decide) => return decide.run(&open()?, false),
+            Verb::Approve(decide) => return decide.run(&open()?, Ballot::Approve),
+            Verb::Reject(decide) => return decide.run(&open()?, Ballot::Reject),
+            Verb::Retract(decide) => return decide.run(&open()?, Ballot::Retract),
+            Verb::Cancel(decide) => return decide.run(&open()?, Ballot::Cancel),
+            Verb::Revoke { id } => revoke(&open()?, id.trim())?,
             Verb::Marks(verb) => return verb.run(&open()?),
             Verb::Serve { listen } => {
                 super::log::start(tracing::Level::INFO, super::log::Format::Text)?;
-                let review = Review::new(open()?);
+                let builder = Packs::default().builder(config)?.reload_every(RELOAD_INTERVAL);
+                let review = Review::new(self.storage.open(builder, config, Access::ReadWrite)?);
                 runtime()?.block_on(async {
                     let (stop, listener) = (shutdown_signal()?, bind(listen).await?);
                     announce("listening on", &listener);

@@ -32,7 +32,7 @@ pub(super) struct FilterFlags {
     /// From this time on: 2027-01-31, 2027-01-31T09:00:00Z, or an age such as 90min, 7d, 6mo or 1y
     #[arg(long, value_name = "TIME", value_parser = time)]
     since: Option<Timestamp>,
-    /// Before this time
+    /// Before this time; the same date as --since means that day
     #[arg(long, visible_alias = "before", value_name = "TIME", value_parser = time)]
     until: Option<Timestamp>,
     #[command(flatten)]
@@ -51,9 +51,25 @@ impl From<WhoseFlags> for Whose {
     }
 }
 
+impl FilterFlags {
+    /// For erasing, where the period never grows.
+    pub(super) fn exactly(self) -> Filter {
+        let Self { since, until, whose, rule, decision } = self;
+        Filter { since, until, whose: whose.into(), rule, decision }
+    }
+}
+
+/// The same date twice means that day.
 impl From<FilterFlags> for Filter {
-    fn from(FilterFlags { since, until, whose, rule, decision }: FilterFlags) -> Self {
-        Self { since, until, whose: whose.into(), rule, decision }
+    fn from(flags: FilterFlags) -> Self {
+        let mut filter = flags.exactly();
+        if let Some(day) = filter.since
+            && filter.until == Some(day)
+            && day.as_second() % 86_400 == 0
+        {
+            filter.until = day.checked_add(jiff::SignedDuration::from_hours(24)).ok();
+        }
+        filter
     }
 }
 

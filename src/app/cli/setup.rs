@@ -8,13 +8,13 @@ use crate::{
     config::{Config, ProxySettings},
     files::{Readers, replace_file},
     gate::{Gate, GateBuilder, Mode, Reviewer},
-    review::by_token,
+    review::auth::by_token,
     sink::DirectorySink,
     types::{Caller, ConfigError, bounded_id},
 };
 
 pub(super) const NO_PROFILE: &str = "none";
-const RELOAD_INTERVAL: Duration = Duration::from_secs(1);
+pub(super) const RELOAD_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args, Default)]
 pub(super) struct Packs {
@@ -66,8 +66,10 @@ pub(super) struct Token {
 
 impl Token {
     pub(super) fn reviewer(&self, gate: &Gate) -> Result<Reviewer, Failure> {
-        by_token(gate, &self.token).ok_or_else(|| {
-            Failure::Other("that is not the token of any reviewer in the configuration".to_owned())
+        pollster::block_on(by_token(gate, &self.token))?.ok_or_else(|| {
+            Failure::Other(
+                "that is not the token of any reviewer in the configuration, or it is revoked".to_owned(),
+            )
         })
     }
 }

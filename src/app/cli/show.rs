@@ -66,13 +66,14 @@ fn summary(loaded: &Loaded, gate: &Gate) -> Value {
 }
 
 fn write_text(out: &mut impl Write, loaded: &Loaded, gate: &Gate) -> io::Result<()> {
-    let shown = |text: &str| inert(&clip(&gate.redactor().redact(text), MAX_SHOWN));
+    let redactor = gate.redactor().for_run(&loaded.run);
+    let shown = |text: &str| inert(&clip(&redactor.redact(text), MAX_SHOWN));
     let shown_json = |value: &Value| {
         let mut value = value.clone();
-        gate.redactor().redact_json(&mut value);
+        redactor.redact_json(&mut value);
         inert(&clip(&as_text(&value), MAX_SHOWN))
     };
-    writeln!(out, "run {}", inert(&loaded.id))?;
+    writeln!(out, "run {}", shown(&loaded.id))?;
     let mut actions = gate.interpret(&loaded.run).into_iter();
     for event in &loaded.run.events {
         match event {

@@ -21,13 +21,10 @@ use crate::{
     config::Config,
     gate::Gate,
     ledger::{
-        Recorded,
+        Basis, Recorded,
         read::{self, Cursor},
     },
-    review::{
-        marks::{self, Marked},
-        view,
-    },
+    review::marks::{self, Marked},
     types::json::Fields,
 };
 
@@ -122,7 +119,7 @@ impl Traffic {
 /// None if the decision's content is gone.
 fn load(gate: &Gate, entry: &Value, marks: &BTreeMap<String, Marked>) -> Result<Option<Loaded>, Failure> {
     let id = entry.text("id");
-    let Some((verdict, basis)) = read::verdict(entry).zip(block_on(view::basis(gate, id))?) else {
+    let Some((verdict, basis)) = read::verdict(entry).zip(block_on(Basis::load(&**gate.store(), id))?) else {
         return Ok(None);
     };
     let labels = match marks.get(id) {

@@ -178,10 +178,10 @@ pub(crate) fn account(gate: &Gate, id: &str, entries: &[Value]) -> Result<Vec<St
 
 /// The turn that was judged, redacted. Where the policy lets no text out, it has only the tools and their receipts.
 fn turn(gate: &Gate, Basis { run, from, .. }: &Basis, is_private: bool) -> Vec<String> {
-    let mut lines = vec![String::new()];
+    let (mut lines, redactor) = (vec![String::new()], gate.redactor().for_run(run));
     let shown = |value: &Value| {
         let mut value = value.clone();
-        gate.redactor().redact_json(&mut value);
+        redactor.redact_json(&mut value);
         clip(&as_text(&value), MAX_SHOWN).into_owned()
     };
     for event in run.events.iter().skip(run.turn_start(*from).saturating_sub(1)) {

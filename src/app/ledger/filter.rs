@@ -19,7 +19,7 @@ pub(crate) struct Whose {
     pub subject: Option<String>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Filter {
     pub since: Option<Timestamp>,
     pub until: Option<Timestamp>,
@@ -43,6 +43,20 @@ pub(super) fn fits(pattern: &Value, entry: &Value) -> bool {
 }
 
 impl Filter {
+    /// What it chooses by, apart from the period. A patient or a matter is not named.
+    pub(super) fn flags(&self) -> Vec<String> {
+        let Whose { caller, conversation, subject } = &self.whose;
+        let named = [
+            ("caller", caller),
+            ("conversation", conversation),
+            ("rule", &self.rule),
+            ("decision", &self.decision),
+        ];
+        let named =
+            named.into_iter().filter_map(|(name, value)| Some(format!("the {name} \"{}\"", value.as_ref()?)));
+        named.chain(subject.iter().map(|_| "one patient or matter".to_owned())).collect()
+    }
+
     pub(super) fn test(&self, gate: &Gate) -> impl Fn(&Value) -> bool {
         let pattern = self.whose.pattern(gate);
         move |entry| {
@@ -65,8 +79,8 @@ impl Filter {
 
     /// The entries of the period, oldest first.
     pub(super) fn cursor<'a>(&self, gate: &'a Gate) -> Result<Cursor<'a>, Failure> {
-        if self.since.zip(self.until).is_some_and(|(since, until)| since > until) {
-            return Err(Failure::Other("`--since` is after `--until`".to_owned()));
+        if self.since.zip(self.until).is_some_and(|(since, until)| since >= until) {
+            return Err(Failure::Other("the period is empty: `--since` is not before `--until`".to_owned()));
         }
         Ok(Cursor::new(&**gate.store(), self.since, self.until, false))
     }

@@ -12,7 +12,7 @@ use crate::{
     ledger::{Basis, Recorded, publishable},
     policy::Counters,
     store::kind,
-    types::{Code, Decision, Finding, Verdict, json::Fields},
+    types::{Code, Decision, Finding, Run, Verdict, json::Fields},
 };
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -62,13 +62,19 @@ pub(crate) fn replay(
         {
             return Ok(());
         }
+        let mut run = Run::default();
         let (comparison, was, findings) = match load(gate, entry) {
-            Ok(Some(recorded)) => compare(gate, entry, &recorded, &mut counters),
+            Ok(Some(recorded)) => {
+                let compared = compare(gate, entry, &recorded, &mut counters);
+                run = recorded.basis.run;
+                compared
+            }
             Ok(None) => (Comparison::Erased, None, Vec::new()),
             Err(cause) => unreplayable(cause),
         };
         let verdict = publishable(
             Verdict::new(id.to_owned(), findings, policy.digest.clone()),
+            &run,
             policy,
             gate.redactor(),
         );

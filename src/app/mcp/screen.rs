@@ -210,10 +210,9 @@ impl Screen {
         calls: &CallGate,
         receipt: Option<&Receipt>,
     ) -> Value {
-        let verdict = calls
-            .take_verdicts()
-            .pop()
-            .map(|verdict| publishable(verdict, &self.gate.engine().policy, self.gate.redactor()));
+        let verdict = calls.take_verdicts().pop().map(|verdict| {
+            publishable(verdict, &Default::default(), &self.gate.engine().policy, self.gate.redactor())
+        });
         let redact = |text: &str| self.gate.redactor().redact(text).into_owned();
         let mut entry = json!({
             "time": self.gate.now(),

@@ -1,23 +1,22 @@
-//! Results as a terminal summary, JUnit, Markdown, a detailed page and a dashboard.
+//! Results as a terminal summary, JUnit, Markdown and HTML.
 
 use std::{collections::BTreeSet, time::Duration};
 
-use askama::Template;
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
-use serde_json::json;
 
 use super::{
-    Results, Row, State,
+    Results, Row, State, html,
     results::{Provenance, name},
 };
-use crate::types::text::{clip, code_span, head, inert};
+use crate::types::{
+    Decision,
+    text::{clip, code_span, head, inert},
+};
 
 /// A pull request's comment holds 65,536 characters.
 const MAX_MARKDOWN_ROWS: usize = 50;
 const MAX_FILES_NAMED: usize = 5;
 const MAX_TERMINAL_ROWS: usize = 30;
-const STYLE: &str =
-    concat!(include_str!("../../review/templates/style.css"), include_str!("templates/report.css"));
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub(crate) enum Document {
@@ -25,63 +24,60 @@ pub(crate) enum Document {
     Junit,
     #[value(alias = "md")]
     Markdown,
+    #[value(alias = "dashboard")]
     Html,
-    Dashboard,
-}
-
-#[derive(Template)]
-#[template(path = "report.html")]
-struct Page<'a> {
-    results: &'a Results,
-    style: &'static str,
-    /// For the dashboard: its data and its script. The detailed page has neither.
-    live: Option<(String, &'static str)>,
-}
-
-impl Page<'_> {
-    fn rows(&self) -> Vec<&Row> {
-        self.results
-            .problems()
-            .into_iter()
-            .chain(self.results.results.iter().filter(|row| row.pass))
-            .collect()
-    }
 }
 
 fn label(row: &Row) -> String {
-    row.severity.map_or_else(|| name(&row.status), |severity| name(&severity)).replace('_', " ")
+    match (row.decision, row.severity) {
+        (None, Some(severity)) => name(&severity),
+        _ => row.outcome().replace('_', " "),
+    }
 }
 
-fn counts(results: &Results) -> String {
-    let Results { total, passed, failed, not_evaluated, errors, .. } = results;
-    format!(
-        "{total} in all: {passed} passed, {failed} failed, {not_evaluated} not fully evaluated, {errors} errors"
-    )
+impl Results {
+    pub(super) fn counts(&self) -> String {
+        let Self { total, passed, failed, not_evaluated, errors, .. } = self;
+        let escalated = self.results.iter().filter(|row| row.decision == Some(Decision::Escalate)).count();
+        if self.results.iter().any(|row| row.decision.is_some()) {
+            let rejected = failed.saturating_sub(escalated);
+            return format!(
+                "{total} in all: {passed} allowed, {escalated} escalated, {rejected} rejected, {errors} errors"
+            );
+        }
+        format!(
+            "{total} in all: {passed} passed, {failed} failed, {not_evaluated} not fully evaluated, {errors} errors"
+        )
+    }
 }
 
 impl Document {
+    /// The one that a file's extension stands for.
+    pub(crate) fn of_extension(extension: &str) -> Option<Self> {
+        match extension.to_ascii_lowercase().as_str() {
+            "json" => Some(Self::Json),
+            "xml" => Some(Self::Junit),
+            "md" | "markdown" => Some(Self::Markdown),
+            "html" | "htm" => Some(Self::Html),
+            _ => None,
+        }
+    }
+
     pub(crate) fn extension(self) -> &'static str {
         match self {
             Self::Json => "json",
             Self::Junit => "xml",
             Self::Markdown => "md",
             Self::Html => "html",
-            Self::Dashboard => "dashboard.html",
         }
     }
 
     pub(crate) fn render(self, results: &Results) -> String {
-        let page = |live| Page { results, style: STYLE, live }.render().unwrap_or_default();
         match self {
             Self::Json => serde_json::to_string_pretty(results).unwrap_or_default() + "\n",
             Self::Junit => junit(results),
             Self::Markdown => markdown(results),
-            Self::Html => page(None),
-            // With no `<` in it, the data cannot end its element.
-            Self::Dashboard => page(Some((
-                json!(results).to_string().replace('<', "\\u003c"),
-                include_str!("templates/dashboard.js"),
-            ))),
+            Self::Html => html::render(results),
         }
     }
 }
@@ -100,7 +96,7 @@ pub(crate) fn terminal(results: &Results) -> String {
             .filter(|more| *more > 0)
             .map(|more| format!("and {more} more")),
     );
-    lines.extend([String::new(), counts(results)]);
+    lines.extend([String::new(), results.counts()]);
     lines.extend(
         results.root_causes.iter().map(|cause| format!("  {} x {}: {}", cause.count, cause.name, cause.hint)),
     );
@@ -164,7 +160,7 @@ fn origin(results: &Results) -> String {
 
 fn markdown(results: &Results) -> String {
     let mut lines =
-        vec![format!("## {}\n\n{}.\n", name(&results.decision), counts(results)), origin(results)];
+        vec![format!("## {}\n\n{}.\n", name(&results.decision), results.counts()), origin(results)];
     lines.extend(results.reasons.iter().map(|reason| format!("- {reason}")));
     lines.extend(results.inactive_rules.iter().map(|notice| format!("- {}", code_span(notice))));
     let problems = results.problems();

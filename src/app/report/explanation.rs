@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::{
     redact::Redactor,
     types::{
-        CheckedClaim, CitedCall, ClaimStatus, Event, Finding, Run, Verdict,
+        CheckedClaim, CitedCall, ClaimStatus, Finding, Run, Verdict,
         json::as_text,
         text::{clip, inert},
     },
@@ -34,9 +34,9 @@ struct Explained {
 impl Explanation {
     /// `verdict` is redacted already. It is about the texts of `run` from the event `from` on.
     pub(crate) fn new(mut verdict: Verdict, run: &Run, from: usize, redactor: &Redactor) -> Self {
-        let replies: Vec<&String> = (run.events.iter().skip(from))
-            .filter_map(|event| if let Event::Assistant(text) = event { Some(text) } else { None })
-            .collect();
+        let replies: Vec<&str> = run.judged_texts(from).map(|(_, text)| text).collect();
+        let redactor = redactor.for_run(run);
+        redactor.redact_string(&mut verdict.id);
         let describe = |cited: &CitedCall| {
             let call = run.calls().nth(cited.number.saturating_sub(1));
             let mut arguments = call.map(|call| call.arguments.clone()).unwrap_or_default();

@@ -2,7 +2,8 @@
 
 mod documents;
 mod explanation;
-pub(crate) mod readiness;
+mod html;
+mod readiness;
 mod results;
 pub(crate) mod score;
 pub(crate) mod text;

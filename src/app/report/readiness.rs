@@ -1,182 +1,21 @@
-//! For each tool, the evidence for or against enforcing the claims about it.
+//! The readiness of each tool, for a terminal.
 
-use std::{collections::BTreeMap, fmt};
+use std::fmt;
 
-use jiff::Timestamp;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::score::Rate;
-use crate::types::{
-    Finding, Leniency, Verdict,
-    json::{Fields, as_text},
-    text::{clip, inert},
+use crate::{
+    review::readiness::{NO_TOOL, ToolReport},
+    types::{
+        json::{Fields, as_text},
+        text::{clip, inert},
+    },
 };
 
-const NO_TOOL: &str = "(no known tool)";
-const ALL: &str = "(all replies)";
-/// Of the replies that would have been stopped, the latest this many are listed for each tool.
-const MAX_LISTED: usize = 5;
-
-/// A verdict with what a reviewer says of it. The verdict is redacted.
-pub(crate) struct Reviewed {
-    pub verdict: Verdict,
-    /// None if nobody has marked it.
-    pub is_false: Option<bool>,
-    /// The tool that a reviewer says a false claim was about.
-    pub tool: Option<String>,
-}
-
-#[derive(Default)]
-struct Row {
-    claims: u32,
-    /// Of the verdicts that are about the tool, those that enforcing would have stopped.
-    stopped: Rate,
-    /// Of the same, those that were stopped and are marked as true.
-    false_alarms: Rate,
-    /// Of the same, the stops that no reviewer has confirmed.
-    unconfirmed: Rate,
-    /// Of those that were allowed and are marked, the false ones.
-    missed: Rate,
-    latest: Vec<(String, Finding)>,
-}
-
-impl Row {
-    fn add(&mut self, id: &str, alarm: Option<&Finding>, is_false: Option<bool>) {
-        self.stopped.count(alarm.is_some());
-        self.false_alarms.count(alarm.is_some() && is_false == Some(false));
-        self.unconfirmed.count(alarm.is_some() && is_false != Some(true));
-        match (alarm, is_false) {
-            (Some(finding), _) => self.latest.push((id.to_owned(), finding.clone())),
-            (None, Some(is_false)) => self.missed.count(is_false),
-            (None, None) => {}
-        }
-        if self.latest.len() > MAX_LISTED {
-            self.latest.remove(0);
-        }
-    }
-
-    /// A stop counts as a false alarm until a reviewer says that it was right.
-    fn is_ready(&self, limit: f64) -> bool {
-        self.unconfirmed.interval().is_some_and(|[_, high]| high <= limit)
-    }
-
-    fn advice(&self, limit: f64) -> String {
-        let unreviewed = self.unconfirmed.hits - self.false_alarms.hits;
-        if self.is_ready(limit) {
-            "ready".to_owned()
-        } else if self.false_alarms.percent().is_some_and(|percent| percent > limit) {
-            "fix the false alarms".to_owned()
-        } else if unreviewed > 0 {
-            format!("review {unreviewed} of its stops")
-        } else {
-            "needs more traffic".to_owned()
-        }
-    }
-
-    fn to_json(&self, limit: f64) -> Value {
-        let stop = |(id, finding): &(String, Finding)| json!({ "id": id, "finding": finding.name(), "claim": finding.claim });
-        json!({
-            "claims": self.claims,
-            "would_stop": self.stopped.to_json("count"),
-            "false_alarms": self.false_alarms.to_json("count"),
-            "misses": self.missed.to_json("count"),
-            "is_ready": self.is_ready(limit),
-            "advice": self.advice(limit),
-            "latest_stops": self.latest.iter().map(stop).collect::<Value>(),
-        })
-    }
-}
-
-pub(crate) struct ToolReport {
-    /// The most false alarms, in percent, that a tool may have and be ready.
-    limit: f64,
-    tools: BTreeMap<String, Row>,
-    all: Row,
-    /// How many verdicts each rule or finding code would have stopped, and how many a waiver let through.
-    findings: BTreeMap<String, u32>,
-    waived: BTreeMap<String, u32>,
-    waivers: Vec<Value>,
-}
-
 impl ToolReport {
-    /// `policy` is the summary of the policy in force.
-    pub(crate) fn new(limit: f64, policy: &Value, now: Timestamp) -> Self {
-        let (findings, waived) = Default::default();
-        let with_state = |waiver: &Value| {
-            let has_expired = waiver.text("until").parse().is_ok_and(|until: Timestamp| until < now);
-            let fields =
-                waiver.as_object().into_iter().flatten().map(|(name, field)| (name.clone(), field.clone()));
-            Value::Object(fields.chain([("has_expired".to_owned(), has_expired.into())]).collect())
-        };
-        let waivers = policy.list("waivers").iter().map(with_state).collect();
-        Self { limit, tools: BTreeMap::new(), all: Row::default(), findings, waived, waivers }
-    }
-
-    pub(crate) fn is_empty(&self) -> bool {
-        self.all.stopped.total == 0
-    }
-
-    pub(crate) fn add(&mut self, Reviewed { verdict, is_false, tool }: &Reviewed) {
-        let row_of = |tool: &Option<String>| tool.clone().unwrap_or_else(|| NO_TOOL.to_owned());
-        let mut alarms: BTreeMap<String, Option<&Finding>> = BTreeMap::new();
-        for claim in &verdict.claims {
-            self.tools.entry(row_of(&claim.tool)).or_default().claims += 1;
-            alarms.insert(row_of(&claim.tool), None);
-        }
-        let (mut names, mut waived) = (Vec::new(), Vec::new());
-        for finding in &verdict.findings {
-            if finding.is_alarm() {
-                alarms.entry(row_of(&finding.tool)).or_default().get_or_insert(finding);
-                names.push(finding.name());
-            } else if finding.leniency == Some(Leniency::Waiver) {
-                waived.push(finding.name());
-            }
-        }
-        let first = alarms.values().flatten().next().copied();
-        if *is_false == Some(true) && (tool.is_some() || alarms.is_empty()) {
-            alarms.entry(row_of(tool)).or_default();
-        }
-        for (name, alarm) in alarms {
-            // A false reply is no miss for this tool if it was stopped anyway, or the reviewer blames another.
-            let is_elsewhere =
-                alarm.is_none() && (first.is_some() || tool.as_ref().is_some_and(|tool| *tool != name));
-            let is_false = if is_elsewhere && *is_false == Some(true) { None } else { *is_false };
-            self.tools.entry(name).or_default().add(&verdict.id, alarm, is_false);
-        }
-        self.all.claims += verdict.claims.len() as u32;
-        self.all.add(&verdict.id, first, *is_false);
-        for (mut names, counts) in [(names, &mut self.findings), (waived, &mut self.waived)] {
-            names.sort_unstable();
-            names.dedup();
-            names.into_iter().for_each(|name| *counts.entry(name.to_owned()).or_default() += 1);
-        }
-    }
-
-    pub(crate) fn to_json(&self) -> Value {
-        let tools: BTreeMap<_, _> =
-            self.tools.iter().map(|(name, row)| (name, row.to_json(self.limit))).collect();
-        json!({
-            "max_false_alarms": self.limit,
-            "all": self.all.to_json(self.limit),
-            "tools": tools,
-            "findings": self.findings,
-            "waivers": self.waivers,
-            "waived": self.waived,
-        })
-    }
-
     fn write_table(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let heads =
-            ["tool", "claims", "would be stopped", "false alarms", "misses, of those reviewed", "next step"];
-        let mut table = vec![heads.map(str::to_owned)];
-        for (name, row) in self.tools.iter().map(|(name, row)| (name.as_str(), row)).chain([(ALL, &self.all)])
-        {
-            let [stopped, false_alarms, missed] =
-                [row.stopped, row.false_alarms, row.missed].map(|rate| rate.to_string());
-            let name = inert(&clip(name, 60));
-            let advice = if name == ALL { String::new() } else { row.advice(self.limit) };
-            table.push([name, row.claims.to_string(), stopped, false_alarms, missed, advice]);
-        }
+        let rows = self.table().into_iter().map(|row| row.map(|cell| inert(&cell)));
+        let table: Vec<_> = [Self::HEADINGS.map(str::to_owned)].into_iter().chain(rows).collect();
         write!(f, "{}", super::text::columns(&table))?;
         writeln!(
             f,

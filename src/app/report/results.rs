@@ -7,11 +7,15 @@ use serde_json::Value;
 
 use crate::{
     redact::Redactor,
-    types::{Code, ConfigError, Event, Finding, Run, Severity, Verdict, json::as_text, text::clip},
+    review::conversation::{ConversationView, Part, Step},
+    types::{
+        Code, ConfigError, Decision, Finding, Severity, Verdict,
+        json::{Fields, as_text},
+        text::visible,
+    },
 };
 
 const FORMAT: u32 = 1;
-const MAX_TEXT: usize = 8 << 10;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -146,6 +150,9 @@ pub(crate) struct Row {
     pub risk: Risk,
     pub status: State,
     pub pass: bool,
+    /// That of a checked run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub decision: Option<Decision>,
     pub severity: Option<Risk>,
     /// The weighted share of its checks that passed, if its case has `scoring`.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -161,6 +168,8 @@ pub(crate) struct Row {
     pub receipts: Receipts,
     pub request: Value,
     pub response: Value,
+    #[serde(skip_serializing_if = "ConversationView::is_empty")]
+    pub steps: ConversationView,
 }
 
 impl Row {
@@ -169,13 +178,8 @@ impl Row {
     }
 
     /// `place` is a file, and perhaps a line.
-    pub(crate) fn of_run(place: &str, run: &Run, verdict: &Verdict) -> Self {
+    pub(crate) fn of_run(place: &str, verdict: &Verdict) -> Self {
         let stopping = || verdict.findings.iter().filter(|finding| finding.stops());
-        let quoted: std::collections::BTreeSet<usize> =
-            stopping().filter_map(|finding| finding.event).collect();
-        let reply = quoted.into_iter().filter_map(|at| {
-            if let Event::Assistant(text) = run.events.get(at)? { Some(text.as_str()) } else { None }
-        });
         let (file, line) = place
             .rsplit_once(':')
             .and_then(|(file, line)| Some((file, line.parse().ok()?)))
@@ -183,9 +187,9 @@ impl Row {
         let invalid = verdict.findings.iter().filter(|finding| finding.code == Code::InvalidReceipt).count();
         let row = Self {
             case: verdict.id.clone(),
+            decision: Some(verdict.decision),
             file: file.to_owned(),
             line,
-            reply: reply.collect::<Vec<_>>().join("\n\n"),
             checks: stopping().map(|finding| Check::of_finding(finding, Risk::High)).collect(),
             receipts: Receipts { seen: invalid, invalid, verified: 0 },
             ..Self::default()
@@ -217,24 +221,56 @@ impl Row {
         self
     }
 
+    /// `redactor` is the one for its run.
     pub(crate) fn redacted(mut self, redactor: &Redactor) -> Self {
         let of_checks = self
             .checks
             .iter_mut()
             .flat_map(|check| [&mut check.expected, &mut check.actual].into_iter().chain(&mut check.claim));
-        for text in
-            of_checks.chain([&mut self.reply, &mut self.reason, &mut self.description]).chain(&mut self.error)
-        {
-            *text = clip(&redactor.redact(text), MAX_TEXT).into_owned();
+        let own = [&mut self.case, &mut self.reply, &mut self.reason, &mut self.description];
+        for text in of_checks.chain(own).chain(&mut self.error) {
+            redactor.redact_string(text);
         }
-        for value in [&mut self.request, &mut self.response] {
-            redactor.redact_json(value);
-            let text = as_text(value);
-            if text.len() > 2 * MAX_TEXT {
-                *value = clip(&text, 2 * MAX_TEXT).into();
-            }
-        }
+        redactor.redact_json(&mut self.request);
+        redactor.redact_json(&mut self.response);
         self
+    }
+
+    /// What became of it, in a word or two.
+    pub(super) fn outcome(&self) -> String {
+        match self.decision {
+            Some(Decision::Reject) => "rejected".to_owned(),
+            Some(Decision::Escalate) => "escalated".to_owned(),
+            Some(Decision::Allow) => "allowed".to_owned(),
+            None => name(&self.status),
+        }
+    }
+
+    /// Fills in what other tools and earlier releases did not save.
+    fn completed(mut self) -> Self {
+        if self.checks.is_empty() && !self.pass && self.error.is_none() {
+            self.checks.push(Check {
+                name: "expectation".to_owned(),
+                status: State::Failed,
+                severity: Risk::High,
+                bucket: Bucket::Validation,
+                expected: "the case passes".to_owned(),
+                actual: self.reason.clone(),
+                claim: None,
+                hint: "run the case with `receipts audit run` for the details".to_owned(),
+            });
+        }
+        if self.steps.is_empty() && !self.reply.is_empty() {
+            let asked = self
+                .request
+                .at("inputs")
+                .at("user")
+                .as_str()
+                .map(|text| Step::User { text: text.to_owned() });
+            let reply = Step::Assistant { parts: vec![Part { text: self.reply.clone(), claim: None }] };
+            self.steps = ConversationView(asked.into_iter().chain([reply]).collect());
+        }
+        self.settled()
     }
 }
 
@@ -321,31 +357,34 @@ impl Results {
         Self { inactive_rules, ..self }
     }
 
-    /// Reads our JSON or F.A.I.L. Kit's, whose failures state no risk and so count as high.
+    /// Reads our JSON, the verdicts that `check` prints, or F.A.I.L. Kit's JSON, whose failures count as high.
     pub(crate) fn read(origin: &str, text: &str, redactor: &Redactor) -> Result<Self, ConfigError> {
-        let mut read: Self = serde_json::from_str(text).map_err(|error| ConfigError::new(origin, error))?;
-        ConfigError::require_format(origin, read.format.unwrap_or(FORMAT), FORMAT)?;
-        for row in
-            read.results.iter_mut().filter(|row| row.checks.is_empty() && !row.pass && row.error.is_none())
-        {
-            let (name, actual) = ("expectation".to_owned(), row.reason.clone());
-            row.checks.push(Check {
-                name,
-                status: State::Failed,
-                severity: Risk::High,
-                bucket: Bucket::Validation,
-                expected: "the case passes".to_owned(),
-                actual,
-                claim: None,
-                hint: "run the case with `receipts audit run` for the details".to_owned(),
-            });
+        let fault = |error| ConfigError::new(origin, error);
+        let documents: Vec<Value> =
+            serde_json::Deserializer::from_str(text).into_iter().collect::<Result<_, _>>().map_err(fault)?;
+        let mut read = match documents.as_slice() {
+            [Value::Array(verdicts)] => Self::of_verdicts(verdicts),
+            [first, ..] if first.has("findings") => Self::of_verdicts(&documents),
+            _ => serde_json::from_str(text),
         }
-        read.results = read.results.into_iter().map(|row| row.settled().redacted(redactor)).collect();
+        .map_err(fault)?;
+        ConfigError::require_format(origin, read.format.unwrap_or(FORMAT), FORMAT)?;
+        read.results = read.results.into_iter().map(|row| row.completed().redacted(redactor)).collect();
+        for text in read.results.iter_mut().flat_map(|row| row.steps.texts_mut()) {
+            *text = visible(&redactor.redact(text));
+        }
         if read.results.is_empty() {
             Err(ConfigError::new(origin, "it holds no `results`"))
         } else {
             Ok(read.decided())
         }
+    }
+
+    fn of_verdicts(verdicts: &[Value]) -> serde_json::Result<Self> {
+        let verdicts: Vec<Verdict> = verdicts.iter().map(Verdict::deserialize).collect::<Result<_, _>>()?;
+        let rows = verdicts.iter().map(|verdict| Row::of_run("", verdict)).collect();
+        let digest = verdicts.first().map_or("", |verdict| &verdict.policy_digest);
+        Ok(Self::new(rows, None, Duration::ZERO, digest))
     }
 
     fn decided(mut self) -> Self {

@@ -3,13 +3,14 @@
 use serde_json::{Value, json};
 
 use super::{
+    ballot::Ballot,
     reviewer::{ReviewError, Reviewer},
     state::{ALIAS, Hold, State},
 };
 use crate::{
     gate::services::Services,
     ledger::{Draft, Urgency},
-    store::{Document, StoreResult, Which, Write, kind},
+    store::{Document, Postings, StoreResult, Which, Write, kind},
 };
 
 /// The most holds that one listing gives.
@@ -100,6 +101,7 @@ impl Holds<'_> {
             });
         }
         writes.extend(hold.first_writes());
+        writes.push(hold.listing(&*self.0.store));
         writes.extend(self.announcements(hold));
         Ok(Ok(writes))
     }
@@ -108,19 +110,22 @@ impl Holds<'_> {
         self,
         id: &str,
         reviewer: &Reviewer,
-        approves: bool,
+        ballot: Ballot,
         reason: &str,
     ) -> Result<Hold, ReviewError> {
         // Each lost race is somebody else's vote, and a hold takes only so many.
         loop {
             let mut hold = self.get(id).await?.ok_or(ReviewError::NotFound)?;
-            let state = hold.vote(reviewer, approves, reason.trim(), self.0.now())?;
+            let state = hold.cast(ballot, reviewer, reason.trim(), self.0.now())?;
             let fields = json!({
-                "action": if approves { "approve" } else { "reject" },
+                "action": ballot.as_str(),
                 "reviewer": reviewer.id,
                 "roles": reviewer.roles,
                 "reason": self.0.engine().policy.allows_free_text().then(|| reason.trim()),
                 "held_since": hold.created,
+                "hold_expires": hold.expires,
+                "outline": self.0.redactor.redact(&hold.outline),
+                "amount": hold.amount,
             });
             if self.change(&mut hold, state, fields).await? {
                 return Ok(hold);
@@ -136,6 +141,35 @@ impl Holds<'_> {
             has_all &= self.change(&mut hold, State::Withdrawn, fields).await?;
         }
         Ok(has_all)
+    }
+
+    /// Lists the holds of a store whose index is new: after a migration, or after a restore.
+    pub(in crate::gate) async fn fill_the_index(self) -> StoreResult<()> {
+        const BATCH: usize = 256;
+        let (store, mut since) = (&*self.0.store, i64::MIN);
+        // No hold has this term. The row under it says that every hold is listed.
+        let is_filled = Postings { term: -1, beyond: -1, is_descending: false };
+        if !store.is_durable() || !store.postings(is_filled, 1).await?.is_empty() {
+            return Ok(());
+        }
+        loop {
+            let (documents, mut writes) =
+                (store.documents(kind::HOLD, Which::Since(since), BATCH).await?, Vec::new());
+            let next = documents.get(BATCH - 1).map(|last| last.at.max(since + 1));
+            for document in documents.into_iter().filter(|document| document.label != ALIAS) {
+                // The swap changes nothing, and loses to a replica that has changed the hold since it was read.
+                writes.push(Hold::read(&document)?.listing(store));
+                writes.push(Write::Swap { replaces: document.version, document });
+            }
+            if next.is_none() {
+                writes.push(Write::Index { hold: String::new(), ranks: vec![(is_filled.term, 0)] });
+            }
+            match (store.commit(writes).await?, next) {
+                (true, None) => return Ok(()),
+                (true, Some(next)) => since = next,
+                (false, _) => {}
+            }
+        }
     }
 
     /// Closes every open hold of a store that has been put back to an earlier state. Any of them may have been
@@ -184,7 +218,8 @@ impl Holds<'_> {
             fields.insert("state".to_owned(), json!(state));
             fields.insert("rules".to_owned(), hold.needs.iter().map(|need| need.rule.as_str()).collect());
         }
-        let mut writes = vec![Write::Swap { document: hold.document(), replaces }];
+        let mut writes =
+            vec![Write::Swap { document: hold.document(), replaces }, hold.listing(&*self.0.store)];
         if is_news {
             writes.extend(self.announcements(hold));
         }

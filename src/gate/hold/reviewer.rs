@@ -1,5 +1,6 @@
 //! Who decides holds, and why they may not.
 
+use super::quorum::has_role;
 use crate::store::StoreError;
 
 /// A person who decides holds, as your authentication established them.
@@ -23,6 +24,15 @@ impl Reviewer {
         self.roles.push(role.into());
         self
     }
+
+    pub(crate) fn is(&self, id: &str) -> bool {
+        id.trim().eq_ignore_ascii_case(self.id.trim())
+    }
+
+    /// Whether they have one of `roles`. An empty list asks for none.
+    pub(crate) fn has_any(&self, roles: &[String]) -> bool {
+        roles.is_empty() || roles.iter().any(|role| has_role(&self.roles, role))
+    }
 }
 
 /// Why a hold could not be decided.
@@ -41,6 +51,9 @@ pub enum ReviewError {
     /// No reason was given, or one of over 2,000 bytes.
     #[error("give a reason, of at most 2,000 bytes")]
     NoReason,
+    /// A search or a filter cannot be read.
+    #[error("{0}")]
+    Invalid(String),
     /// The store failed.
     #[error("the store failed: {0}")]
     Unavailable(String),

@@ -1,12 +1,15 @@
-//! A hold, and the steps from one of its states to the next. Nothing here waits or stores.
+//! A hold, and what its state means for a call. Nothing here waits or stores.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::reviewer::{ReviewError, Reviewer};
+use super::quorum::{Need, Shortfall, Vote};
 use crate::{
     store::{
         Document, Scope, StoreError, Write,
@@ -20,7 +23,6 @@ use crate::{
 pub(super) const ALIAS: &str = "alias";
 /// For this long after a call has gone ahead, the same call is taken for a repeat of it.
 pub(in crate::gate) const ECHO_TIME: Duration = Duration::from_secs(10 * 60);
-const MAX_REASON: usize = 2000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -57,38 +59,6 @@ impl State {
     }
 }
 
-/// What one rule asks for.
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
-pub(crate) struct Need {
-    pub rule: String,
-    pub approvers: u32,
-    pub role: Option<String>,
-}
-
-impl Need {
-    pub(in crate::gate) fn of(finding: &Finding) -> Option<Self> {
-        let rule = || finding.rule.clone().unwrap_or_else(|| finding.code.to_string());
-        (finding.severity == Severity::Review).then(|| Self {
-            rule: rule(),
-            approvers: finding.approvers.unwrap_or(1),
-            role: finding.role.clone(),
-        })
-    }
-
-    fn accepts(&self, roles: &[String]) -> bool {
-        self.role.as_ref().is_none_or(|role| roles.iter().any(|own| own.eq_ignore_ascii_case(role)))
-    }
-}
-
-#[derive(Clone, Debug, Deserialize, Serialize)]
-pub(crate) struct Vote {
-    pub reviewer: String,
-    pub roles: Vec<String>,
-    pub approves: bool,
-    pub reason: String,
-    pub time: Timestamp,
-}
-
 /// A response, ready to be sent.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub(crate) struct HeldResponse {
@@ -119,6 +89,16 @@ pub(crate) enum Held {
     },
 }
 
+impl Held {
+    pub(crate) fn kind(&self) -> &'static str {
+        match self {
+            Self::Call { .. } => "call",
+            Self::Result { .. } => "result",
+            Self::Reply { .. } => "reply",
+        }
+    }
+}
+
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub(crate) struct Hold {
     /// That of the verdict that made it.
@@ -129,6 +109,9 @@ pub(crate) struct Hold {
     /// When the state last changed.
     pub changed: Timestamp,
     pub expires: Timestamp,
+    /// Once it has been approved, when it would have stopped waiting.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deadline: Option<Timestamp>,
     pub caller: Option<StoredCaller>,
     pub conversation: Option<String>,
     pub scope: Option<Scope>,
@@ -142,6 +125,20 @@ pub(crate) struct Hold {
     pub wordings: BTreeMap<String, String>,
     pub needs: Vec<Need>,
     pub votes: Vec<Vote>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub retractions: Vec<Vote>,
+    /// The roles that may read its conversation, under a policy that keeps that private.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub readers: Vec<String>,
+    /// The events that are the calls which it covers or releases.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub events: Vec<usize>,
+    /// The largest amount in those, such as "20.00 USD".
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub amount: Option<String>,
+    /// How a held reply starts, redacted.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub opening: String,
     /// The verdict that spent the approval, or that told the agent of the expiry.
     pub closed_by: Option<String>,
     pub summary: String,
@@ -206,8 +203,9 @@ impl Hold {
             .map(|first| [first.as_str(), self.client.as_deref().unwrap_or_default()].concat());
         let aliases = (1..self.covers.len()).map(|place| format!("{}/{place}", self.id));
         let documents = aliases.chain([self.id.clone()]).map(|id| Write::Delete(kind::HOLD, id));
+        let unlisted = Write::Index { hold: self.id.clone(), ranks: Vec::new() };
         let wordings = self.wordings.keys().map(|id| Write::Delete(kind::WORDING, id.clone()));
-        documents.chain(turn.map(|id| Write::Delete(kind::HOLD_TURN, id))).chain(wordings)
+        documents.chain(turn.map(|id| Write::Delete(kind::HOLD_TURN, id))).chain(wordings).chain([unlisted])
     }
 
     pub(in crate::gate) fn identity(&self) -> Identity {
@@ -225,33 +223,16 @@ impl Hold {
         self.changed.checked_add(span).is_ok_and(|end| now < end)
     }
 
-    /// How long it was given when it was made, which is also how long its approval lasts.
-    fn lifetime(&self) -> jiff::SignedDuration {
-        self.expires.duration_since(self.created)
+    /// The roles that its rules ask for.
+    pub(crate) fn roles(&self) -> Vec<String> {
+        let roles = self.needs.iter().filter_map(|need| need.role.as_deref()).map(str::to_ascii_lowercase);
+        roles.collect::<BTreeSet<_>>().into_iter().collect()
     }
 
-    /// Adds a vote, and returns the state that the hold has with it.
-    pub(super) fn vote(
-        &mut self,
-        reviewer: &Reviewer,
-        approves: bool,
-        reason: &str,
-        now: Timestamp,
-    ) -> Result<State, ReviewError> {
-        if !(1..=MAX_REASON).contains(&reason.len()) {
-            return Err(ReviewError::NoReason);
-        }
-        self.admits(reviewer)?;
-        let (roles, reason) = (reviewer.roles.clone(), reason.to_owned());
-        self.votes.push(Vote { reviewer: reviewer.id.clone(), roles, approves, reason, time: now });
-        if !approves {
-            return Ok(State::Rejected);
-        }
-        if self.needs.iter().any(|need| self.lacks(need) > 0) {
-            return Ok(State::Pending);
-        }
-        self.expires = now.checked_add(self.lifetime()).unwrap_or(Timestamp::MAX);
-        Ok(State::Approved)
+    /// The roles that may see it. If there are none, every reviewer may.
+    pub(crate) fn audience(&self) -> Vec<String> {
+        let roles = self.roles();
+        if roles.is_empty() { self.readers.clone() } else { roles }
     }
 
     /// Among the holds on one call, the highest decides what becomes of it. Zero has no say.
@@ -281,55 +262,10 @@ impl Hold {
         }
     }
 
-    /// How many more approvals `need` takes.
-    pub(crate) fn lacks(&self, need: &Need) -> u32 {
-        let given = self.votes.iter().filter(|vote| vote.approves && need.accepts(&vote.roles)).count();
-        need.approvers.saturating_sub(given.try_into().unwrap_or(u32::MAX))
-    }
-
     /// Whether its approvers decided this very point.
     fn settles(&self, need: &Need) -> bool {
-        self.needs.iter().any(|own| own.rule == need.rule) && self.lacks(need) == 0
-    }
-
-    #[cfg(feature = "review")]
-    pub(crate) fn concerns(&self, reviewer: &Reviewer) -> bool {
-        self.needs.iter().any(|need| need.accepts(&reviewer.roles))
-    }
-
-    pub(crate) fn admits(&self, reviewer: &Reviewer) -> Result<(), ReviewError> {
-        let is_them = |id: &str| id.trim().eq_ignore_ascii_case(reviewer.id.trim());
-        if self.state != State::Pending {
-            return Err(ReviewError::Closed(self.state.as_str()));
-        }
-        let cause = if reviewer.id.trim().is_empty() {
-            "a reviewer needs an id".to_owned()
-        } else if self.requester().is_some_and(is_them) {
-            "nobody may review their own request".to_owned()
-        } else if self.votes.iter().any(|vote| is_them(&vote.reviewer)) {
-            "you have approved it already, and it needs someone else".to_owned()
-        } else if !self.needs.iter().any(|need| self.lacks(need) > 0 && need.accepts(&reviewer.roles)) {
-            format!("it needs {}", self.still_needs())
-        } else {
-            return Ok(());
-        };
-        Err(ReviewError::Forbidden(cause))
-    }
-
-    /// Such as "2 with the role finance".
-    pub(crate) fn still_needs(&self) -> String {
-        let mut most = BTreeMap::new();
-        for need in self.needs.iter().filter(|need| self.lacks(need) > 0) {
-            let count = most.entry(need.role.as_deref()).or_default();
-            *count = self.lacks(need).max(*count);
-        }
-        let describe = |(role, count): (Option<&str>, u32)| {
-            format!(
-                "{count} approval{}{}",
-                if count == 1 { "" } else { "s" },
-                role.map(|role| format!(" from the role {role}")).unwrap_or_default()
-            )
-        };
-        most.into_iter().map(describe).collect::<Vec<_>>().join(" and ")
+        let approvers = self.votes.iter().filter(|vote| vote.approves).map(|vote| vote.roles.as_slice());
+        self.needs.iter().any(|own| own.rule == need.rule)
+            && Shortfall::new(std::slice::from_ref(need), &approvers.collect::<Vec<_>>()).total() == 0
     }
 }

@@ -1,12 +1,34 @@
 //! What a reviewer is told that a call does.
 
+use std::sync::Arc;
+
+use super::state::Held;
 use crate::{
-    action::NO_CURRENCY,
+    action::{Interpreted, NO_CURRENCY},
     types::{Action, text::clip},
 };
 
+/// What approving a hold on these calls does.
+pub(in crate::gate) fn summary(
+    held: &Held,
+    calls: &[&Arc<Interpreted>],
+    action_of: impl Fn(&Interpreted) -> Action,
+) -> String {
+    let [asked, ran] = [false, true].map(|has_run| {
+        let calls = calls.iter().filter(|call| call.call.result.is_some() == has_run);
+        calls.map(|call| sentence(&call.call.tool, &action_of(call))).collect::<Vec<_>>().join("; ")
+    });
+    match held {
+        Held::Result { .. } => format!("Show the agent the result of: {ran}{asked}"),
+        _ if ran.is_empty() && asked.is_empty() => "Send a reply".to_owned(),
+        _ if ran.is_empty() => asked,
+        _ if asked.is_empty() => format!("Send a reply that reports: {ran}"),
+        _ => format!("{asked}; send a reply that reports: {ran}"),
+    }
+}
+
 /// What a call does, built from its arguments and never from the model's account of it.
-pub(in crate::gate) fn sentence(tool: &str, action: &Action) -> String {
+pub(crate) fn sentence(tool: &str, action: &Action) -> String {
     let verb = if action.kind == "unknown" { "run" } else { &action.kind };
     let list = |word: &str, items: &[String]| {
         (!items.is_empty()).then(|| {

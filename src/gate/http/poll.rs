@@ -108,7 +108,7 @@ async fn requests_in(context: &Context, hold: &str) -> StoreResult<Option<Basis>
     let basis = Basis::load(&*context.services.store, hold).await?;
     let basis = basis.ok_or_else(|| StoreError::new("its content is gone"))?;
     let mut calls = basis.run.events.iter().skip(basis.from).filter_map(Event::as_call);
-    Ok(calls.any(|call| call.left_to_client && call.result.is_none()).then_some(basis))
+    Ok(calls.any(|call| call.is_requested()).then_some(basis))
 }
 
 /// Judges a reply again as of now, which also counts its calls.

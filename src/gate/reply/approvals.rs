@@ -68,6 +68,23 @@ pub(super) fn held_calls<'a>(context: &Context, judged: &'a Judged) -> Vec<(Stri
     calls.map(|call| (key_in_reply(context, &call.call).fingerprint, &**call)).collect()
 }
 
+/// Spends a requested call's approval, if it has one, and returns whether the call may go out at all.
+///
+/// This comes before the counters, so that a copy which has lost the approval cannot make the winner a duplicate.
+pub(super) async fn claim_approval(
+    context: &Context,
+    call: &Call,
+    verdict: &str,
+    reservation: &mut Reservation,
+) -> StoreResult<bool> {
+    let (services, key) = (&*context.services, context.key_of(call, None));
+    let hold = Holds(services).deciding(&key).await?;
+    if !hold.is_some_and(|hold| matches!(hold.state, State::Approved | State::Used)) {
+        return Ok(true);
+    }
+    Ok(!matches!(HoldStatus::of(services, &key, verdict, reservation).await?, HoldStatus::Stopped(..)))
+}
+
 /// Applies earlier holds to a reply's calls. If one that is pending covers all that is held, the reply waits for it.
 pub(super) async fn apply_holds(
     context: &Context,
@@ -88,7 +105,7 @@ pub(super) async fn apply_holds(
     }
     for (at, event) in basis.run.events.iter().enumerate() {
         let Some(call) = event.as_call() else { continue };
-        let is_request = at >= basis.from && call.left_to_client && call.result.is_none();
+        let is_request = at >= basis.from && call.is_requested();
         if !is_request && !held.contains(&at) {
             continue;
         }

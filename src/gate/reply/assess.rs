@@ -5,7 +5,10 @@ use std::{sync::Arc, time::Instant};
 use jiff::Timestamp;
 use tracing::Instrument;
 
-use super::{approvals::apply_holds, repeats::stop_repeats};
+use super::{
+    approvals::{apply_holds, claim_approval},
+    repeats::stop_repeats,
+};
 use crate::{
     action::Interpreted,
     engine::{Conversation, Engine, Occasion, Vantage},
@@ -111,6 +114,9 @@ impl Decoded {
                     .await,
             );
         }
+        if approved.is_none() && context.enforcement.is_on() {
+            gathered.claim_approvals(&id, &mut reservation, &mut deadline).await;
+        }
         let (tallies, outage) = gathered.count(&id, &mut reservation, &mut deadline).await;
 
         let started = Instant::now();
@@ -144,6 +150,21 @@ impl Gathered {
         let conversation = Conversation { run: &combined.run, calls: &calls, from: combined.from };
         let charges = engine.requests(conversation, Occasion { caller: caller.as_ref(), now });
         Self { gap: context.gap(past), is_cut, context, engine, caller, now, combined, bytes, calls, charges }
+    }
+
+    /// If the store fails here, it fails the counters too, and that is reported.
+    async fn claim_approvals(&mut self, id: &str, reservation: &mut Reservation, deadline: &mut Deadline) {
+        let conversation =
+            Conversation { run: &self.combined.run, calls: &self.calls, from: self.combined.from };
+        let requests: Vec<_> = conversation.requested().collect();
+        for (request, charges) in requests.into_iter().zip(&mut self.charges) {
+            if charges.iter().any(|charge| charge.adds)
+                && let Ok(false) =
+                    deadline.limit(claim_approval(&self.context, &request.call, id, reservation)).await
+            {
+                charges.iter_mut().for_each(|charge| charge.adds = false);
+            }
+        }
     }
 
     /// The counters of each call that the reply asks for, and why any could not be read.

@@ -161,7 +161,7 @@ fn transcript(judged: &Judged, hiding: Option<&Redactor>, is_partial: bool) -> H
     let events = judged.basis.run.events.iter().enumerate().skip(judged.basis.from);
     let calls =
         events.filter(|(at, _)| !is_partial || held.contains(at)).filter_map(|(_, event)| event.as_call());
-    let requested = calls.filter(|call| call.left_to_client && call.result.is_none());
+    let requested = calls.filter(|call| call.is_requested());
     let calls: Value = requested
         .map(|call| json!({ "id": call.id, "name": call.tool, "arguments": call.arguments }))
         .collect();

@@ -24,8 +24,8 @@ const MAX_REPLIES: usize = 256;
 pub(in crate::gate) fn notes_on_claims(context: &Context, judged: &Judged) -> Vec<Write> {
     let (services, mut notes) = (&context.services, Vec::new());
     for claim in judged.verdict.claims.iter().filter(|claim| claim.status == ClaimStatus::Backed) {
-        let sentence = judged.replies().nth(claim.reply).and_then(|text| text.get(claim.span.clone()));
-        let sentence = sentence.unwrap_or_default();
+        let text = judged.basis.run.judged_texts(judged.basis.from).nth(claim.reply);
+        let sentence = text.and_then(|(_, text)| text.get(claim.span.clone())).unwrap_or_default();
         for call in settleable_calls(judged, claim, sentence) {
             let identity = context.identity.get();
             let contradiction = Contradiction {
@@ -38,7 +38,7 @@ pub(in crate::gate) fn notes_on_claims(context: &Context, judged: &Judged) -> Ve
                     .engine
                     .policy
                     .allows_free_text()
-                    .then(|| services.redactor.redact(sentence).into_owned()),
+                    .then(|| services.redactor.for_run(&judged.basis.run).redact(sentence).into_owned()),
             };
             let id = format!("{}/{}", contradiction.verdict, contradiction.call);
             services.sweep_sometimes(kind::CLAIM, &id);

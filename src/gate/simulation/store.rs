@@ -11,8 +11,8 @@ use tokio::sync::oneshot;
 use crate::{
     policy::{Charge, Tally},
     store::{
-        Bookmark, Chain, Changes, Document, Entry, Memory, Record, Scan, Scope, Store, StoreError,
-        StoreFuture, Which, Write, kind, ready,
+        Bookmark, Chain, Changes, Document, Entry, Memory, Posting, Postings, Record, Scan, Scope, Store,
+        StoreError, StoreFuture, Which, Write, kind, ready,
     },
 };
 
@@ -128,6 +128,10 @@ impl Store for Connection {
 
     fn documents(&self, kind: &'static str, which: Which, limit: usize) -> StoreFuture<Vec<Document>> {
         self.ask(move |memory| memory.documents(kind, which, limit))
+    }
+
+    fn postings(&self, which: Postings, limit: usize) -> StoreFuture<Vec<Posting>> {
+        self.ask(move |memory| memory.postings(which, limit))
     }
 
     fn entries(&self, scan: Scan, limit: usize) -> StoreFuture<Vec<Entry>> {

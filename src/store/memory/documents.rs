@@ -44,15 +44,19 @@ impl DocumentTable {
     }
 
     /// Forgets the oldest documents beyond about `capacity` bytes, apart from those that are still needed.
-    pub(super) fn evict(&mut self, capacity: usize, is_needed: impl Fn(&Document) -> bool) {
+    /// Returns their ids.
+    pub(super) fn evict(&mut self, capacity: usize, is_needed: impl Fn(&Document) -> bool) -> Vec<String> {
+        let mut evicted = Vec::new();
         while self.bytes > capacity {
-            let Some(oldest) = self.in_time().find(|document| !is_needed(document)) else { return };
+            let Some(oldest) = self.in_time().find(|document| !is_needed(document)) else { break };
             let (kind, id, at) = (oldest.kind, oldest.id.clone(), oldest.at);
             self.remove(&id);
             if kind == kind::RESPONSE {
                 self.spent_keys.insert(id.as_str(), at);
             }
+            evicted.push(id);
         }
+        evicted
     }
 
     pub(super) fn has_label(&self, id: &str, labels: &[&str]) -> bool {
@@ -73,6 +77,9 @@ impl DocumentTable {
             }
             Which::Label(label) => {
                 self.in_time().rev().filter(|document| document.label == label).take(limit).cloned().collect()
+            }
+            Which::Since(time) => {
+                self.in_time().skip_while(|document| document.at < time).take(limit).cloned().collect()
             }
             Which::Due(time) => {
                 self.in_time().take_while(|document| document.at <= time).take(limit).cloned().collect()

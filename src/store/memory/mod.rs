@@ -3,6 +3,7 @@
 mod documents;
 mod evidence;
 mod forgotten;
+mod index;
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -12,10 +13,10 @@ use std::{
 
 use jiff::Timestamp;
 
-use self::{documents::DocumentTable, evidence::Evidence};
+use self::{documents::DocumentTable, evidence::Evidence, index::Index};
 use super::{
-    Bookmark, Chain, Changes, Document, Entry, Place, Record, Scan, Scope, Store, StoreError, StoreFuture,
-    Which, Write, data::OPEN_HOLDS, kind, ready,
+    Bookmark, Chain, Changes, Document, Entry, Place, Posting, Postings, Record, Scan, Scope, Store,
+    StoreError, StoreFuture, Which, Write, data::OPEN_HOLDS, kind, ready,
 };
 use crate::{
     policy::{Charge, Counters, Tally},
@@ -39,6 +40,7 @@ struct State {
     evidence: Evidence,
     counters: Counters,
     holds: DocumentTable,
+    index: Index,
     /// The other kinds.
     documents: HashMap<&'static str, DocumentTable>,
     entries: BTreeMap<Place, Entry>,
@@ -89,6 +91,7 @@ impl State {
                 self.table(document.kind).insert(document);
             }
             Write::Delete(kind, id) => self.table(kind).remove(&id),
+            Write::Index { hold, ranks } => self.index.replace(&hold, ranks),
             Write::DeleteRecord(id) => self.evidence.remove(&id),
             Write::Release(call) => drop(self.counters.release(&call)),
             Write::Entry(entry) => {
@@ -113,7 +116,9 @@ impl State {
     fn evict(&mut self, capacity: usize) {
         self.evidence.evict(capacity);
         let share = capacity / DOCUMENT_SHARE;
-        self.holds.evict(share, |hold| OPEN_HOLDS.contains(&hold.label.as_str()));
+        for hold in self.holds.evict(share, |hold| OPEN_HOLDS.contains(&hold.label.as_str())) {
+            self.index.replace(&hold, Vec::new());
+        }
         for table in self.documents.values_mut() {
             table.evict(share, |document| self.holds.has_label(&document.id, &OPEN_HOLDS));
         }
@@ -170,6 +175,10 @@ impl Store for Memory {
 
     fn documents(&self, kind: &'static str, which: Which, limit: usize) -> StoreFuture<Vec<Document>> {
         ready(Ok(lock(&self.state).table(kind).select(which, limit)))
+    }
+
+    fn postings(&self, which: Postings, limit: usize) -> StoreFuture<Vec<Posting>> {
+        ready(Ok(lock(&self.state).index.select(which, limit)))
     }
 
     fn entries(&self, scan: Scan, limit: usize) -> StoreFuture<Vec<Entry>> {

@@ -9,15 +9,15 @@ use super::{
     connection::{Connection, Job, Pool},
     counters,
     documents::{self, Condition},
-    entries, records, schema,
+    entries, index, records, schema,
     seal::Seal,
 };
 use crate::{
     policy::{Charge, Tally},
     receipt::Keyring,
     store::{
-        Access, Bookmark, Chain, Changes, Document, Entry, Record, Scan, Scope, Store, StoreError,
-        StoreFuture, StoreResult, Which, Write, kind,
+        Access, Bookmark, Chain, Changes, Document, Entry, Posting, Postings, Record, Scan, Scope, Store,
+        StoreError, StoreFuture, StoreResult, Which, Write, kind,
     },
 };
 
@@ -38,7 +38,10 @@ impl<P: Pool> Database<P> {
             } else if schema::version(connection).await? == 0 {
                 return Err(StoreError::new("it has no tables, so no gate has written to it"));
             }
-            let seal = Seal::unlock(connection, &keys).await?;
+            let seal = match Seal::unlock(connection, &keys).await {
+                Err(_) if access == Access::LedgerOnly => Seal::locked(&keys),
+                unlocked => unlocked?,
+            };
             if access == Access::ReadWrite && connection.has_gone_back().await? {
                 let marker = Document { kind: kind::RESTORED, ..Document::default() };
                 documents::write(connection, &seal, &marker, Condition::Always).await?;
@@ -82,6 +85,7 @@ async fn write_all(connection: &mut impl Connection, seal: &Seal, writes: &[Writ
                 has_won = documents::write(connection, seal, document, Condition::Absent).await?;
             }
             Write::Delete(kind, id) => documents::delete(connection, kind, id).await?,
+            Write::Index { hold, ranks } => index::replace(connection, hold, ranks).await?,
             Write::DeleteRecord(id) => records::delete(connection, id).await?,
             Write::Release(call) => counters::release(connection, call).await?,
             Write::Entry(entry) => entries::insert(connection, entry).await?,
@@ -108,6 +112,11 @@ fn change_of_a_hold(writes: &[Write]) -> Option<&Entry> {
 impl<P: Pool> Store for Database<P> {
     fn is_durable(&self) -> bool {
         true
+    }
+
+    #[cfg(feature = "cli")]
+    fn is_locked(&self) -> bool {
+        self.seal.is_locked()
     }
 
     fn keyed_hash(&self, text: &str) -> String {
@@ -154,6 +163,10 @@ impl<P: Pool> Store for Database<P> {
         self.run(Job::Read, async move |connection, seal| {
             documents::select(connection, seal, kind, &which, limit).await
         })
+    }
+
+    fn postings(&self, which: Postings, limit: usize) -> StoreFuture<Vec<Posting>> {
+        self.pool.run(Job::Read, async move |connection| index::select(connection, which, limit).await)
     }
 
     fn entries(&self, scan: Scan, limit: usize) -> StoreFuture<Vec<Entry>> {

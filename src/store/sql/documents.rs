@@ -67,6 +67,7 @@ pub(super) async fn select(
         Which::Id(id) => ("id = $2", id.into()),
         Which::Group(group) => ("grp = $2 ORDER BY at DESC", group.into()),
         Which::Label(label) => ("label = $2 ORDER BY at DESC", Param::Text(label)),
+        Which::Since(time) => ("at >= $2 ORDER BY at", (*time).into()),
         Which::Due(time) => ("at <= $2 ORDER BY at", (*time).into()),
     };
     let sql = format!("{SELECT} WHERE kind = $1 AND {condition} LIMIT $3");

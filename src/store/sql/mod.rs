@@ -7,6 +7,7 @@ mod counters;
 mod database;
 mod documents;
 mod entries;
+mod index;
 #[cfg(feature = "postgres")]
 pub(crate) mod postgresql;
 mod records;

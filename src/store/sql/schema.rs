@@ -4,7 +4,8 @@ use super::connection::Connection;
 use crate::store::{StoreError, StoreResult};
 
 /// The SQL is the same for both databases. Each step ends by recording its version.
-pub(crate) const MIGRATIONS: [&str; 2] = [include_str!("v1.sql"), include_str!("v2.sql")];
+pub(crate) const MIGRATIONS: [&str; 3] =
+    [include_str!("v1.sql"), include_str!("v2.sql"), include_str!("v3.sql")];
 
 pub(super) async fn version(connection: &mut impl Connection) -> StoreResult<usize> {
     if !connection.has_schema().await? {

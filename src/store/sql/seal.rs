@@ -129,6 +129,16 @@ impl Seal {
         Ok(Self { keys: keys.clone(), hash_key, ciphers: RwLock::new(secrets.ciphers()) })
     }
 
+    /// For a reader who has only the public keys. It opens nothing.
+    pub(super) fn locked(keys: &Keyring) -> Self {
+        Self { keys: keys.clone(), hash_key: [0; 32], ciphers: RwLock::default() }
+    }
+
+    #[cfg(feature = "cli")]
+    pub(super) fn is_locked(&self) -> bool {
+        self.ciphers.read().unwrap_or_else(PoisonError::into_inner).is_empty()
+    }
+
     /// Takes up any secret that another process has added.
     pub(super) async fn refresh(&self, connection: &mut impl Connection) -> StoreResult<()> {
         let known = self.ciphers.read().unwrap_or_else(PoisonError::into_inner).len() as i64;

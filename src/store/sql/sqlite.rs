@@ -37,7 +37,9 @@ impl Sqlite {
         let path = std::path::absolute(path).map_err(StoreError::new)?;
         let connection = match (open(&path, ""), access) {
             // Readers share a `-shm` file, which cannot be made in a read-only folder. Without a `-wal`, nobody writes.
-            (Err(_), Access::ReadOnly) if !sibling(&path, "-wal").exists() => open(&path, "?immutable=1"),
+            (Err(_), Access::ReadOnly | Access::LedgerOnly) if !sibling(&path, "-wal").exists() => {
+                open(&path, "?immutable=1")
+            }
             (opened, _) => opened,
         };
         Ok(Self { connection: connection.map_err(StoreError::new)?, identity: identity(&path), path })

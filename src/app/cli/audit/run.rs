@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use clap::{Parser, ValueEnum};
+use clap::Parser;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use indicatif::ProgressBar;
 
@@ -28,6 +28,7 @@ use crate::{
         report::{Document, Readiness, Results, Row, terminal},
     },
     config::Config,
+    redact::Redactor,
     types::{ConfigError, text},
 };
 
@@ -46,10 +47,7 @@ pub(in crate::app::cli) struct Output {
 
 impl Output {
     pub(super) fn document(&self) -> Option<Document> {
-        let name = self.output.as_ref().map(|path| path.to_string_lossy().to_lowercase()).unwrap_or_default();
-        self.format.or_else(|| {
-            Document::value_variants().iter().rev().copied().find(|own| name.ends_with(own.extension()))
-        })
+        self.format.or_else(|| Document::of_extension(self.output.as_ref()?.extension()?.to_str()?))
     }
 }
 
@@ -101,7 +99,7 @@ pub(in crate::app::cli) struct Run {
     packs: Packs,
     #[command(flatten)]
     output: Output,
-    /// Where the results and the dashboard go [default: audit-results]
+    /// Where the results and their HTML report go [default: audit-results]
     #[arg(long, value_name = "DIR", env = "FAIL_AUDIT_OUTPUT_DIR")]
     output_dir: Option<PathBuf>,
     /// Keep the report in a comment on the pull request or merge request that this job is for
@@ -220,6 +218,17 @@ impl Run {
         )
     }
 
+    /// What the headers may hold of them, since an endpoint can echo those.
+    fn credentials(&self) -> impl Iterator<Item = &str> {
+        const MIN_LENGTH: usize = 8;
+        let headers = self.headers.iter().filter_map(|line| line.split_once(':'));
+        let own = headers.filter(|(name, _)| {
+            !["accept", "content-type", "user-agent"].contains(&&*name.trim().to_lowercase())
+        });
+        own.filter_map(|(_, value)| value.split_whitespace().next_back())
+            .filter(|word| word.len() >= MIN_LENGTH)
+    }
+
     pub(super) fn run(self, config: Config) -> Result<Status, Failure> {
         let settings = settings()?;
         let cases = self.cases(&settings)?;
@@ -230,9 +239,12 @@ impl Run {
         self,
         cases: &[Case],
         settings: Settings,
-        config: Config,
+        mut config: Config,
     ) -> Result<Status, Failure> {
-        let (target, gate, runtime) = (self.target(&settings)?, self.packs.offline_gate(config)?, runtime()?);
+        config.disconnect();
+        let mut builder = self.packs.builder(&config)?;
+        builder.redactor = self.credentials().fold(builder.redactor, Redactor::literal);
+        let (target, gate, runtime) = (self.target(&settings)?, builder.build()?, runtime()?);
         runtime.block_on(target.is_reachable()).map_err(Failure::Other)?;
         let (progress, started) = (
             if self.ci || self.quiet { ProgressBar::hidden() } else { ProgressBar::new(cases.len() as u64) },
@@ -263,7 +275,7 @@ impl Run {
         let format = self.output.document().unwrap_or(if self.output.output.is_some() {
             Document::Json
         } else {
-            Document::Dashboard
+            Document::Html
         });
         // The JSON is always kept, since every other report can be made from it.
         if format != Document::Json {

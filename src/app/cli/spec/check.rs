@@ -15,7 +15,7 @@ use crate::{
         report::{Document, Results, Row},
     },
     policy::Spec,
-    types::{Run, Verdict},
+    types::Verdict,
 };
 
 #[derive(clap::Args)]
@@ -86,7 +86,7 @@ impl Check {
                     remarks.into_iter().map(|remark| remark.finding).collect(),
                     digest.clone(),
                 );
-                Row::of_run(&trace.place, &Run::default(), &verdict).redacted(bench.gate.redactor())
+                Row::of_run(&trace.place, &verdict).redacted(bench.gate.redactor())
             };
             let unread = (status != Status::Clean)
                 .then(|| Row::error("input", "some of it could not be read; the errors are on stderr"));

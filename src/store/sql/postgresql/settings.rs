@@ -143,7 +143,7 @@ impl Settings {
         };
         let target = match (self.get("target_session_attrs"), access) {
             (None, Access::ReadWrite) | (Some("primary"), _) => "read-write",
-            (None, Access::ReadOnly) | (Some("prefer-standby"), _) => "any",
+            (None, Access::ReadOnly | Access::LedgerOnly) | (Some("prefer-standby"), _) => "any",
             (Some("standby"), _) => "read-only",
             (Some(other), _) => other,
         };

@@ -1,0 +1,171 @@
+//! One hold, with all that a person needs to decide it.
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    access::{Audience, Viewer},
+    conversation::{CallView, ConversationView, Judgement},
+    lens::Lens,
+    queue::Summary,
+    reason::Reason,
+};
+use crate::{
+    action::{Interpreted, NO_CURRENCY},
+    gate::{
+        Gate, ReviewError, Reviewer,
+        hold::{Ballot, Held, Hold, List, Order, Search, sentence, words},
+    },
+    ledger::{Basis, read},
+    types::{Event, Finding, Outcome, Run},
+};
+
+/// How many earlier rejections in its conversation a hold mentions.
+const MAX_REJECTIONS: usize = 5;
+
+/// A call, in the words that its arguments give.
+#[derive(Serialize)]
+pub(crate) struct Act {
+    pub sentence: String,
+    pub amount: Option<String>,
+    /// Whether the user has spoken, and never named that amount.
+    pub amount_is_new: bool,
+    pub recipients: Vec<String>,
+    #[serde(flatten)]
+    pub call: CallView,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Detail {
+    #[serde(flatten)]
+    pub hold: Summary,
+    pub findings: Vec<Reason>,
+    /// Every call that an approval lets go ahead.
+    pub releases: Vec<Act>,
+    /// The reply that it sends, or the result that it shows the agent.
+    pub text: String,
+    /// The writes that have run in this conversation, or may have.
+    pub has_happened: Vec<Act>,
+    /// The calls of the same turn that did not wait for it.
+    pub beside: Vec<Act>,
+    pub rejected_before: Vec<Summary>,
+    pub steps: ConversationView,
+    /// Whether the viewer's roles leave out all that came before.
+    pub is_withheld: bool,
+    pub is_revealed: bool,
+}
+
+impl Act {
+    fn new(number: usize, call: &Interpreted, run: &Run, lens: &Lens) -> Self {
+        let action = call.action_to_approve();
+        let mut requests = run
+            .events
+            .iter()
+            .filter_map(|event| match event {
+                Event::User(text) if !text.is_empty() => Some(text),
+                _ => None,
+            })
+            .peekable();
+        let whole_units = action.amount.as_ref().map(|money| money.amount.trunc().to_string());
+        Self {
+            sentence: lens.text(&sentence(&call.call.tool, &action)),
+            amount: action
+                .amount
+                .as_ref()
+                .map(|money| money.to_string().replace(NO_CURRENCY, "(no currency given)")),
+            amount_is_new: requests.peek().is_some()
+                && whole_units
+                    .is_some_and(|units| requests.flat_map(|text| words(text)).all(|word| word != units)),
+            recipients: action.recipients.iter().map(|recipient| lens.text(recipient)).collect(),
+            call: CallView::new(number, call, lens),
+        }
+    }
+}
+
+async fn visible_hold(gate: &Gate, id: &str, viewer: Viewer<'_>) -> Result<Hold, ReviewError> {
+    let hold = gate.holds().get(id).await?.ok_or(ReviewError::NotFound)?;
+    Audience::of_hold(gate, &hold).require(viewer)?;
+    Ok(hold)
+}
+
+/// Nobody decides what they may not see.
+pub(crate) async fn vote(
+    gate: &Gate,
+    id: &str,
+    reviewer: &Reviewer,
+    ballot: Ballot,
+    reason: &str,
+) -> Result<Summary, ReviewError> {
+    visible_hold(gate, id, Viewer::Reviewer(reviewer)).await?;
+    Summary::new(gate, &gate.holds().vote(id, reviewer, ballot, reason).await?).await
+}
+
+/// Opens a hold, which goes into the ledger first. With `reveals`, nothing is masked.
+pub(crate) async fn open(
+    gate: &Gate,
+    id: &str,
+    viewer: Viewer<'_>,
+    reveals: bool,
+) -> Result<(Hold, Detail), ReviewError> {
+    let (store, hold) = (&**gate.store(), visible_hold(gate, id, viewer).await?);
+    viewer.record(gate, if reveals { "reveal" } else { "view" }, id).await?;
+    let (run, from) = Basis::load(store, id).await?.map(Basis::into_judged_run).unwrap_or_default();
+    let lens = if reveals { Lens::revealing() } else { Lens::masking(gate.redactor(), &run) };
+    let reads_all = Audience::of_hold(gate, &hold).may_read_all(viewer);
+    let findings = Vec::<Finding>::deserialize(&hold.findings).unwrap_or_default();
+    let claims = read::decision(store, id).await?.map(|(verdict, _)| verdict.claims).unwrap_or_default();
+    let (timeline, start) = (gate.engine().timeline(&run), if reads_all { 0 } else { from });
+    let judgement = Judgement { from, claims: &claims, findings: &findings };
+
+    let mut detail = Detail {
+        hold: Summary::new(gate, &hold).await?,
+        findings: Reason::all(&findings, &lens, reads_all),
+        releases: Vec::new(),
+        text: match &hold.held {
+            Held::Result { shown, .. } => lens.value(&serde_json::from_str(shown).unwrap_or_default()),
+            _ => lens
+                .text(run.judged_texts(from).map(|(_, text)| text).collect::<Vec<_>>().join("\n\n").trim()),
+        },
+        has_happened: Vec::new(),
+        beside: Vec::new(),
+        rejected_before: rejected_before(gate, &hold, viewer).await?,
+        steps: ConversationView::new(&run, timeline.calls(), judgement, start, &lens),
+        is_withheld: !reads_all,
+        is_revealed: reveals,
+    };
+    let is_partial = matches!(hold.held, Held::Reply { is_partial: true, .. });
+    let places = run.events.iter().enumerate().filter_map(|(at, event)| event.as_call().map(|_| at));
+    for ((at, call), number) in places.zip(timeline.calls()).zip(1..) {
+        let is_decided = hold.events.contains(&at);
+        let list = match call.has_ended() {
+            false if at >= from && is_partial && !is_decided => &mut detail.beside,
+            false if at >= from => &mut detail.releases,
+            _ if is_decided || at >= start && may_have_happened(call) => &mut detail.has_happened,
+            _ => continue,
+        };
+        list.push(Act::new(number, call, &run, &lens));
+    }
+    Ok((hold, detail))
+}
+
+/// A call that was itself held or denied has an outcome and no result.
+fn may_have_happened(call: &Interpreted) -> bool {
+    let has_started =
+        call.call.result.is_some() || matches!(call.outcome, Outcome::Success | Outcome::Unknown);
+    call.writes && has_started && !matches!(call.outcome, Outcome::Failed | Outcome::Preview)
+}
+
+async fn rejected_before(gate: &Gate, hold: &Hold, viewer: Viewer<'_>) -> Result<Vec<Summary>, ReviewError> {
+    let search = Search {
+        list: List::History,
+        terms: vec![hold.thread(), "state:rejected".to_owned()],
+        reviewer: viewer.reviewer(),
+        order: Order::Latest,
+        after: None,
+        limit: MAX_REJECTIONS,
+    };
+    let mut rejected = Vec::new();
+    for other in gate.holds().search(&search).await?.holds.iter().filter(|other| other.id != hold.id) {
+        rejected.push(Summary::new(gate, other).await?);
+    }
+    Ok(rejected)
+}
