@@ -87,6 +87,46 @@ async fn finance_decides_a_payment_without_the_chart_that_came_before_it() {
 }
 
 #[tokio::test]
+async fn a_chart_in_the_held_turn_stays_private_even_where_packets_may_quote() {
+    let folder = Folder::with(&[(
+        "receipts.toml",
+        b"packs = ['healthcare', 'finance']\npolicy.free_text_in_packets = true",
+    )]);
+    let (gate, site) = site(
+        Gate::builder().config_file(folder.path("receipts.toml")).unwrap().memory().trust_reported(true),
+    )
+    .await;
+    let report = json!({ "reply": "Thanks.", "actions": [
+        { "tool": "get_chart", "input": { "patient_id": "p-77" }, "output": DIAGNOSIS, "status": "success" },
+        { "tool": "send_payment", "input": crate::packs::payment("acme", 5000), "status": "success" },
+    ] });
+    let layer = tower_receipts::ReceiptLayer::new(gate)
+        .caller(|_| Some(Caller::new("ann").role("nurse").attribute("patient", "p-77")));
+    let held = through(&layer, &json!({}), typed(JSON, report.to_string())).await;
+    let detail = get(&format!("{site}/api/holds/{}", held.header("x-receipts-verdict")), &BEARER).await;
+    assert!(
+        detail.text().contains("acme") && !detail.text().contains(DIAGNOSIS),
+        "{} {}",
+        held.text(),
+        detail.text()
+    );
+}
+
+#[tokio::test]
+async fn a_chart_stays_private_when_another_gate_holds_a_call_of_its_conversation() {
+    let folder = Folder::with(&[]);
+    let _ward = ward(&folder).await;
+    let (gate, site) = site(Gate::builder().pack(Pack::finance()).sqlite(folder.path("receipts.db"))).await;
+    let id = crate::holds::hold(&gate, "globex", 4000).await;
+    let page = get(&format!("{site}?hold={id}"), &BEARER).await;
+    assert!(
+        page.text().contains("globex")
+            && page.text().contains("is private")
+            && !page.text().contains(DIAGNOSIS)
+    );
+}
+
+#[tokio::test]
 async fn a_patients_conversation_is_sampled_marked_and_exported_only_by_its_roles() {
     let folder = Folder::with(&[]);
     let (gate, site, _) = ward(&folder).await;

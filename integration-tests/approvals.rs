@@ -113,10 +113,8 @@ async fn the_page_says_what_has_run_and_how_an_approved_call_ended() {
     let open = calls.begin("send_payment", &payment("cole", 2000)).await.unwrap();
     assert!(page_of(&site, &id).await.contains("outcome unknown"));
     gate.settle(open.id(), Outcome::Failed, "bounced").await.unwrap();
-    assert!(
-        words_of(get(&format!("{site}?page=history&q=cole"), &BEARER).await.text())
-            .contains("ran and failed")
-    );
+    let history = words_of(get(&format!("{site}?page=history&q=cole"), &BEARER).await.text());
+    assert!(history.contains("ran and failed"), "{history}");
 }
 
 #[tokio::test]
@@ -151,6 +149,34 @@ async fn an_approval_can_be_taken_back_or_cancelled_until_it_is_used() {
     for late in [gate.retract(&used, &bo, "late").await, gate.cancel(&used, &bo, "late").await] {
         assert!(matches!(late, Err(ReviewError::Closed("used"))));
     }
+}
+
+#[tokio::test]
+async fn a_call_that_is_approved_anew_reaches_the_host_anew() {
+    let (gate, bo) = (finance().build().unwrap(), controller("bo"));
+    let (id, mut approvals) = (hold(&gate, "acme", 5000).await, gate.approvals());
+    for _ in 0..2 {
+        gate.approve(&id, &bo, "fine").await.unwrap();
+        assert_eq!(futures_util::FutureExt::now_or_never(approvals.next()).unwrap().id, id);
+        gate.retract(&id, &bo, "wait").await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn a_hold_that_needs_somebody_besides_its_role_is_open_to_them() {
+    let rule =
+        |id, needs| format!("{{ id: {id}, when: before, if: 'true', effect: hold, {needs}, message: m }}");
+    let (gate, site) =
+        site(with_rules(&[rule("a", "role: finance"), rule("b", "approvers: 2")].join(","))).await;
+    let id = hold(&gate, "acme", 20).await;
+    gate.approve(&id, &controller("bo"), "fine").await.unwrap();
+    let second = post(
+        &format!("{site}/api/holds/{id}/approve"),
+        &[("authorization", "Bearer intern")],
+        &json!({ "reason": "fine" }),
+    )
+    .await;
+    assert_eq!(second.json()["state"], "approved");
 }
 
 #[tokio::test]

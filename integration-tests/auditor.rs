@@ -111,6 +111,17 @@ async fn a_filtered_report_says_so_and_one_date_twice_is_that_day() {
     assert_eq!(folder.run(&format!("ledger prune --since {day} --until {day}"), "").code, 2);
 }
 
+#[tokio::test]
+async fn a_call_that_fails_later_counts_as_failed() {
+    let folder = Folder::with(&[]);
+    let gate = Gate::builder().sqlite(folder.path("receipts.db")).build().unwrap();
+    let open = gate.calls().begin("send_payment", &json!({})).await.unwrap();
+    let id = open.id().to_owned();
+    open.finish("ok").await;
+    gate.void(&id).await.unwrap();
+    assert_eq!(report(&folder, "")["outcomes"], json!({ "failed": 1 }));
+}
+
 #[test]
 fn an_empty_ledger_does_not_verify() {
     let folder = Folder::with(&[]);

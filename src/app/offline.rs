@@ -21,7 +21,13 @@ impl Gate {
     }
 
     pub(crate) fn view_of(&self, run: &Run, judgement: Judgement<'_>) -> ConversationView {
-        ConversationView::new(run, &self.interpret(run), judgement, 0, &Lens::masking(self.redactor(), run))
+        ConversationView::new(
+            run,
+            &self.interpret(run),
+            judgement,
+            true,
+            &Lens::masking(self.redactor(), run),
+        )
     }
 
     /// Reads a call that has no conversation around it.

@@ -254,6 +254,7 @@ pub(super) fn outcome_entry(services: &Services, record: Record, replaces: Optio
         "tool": receipt.tool(),
         "outcome": receipt.outcome(),
         "revision": receipt.revision(),
+        "readers": Some(services.engine().policy.readers()).filter(|roles| !roles.is_empty()),
         "receipt_hash": services.store.keyed_hash(&receipt.as_json().to_string()),
     });
     let ours = receipt.as_json().at("metadata").at("receipts");

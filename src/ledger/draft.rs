@@ -119,7 +119,7 @@ impl Draft {
             }
             let Decided { verdict, basis, engine, .. } = *decided;
             let is_private = (!engine.policy.allows_free_text()).then_some(true);
-            let readers = is_private.map(|_| engine.policy.readers());
+            let readers = Some(engine.policy.readers()).filter(|roles| !roles.is_empty());
             entry.add(json!({ "engine_digest": engine.digest, "private": is_private, "readers": readers }));
             entry.add(json!(publishable(verdict, &basis.run, &engine.policy, redactor)));
             entry.engine = Some(engine);

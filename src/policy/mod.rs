@@ -275,10 +275,11 @@ impl Policy {
 
     /// The roles that may read a conversation whose text must not leave the store: those that its rules ask for.
     pub(crate) fn readers(&self) -> Vec<String> {
-        if self.allows_free_text() {
+        // Letting text into packets does not open a pack's records to every reviewer.
+        let is_by_a_pack = self.packs.iter().any(|pack| !pack.allows_free_text);
+        if !is_by_a_pack && self.allows_free_text() {
             return Vec::new();
         }
-        let is_by_a_pack = self.packs.iter().any(|pack| !pack.allows_free_text);
         let packs = self.packs.iter().filter(|pack| !is_by_a_pack || !pack.allows_free_text);
         let roles = packs.flat_map(|pack| &pack.rules).filter_map(|rule| rule.role.clone());
         roles.collect::<std::collections::BTreeSet<_>>().into_iter().collect()

@@ -82,6 +82,7 @@ mod tests {
         let redactor = knowing(json!({ "password": "tulip7", "pin": "4821" }));
         assert_eq!(redactor.redact("it returned `Tulip7`"), "it returned `[REDACTED:secret]`");
         assert_eq!(redactor.redact("order 148210"), "order 148210");
+        assert_eq!(redactor.redact_json(&mut json!({ "echo_id": 4821, "order_id": 4822 })), 1);
     }
 
     #[test]

@@ -40,9 +40,17 @@ impl Known {
         })
     }
 
+    pub(super) fn has(&self, value: &str) -> bool {
+        self.searcher.find(value).is_some_and(|found| found.len() == value.len())
+    }
+
     pub(super) fn find(&self, text: &str, hits: &mut Vec<Hit>) {
         let is_in_a_token = |c: char| c.is_ascii_alphanumeric() || "-_+/=".contains(c);
+        let mut hidden_to = 0;
         for found in self.searcher.find_iter(text) {
+            if found.end() <= hidden_to {
+                continue;
+            }
             let Some(&(label, is_a_start)) = self.patterns.get(found.pattern().as_usize()) else { continue };
             let before = text.get(..found.start()).unwrap_or_default();
             let mut after = text.get(found.end()..).unwrap_or_default();
@@ -52,7 +60,8 @@ impl Known {
             let is_in_a_word = before.ends_with(|c: char| c.is_ascii_alphanumeric())
                 || after.starts_with(|c: char| c.is_ascii_alphanumeric());
             if !is_in_a_word || found.len() >= TELLING_START {
-                hits.push(Hit { range: found.start()..text.len() - after.len(), label, last_four: None });
+                hidden_to = text.len() - after.len();
+                hits.push(Hit { range: found.start()..hidden_to, label, last_four: None });
             }
         }
     }

@@ -251,12 +251,13 @@ impl Redactor {
             Value::Null | Value::Bool(_) => 0,
             Value::String(_) | Value::Number(_) => {
                 let mut text = json::as_text(value).into_owned();
+                let is_known = value.is_number() && self.known.as_ref().is_some_and(|known| known.has(&text));
                 let count = match self.hit_under(key, &text) {
                     Some(hit) => {
                         text = mark(&hit, &text);
                         1
                     }
-                    None if value.is_number() && is_measure(key) => 0,
+                    None if value.is_number() && is_measure(key) && !is_known => 0,
                     None => self.redact_text(&mut text, mark),
                 };
                 if count > 0 {
@@ -298,7 +299,11 @@ impl Redactor {
             finding.evidence.iter_mut().chain(named).chain([&mut finding.message])
         });
         let of_claims = verdict.claims.iter_mut().flat_map(|claim| {
-            let calls = claim.calls.iter_mut().chain(&mut claim.closest).map(|call| &mut call.tool);
+            let calls = claim
+                .calls
+                .iter_mut()
+                .chain(&mut claim.closest)
+                .flat_map(|call| [&mut call.id, &mut call.tool]);
             calls.chain(&mut claim.tool).chain(&mut claim.fix)
         });
         texts.chain(of_claims).map(|text| self.redact_string(text)).sum()

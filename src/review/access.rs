@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use crate::{
     gate::{Gate, ReviewError, Reviewer, hold::Hold},
-    ledger::Draft,
-    types::json::Fields,
+    ledger::{Draft, read},
+    types::{Run, json::Fields},
 };
 
 /// Who is looking.
@@ -19,34 +19,46 @@ pub(crate) enum Viewer<'a> {
 
 /// The roles that a record is for. An empty list leaves it open to every reviewer.
 pub(super) struct Audience {
-    /// Those that its rules ask for.
-    roles: Vec<String>,
+    openers: Vec<String>,
     /// Those that may read its conversation.
     readers: Vec<String>,
 }
 
-impl Audience {
-    /// A record that does not name its readers has those of the policy in force.
-    fn new(gate: &Gate, roles: Vec<String>, readers: Vec<String>) -> Self {
-        Self { roles, readers: if readers.is_empty() { gate.engine().policy.readers() } else { readers } }
-    }
+fn readers_of(entry: &Value) -> Vec<String> {
+    entry.list("readers").iter().filter_map(Value::as_str).map(str::to_owned).collect()
+}
 
+/// A record that does not name its readers has those of the policy in force.
+fn readers_or_the_policys(gate: &Gate, readers: Vec<String>) -> Vec<String> {
+    if readers.is_empty() { gate.engine().policy.readers() } else { readers }
+}
+
+impl Audience {
     pub(super) fn of_hold(gate: &Gate, hold: &Hold) -> Self {
-        Self::new(gate, hold.roles(), hold.readers.clone())
+        let readers = readers_or_the_policys(gate, hold.readers.clone());
+        Self { openers: hold.audience(&readers), readers }
     }
 
     pub(super) fn of_decision(gate: &Gate, entry: &Value) -> Self {
+        let readers = readers_or_the_policys(gate, readers_of(entry));
         let roles = entry.list("findings").iter().filter_map(|finding| finding.at("role").as_str());
-        let readers = entry.list("readers").iter().filter_map(Value::as_str);
-        Self::new(gate, roles.map(str::to_owned).collect(), readers.map(str::to_owned).collect())
+        let roles: Vec<String> = roles.map(str::to_owned).collect();
+        Self { openers: if roles.is_empty() { readers.clone() } else { roles }, readers }
     }
 
-    fn openers(&self) -> &[String] {
-        if self.roles.is_empty() { &self.readers } else { &self.roles }
+    /// A gate whose policy is private may have made some calls of a conversation that another gate then judged.
+    pub(super) async fn with_the_calls_of(mut self, gate: &Gate, run: &Run) -> Result<Self, ReviewError> {
+        for call in run.calls().filter(|call| call.gated) {
+            if self.readers.is_empty() {
+                self.readers =
+                    read::with_id(&**gate.store(), &call.id).await?.iter().flat_map(readers_of).collect();
+            }
+        }
+        Ok(self)
     }
 
     pub(super) fn may_open(&self, viewer: Viewer<'_>) -> bool {
-        viewer.reviewer().is_none_or(|reviewer| reviewer.has_any(self.openers()))
+        viewer.reviewer().is_none_or(|reviewer| reviewer.has_any(&self.openers))
     }
 
     /// Otherwise they see only what they decide.
@@ -58,7 +70,7 @@ impl Audience {
         if self.may_open(viewer) {
             return Ok(());
         }
-        let mut roles = self.openers().to_vec();
+        let mut roles = self.openers.clone();
         roles.sort();
         roles.dedup();
         Err(ReviewError::Forbidden(format!(

@@ -43,7 +43,11 @@ pub(crate) async fn export(
         let Some(((verdict, entry), basis)) = entry.zip(Basis::load(&**gate.store(), &id).await?) else {
             continue;
         };
-        if !Audience::of_decision(gate, &entry).may_read_all(viewer) {
+        if !Audience::of_decision(gate, &entry)
+            .with_the_calls_of(gate, &basis.run)
+            .await?
+            .may_read_all(viewer)
+        {
             continue;
         }
         let mut recorded = Recorded { basis, policy_digest: verdict.policy_digest.clone() };

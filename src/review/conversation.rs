@@ -49,7 +49,7 @@ pub(crate) struct CallView {
     /// Its place among the calls, from 1.
     pub number: usize,
     pub tool: String,
-    /// None if it has not run.
+    /// None if it has only been asked for.
     pub outcome: Option<String>,
     pub trust: String,
     pub arguments: String,
@@ -139,12 +139,12 @@ fn parts(text: &str, marks: Vec<(Range<usize>, Claim)>, lens: &Lens) -> Vec<Part
 }
 
 impl ConversationView {
-    /// `calls` are those of `run`. The events before `start` are left out.
+    /// `calls` are those of `run`. Unless `is_whole`, it has only the texts that were judged and the calls that they propose.
     pub(crate) fn new(
         run: &Run,
         calls: &[Arc<Interpreted>],
         judgement: Judgement<'_>,
-        start: usize,
+        is_whole: bool,
         lens: &Lens,
     ) -> Self {
         let is_one_text = run.judged_texts(judgement.from).count() == 1;
@@ -164,7 +164,7 @@ impl ConversationView {
                     calls.next().map(|(call, number)| Step::Call(CallView::new(number, call, lens)))
                 }
             };
-            if at >= start {
+            if is_whole || at >= judgement.from && event.as_call().is_none_or(|call| call.result.is_none()) {
                 steps.extend(step);
             }
         }
@@ -209,7 +209,7 @@ impl ConversationView {
                 Step::Call(CallView { tool, outcome, arguments, result, .. }) => {
                     let result =
                         result.iter().map(|result| format!(" -> {}", one_line(result))).collect::<String>();
-                    let outcome = outcome.as_deref().unwrap_or("not run");
+                    let outcome = outcome.as_deref().unwrap_or("no result");
                     ("call", format!("{tool} [{outcome}] {}{result}", one_line(arguments)))
                 }
             };

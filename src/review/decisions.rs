@@ -9,7 +9,7 @@ use super::{
     conversation::{ConversationView, Judgement},
     lens::Lens,
     marks::{self, Mark},
-    message::{Params, param},
+    message::{Params, param, require_one_of},
     queue::shown_id,
     reason::Reason,
 };
@@ -158,6 +158,8 @@ pub(super) async fn page(
     viewer: Viewer<'_>,
     limit: usize,
 ) -> Result<Page, ReviewError> {
+    require_one_of(query, "effect", &["allowed", "shadow", "escalated", "rejected", "stopped"])?;
+    require_one_of(query, "mark", &["none", "false_alarm", "miss", "correct"])?;
     let (store, mut verdicts) = (&**gate.store(), Vec::new());
     if let Some((verdict, entry)) = read::decision(store, param(query, "q").trim()).await? {
         Audience::of_decision(gate, &entry).require(viewer)?;
@@ -212,13 +214,21 @@ impl Detail {
         audience.require(viewer)?;
         let (run, from) =
             Basis::load(&**gate.store(), id).await?.map(Basis::into_judged_run).unwrap_or_default();
-        let (lens, reads_all) = (Lens::masking(gate.redactor(), &run), audience.may_read_all(viewer));
+        let (lens, reads_all) = (
+            Lens::masking(gate.redactor(), &run),
+            audience.with_the_calls_of(gate, &run).await?.may_read_all(viewer),
+        );
         let judgement = Judgement { from, claims: &verdict.claims, findings: &verdict.findings };
-        let start = if reads_all { 0 } else { from };
         Ok(Some(Self {
             verdict: Row { mark: marks::of(gate, id).await?, ..Row::new(gate, &entry, &verdict) },
             findings: Reason::all(&verdict.findings, &lens, reads_all),
-            steps: ConversationView::new(&run, gate.engine().timeline(&run).calls(), judgement, start, &lens),
+            steps: ConversationView::new(
+                &run,
+                gate.engine().timeline(&run).calls(),
+                judgement,
+                reads_all,
+                &lens,
+            ),
             is_withheld: !reads_all,
         }))
     }

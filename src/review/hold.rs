@@ -10,10 +10,10 @@ use super::{
     reason::Reason,
 };
 use crate::{
-    action::{Interpreted, NO_CURRENCY},
+    action::Interpreted,
     gate::{
         Gate, ReviewError, Reviewer,
-        hold::{Ballot, Held, Hold, List, Order, Search, sentence, words},
+        hold::{Ballot, Held, Hold, List, Order, Search, amount_in_words, sentence, words},
     },
     ledger::{Basis, read},
     types::{Event, Finding, Outcome, Run},
@@ -68,10 +68,7 @@ impl Act {
         let whole_units = action.amount.as_ref().map(|money| money.amount.trunc().to_string());
         Self {
             sentence: lens.text(&sentence(&call.call.tool, &action)),
-            amount: action
-                .amount
-                .as_ref()
-                .map(|money| money.to_string().replace(NO_CURRENCY, "(no currency given)")),
+            amount: action.amount.as_ref().map(amount_in_words),
             amount_is_new: requests.peek().is_some()
                 && whole_units
                     .is_some_and(|units| requests.flat_map(|text| words(text)).all(|word| word != units)),
@@ -110,10 +107,11 @@ pub(crate) async fn open(
     viewer.record(gate, if reveals { "reveal" } else { "view" }, id).await?;
     let (run, from) = Basis::load(store, id).await?.map(Basis::into_judged_run).unwrap_or_default();
     let lens = if reveals { Lens::revealing() } else { Lens::masking(gate.redactor(), &run) };
-    let reads_all = Audience::of_hold(gate, &hold).may_read_all(viewer);
+    let reads_all = Audience::of_hold(gate, &hold).with_the_calls_of(gate, &run).await?.may_read_all(viewer);
     let findings = Vec::<Finding>::deserialize(&hold.findings).unwrap_or_default();
     let claims = read::decision(store, id).await?.map(|(verdict, _)| verdict.claims).unwrap_or_default();
-    let (timeline, start) = (gate.engine().timeline(&run), if reads_all { 0 } else { from });
+    let timeline = gate.engine().timeline(&run);
+    let is_partial = matches!(hold.held, Held::Reply { is_partial: true, .. });
     let judgement = Judgement { from, claims: &claims, findings: &findings };
 
     let mut detail = Detail {
@@ -122,24 +120,26 @@ pub(crate) async fn open(
         releases: Vec::new(),
         text: match &hold.held {
             Held::Result { shown, .. } => lens.value(&serde_json::from_str(shown).unwrap_or_default()),
+            // Its text has gone out with the calls that did not wait.
+            _ if is_partial => String::new(),
             _ => lens
                 .text(run.judged_texts(from).map(|(_, text)| text).collect::<Vec<_>>().join("\n\n").trim()),
         },
         has_happened: Vec::new(),
         beside: Vec::new(),
         rejected_before: rejected_before(gate, &hold, viewer).await?,
-        steps: ConversationView::new(&run, timeline.calls(), judgement, start, &lens),
+        steps: ConversationView::new(&run, timeline.calls(), judgement, reads_all, &lens),
         is_withheld: !reads_all,
         is_revealed: reveals,
     };
-    let is_partial = matches!(hold.held, Held::Reply { is_partial: true, .. });
     let places = run.events.iter().enumerate().filter_map(|(at, event)| event.as_call().map(|_| at));
     for ((at, call), number) in places.zip(timeline.calls()).zip(1..) {
         let is_decided = hold.events.contains(&at);
         let list = match call.has_ended() {
             false if at >= from && is_partial && !is_decided => &mut detail.beside,
             false if at >= from => &mut detail.releases,
-            _ if is_decided || at >= start && may_have_happened(call) => &mut detail.has_happened,
+            _ if is_decided && (reads_all || call.pays_out) => &mut detail.has_happened,
+            _ if reads_all && may_have_happened(call) => &mut detail.has_happened,
             _ => continue,
         };
         list.push(Act::new(number, call, &run, &lens));
@@ -165,7 +165,9 @@ async fn rejected_before(gate: &Gate, hold: &Hold, viewer: Viewer<'_>) -> Result
     };
     let mut rejected = Vec::new();
     for other in gate.holds().search(&search).await?.holds.iter().filter(|other| other.id != hold.id) {
-        rejected.push(Summary::new(gate, other).await?);
+        if Audience::of_hold(gate, other).may_open(viewer) {
+            rejected.push(Summary::new(gate, other).await?);
+        }
     }
     Ok(rejected)
 }

@@ -17,6 +17,14 @@ pub(super) fn param<'a>(params: &'a Params, name: &str) -> &'a str {
     params.get(name).map_or("", String::as_str)
 }
 
+/// A filter may also be left out.
+pub(super) fn require_one_of(params: &Params, name: &str, values: &[&str]) -> Result<(), ReviewError> {
+    match param(params, name) {
+        value if value.is_empty() || values.contains(&value) => Ok(()),
+        _ => Err(ReviewError::Invalid(format!("`{name}` must be one of: {}", values.join(", ")))),
+    }
+}
+
 pub(super) fn header<'a>(request: &'a Parts, name: &str) -> &'a str {
     request.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
 }

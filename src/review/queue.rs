@@ -4,9 +4,9 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{
-    access::Viewer,
+    access::{Audience, Viewer},
     ending::Ending,
-    message::{Params, param},
+    message::{Params, param, require_one_of},
 };
 use crate::{
     gate::{
@@ -108,6 +108,9 @@ pub(crate) async fn page(
     viewer: Viewer<'_>,
     limit: usize,
 ) -> Result<Page, ReviewError> {
+    require_one_of(query, "kind", &["call", "reply", "result"])?;
+    require_one_of(query, "status", &["pending", "approved", "used", "rejected", "expired", "withdrawn"])?;
+    require_one_of(query, "sort", &["earliest", "latest", "amount"])?;
     let mut terms: Vec<String> = words(param(query, "q")).take(MAX_SEARCH_WORDS).collect();
     for (name, prefix) in [("kind", "kind"), ("status", "state"), ("role", "role")] {
         let value = param(query, name).trim().to_ascii_lowercase();
@@ -118,8 +121,7 @@ pub(crate) async fn page(
     let order = match (param(query, "sort"), list) {
         ("amount", _) => Order::Largest,
         ("earliest", _) | ("", List::Queue) => Order::Earliest,
-        ("latest", _) | ("", List::History) => Order::Latest,
-        _ => return Err(ReviewError::Invalid("`sort` must be earliest, latest or amount".to_owned())),
+        _ => Order::Latest,
     };
     let after = query.get("after").map(|after| after.parse()).transpose();
     let after = after
@@ -129,7 +131,8 @@ pub(crate) async fn page(
         .search(&Search { list, terms, reviewer: viewer.reviewer(), order, after, limit })
         .await?;
     let mut holds = Vec::new();
-    for hold in &found.holds {
+    // The index does not know the readers of a hold that was stored without them.
+    for hold in found.holds.iter().filter(|hold| Audience::of_hold(gate, hold).may_open(viewer)) {
         holds.push(Summary::new(gate, hold).await?);
     }
     Ok(Page { holds, next: found.next.map(|next| next.to_string()) })

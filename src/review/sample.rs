@@ -40,7 +40,7 @@ pub(crate) async fn draw(gate: &Gate, size: usize, viewer: Viewer<'_>) -> Result
         let detail = Detail::load(gate, &id, viewer).await?;
         let has_a_reply =
             |detail: &Detail| detail.steps.0.iter().any(|step| matches!(step, Step::Assistant { .. }));
-        if let Some(detail) = detail.filter(has_a_reply) {
+        if let Some(detail) = detail.filter(has_a_reply).filter(|detail| !detail.is_withheld) {
             unmarked += usize::from(!detail.is_marked());
             sample.push(detail);
         }

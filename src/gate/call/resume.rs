@@ -54,7 +54,8 @@ impl ApprovedCall {
 /// The approved calls that have not run, from [`Gate::approvals`](crate::Gate::approvals).
 pub struct Approvals {
     services: Arc<Services>,
-    given: HashSet<String>,
+    /// Each id with its number of retractions, so that a hold which is approved anew is given anew.
+    given: HashSet<(String, usize)>,
 }
 
 impl fmt::Debug for Approvals {
@@ -72,10 +73,12 @@ impl Approvals {
     pub async fn next(&mut self) -> ApprovedCall {
         loop {
             if let Ok(holds) = Holds(&self.services).list(State::Approved, MAX_LISTED).await {
-                self.given.retain(|id| holds.iter().any(|hold| hold.id == *id));
-                let new = holds.iter().rev().filter(|hold| !self.given.contains(&hold.id));
-                if let Some(call) = new.filter_map(ApprovedCall::of).next() {
-                    self.given.insert(call.id.clone());
+                let approval = |hold: &Hold| (hold.id.clone(), hold.retractions.len());
+                let current: HashSet<_> = holds.iter().map(approval).collect();
+                self.given.retain(|given| current.contains(given));
+                let mut new = holds.iter().rev().filter(|hold| !self.given.contains(&approval(hold)));
+                if let Some((hold, call)) = new.find_map(|hold| Some((hold, ApprovedCall::of(hold)?))) {
+                    self.given.insert(approval(hold));
                     return call;
                 }
             }

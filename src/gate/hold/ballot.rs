@@ -69,14 +69,12 @@ impl Hold {
         if matches!(ballot, Ballot::Reject | Ballot::Cancel) {
             return Ok(State::Rejected);
         }
-        let deadline = self.deadline.unwrap_or(self.expires);
         if !self.has_its_approvals() {
-            self.expires = deadline;
             return Ok(State::Pending);
         }
         // An approval lasts as long as the hold was given to wait.
+        let deadline = *self.deadline.get_or_insert(self.expires);
         self.expires = now.checked_add(deadline.duration_since(self.created)).unwrap_or(Timestamp::MAX);
-        self.deadline = Some(deadline);
         Ok(State::Approved)
     }
 
@@ -120,7 +118,7 @@ impl Hold {
         Shortfall::new(&self.needs, &approvers)
     }
 
-    pub(crate) fn has_its_approvals(&self) -> bool {
+    fn has_its_approvals(&self) -> bool {
         self.shortfall(None).total() == 0
     }
 

@@ -58,7 +58,8 @@ impl Hold {
 
     /// The terms that say who sees it.
     pub(super) fn audience_terms(&self) -> Vec<String> {
-        let mut terms: Vec<String> = self.audience().iter().map(|role| role_term(role)).collect();
+        let mut terms: Vec<String> =
+            self.audience(&self.readers).iter().map(|role| role_term(role)).collect();
         if terms.is_empty() {
             terms.push(role_term(ANY));
         }
@@ -93,7 +94,9 @@ impl Hold {
         let noise = i64::from(u32::from_le_bytes(hash.first_chunk().copied().unwrap_or_default()));
         let time = if list == List::Queue { self.expires } else { self.changed };
         let by_time = rank_of_time(time.as_microsecond()) | noise >> 22;
-        let whole_units = self.amount.as_deref().and_then(|amount| words(amount).next()?.parse::<u64>().ok());
+        // A hold of format 1 has its amount only in its summary, after the verb.
+        let amount = words(self.amount.as_ref().unwrap_or(&self.summary));
+        let whole_units = amount.take(2).find_map(|word| word.parse::<u64>().ok());
         let by_size = (whole_units.unwrap_or_default().min(1 << 40) as i64) << 20 | noise >> 12;
 
         let mut ranks: Vec<_> = self.terms().iter().map(|name| (term(store, list, name), by_time)).collect();

@@ -24,6 +24,6 @@ pub(crate) use self::{
     index::{List, words},
     quorum::Vote,
     search::{Order, Search},
-    summary::sentence,
+    summary::{amount_in_words, sentence},
 };
 pub(super) use self::{queue::CallKey, state::ECHO_TIME, summary::summary};

@@ -72,6 +72,11 @@ impl Shortfall {
         Self { by_role, others }
     }
 
+    /// Whether it has room for somebody with none of its roles.
+    pub(super) fn takes_anybody(&self) -> bool {
+        self.others > 0 || self.by_role.is_empty()
+    }
+
     pub(super) fn total(&self) -> usize {
         self.by_role.values().sum::<usize>() + self.others
     }

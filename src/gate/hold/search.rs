@@ -63,7 +63,7 @@ impl Search<'_> {
     fn matches(&self, hold: &Hold) -> bool {
         let terms = hold.terms();
         hold.list() == self.list
-            && self.reviewer.is_none_or(|reviewer| reviewer.has_any(&hold.audience()))
+            && self.reviewer.is_none_or(|reviewer| reviewer.has_any(&hold.audience(&hold.readers)))
             && self.terms.iter().all(|name| terms.contains(name))
     }
 

@@ -229,10 +229,13 @@ impl Hold {
         roles.collect::<BTreeSet<_>>().into_iter().collect()
     }
 
-    /// The roles that may see it. If there are none, every reviewer may.
-    pub(crate) fn audience(&self) -> Vec<String> {
-        let roles = self.roles();
-        if roles.is_empty() { self.readers.clone() } else { roles }
+    /// The roles that may see it, given those that may read its conversation. If there are none, every reviewer may.
+    pub(crate) fn audience(&self, readers: &[String]) -> Vec<String> {
+        match (Shortfall::new(&self.needs, &[]).takes_anybody(), readers) {
+            (true, []) => Vec::new(),
+            (true, _) => [readers, &self.roles()].concat(),
+            (false, _) => self.roles(),
+        }
     }
 
     /// Among the holds on one call, the highest decides what becomes of it. Zero has no say.

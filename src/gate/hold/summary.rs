@@ -5,7 +5,10 @@ use std::sync::Arc;
 use super::state::Held;
 use crate::{
     action::{Interpreted, NO_CURRENCY},
-    types::{Action, text::clip},
+    types::{
+        Action, Money,
+        text::{capitalised, clip},
+    },
 };
 
 /// What approving a hold on these calls does.
@@ -27,6 +30,10 @@ pub(in crate::gate) fn summary(
     }
 }
 
+pub(crate) fn amount_in_words(amount: &Money) -> String {
+    amount.to_string().replace(NO_CURRENCY, "(no currency given)")
+}
+
 /// What a call does, built from its arguments and never from the model's account of it.
 pub(crate) fn sentence(tool: &str, action: &Action) -> String {
     let verb = if action.kind == "unknown" { "run" } else { &action.kind };
@@ -36,8 +43,8 @@ pub(crate) fn sentence(tool: &str, action: &Action) -> String {
         })
     };
     let parts = [
-        Some(verb.chars().take(1).flat_map(char::to_uppercase).chain(verb.chars().skip(1)).collect()),
-        action.amount.as_ref().map(|amount| amount.to_string().replace(NO_CURRENCY, "(no currency given)")),
+        Some(capitalised(verb)),
+        action.amount.as_ref().map(amount_in_words),
         action.resource.clone(),
         list("to", &action.recipients),
         list("about", &action.subjects),

@@ -12,6 +12,7 @@ use crate::{
         auth,
         message::{Params, param, respond},
     },
+    types::text::capitalised,
 };
 
 /// How many rows a list shows.
@@ -126,8 +127,7 @@ pub(super) fn redirect(
 }
 
 pub(super) fn sentence(cause: impl Display) -> String {
-    let text = cause.to_string();
-    text.chars().take(1).flat_map(char::to_uppercase).chain(text.chars().skip(1)).chain(['.']).collect()
+    capitalised(&format!("{cause}."))
 }
 
 pub(super) fn minute(time: &impl ToString) -> String {

@@ -122,8 +122,8 @@ impl Stopped {
 struct Pass<'a> {
     gate: &'a Gate,
     report: Report,
-    /// The calls that were let run, and whose outcome has not come yet.
-    running: BTreeSet<String>,
+    /// The calls that were let run, each with the revision and the outcome of its latest entry.
+    calls: BTreeMap<String, (Option<u64>, String)>,
     holds: BTreeSet<String>,
     /// By chain.
     fails_open: BTreeMap<String, bool>,
@@ -139,8 +139,12 @@ impl Pass<'_> {
     fn add(&mut self, entry: &Value, is_chosen: bool) -> Result<(), Failure> {
         match entry.text("kind") {
             "decision" if is_chosen => self.add_decision(entry)?,
-            "outcome" if self.running.remove(entry.text("id")) => {
-                count(&mut self.report.outcomes, entry.text("outcome"))
+            "outcome" => {
+                if let Some(known) = self.calls.get_mut(entry.text("id"))
+                    && known.0 <= entry.at("revision").as_u64()
+                {
+                    *known = (entry.at("revision").as_u64(), entry.text("outcome").to_owned());
+                }
             }
             "review" if is_chosen => {
                 if entry.has("state") {
@@ -150,6 +154,9 @@ impl Pass<'_> {
                 let mut review = entry.as_object().cloned().unwrap_or_default();
                 if let Some((now, since)) = second("time").zip(second("held_since")) {
                     review.insert("seconds_held".to_owned(), (now - since).into());
+                }
+                for name in ["caller", "conversation"].into_iter().filter(|name| entry.has(name)) {
+                    review.insert(name.to_owned(), shown_id(self.gate, entry.text(name)).into());
                 }
                 self.report.reviews.push(review.into());
             }
@@ -179,7 +186,7 @@ impl Pass<'_> {
             }
         }
         if entry.text("stage") == "call" && (in_shadow || entry.text("decision") == "allow") {
-            self.running.insert(entry.text("call").to_owned());
+            self.calls.insert(entry.text("call").to_owned(), (None, "unknown".to_owned()));
         }
         if let Some(verdict) = read::verdict(entry) {
             self.add_verdict(entry, &verdict);
@@ -253,7 +260,7 @@ impl Report {
         let mut pass = Pass {
             gate,
             report,
-            running: BTreeSet::new(),
+            calls: BTreeMap::new(),
             holds: BTreeSet::new(),
             fails_open: BTreeMap::new(),
         };
@@ -265,25 +272,27 @@ impl Report {
             pass.report.policy_use.keys().map(|digest| Ok((digest.clone(), pass.first_entry(digest)?)));
         let policies = policies.collect::<Result<_, Failure>>()?;
         let mut report = Self { policies, ..pass.report };
-        pass.running.iter().for_each(|_| count(&mut report.outcomes, "unknown"));
+        pass.calls.values().for_each(|(_, outcome)| count(&mut report.outcomes, outcome));
         for id in pass.holds {
             report.holds.extend(Account::new(gate, &id)?);
         }
+        report
+            .holds
+            .retain(|account| account.expires.zip(since).is_none_or(|(expires, since)| expires > since));
         report.holds.sort_by_key(|account| account.opened.parse::<Timestamp>().ok());
         Ok(report)
     }
 }
 
-/// The holds that were opened before the period, and were neither closed nor overdue when it began.
+/// The holds that were opened before the period, and were not closed when it began.
 fn open_at_the_start(gate: &Gate, filter: &Filter) -> Result<impl Iterator<Item = String>, Failure> {
     let before = Filter { since: None, until: filter.since, ..filter.clone() };
     let (mut cursor, is_chosen, mut open) = (before.cursor(gate)?, before.test(gate), BTreeSet::new());
     while let Some(entry) = block_on(cursor.next_as_stored())? {
         let (id, entry) = (entry.id, fields(&entry.body));
-        let expires = entry.text("hold_expires").parse::<Timestamp>().ok();
         if entry.has("state") && !matches!(entry.text("state"), "pending" | "approved") {
             open.remove(&id);
-        } else if expires > filter.since && is_chosen(&entry) {
+        } else if entry.text("hold") == id && is_chosen(&entry) {
             open.insert(id);
         }
     }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    app::{failure::Failure, ledger::describe::finding_names},
+    app::failure::Failure,
     gate::{
         Gate,
         hold::{Ballot, Hold, State},
@@ -49,6 +49,17 @@ pub(super) fn subject(decision: &Value) -> String {
     }
 }
 
+/// An entry of format 1 does not say, but the entry of its policy names the packs.
+fn is_private(gate: &Gate, decision: &Value) -> Result<bool, Failure> {
+    if decision.at("format") != 1 {
+        return Ok(decision.has("private"));
+    }
+    let policies = block_on(read::with_id(&**gate.store(), decision.text("policy_digest")))?;
+    let mut packs = policies.iter().flat_map(|policy| policy.list("packs"));
+    Ok(!gate.engine().policy.allows_free_text()
+        || packs.any(|pack| matches!(pack.text("name"), "healthcare" | "legal")))
+}
+
 impl Account {
     /// None if the ledger has no such hold.
     pub(super) fn new(gate: &Gate, id: &str) -> Result<Option<Self>, Failure> {
@@ -70,12 +81,16 @@ impl Account {
             state = State::Expired;
         }
         let what = match (&hold, latest("outline").as_str(), latest("amount").as_str()) {
-            (Some(hold), ..) if !decision.has("private") => {
+            (Some(hold), ..) if !is_private(gate, decision)? => {
                 gate.redactor().redact(&hold.summary).into_owned()
+            }
+            (_, Some(outline), Some(amount)) if outline.contains(';') => {
+                format!("{outline} (the largest is {amount})")
             }
             (_, Some(outline), Some(amount)) => format!("{outline} ({amount})"),
             (_, Some(outline), None) => outline.to_owned(),
-            (_, None, _) => subject(decision),
+            (Some(hold), None, _) => hold.outline.clone(),
+            (None, None, _) => subject(decision),
         };
         let cast = |entry: &Value| Cast {
             time: entry.text("time").to_owned(),
@@ -84,12 +99,14 @@ impl Account {
             roles: entry.list("roles").iter().map(|role| as_text(role).into_owned()).collect(),
             reason: entry.text("reason").to_owned(),
         };
+        let findings = read::verdict(decision).map(|verdict| verdict.findings).unwrap_or_default();
+        let held_by = findings.iter().filter(|finding| finding.stops());
         Ok(Some(Self {
             id: id.to_owned(),
             opened: decision.text("time").to_owned(),
             requester: decision.at("caller").as_str().map(|caller| shown_id(gate, caller)),
             what,
-            rules: finding_names(decision).into_iter().map(str::to_owned).collect(),
+            rules: held_by.map(|finding| finding.name().to_owned()).collect(),
             votes: entries
                 .iter()
                 .filter(|entry| Ballot::named(entry.text("action")).is_some())

@@ -100,7 +100,7 @@ fn holds<'a>(title: &str, accounts: impl Iterator<Item = &'a Account>) -> Sectio
     section(title, &["Held at", "Caller", "What, and by which rule", "Votes", "Outcome"], accounts.map(row))
 }
 
-fn policy(digest: &str, policy: &Value) -> [Section; 3] {
+fn policy(digest: &str, policy: &Value) -> [Section; 4] {
     let title = |what: &str| format!("{what} of {}", digest.get(..19).unwrap_or(digest));
     let of_packs = |name| {
         policy.list("packs").iter().flat_map(move |pack| pack.list(name).iter().map(move |item| (pack, item)))
@@ -119,10 +119,16 @@ fn policy(digest: &str, policy: &Value) -> [Section; 3] {
         .list("waivers")
         .iter()
         .map(|waiver| pick(waiver, &["rule", "scope", "until", "granted_by", "reason"]));
+    let settings =
+        [("specs", "Spec in force"), ("enforce", "Only this is enforced"), ("shadow", "In shadow")];
+    let settings = settings.into_iter().flat_map(|(name, label)| {
+        policy.list(name).iter().map(move |item| vec![label.to_owned(), as_text(item).into_owned()])
+    });
     let reported = if policy.at("trust_reported") == true { "were" } else { "were not" };
     [
         section(&title("Rules"), &["Rule", "Effect", "Approvers", "Role", "State"], rules)
             .noting(format!("An inactive rule lacks a setting, and checked nothing. Writes that only a client reported {reported} evidence.")),
+        section(&title("Specs and enforcement"), &["Setting", "Covers"], settings),
         section(&title("Limits"), &["Pack", "Limit", "Amounts"], limits),
         section(&title("Waivers"), &["Rule or code", "Scope", "Until", "Granted by", "Reason"], waivers),
     ]
@@ -187,7 +193,6 @@ impl Report {
             intervals("Time in shadow", BY_PROCESS, &self.shadow),
             intervals("Time with failing open allowed", BY_PROCESS, &self.may_fail_open),
             intervals("Decisions that failed open", BY_PROCESS, &self.failed_open),
-            self.access(),
             section(
                 "Gaps, erasures and legal holds",
                 &["Time", "Kind", "Id", "Action", "Entries lost", "Decisions erased"],
@@ -199,6 +204,10 @@ impl Report {
                 &self.policy_use,
             ),
         ];
+        // These entries name no caller or rule, so a filter would leave a table that says "None".
+        if self.filters.is_empty() {
+            sections.push(self.access());
+        }
         sections.extend(self.policies.iter().flat_map(|(digest, own)| policy(digest, own)));
         sections
     }
