@@ -318,6 +318,13 @@ impl Gate {
         crate::types::lock(&self.0.loader.reviewers).clone()
     }
 
+    /// Waits for the entries that the memory store gets only after their writes.
+    pub(crate) async fn catch_up(&self) {
+        if !self.store().is_durable() {
+            drop(self.services().ledger.flush().await);
+        }
+    }
+
     pub(crate) fn review_url(&self) -> Option<&str> {
         self.services().settings.review_url.as_deref()
     }

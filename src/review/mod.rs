@@ -62,6 +62,7 @@ impl Review {
     }
 
     pub(crate) async fn answer(&self, request: Parts, body: Bytes) -> Response<String> {
+        self.gate.catch_up().await;
         let mut response = match api_route(&request) {
             Some(route) => api::answer(&self.gate, &request, route, &body).await,
             None => pages::answer(&self.gate, &request, &body).await,

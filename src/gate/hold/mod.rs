@@ -18,12 +18,13 @@ pub(crate) use self::{
     queue::{Holds, MAX_LISTED},
     quorum::Need,
     state::{Held, HeldResponse, Hold, State},
+    summary::sentence,
 };
 #[cfg(feature = "review")]
 pub(crate) use self::{
     index::{List, words},
     quorum::Vote,
     search::{Order, Search},
-    summary::{amount_in_words, sentence},
+    summary::amount_in_words,
 };
 pub(super) use self::{queue::CallKey, state::ECHO_TIME, summary::summary};
