@@ -135,12 +135,14 @@ pub(crate) async fn open(
     let places = run.events.iter().enumerate().filter_map(|(at, event)| event.as_call().map(|_| at));
     for ((at, call), number) in places.zip(timeline.calls()).zip(1..) {
         let is_decided = hold.events.contains(&at);
-        let list = match call.has_ended() {
-            false if at >= from && is_partial && !is_decided => &mut detail.beside,
-            false if at >= from => &mut detail.releases,
-            _ if is_decided && (reads_all || call.pays_out) => &mut detail.has_happened,
-            _ if reads_all && may_have_happened(call) => &mut detail.has_happened,
-            _ => continue,
+        let is_proposed = at >= from && (call.call.is_requested() || !call.has_ended());
+        let is_shown =
+            if reads_all { is_decided || may_have_happened(call) } else { is_decided && call.pays_out };
+        let list = match (is_proposed, is_shown) {
+            (true, _) if is_partial && !is_decided => &mut detail.beside,
+            (true, _) => &mut detail.releases,
+            (false, true) => &mut detail.has_happened,
+            (false, false) => continue,
         };
         list.push(Act::new(number, call, &run, &lens));
     }

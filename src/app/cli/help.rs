@@ -45,10 +45,12 @@ rules export --output AGENTS.md
 rules pack add git
 ledger list --since 7d --decision reject
 ledger verify
+ledger report --since 90d --format html
 ledger list --outcome unknown
 ledger backup receipts-backup.db
 replay --pack stricter.yaml --since 7d
 review list
+review list --search acme
 review sample --count 50
 train training/conversations -o weights.bin
 redact --jsonl calls.jsonl
