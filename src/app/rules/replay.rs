@@ -27,6 +27,7 @@ use crate::{
 
 pub(crate) const TEXT_ONLY: &str = "trigger tested, directive not";
 const ONLY_ITS_SOURCES: &str = "tested only on the runs it came from";
+const RUNS_WORTH_A_THREAD: usize = 64;
 /// How many run ids a rule's file lists.
 pub(super) const MAX_LISTED: usize = 20;
 /// How much of a call's arguments and of its error a trigger is compared with.
@@ -235,7 +236,7 @@ impl History {
     pub(super) fn replay_on(&self, rule: &Rule, runs: &[&Episode]) -> Result<Replay, ConfigError> {
         let (overlay, concerns) = (Overlay::new(rule)?, self.concerns(rule));
         let (reached, mut missed): (Vec<&Episode>, Vec<&Episode>) =
-            runs.par_iter().partition(|episode| overlay.reaches(episode));
+            runs.par_iter().with_min_len(RUNS_WORTH_A_THREAD).partition(|episode| overlay.reaches(episode));
         let (mut prevented, broken): (Vec<&Episode>, Vec<&Episode>) =
             reached.iter().partition(|episode| episode.failed);
         missed.retain(|own| own.failed && concerns(own));
