@@ -95,16 +95,10 @@ impl HoldStatus {
 /// The calls that a vote decides: those that a rule holds, and those that go out with them.
 fn decided_events(judged: &Judged, held: &Held) -> Vec<usize> {
     let Held::Reply { is_partial, .. } = held else { return vec![judged.basis.from] };
-    let is_held = |at: usize| {
-        judged
-            .verdict
-            .findings
-            .iter()
-            .any(|finding| finding.severity == Severity::Review && finding.event == Some(at))
-    };
+    let held = judged.held_events();
     let goes_out = |at: usize, call: &Call| !is_partial && at >= judged.basis.from && call.is_requested();
     let calls = judged.conversation().events().filter_map(|(at, _, call)| Some((at, call?)));
-    calls.filter(|(at, call)| is_held(*at) || goes_out(*at, &call.call)).map(|(at, _)| at).collect()
+    calls.filter(|(at, call)| held.contains(at) || goes_out(*at, &call.call)).map(|(at, _)| at).collect()
 }
 
 /// A hold for the findings of `judged`, on these calls with their fingerprints.

@@ -1,6 +1,7 @@
 //! Where a verdict goes: the ledger, the metrics, the log, the hooks and the sinks.
 
 use std::{
+    collections::BTreeSet,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::Arc,
 };
@@ -21,8 +22,8 @@ use crate::{
     sink::Pending,
     store::{Deadline, Record, StoreError, StoreFuture, StoreResult, Write},
     types::{
-        Caller, Code, ConversationId, Decision, Finding, Identity, Outcome, Run, Verdict, json::Fields, lock,
-        text::clip,
+        Caller, Code, ConversationId, Decision, Finding, Identity, Outcome, Run, Severity, Verdict,
+        json::Fields, lock, text::clip,
     },
 };
 
@@ -56,6 +57,12 @@ impl Judged {
         let events = self.conversation().events().skip(self.basis.run.turn_start(self.basis.from));
         let calls = events.filter_map(|(.., call)| call).map(|call| &**call);
         calls.filter(|call| call.writes && (call.call.result.is_some() || !call.call.left_to_client))
+    }
+
+    /// The events that a rule holds.
+    pub(super) fn held_events(&self) -> BTreeSet<usize> {
+        let held = self.verdict.findings.iter().filter(|finding| finding.severity == Severity::Review);
+        held.filter_map(|finding| finding.event).collect()
     }
 
     /// The texts of the reply.

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{erasure, quotes};
 use crate::{
     store::{Entry, Place, Scan, Store, StoreError},
-    types::{Verdict, json::Fields},
+    types::{Outcome, Verdict, json::Fields},
 };
 
 pub(crate) const PAGE: usize = 1000;
@@ -42,6 +42,13 @@ pub(crate) async fn decision(
 ) -> Result<Option<(Verdict, Value)>, StoreError> {
     // An allow whose commit was never confirmed is followed by the refusal that the client got.
     Ok(with_id(store, id).await?.into_iter().rev().find_map(|entry| Some((verdict(&entry)?, entry))))
+}
+
+/// How a call ended, by its latest entry. With none, that is unknown.
+pub(crate) async fn outcome(store: &(dyn Store + 'static), call: &str) -> Result<Outcome, StoreError> {
+    let entries = with_id(store, call).await?;
+    let latest = entries.iter().max_by_key(|entry| entry.at("revision").as_u64());
+    Ok(latest.and_then(|entry| Outcome::deserialize(entry.at("outcome")).ok()).unwrap_or(Outcome::Unknown))
 }
 
 /// The entries of a period, from its start or from its end.

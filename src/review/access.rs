@@ -49,10 +49,11 @@ impl Audience {
     /// A gate whose policy is private may have made some calls of a conversation that another gate then judged.
     pub(super) async fn with_the_calls_of(mut self, gate: &Gate, run: &Run) -> Result<Self, ReviewError> {
         for call in run.calls().filter(|call| call.gated) {
-            if self.readers.is_empty() {
-                self.readers =
-                    read::with_id(&**gate.store(), &call.id).await?.iter().flat_map(readers_of).collect();
+            if !self.readers.is_empty() {
+                break;
             }
+            self.readers =
+                read::with_id(&**gate.store(), &call.id).await?.iter().flat_map(readers_of).collect();
         }
         Ok(self)
     }

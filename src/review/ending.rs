@@ -1,7 +1,5 @@
 //! What became of a hold, by the ledger.
 
-use serde_json::Value;
-
 use crate::{
     gate::hold::State,
     ledger::read,
@@ -48,9 +46,7 @@ impl Ending {
         if decision.text("stage") == "reply" {
             return Ok(Self::Released);
         }
-        let outcomes = read::with_id(store, decision.text("call")).await?;
-        let last = outcomes.iter().max_by_key(|entry| entry.at("revision").as_u64()).unwrap_or(&Value::Null);
-        Ok(Self::Ran(serde_json::from_value(last.at("outcome").clone()).unwrap_or(Outcome::Unknown)))
+        Ok(Self::Ran(read::outcome(store, decision.text("call")).await?))
     }
 
     pub(crate) fn label(&self) -> &'static str {

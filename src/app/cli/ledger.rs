@@ -238,7 +238,7 @@ impl List {
             }
             if let Some(wanted) = &self.outcome
                 && !describe::latest_outcome(gate, entry)?
-                    .is_some_and(|outcome| outcome.eq_ignore_ascii_case(wanted))
+                    .is_some_and(|outcome| outcome.as_str().eq_ignore_ascii_case(wanted))
             {
                 return Ok(());
             }

@@ -12,7 +12,7 @@ use crate::{
     ledger::{Basis, read},
     store::kind,
     types::{
-        Call, Event,
+        Call, Event, Outcome,
         json::{Fields, as_text},
         text::{clip, inert},
     },
@@ -140,14 +140,12 @@ fn has_run(entry: &Value) -> bool {
     entry.text("stage") == "call" && (entry.text("decision") == "allow" || entry.text("mode") == "shadow")
 }
 
-/// How the call that a decision let run has ended. With no entry that says so, that is unknown.
-pub(crate) fn latest_outcome(gate: &Gate, decision: &Value) -> Result<Option<String>, Failure> {
+/// How the call that a decision let run has ended.
+pub(crate) fn latest_outcome(gate: &Gate, decision: &Value) -> Result<Option<Outcome>, Failure> {
     if !has_run(decision) {
         return Ok(None);
     }
-    let outcomes = block_on(read::with_id(&**gate.store(), decision.text("call")))?;
-    let latest = outcomes.iter().max_by_key(|entry| entry.at("revision").as_u64());
-    Ok(Some(latest.map_or("unknown", |entry| entry.text("outcome")).to_owned()))
+    Ok(Some(block_on(read::outcome(&**gate.store(), decision.text("call")))?))
 }
 
 /// What `ledger show` says of the entries that are related to `id`.

@@ -1,7 +1,5 @@
 //! Holds on the calls that a reply asks its client to make, or reports having made.
 
-use std::collections::BTreeSet;
-
 use serde_json::json;
 
 use crate::{
@@ -55,14 +53,9 @@ fn key_in_reply(context: &Context, call: &Call) -> CallKey {
     key
 }
 
-pub(super) fn held_events(judged: &Judged) -> BTreeSet<usize> {
-    let held = judged.verdict.findings.iter().filter(|finding| finding.severity == Severity::Review);
-    held.filter_map(|finding| finding.event).collect()
-}
-
 /// Each call of a reply that a rule holds, with its fingerprint.
 pub(super) fn held_calls<'a>(context: &Context, judged: &'a Judged) -> Vec<(String, &'a Interpreted)> {
-    let events = held_events(judged);
+    let events = judged.held_events();
     let calls =
         judged.conversation().events().filter(|(at, ..)| events.contains(at)).filter_map(|(.., call)| call);
     calls.map(|call| (key_in_reply(context, &call.call).fingerprint, &**call)).collect()
@@ -92,7 +85,7 @@ pub(super) async fn apply_holds(
     reservation: &mut Reservation,
     approved: Option<Hold>,
 ) -> StoreResult<()> {
-    let (services, held) = (&*context.services, held_events(judged));
+    let (services, held) = (&*context.services, judged.held_events());
     let Judged { verdict, basis, .. } = &mut *judged;
     let (mut grants, mut waiting) = (Vec::new(), Vec::new());
     if let Some(hold) = approved {

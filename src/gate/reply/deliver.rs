@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{
-    approvals::{held_calls, held_events},
+    approvals::held_calls,
     assess::Assessed,
     repeats::notes_on_completed_writes,
     wording::{Review, Ticket, Wording},
@@ -156,7 +156,7 @@ fn is_repairable(judged: &Judged) -> bool {
 }
 
 fn transcript(judged: &Judged, hiding: Option<&Redactor>, is_partial: bool) -> HeldResponse {
-    let (reply, held) = (judged.draft(), held_events(judged));
+    let (reply, held) = (judged.draft(), judged.held_events());
     let reply = hiding.map_or(reply.as_str().into(), |hiding| hiding.redact(&reply));
     let events = judged.basis.run.events.iter().enumerate().skip(judged.basis.from);
     let calls =

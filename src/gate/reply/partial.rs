@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use super::{
-    approvals::held_events,
     assess::{Assessed, Decoded},
     deliver::{Delivery, Keep, Recorded},
 };
@@ -89,7 +88,7 @@ impl Assessed {
 
     /// That of each call that the reply asks for, if some are held and others can go on.
     fn fates(&self) -> Option<Vec<Fate>> {
-        let (held, conversation) = (held_events(&self.judged), self.judged.conversation());
+        let (held, conversation) = (self.judged.held_events(), self.judged.conversation());
         let calls =
             conversation.events().skip(conversation.from).filter_map(|(at, _, call)| Some((at, call?)));
         let requests: Vec<_> = calls.filter(|(_, call)| call.call.left_to_client).collect();

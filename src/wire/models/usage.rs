@@ -59,7 +59,9 @@ impl Encoding {
                 return counts.extend(missing);
             }
             let last = payloads.iter_mut().rev().find_map(Value::as_object_mut);
-            if let Some((last, field)) = last.zip(self.field()).filter(|_| !missing.is_empty()) {
+            if !missing.is_empty()
+                && let Some((last, field)) = last.zip(self.field())
+            {
                 last.insert(field.to_owned(), missing.into());
             }
         })
