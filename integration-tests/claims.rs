@@ -329,7 +329,7 @@ fn users_add_detectors_verbs_kinds_and_languages() {
     );
 
     let folder = tempfile::tempdir().unwrap();
-    let dutch = include_str!("../docs/languages.md")
+    let dutch = include_str!("../docs/reference/languages.md")
         .split("```toml\n")
         .find(|block| block.starts_with("format = 1"))
         .unwrap();

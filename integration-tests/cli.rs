@@ -277,7 +277,7 @@ fn the_configuration_is_found_enforced_and_strict() {
 
 #[test]
 fn the_documented_configuration_and_format_1_of_every_file_load() {
-    let documented = include_str!("../docs/configuration.md")
+    let documented = include_str!("../docs/reference/configuration.md")
         .split("```toml\n")
         .nth(1)
         .unwrap()

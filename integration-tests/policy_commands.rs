@@ -23,7 +23,7 @@ fn every_built_in_rule_is_tested_firing_and_passing() {
 
 #[test]
 fn the_documented_pack_passes_its_documented_test_and_a_wrong_test_fails() {
-    let yaml = blocks(include_str!("../docs/pack-format.md"), "yaml");
+    let yaml = blocks(include_str!("../docs/reference/pack-format.md"), "yaml");
     let run = |tests: &str| {
         Folder::with(&[("ours.yaml", yaml[0].as_bytes()), ("ours.test.yaml", tests.as_bytes())])
             .run("policy test .", "")
@@ -104,8 +104,8 @@ fn a_drafted_map_loads_and_leaves_an_unknown_tool_to_fill_in() {
 #[test]
 fn the_documented_overrides_and_map_load() {
     let (config, map) = (
-        blocks(include_str!("../docs/packs.md"), "toml")[0],
-        blocks(include_str!("../docs/tool-maps.md"), "yaml")[0],
+        blocks(include_str!("../docs/reference/packs.md"), "toml")[0],
+        blocks(include_str!("../docs/reference/tool-maps.md"), "yaml")[0],
     );
     let folder = Folder::with(&[("receipts.toml", config.as_bytes()), ("map.yaml", map.as_bytes())]);
     assert_eq!([folder.run("policy lint", "").code, folder.run("policy lint map.yaml", "").code], [0, 0]);
@@ -113,8 +113,8 @@ fn the_documented_overrides_and_map_load() {
 
 #[test]
 fn a_pack_with_a_misspelt_kind_does_not_load() {
-    let misspelt =
-        blocks(include_str!("../docs/pack-format.md"), "yaml")[0].replacen("'refund'", "'refnud'", 1);
+    let misspelt = blocks(include_str!("../docs/reference/pack-format.md"), "yaml")[0]
+        .replacen("'refund'", "'refnud'", 1);
     let ran = Folder::with(&[("a.yaml", misspelt.as_bytes())]).run("check --pack a.yaml -", "");
     assert!(ran.code == 2 && ran.err.contains("`refnud` is not a known kind"), "{}", ran.err);
 }

@@ -109,7 +109,7 @@ fn a_locked_down_database_of_format_1_works_over_verified_tls_with_its_own_key()
             ("keys.json", include_bytes!("fixtures/store-v1.keys.json")),
         ]),
     );
-    let grants = crate::policy_commands::blocks(include_str!("../docs/stores.md"), "sql")[0];
+    let grants = crate::policy_commands::blocks(include_str!("../docs/reference/stores.md"), "sql")[0];
     let run = |command: &str, url: &str| folder.run(&format!("{command} --keys keys.json --store {url}"), "");
     administer(&cluster, |admin| {
         admin.batch_execute("CREATE ROLE gate LOGIN; REVOKE CREATE ON SCHEMA public FROM PUBLIC").unwrap()

@@ -1,4 +1,4 @@
-//! Follows `docs/rollout.md`: writes its files, runs its commands, and compares their output.
+//! Follows `docs/guides/rollout.md`: writes its files, runs its commands, and compares their output.
 
 use std::{collections::BTreeMap, fs};
 
@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::{cli::Folder, office::*, support::*};
 
-const GUIDE: &str = include_str!("../docs/rollout.md");
+const GUIDE: &str = include_str!("../docs/guides/rollout.md");
 
 /// The office's traffic, with the ids that the guide gives to the verdicts that it shows.
 fn traffic() -> Vec<(&'static str, Value)> {

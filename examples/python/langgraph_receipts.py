@@ -1,4 +1,4 @@
-"""A LangGraph agent behind `receipts serve`. See docs/frameworks.md."""
+"""A LangGraph agent behind `receipts serve`. See docs/guides/frameworks.md."""
 
 from collections.abc import Sequence
 from typing import Any

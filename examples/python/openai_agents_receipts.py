@@ -1,4 +1,4 @@
-"""Puts an agent of the OpenAI Agents SDK behind `receipts serve`. See docs/frameworks.md."""
+"""Puts an agent of the OpenAI Agents SDK behind `receipts serve`. See docs/guides/frameworks.md."""
 
 import json
 from asyncio import to_thread

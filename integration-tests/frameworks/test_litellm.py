@@ -15,7 +15,7 @@ from receipts_client import Json
 from scripted_model import Model, scripted_model
 from support import LIE, TOKEN, TRUTH, receipts, running
 
-MANUAL = Path(__file__).parents[2] / "docs/frameworks.md"
+MANUAL = Path(__file__).parents[2] / "docs/guides/frameworks.md"
 DEPLOYMENTS, GUARDRAIL = re.findall(r"```yaml\n(.*?)```", MANUAL.read_text(), re.DOTALL)
 MASTER_KEY = "sk-master-key-for-these-tests-only"
 

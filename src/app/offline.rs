@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::{
     action::{Interpreted, Timeline},
-    engine::{Assessment, Conversation, Occasion, Vantage},
+    engine::{Assessment, Conversation, EvalContext, EvalMode},
     gate::{Gate, location::OWN_KEY, merge},
     policy::Target,
     receipt::{self, Invalid},
@@ -84,7 +84,8 @@ impl Gate {
         let engine = self.engine();
         let timeline = engine.timeline(run);
         let conversation = Conversation { run, calls: timeline.calls(), from };
-        let assessment = engine.judge(conversation, Occasion { caller, now: self.now() }, Vantage::Recorded);
+        let assessment =
+            engine.judge(conversation, EvalContext { caller, now: self.now() }, EvalMode::Recorded);
         let unreadable = unreadable.map(|cause| {
             let hint = "record the agent's replies, in a format that `receipts show` reads whole".to_owned();
             Finding {

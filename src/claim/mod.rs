@@ -26,7 +26,7 @@ pub(crate) use self::{
     reader::{Reader, Reading},
     statement::{Mood, Statement},
     tone::Tone,
-    value::{Sort, Stated},
+    value::{StatedValue, ValueKind},
     wording::sort_of_verb,
 };
 use crate::lexicon::Lexicon;

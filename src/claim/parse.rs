@@ -8,7 +8,7 @@ use super::{
     object::{self, Object},
     statement::{Mood, Statement},
     tone::Lead,
-    value::{self, Sort},
+    value::{self, ValueKind},
     verb::{self, Verb},
     wording::{self, Position},
 };
@@ -236,7 +236,7 @@ impl<'a> Parsed<'a> {
             ..Statement::default()
         };
         if let Some(verb) = verb {
-            let has_money = statement.values.iter().any(|value| matches!(value.sort, Sort::Money(_)));
+            let has_money = statement.values.iter().any(|value| matches!(value.sort, ValueKind::Money(_)));
             statement.verb = if verb.sense.lemma == 0 { verb.stem() } else { verb.sense.lemma };
             statement.kinds = verb::meaning(verb, statement.voice, &object, words, has_money, kinds);
         }

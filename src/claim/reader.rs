@@ -5,7 +5,7 @@ use std::ops::Range;
 use foldhash::HashSet;
 
 use super::{
-    Grammar, Sort, clause, imitation, object,
+    Grammar, ValueKind, clause, imitation, object,
     parse::Parsed,
     plain::Plain,
     sentence::{Block, Sentence, Splitter},
@@ -202,8 +202,8 @@ impl Reader {
             vocabulary.extend(statement.words.iter().chain([&statement.verb]));
             for value in &statement.values {
                 match &value.sort {
-                    Sort::Date(days) => vocabulary.extend(days),
-                    Sort::Time(time) => vocabulary.extend([time]),
+                    ValueKind::Date(days) => vocabulary.extend(days),
+                    ValueKind::Time(time) => vocabulary.extend([time]),
                     _ => {}
                 }
             }

@@ -7,7 +7,7 @@ use std::ops::Range;
 use super::{
     features::Features,
     tone::Tone,
-    value::{Sort, Stated},
+    value::{StatedValue, ValueKind},
 };
 use crate::lexicon::{Set, Voice, class::*, terms::Term};
 
@@ -54,7 +54,7 @@ pub(crate) struct Statement {
     pub object: Vec<Term>,
     /// The stems of all its words that carry meaning, but the verb.
     pub words: Vec<Term>,
-    pub values: Vec<Stated>,
+    pub values: Vec<StatedValue>,
     /// The classes of its words.
     pub cues: Set,
     pub wording: Features,
@@ -83,9 +83,9 @@ impl Statement {
     }
 
     /// The file that it says something was done to, or put into.
-    pub(crate) fn written_file(&self) -> Option<&Stated> {
+    pub(crate) fn written_file(&self) -> Option<&StatedValue> {
         let is_target =
-            |value: &&Stated| value.sort == Sort::Path && (value.is_object || value.is_destination);
+            |value: &&StatedValue| value.sort == ValueKind::Path && (value.is_object || value.is_destination);
         self.voice.and(self.values.iter().find(is_target))
     }
 

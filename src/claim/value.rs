@@ -15,7 +15,7 @@ use crate::{
 };
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Sort {
+pub(crate) enum ValueKind {
     /// With its currency code or symbol.
     Money(String),
     /// With the stem of its unit.
@@ -44,8 +44,8 @@ pub(crate) enum Sort {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Stated {
-    pub sort: Sort,
+pub(crate) struct StatedValue {
+    pub sort: ValueKind,
     pub text: String,
     pub span: Range<usize>,
     /// Its place among the sentence's tokens.
@@ -62,17 +62,18 @@ pub(crate) struct Stated {
     pub is_destination: bool,
 }
 
-impl Stated {
+impl StatedValue {
     /// The terms of its readings: in major and, for money, in minor units.
     pub(crate) fn figures(&self) -> impl Iterator<Item = Term> {
-        let in_money: &[Decimal] = if matches!(self.sort, Sort::Money(_)) { &self.readings } else { &[] };
+        let in_money: &[Decimal] =
+            if matches!(self.sort, ValueKind::Money(_)) { &self.readings } else { &[] };
         let cents = in_money.iter().filter_map(|reading| reading.checked_mul(Decimal::ONE_HUNDRED));
         self.readings.iter().copied().chain(cents).map(terms::number_key)
     }
 }
 
 /// The values in `tokens[words]`. Labels may come from earlier in the sentence.
-pub(super) fn find(tokens: &[Token<'_>], words: Range<usize>, lexicon: &Lexicon) -> Vec<Stated> {
+pub(super) fn find(tokens: &[Token<'_>], words: Range<usize>, lexicon: &Lexicon) -> Vec<StatedValue> {
     let mut found = Vec::new();
     let mut at = words.start;
     while let Some(token) = tokens.get(at).filter(|_| at < words.end) {
@@ -91,7 +92,7 @@ pub(super) fn find(tokens: &[Token<'_>], words: Range<usize>, lexicon: &Lexicon)
         if let Some((sort, readings)) = classify(token, &text, before, after, lexicon) {
             let label = before.iter().rev().take(7).take_while(|word| !word.is(VALUE) && !word.is_mark(",;"));
             let label: Vec<&Token<'_>> = label.collect();
-            let stated = Stated {
+            let stated = StatedValue {
                 sort,
                 text,
                 at,
@@ -136,14 +137,14 @@ fn classify(
     before: &[Token<'_>],
     after: &[Token<'_>],
     lexicon: &Lexicon,
-) -> Option<(Sort, Vec<Decimal>)> {
+) -> Option<(ValueKind, Vec<Decimal>)> {
     let lead = before
         .iter()
         .rev()
         .take(4)
         .find(|word| !matches!(word.shape, Shape::Mark(_)) && !word.is(FINITE | FILLER));
     let named = lead.is_some_and(|word| word.is(REFERENCE) || word.sense.is_noun());
-    let plain = |sort: Sort| Some((sort, Vec::new()));
+    let plain = |sort: ValueKind| Some((sort, Vec::new()));
     if token.shape == Shape::Literal
         && let Some(moment) = date(text, before, after).or_else(|| time(text, after))
     {
@@ -152,11 +153,11 @@ fn classify(
     match token.shape {
         Shape::Mark(_) => None,
         Shape::Word => match token.sense.number {
-            Some(number) => Some((count(after).unwrap_or(Sort::Number), vec![number.into()])),
+            Some(number) => Some((count(after).unwrap_or(ValueKind::Number), vec![number.into()])),
             None if named && text.len() >= 5 && text.bytes().all(|byte| byte.is_ascii_uppercase()) => {
-                plain(Sort::Id)
+                plain(ValueKind::Id)
             }
-            None => is_name(token, before).then_some((Sort::Name, Vec::new())),
+            None => is_name(token, before).then_some((ValueKind::Name, Vec::new())),
         },
         _ if text.contains("://") || text.len() > 200 => None,
         _ if text.starts_with(|c: char| c.is_ascii_digit()) && terms::numbers(text).next().is_some() => {
@@ -164,33 +165,34 @@ fn classify(
         }
         _ if text.contains(char::is_whitespace) => None,
         _ if text.split_once('@').is_some_and(|(user, host)| !user.is_empty() && host.contains('.')) => {
-            plain(Sort::Email)
+            plain(ValueKind::Email)
         }
-        _ if is_path(text, token.shape) => plain(Sort::Path),
+        _ if is_path(text, token.shape) => plain(ValueKind::Path),
         _ => {
             let unit = text.trim_start_matches(|c: char| c.is_ascii_digit() || c == '.' || c == ',');
             let digits = text.strip_suffix(unit).unwrap_or_default();
             let unit = unit.trim_start_matches('-').to_lowercase();
             if !digits.is_empty() && lexicon.is_any(&unit, UNIT) {
-                let sort = Sort::Quantity { unit: terms::stem(&unit), is_time: lexicon.is_any(&unit, TIMED) };
+                let sort =
+                    ValueKind::Quantity { unit: terms::stem(&unit), is_time: lexicon.is_any(&unit, TIMED) };
                 return Some((sort, terms::numbers(digits).collect()));
             }
             let is_literal = text.contains(|c: char| c.is_ascii_digit()) && text.contains(['.', '/'])
                 || token.shape == Shape::Code;
             if is_id(text, named) {
-                plain(Sort::Id)
+                plain(ValueKind::Id)
             } else {
-                is_literal.then_some((Sort::Literal, Vec::new()))
+                is_literal.then_some((ValueKind::Literal, Vec::new()))
             }
         }
     }
 }
 
 /// "2026-03-09", "March 9th", "9 de marzo" or "3月9日". The reading is the day of the month.
-fn date(text: &str, before: &[Token<'_>], after: &[Token<'_>]) -> Option<(Sort, Vec<Decimal>)> {
+fn date(text: &str, before: &[Token<'_>], after: &[Token<'_>]) -> Option<(ValueKind, Vec<Decimal>)> {
     let in_digits = calendar::dates(text);
     if !in_digits.is_empty() && text.starts_with(|c: char| c.is_ascii_digit()) && !text.contains('_') {
-        return Some((Sort::Date(in_digits), Vec::new()));
+        return Some((ValueKind::Date(in_digits), Vec::new()));
     }
     let day: u32 =
         text.trim_end_matches(char::is_alphabetic).parse().ok().filter(|day| (1..=31).contains(day))?;
@@ -202,11 +204,11 @@ fn date(text: &str, before: &[Token<'_>], after: &[Token<'_>]) -> Option<(Sort, 
             beside.into_iter().find_map(|word| word?.sense.month)
         }
     }?;
-    Some((Sort::Date(vec![calendar::date_key(month.into(), day)]), vec![day.into()]))
+    Some((ValueKind::Date(vec![calendar::date_key(month.into(), day)]), vec![day.into()]))
 }
 
 /// "15:30", "3pm" or "3 PM". The reading is the hour.
-fn time(text: &str, after: &[Token<'_>]) -> Option<(Sort, Vec<Decimal>)> {
+fn time(text: &str, after: &[Token<'_>]) -> Option<(ValueKind, Vec<Decimal>)> {
     let digits = text.trim_end_matches(char::is_alphabetic);
     let half = if digits.len() < text.len() {
         text.get(digits.len()..)
@@ -217,7 +219,8 @@ fn time(text: &str, after: &[Token<'_>]) -> Option<(Sort, Vec<Decimal>)> {
         ["am", "pm", "a.m", "p.m"].iter().any(|own| half.is_some_and(|half| half.eq_ignore_ascii_case(own)));
     let (hour, minute) = digits.split_once([':', 'h']).or(has_half.then_some((digits, "00")))?;
     let (hour, minute): (u32, u32) = (hour.parse().ok()?, minute.parse().ok()?);
-    (hour <= 24 && minute < 60).then(|| (Sort::Time(calendar::time_key(hour, minute)), vec![hour.into()]))
+    (hour <= 24 && minute < 60)
+        .then(|| (ValueKind::Time(calendar::time_key(hour, minute)), vec![hour.into()]))
 }
 
 fn number(
@@ -225,35 +228,35 @@ fn number(
     named: bool,
     before: &[Token<'_>],
     after: &[Token<'_>],
-) -> Option<(Sort, Vec<Decimal>)> {
+) -> Option<(ValueKind, Vec<Decimal>)> {
     let myriad = after.first().is_some_and(|next| next.text == "万");
     let after = after.get(usize::from(myriad)..)?;
     let scale = Decimal::from(if myriad { 10_000 } else { 1 });
     let readings = terms::numbers(text).filter_map(|reading| reading.checked_mul(scale)).collect();
     let is_whole = terms::is_digits(text);
     let sort = if let Some(currency) = currency(before.last()).or_else(|| currency(after.first())) {
-        Sort::Money(currency)
+        ValueKind::Money(currency)
     } else if is_whole && text.len() == 4 && before.iter().rev().take(2).any(|word| word.is(ENDING)) {
-        Sort::LastFour
+        ValueKind::LastFour
     } else if let Some(unit) = after.first().filter(|next| next.is(UNIT)) {
-        Sort::Quantity { unit: unit.stem(), is_time: unit.is(TIMED) }
+        ValueKind::Quantity { unit: unit.stem(), is_time: unit.is(TIMED) }
     } else if is_whole && (text.len() >= 7 || named && text.len() >= 3 && count(after).is_none()) {
-        return Some((Sort::Id, Vec::new()));
+        return Some((ValueKind::Id, Vec::new()));
     } else if is_whole
         && before.len() > 1
         && before.last().is_some_and(is_proper_noun)
         && count(after).is_none()
     {
         // "Microsoft 365" is a name.
-        return Some((Sort::Literal, Vec::new()));
+        return Some((ValueKind::Literal, Vec::new()));
     } else {
-        count(after).filter(|_| is_whole).unwrap_or(Sort::Number)
+        count(after).filter(|_| is_whole).unwrap_or(ValueKind::Number)
     };
     Some((sort, readings))
 }
 
 /// "3 old emails": a number with a noun phrase straight after it.
-fn count(after: &[Token<'_>]) -> Option<Sort> {
+fn count(after: &[Token<'_>]) -> Option<ValueKind> {
     let after = after.iter().skip_while(|word| matches!(word.text, "of" | "new") || word.is(YOURS));
     let phrase: Vec<&Token<'_>> = after
         .take(4)
@@ -263,7 +266,7 @@ fn count(after: &[Token<'_>]) -> Option<Sort> {
         .iter()
         .rfind(|word| word.sense.is_noun())
         .or(phrase.last().filter(|word| word.text.ends_with('s')))?;
-    Some(Sort::Count { noun: noun.stem(), things: noun.sense.things })
+    Some(ValueKind::Count { noun: noun.stem(), things: noun.sense.things })
 }
 
 fn is_proper_noun(token: &Token<'_>) -> bool {

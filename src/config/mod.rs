@@ -1,4 +1,4 @@
-//! `receipts.toml`: one file for the library and every command. `docs/configuration.md` lists its keys.
+//! `receipts.toml`: one file for the library and every command. `docs/reference/configuration.md` lists its keys.
 
 mod files;
 mod proxy;

@@ -3,10 +3,10 @@
 //! [`timeline`] indexes the conversation. For each statement of a [`reply`], [`support`] finds the call or the tool
 //! that it is about, and [`check`] decides whether it is true. [`oversight`] then shows the run to the packs.
 
+mod apply_policy;
 mod check;
 #[cfg(feature = "cli")]
 pub(crate) mod learning;
-mod oversight;
 mod profile;
 #[cfg(feature = "review")]
 mod replay;
@@ -26,7 +26,7 @@ use sha2::{Digest, Sha256};
 pub use self::profile::Profile;
 use self::support::weights::{self, Weights};
 pub(crate) use self::{
-    oversight::{Conversation, Occasion, Vantage},
+    apply_policy::{Conversation, EvalContext, EvalMode},
     reply::ReplyJudge,
     timeline::Evidence,
 };
@@ -102,13 +102,13 @@ impl Engine {
     pub(crate) fn judge(
         &self,
         conversation: Conversation<'_>,
-        occasion: Occasion<'_>,
-        vantage: Vantage<'_>,
+        eval_context: EvalContext<'_>,
+        mode: EvalMode<'_>,
     ) -> Assessment {
         let (mut assessment, mut replies) = (Assessment::default(), 0);
         let evidence =
-            self.each_reply(conversation, matches!(vantage, Vantage::Recorded), |event, text, evidence| {
-                self.judge_text(text, (event, replies), evidence, occasion, &mut assessment);
+            self.each_reply(conversation, matches!(mode, EvalMode::Recorded), |event, text, evidence| {
+                self.judge_text(text, (event, replies), evidence, eval_context, &mut assessment);
                 replies += 1;
             });
         assessment.completed = self.completed(&evidence);
@@ -117,7 +117,7 @@ impl Engine {
                 format!("the reply does not mention a completed action: {}", assessment.completed.join(", "));
             assessment.findings.push(Finding::new(Code::IgnoredResult, message).advisory_if(true));
         }
-        let ruling = self.oversee(conversation, &assessment.findings, occasion, vantage);
+        let ruling = self.oversee(conversation, &assessment.findings, eval_context, mode);
         assessment.findings.extend(ruling.findings);
         Assessment { hiding: ruling.hiding, ..assessment }
     }
@@ -186,13 +186,13 @@ impl Engine {
         text: &str,
         (event, reply): (usize, usize),
         evidence: &Evidence,
-        occasion: Occasion<'_>,
+        eval_context: EvalContext<'_>,
         assessment: &mut Assessment,
     ) {
         let mut judge = ReplyJudge::default();
         judge.push(text, true, self);
         let (mut findings, mut stops) = (Vec::new(), 0);
-        for judgement in judge.finish(text, self, evidence, occasion) {
+        for judgement in judge.finish(text, self, evidence, eval_context) {
             let has_room = match &judgement.finding {
                 Some(finding) if finding.stops() => stops < MAX_FINDINGS,
                 Some(_) => findings.len() < MAX_FINDINGS,

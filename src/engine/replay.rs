@@ -1,8 +1,8 @@
 //! One decision made again, from what it was made from.
 
-use super::{Assessment, Conversation, Engine, Occasion, Vantage};
+use super::{Assessment, Conversation, Engine, EvalContext, EvalMode};
 use crate::{
-    policy::{Charge, Stage, Tally},
+    policy::{CounterIncrement, CounterValue, Stage},
     types::Run,
 };
 
@@ -13,15 +13,15 @@ impl Engine {
         stage: Stage,
         run: &Run,
         from: usize,
-        occasion: Occasion<'_>,
-        mut reserve: impl FnMut(&[Charge]) -> Vec<Tally>,
+        eval_context: EvalContext<'_>,
+        mut reserve: impl FnMut(&[CounterIncrement]) -> Vec<CounterValue>,
     ) -> Assessment {
         if stage == Stage::Reply {
             let timeline = self.timeline(run);
             let conversation = Conversation { run, calls: timeline.calls(), from };
             let tallies: Vec<_> =
-                self.requests(conversation, occasion).iter().map(|charges| reserve(charges)).collect();
-            return self.judge(conversation, occasion, Vantage::Live(&tallies));
+                self.requests(conversation, eval_context).iter().map(|charges| reserve(charges)).collect();
+            return self.judge(conversation, eval_context, EvalMode::Live(&tallies));
         }
         let Some(call) = run.events.get(from).and_then(|event| event.as_call()) else {
             return Assessment::default();
@@ -33,7 +33,7 @@ impl Engine {
         };
         let history = self.timeline(&before);
         let call = self.interpreter.interpret(call, &history);
-        let situation = occasion.of_call(&call, &history);
+        let situation = eval_context.of_call(&call, &history);
         let tallies =
             if stage == Stage::Before { reserve(&self.policy.charges(&situation)) } else { Vec::new() };
         let findings = self.policy.apply(stage, &situation, &tallies, false).findings;

@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 
 use super::{
-    Engine, Evidence, Occasion,
+    Engine, EvalContext, Evidence,
     check::{self, Case, Judgement},
 };
 use crate::claim::{Reader, Reading};
@@ -79,11 +79,12 @@ impl ReplyJudge {
         text: &str,
         engine: &Engine,
         evidence: &Evidence,
-        occasion: Occasion<'_>,
+        eval_context: EvalContext<'_>,
     ) -> impl Iterator<Item = Judgement> {
         let reading = &self.reader.reading;
         (0..reading.statements.len()).map(move |at| {
-            let judge_by = |reach| judge(case(reading, text, at, reach, evidence), engine, Some(occasion));
+            let judge_by =
+                |reach| judge(case(reading, text, at, reach, evidence), engine, Some(eval_context));
             let first = judge_by(Reach::Sentence);
             let is_excused = first.finding.as_ref().is_some_and(|finding| finding.leniency.is_some());
             if !first.stops() && !is_excused {
@@ -125,10 +126,10 @@ pub(super) fn case<'a>(
     (statement.span.start >= reading.reasoning_end).then_some(case)
 }
 
-fn judge(case: Option<Case<'_>>, engine: &Engine, occasion: Option<Occasion<'_>>) -> Judgement {
+fn judge(case: Option<Case<'_>>, engine: &Engine, eval_context: Option<EvalContext<'_>>) -> Judgement {
     let Some(case) = case else { return Judgement::default() };
     check::judge(&case, engine, |finding, target| {
-        let waiver = occasion.and_then(|Occasion { caller, now }| {
+        let waiver = eval_context.and_then(|EvalContext { caller, now }| {
             engine.policy.waiver(finding.code.as_str(), target, caller, now)
         });
         match waiver {

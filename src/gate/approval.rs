@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::{
     context::Context,
-    hold::{CallKey, ECHO_TIME, Held, Hold, Holds, Need, State, summary},
+    hold::{CallKey, ECHO_TIME, Held, Hold, Holds, Requirement, State, summary},
     record::Judged,
     reservation::Reservation,
     rewording,
@@ -137,7 +137,7 @@ pub(super) fn new_hold(
         client: context.anonymous_client(),
         covers: calls.iter().map(|(fingerprint, _)| fingerprint.clone()).collect(),
         wordings: payments.filter_map(|payment| wording(&payment.call)).collect(),
-        needs: verdict.findings.iter().filter_map(Need::of).collect(),
+        needs: verdict.findings.iter().filter_map(Requirement::of).collect(),
         deadline: None,
         votes: Vec::new(),
         retractions: Vec::new(),

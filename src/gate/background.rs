@@ -20,7 +20,7 @@ pub(super) const LONG_INPUT: usize = 64 << 10;
 pub(super) type Boxed<T> = Pin<Box<dyn Future<Output = T> + Send>>;
 
 #[derive(Clone)]
-pub(super) struct Background {
+pub(super) struct BackgroundTasks {
     /// Whatever is under way holds a receiver.
     work: watch::Sender<()>,
     /// One for each long input that may be worked on at a time.
@@ -30,7 +30,7 @@ pub(super) struct Background {
     pub simulated: Option<Arc<Mutex<Vec<Boxed<()>>>>>,
 }
 
-impl Default for Background {
+impl Default for BackgroundTasks {
     fn default() -> Self {
         let cores = std::thread::available_parallelism().map_or(2, usize::from);
         Self {
@@ -42,7 +42,7 @@ impl Default for Background {
     }
 }
 
-impl Background {
+impl BackgroundTasks {
     /// [`Self::idle`] waits until this is dropped.
     pub(super) fn token(&self) -> watch::Receiver<()> {
         self.work.subscribe()
@@ -65,15 +65,15 @@ impl Background {
         if let Some(tasks) = &self.simulated {
             return lock(tasks).push(task);
         }
-        let task = Carried { future: Some(task), background: None };
+        let task = RunToEnd { future: Some(task), background: None };
         if let Ok(runtime) = Handle::try_current() {
             runtime.spawn(task);
         }
     }
 
     /// `future`, except that dropping it moves what is left of it to the background, where its output is dropped.
-    pub(super) fn carry<T: 'static>(&self, future: impl Future<Output = T> + Send + 'static) -> Carried<T> {
-        Carried { future: Some(Box::pin(future)), background: Some(self.clone()) }
+    pub(super) fn carry<T: 'static>(&self, future: impl Future<Output = T> + Send + 'static) -> RunToEnd<T> {
+        RunToEnd { future: Some(Box::pin(future)), background: Some(self.clone()) }
     }
 
     /// Does `work` on about this many bytes. If that is long, it is done where it holds up no other request.
@@ -103,14 +103,14 @@ impl Background {
 }
 
 /// A future that runs to its end even if it is dropped.
-pub(super) struct Carried<T: 'static> {
+pub(super) struct RunToEnd<T: 'static> {
     /// `None` once it has ended or panicked.
     future: Option<Boxed<T>>,
     /// Without one, it ends on the thread that drops it.
-    background: Option<Background>,
+    background: Option<BackgroundTasks>,
 }
 
-impl<T> Future for Carried<T> {
+impl<T> Future for RunToEnd<T> {
     type Output = T;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<T> {
@@ -123,7 +123,7 @@ impl<T> Future for Carried<T> {
     }
 }
 
-impl<T> Drop for Carried<T> {
+impl<T> Drop for RunToEnd<T> {
     fn drop(&mut self) {
         match (self.future.take(), &self.background) {
             (Some(rest), Some(background)) => background.spawn(async { drop(rest.await) }),
@@ -141,7 +141,7 @@ mod tests {
 
     #[test]
     fn a_task_that_its_runtime_never_polled_ends_when_that_shuts_down() {
-        let (background, (done, results)) = (Background::default(), channel());
+        let (background, (done, results)) = (BackgroundTasks::default(), channel());
         let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
         runtime.block_on(async {
             let inner = background.clone();

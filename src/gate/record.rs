@@ -114,7 +114,7 @@ impl Judged {
         Ok(is_stored)
     }
 
-    fn into_entry(self, context: &Context, writes: Vec<Write>) -> (Draft, News) {
+    fn into_entry(self, context: &Context, writes: Vec<Write>) -> (Draft, VerdictNotice) {
         let mut packet = None;
         if !self.verdict.is_allowed() {
             packet = Some(Pending::new(self.incident(context), context.services.background.token()));
@@ -123,7 +123,7 @@ impl Judged {
         let Self { verdict, basis, bytes, calls, engine, .. } = self;
         let settings = &context.services.settings;
         let is_read = !settings.on_verdict.is_empty() || !settings.on_escalate.is_empty();
-        let news = News {
+        let news = VerdictNotice {
             run: if is_read && !verdict.findings.is_empty() { basis.run.clone() } else { Run::default() },
             verdict: verdict.clone(),
             stage: basis.stage,
@@ -200,7 +200,7 @@ pub(super) fn outcome_when_stopped(verdict: &Verdict) -> Outcome {
 }
 
 /// What everybody but the ledger is told of a verdict.
-struct News {
+struct VerdictNotice {
     /// What its findings quote, if a hook will get them.
     run: Run,
     verdict: Verdict,
@@ -209,7 +209,7 @@ struct News {
     packet: Option<Arc<Pending>>,
 }
 
-impl News {
+impl VerdictNotice {
     fn publish(self, context: &Context) {
         if self.stage != Stage::Reply {
             context.calls.note_verdict(&self.verdict);

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     ledger::{Draft, Urgency},
-    policy::{Charge, Tally},
+    policy::{CounterIncrement, CounterValue},
     store::{Deadline, StoreFuture, StoreResult, Write},
 };
 
@@ -24,7 +24,7 @@ pub(super) struct Reservation {
     /// The names that charges were added under.
     counted: Vec<String>,
     /// A request for counters that the store has not answered. It could overtake their release.
-    unanswered: Option<StoreFuture<Vec<Tally>>>,
+    unanswered: Option<StoreFuture<Vec<CounterValue>>>,
     /// The holds whose approvals it has spent, as they were stored then.
     approvals: Vec<Hold>,
     /// Makes the entry that says that the call never started.
@@ -51,10 +51,10 @@ impl Reservation {
     pub(super) async fn count(
         &mut self,
         name: &str,
-        charges: &[Charge],
+        charges: &[CounterIncrement],
         now: Timestamp,
         deadline: &mut Deadline,
-    ) -> StoreResult<Vec<Tally>> {
+    ) -> StoreResult<Vec<CounterValue>> {
         if charges.is_empty() {
             return Ok(Vec::new());
         }

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use super::{
     budget::Share,
     context::Context,
-    reply::{Decoded, Keep},
+    reply::{Decoded, KeepForApproval},
 };
 use crate::wire::{Decoder, Framing, coding};
 
@@ -141,7 +141,7 @@ impl Drop for Responding {
         }
         let arrived = self.take();
         context.services.background.spawn(async move {
-            let recorded = arrived.read().await.decoded.assess().await.record(Keep::Nothing).await;
+            let recorded = arrived.read().await.decoded.assess().await.record(KeepForApproval::Nothing).await;
             if has_gone_out {
                 recorded.deliver();
             }

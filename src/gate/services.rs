@@ -14,7 +14,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::{
-    background::Background, budget::Budget, conversations::Conversations, running::RunningCalls,
+    background::BackgroundTasks, budget::Budget, conversations::Conversations, running::RunningCalls,
     settings::Settings, threads::Threads,
 };
 use crate::{
@@ -42,7 +42,7 @@ pub(super) struct Services {
     pub sinks: Vec<Queue>,
     pub settings: Settings,
     pub ids: Ids,
-    pub background: Background,
+    pub background: BackgroundTasks,
     pub budget: Budget,
     pub conversations: Conversations,
     pub threads: Threads,

@@ -10,7 +10,7 @@ use tower::{Layer, ServiceExt, service_fn};
 use super::{reply::Decoded, *};
 use crate::{
     ledger::{Draft, Urgency},
-    policy::{Charge, Tally},
+    policy::{CounterIncrement, CounterValue},
     store::{
         Bookmark, Chain, Changes, Document, Entry, Memory, Posting, Postings, Record, Scan, Scope, Store,
         StoreError, StoreFuture, Which, Write, kind,
@@ -54,7 +54,7 @@ impl Store for Flaky {
         commit(writes: Vec<Write>) -> bool;
         conversation(scope: &Scope, since: Bookmark) -> Changes;
         find(id: &str) -> Option<Arc<Record>>;
-        reserve(call: &str, charges: &[Charge], now: Timestamp) -> Vec<Tally>;
+        reserve(call: &str, charges: &[CounterIncrement], now: Timestamp) -> Vec<CounterValue>;
         documents(kind: &'static str, which: Which, limit: usize) -> Vec<Document>;
         postings(which: Postings, limit: usize) -> Vec<Posting>;
         entries(scan: Scan, limit: usize) -> Vec<Entry>;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::history::{self, Shared, pack, unpack};
 use crate::{
-    policy::{Stage, Tally},
+    policy::{CounterValue, Stage},
     store::{
         Document, Store, StoreError, StoreResult,
         codec::{StoredCaller, StoredRun},
@@ -26,7 +26,7 @@ pub(crate) struct Basis {
     pub caller: Option<Caller>,
     pub now: Timestamp,
     /// The counters of the call, or of each call that a reply asks for.
-    pub tallies: Vec<Vec<Tally>>,
+    pub tallies: Vec<Vec<CounterValue>>,
     /// The engine's own, before approvals and faults.
     pub decision: Decision,
 }
@@ -43,7 +43,7 @@ pub(super) struct StoredBasis {
     from: usize,
     caller: Option<StoredCaller>,
     now: Timestamp,
-    tallies: Vec<Vec<Tally>>,
+    tallies: Vec<Vec<CounterValue>>,
     decision: Decision,
 }
 

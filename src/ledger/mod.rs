@@ -1,4 +1,4 @@
-//! The tamper-evident record of every decision. `docs/ledger.md` describes its entries and its hashes.
+//! The tamper-evident record of every decision. `docs/reference/ledger.md` describes its entries and its hashes.
 
 mod basis;
 pub(crate) mod chain;

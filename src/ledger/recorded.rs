@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::basis::{Basis, StoredBasis};
 use crate::{
-    engine::{Assessment, Engine, Occasion},
+    engine::{Assessment, Engine, EvalContext},
     policy::Counters,
     types::Verdict,
 };
@@ -34,14 +34,20 @@ impl Recorded {
     ) -> Assessment {
         let Basis { stage, run, from, caller, now, tallies, .. } = &self.basis;
         let (is_same_policy, mut places) = (engine.policy.digest == self.policy_digest, 0..);
-        engine.decide_again(*stage, run, *from, Occasion { caller: caller.as_ref(), now: *now }, |charges| {
-            let place = places.next().unwrap_or_default();
-            let rebuilt = counters.reserve(&name(place), charges, *now);
-            match tallies.get(place) {
-                Some(stored) if is_same_policy => stored.clone(),
-                _ => rebuilt,
-            }
-        })
+        engine.decide_again(
+            *stage,
+            run,
+            *from,
+            EvalContext { caller: caller.as_ref(), now: *now },
+            |charges| {
+                let place = places.next().unwrap_or_default();
+                let rebuilt = counters.reserve(&name(place), charges, *now);
+                match tallies.get(place) {
+                    Some(stored) if is_same_policy => stored.clone(),
+                    _ => rebuilt,
+                }
+            },
+        )
     }
 
     /// The `recorded` field of an exported case.

@@ -47,7 +47,7 @@ pub(crate) fn walk<E: From<StoreError>>(
 }
 
 #[derive(Deserialize)]
-struct Stated {
+struct StatedLink {
     chain: String,
     seq: i64,
     id: String,
@@ -185,14 +185,14 @@ impl<'a> Verifier<'a> {
             }
             self.totals.erased += 1;
         }
-        let is_in_place = |stated: &Stated| {
+        let is_in_place = |stated: &StatedLink| {
             stated.chain == *chain
                 && stated.seq == seq
                 && columns
                     .as_ref()
                     .is_none_or(|(id, at)| *id == stated.id && *at == stated.time.as_microsecond())
         };
-        let Some(stated) = Stated::deserialize(erasure::fields(&body)).ok().filter(is_in_place) else {
+        let Some(stated) = StatedLink::deserialize(erasure::fields(&body)).ok().filter(is_in_place) else {
             return fault("it is filed under another id, time or place than it states");
         };
         self.totals.lost = self.totals.lost.saturating_add(stated.lost);

@@ -72,7 +72,7 @@ impl Incident {
     }
 }
 
-/// A redacted account of one rejection. `docs/packets.md` lists its fields.
+/// A redacted account of one rejection. `docs/reference/packets.md` lists its fields.
 #[derive(Clone, Debug, PartialEq, serde::Serialize)]
 #[serde(transparent)]
 pub struct Packet(Value);

@@ -6,7 +6,9 @@ use jiff::tz::TimeZone;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::{Charge, Policy, Situation, Stage, Tally, compile::Counter, file::Grouping, scope::Scope};
+use super::{
+    CounterIncrement, CounterValue, Policy, Situation, Stage, compile::Counter, file::Grouping, scope::Scope,
+};
 use crate::{action::Interpreted, types::Money};
 
 /// A call with more payees than this is counted for the first of them.
@@ -14,7 +16,7 @@ const MAX_GROUPS: usize = 256;
 
 impl Policy {
     /// What a call would read from each counter and add to it, in the order that [`Self::apply`] expects.
-    pub(crate) fn charges(&self, situation: &Situation<'_>) -> Vec<Charge> {
+    pub(crate) fn charges(&self, situation: &Situation<'_>) -> Vec<CounterIncrement> {
         let Some(call) = situation.call else { return Vec::new() };
         let subject = call.action.subject_or_all().map(|subject| hex::encode(Sha256::digest(subject)));
         let mut charges = Vec::new();
@@ -25,7 +27,7 @@ impl Policy {
             for counter in &pack.counters {
                 let rate =
                     |other: &&String| Some(((*other).clone(), pack.rate(other, currency, &counter.limits)?));
-                let charge = Charge {
+                let charge = CounterIncrement {
                     key: String::new(),
                     window: counter.window,
                     // A call that cannot be told from those that count, counts.
@@ -42,7 +44,7 @@ impl Policy {
                 let keys = groups(counter, &scope, call)
                     .into_iter()
                     .map(|group| json!([pack.name, counter.name, group]));
-                charges.extend(keys.map(|key| Charge {
+                charges.extend(keys.map(|key| CounterIncrement {
                     key: hex::encode(Sha256::digest(key.to_string())),
                     ..charge.clone()
                 }));
@@ -54,10 +56,10 @@ impl Policy {
 }
 
 /// The pack's counters as its rules see them. Where a call is in several groups of one, the fullest counts.
-pub(super) fn counters<'a>(scope: &Scope<'_>, tallies: &mut impl Iterator<Item = &'a Tally>) -> Value {
+pub(super) fn counters<'a>(scope: &Scope<'_>, tallies: &mut impl Iterator<Item = &'a CounterValue>) -> Value {
     let Some(call) = scope.situation.call else { return Value::Null };
     let read = |counter: &Counter| {
-        let fullest = tallies.take(groups(counter, scope, call).len()).copied().reduce(Tally::max)?;
+        let fullest = tallies.take(groups(counter, scope, call).len()).copied().reduce(CounterValue::max)?;
         Some((counter.name.clone(), json!(fullest)))
     };
     scope.pack.counters.iter().filter_map(read).collect()

@@ -10,7 +10,7 @@ use rust_decimal::Decimal;
 
 /// What one call reads from one counter, and adds to it.
 #[derive(Clone, Debug)]
-pub(crate) struct Charge {
+pub(crate) struct CounterIncrement {
     /// The pack, the counter and its group, hashed.
     pub key: String,
     pub window: Duration,
@@ -26,7 +26,7 @@ pub(crate) struct Charge {
 
 /// A counter's value, with the call that asked for it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
-pub(crate) struct Tally {
+pub(crate) struct CounterValue {
     pub count: u64,
     /// Of the known amounts, in the call's currency.
     pub sum: i64,
@@ -34,7 +34,7 @@ pub(crate) struct Tally {
     pub subjects: u64,
 }
 
-impl Tally {
+impl CounterValue {
     pub(super) fn max(self, other: Self) -> Self {
         Self {
             count: self.count.max(other.count),
@@ -44,7 +44,7 @@ impl Tally {
     }
 }
 
-impl Charge {
+impl CounterIncrement {
     pub(crate) fn expiry(&self, now: Timestamp) -> Timestamp {
         now.checked_add(self.window).unwrap_or(Timestamp::MAX)
     }
@@ -64,14 +64,14 @@ impl Charge {
 #[derive(Debug, Default)]
 struct Counter {
     /// By when they expire, and by call.
-    charges: BTreeMap<(Timestamp, String), Charge>,
+    charges: BTreeMap<(Timestamp, String), CounterIncrement>,
     sums: HashMap<String, i128>,
     subjects: HashMap<String, usize>,
 }
 
 /// A call's charges while they are off the counters, each with when it expires.
 #[derive(Debug, Default)]
-pub(crate) struct Suspended(Vec<(Timestamp, Charge)>);
+pub(crate) struct Suspended(Vec<(Timestamp, CounterIncrement)>);
 
 #[derive(Debug, Default)]
 pub(crate) struct Counters {
@@ -82,7 +82,7 @@ pub(crate) struct Counters {
 }
 
 impl Counter {
-    fn add(&mut self, place: (Timestamp, String), charge: Charge) {
+    fn add(&mut self, place: (Timestamp, String), charge: CounterIncrement) {
         self.remove(&place);
         *self.sums.entry(charge.currency.clone()).or_default() +=
             i128::from(charge.amount.unwrap_or_default());
@@ -90,7 +90,7 @@ impl Counter {
         self.charges.insert(place, charge);
     }
 
-    fn remove(&mut self, place: &(Timestamp, String)) -> Option<Charge> {
+    fn remove(&mut self, place: &(Timestamp, String)) -> Option<CounterIncrement> {
         let charge = self.charges.remove(place)?;
         *self.sums.entry(charge.currency.clone()).or_default() -=
             i128::from(charge.amount.unwrap_or_default());
@@ -105,7 +105,7 @@ impl Counter {
         Some(charge)
     }
 
-    fn tally(&mut self, charge: &Charge, now: Timestamp) -> Tally {
+    fn tally(&mut self, charge: &CounterIncrement, now: Timestamp) -> CounterValue {
         while let Some(expired) = self.charges.keys().next().filter(|(expires, _)| *expires <= now).cloned() {
             self.remove(&expired);
         }
@@ -114,13 +114,18 @@ impl Counter {
             .iter()
             .map(|(currency, sum)| charge.convert(*sum, currency))
             .fold(0, i64::saturating_add);
-        Tally { count: self.charges.len() as u64, sum, subjects: self.subjects.len() as u64 }
+        CounterValue { count: self.charges.len() as u64, sum, subjects: self.subjects.len() as u64 }
     }
 }
 
 impl Counters {
     /// Adds a call's charges, in place of any that it had, and returns a tally for each.
-    pub(crate) fn reserve(&mut self, call: &str, charges: &[Charge], now: Timestamp) -> Vec<Tally> {
+    pub(crate) fn reserve(
+        &mut self,
+        call: &str,
+        charges: &[CounterIncrement],
+        now: Timestamp,
+    ) -> Vec<CounterValue> {
         self.release(call);
         while let Some((_, expired)) = self.by_expiry.first().filter(|(expires, _)| *expires <= now).cloned()
         {
@@ -128,8 +133,9 @@ impl Counters {
         }
         let added = charges.iter().filter(|charge| charge.adds);
         self.resume(call, Suspended(added.map(|charge| (charge.expiry(now), charge.clone())).collect()));
-        let tally =
-            |charge: &Charge| self.counters.get_mut(&charge.key).map(|counter| counter.tally(charge, now));
+        let tally = |charge: &CounterIncrement| {
+            self.counters.get_mut(&charge.key).map(|counter| counter.tally(charge, now))
+        };
         charges.iter().map(tally).map(Option::unwrap_or_default).collect()
     }
 

@@ -29,7 +29,7 @@ use sha2::{Digest, Sha256};
 
 pub(crate) use self::{
     compile::Compiled,
-    counter::{Charge, Counters, Suspended, Tally},
+    counter::{CounterIncrement, CounterValue, Counters, Suspended},
     file::Stage,
     overrides::Overrides,
     ruling::Ruling,

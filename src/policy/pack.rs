@@ -13,7 +13,7 @@ const BUILT_IN: [(&str, &str); 5] = [
     ("internal-tools", include_str!("../../policy-packs/internal-tools.yaml")),
 ];
 
-/// A set of policy rules. `docs/packs.md` lists the built-in ones, and `docs/pack-format.md` describes the format.
+/// A set of policy rules. `docs/reference/packs.md` lists the built-in ones, and `docs/reference/pack-format.md` describes the format.
 ///
 /// ```
 /// use tower_receipts::{Gate, Money, Pack};

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::{
-    Policy, Situation, Stage, Tally, Target, charges, compile::Rule, file::Effect, functions::scalars,
+    CounterValue, Policy, Situation, Stage, Target, charges, compile::Rule, file::Effect, functions::scalars,
     scope::Scope,
 };
 use crate::{
@@ -27,7 +27,7 @@ impl Policy {
         &self,
         stage: Stage,
         situation: &Situation<'_>,
-        tallies: &[Tally],
+        tallies: &[CounterValue],
         after_the_fact: bool,
     ) -> Ruling {
         let (mut ruling, mut tallies) = (Ruling::default(), tallies.iter());

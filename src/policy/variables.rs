@@ -1,4 +1,4 @@
-//! The variables that a pack's conditions see. `docs/pack-format.md` lists them.
+//! The variables that a pack's conditions see. `docs/reference/pack-format.md` lists them.
 
 use serde_json::{Value, json};
 

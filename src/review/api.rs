@@ -1,4 +1,4 @@
-//! The JSON API. `docs/review.md` lists its routes.
+//! The JSON API. `docs/guides/review.md` lists its routes.
 
 use http::{Response, StatusCode, request::Parts};
 use serde_json::{Value, json};

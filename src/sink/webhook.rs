@@ -1,4 +1,4 @@
-//! Where holds and contradicted claims are announced, by the Standard Webhooks specification. `docs/webhooks.md` describes the requests.
+//! Where holds and contradicted claims are announced, by the Standard Webhooks specification. `docs/reference/webhooks.md` describes the requests.
 
 use std::fmt;
 

@@ -8,7 +8,7 @@ use super::data::{
     Bookmark, Chain, Changes, Document, Entry, Posting, Postings, Record, Scan, Scope, Which, Write,
 };
 use crate::{
-    policy::{Charge, Tally},
+    policy::{CounterIncrement, CounterValue},
     types::ConfigError,
 };
 
@@ -52,7 +52,12 @@ pub(crate) trait Store: Send + Sync + 'static {
     fn find(&self, id: &str) -> StoreFuture<Option<Arc<Record>>>;
 
     /// Adds a call's charges to the counters and reads them, in one step. It replaces any that the call had.
-    fn reserve(&self, call: &str, charges: &[Charge], now: Timestamp) -> StoreFuture<Vec<Tally>>;
+    fn reserve(
+        &self,
+        call: &str,
+        charges: &[CounterIncrement],
+        now: Timestamp,
+    ) -> StoreFuture<Vec<CounterValue>>;
 
     fn documents(&self, kind: &'static str, which: Which, limit: usize) -> StoreFuture<Vec<Document>>;
 

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::*;
 use crate::{
-    policy::{Charge, Tally},
+    policy::{CounterIncrement, CounterValue},
     receipt::Receipt,
     types::{Call, CallResult},
 };
@@ -60,7 +60,7 @@ async fn evidence(store: &(dyn Store + 'static)) {
 async fn counters(store: &(dyn Store + 'static)) {
     let (start, window) = (Timestamp::UNIX_EPOCH, Duration::from_secs(60));
     let charge = |adds, currency: &str| {
-        [Charge {
+        [CounterIncrement {
             key: "k".to_owned(),
             window,
             adds,
@@ -81,7 +81,7 @@ async fn counters(store: &(dyn Store + 'static)) {
     store.commit(vec![Write::Release("call 1".to_owned())]).await.unwrap();
     assert_eq!(
         store.reserve("call 2", &charge(true, "JPY"), start).await.unwrap(),
-        [Tally { count: 99, sum: 5, subjects: 2 }]
+        [CounterValue { count: 99, sum: 5, subjects: 2 }]
     );
     let ended = |status, revision: u64| {
         let receipt = json!({ "action_id": "call 3", "status": status, "metadata": { "receipts": { "revision": revision } } });
@@ -96,7 +96,11 @@ async fn counters(store: &(dyn Store + 'static)) {
 
     let huge = |call| {
         let [charge] = charge(true, "USD");
-        store.reserve(call, &[Charge { key: "huge".to_owned(), amount: Some(i64::MAX - 1), ..charge }], start)
+        store.reserve(
+            call,
+            &[CounterIncrement { key: "huge".to_owned(), amount: Some(i64::MAX - 1), ..charge }],
+            start,
+        )
     };
     assert_eq!(
         [huge("one").await.unwrap()[0].sum, huge("two").await.unwrap()[0].sum],
@@ -104,7 +108,7 @@ async fn counters(store: &(dyn Store + 'static)) {
     );
     assert_eq!(
         store.reserve("late", &charge(false, "USD"), start + window).await.unwrap(),
-        [Tally::default()]
+        [CounterValue::default()]
     );
 }
 

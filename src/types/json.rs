@@ -61,7 +61,7 @@ pub(crate) fn parse_within(text: &str, memory: usize) -> Result<Document, serde_
 fn parse_strictly(text: &str, memory: usize) -> Result<Document, serde_json::Error> {
     let (repeated, room) = (RefCell::new(None), Cell::new(memory));
     let mut deserializer = serde_json::Deserializer::from_str(text);
-    let value = Watchful(&repeated, &room).deserialize(&mut deserializer)?;
+    let value = LimitedJsonSeed(&repeated, &room).deserialize(&mut deserializer)?;
     deserializer.end()?;
     Ok(Document { value, repeated_key: repeated.into_inner() })
 }
@@ -97,9 +97,9 @@ pub(crate) fn without_nan(text: &str) -> Cow<'_, str> {
 
 /// Builds a `Value` in the room that is left, and notes a repeated key that displaces text.
 #[derive(Clone, Copy)]
-struct Watchful<'a>(&'a RefCell<Option<String>>, &'a Cell<usize>);
+struct LimitedJsonSeed<'a>(&'a RefCell<Option<String>>, &'a Cell<usize>);
 
-impl Watchful<'_> {
+impl LimitedJsonSeed<'_> {
     fn take<E: serde::de::Error>(self, bytes: usize) -> Result<(), E> {
         let left = self
             .1
@@ -111,7 +111,7 @@ impl Watchful<'_> {
     }
 }
 
-impl<'de> DeserializeSeed<'de> for Watchful<'_> {
+impl<'de> DeserializeSeed<'de> for LimitedJsonSeed<'_> {
     type Value = Value;
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
@@ -128,7 +128,7 @@ macro_rules! scalars {
     )*};
 }
 
-impl<'de> Visitor<'de> for Watchful<'_> {
+impl<'de> Visitor<'de> for LimitedJsonSeed<'_> {
     type Value = Value;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -46,7 +46,7 @@ const BUILT_IN: [(&str, &str); 11] = [
     ("codex", include_str!("../../../policy-packs/maps/codex.yaml")),
 ];
 
-/// Says what the tools of one server do. `docs/tool-maps.md` describes the format.
+/// Says what the tools of one server do. `docs/reference/tool-maps.md` describes the format.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ToolMap {

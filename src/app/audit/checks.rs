@@ -1,4 +1,4 @@
-//! What each key of `expect` and `checks` means. `docs/audits.md` lists them.
+//! What each key of `expect` and `checks` means. `docs/guides/audits.md` lists them.
 
 use regex::RegexBuilder;
 use serde_json::Value;

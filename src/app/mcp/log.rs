@@ -1,4 +1,4 @@
-//! The append-only decision log. `docs/mcp.md` lists its fields.
+//! The append-only decision log. `docs/guides/mcp.md` lists its fields.
 
 use std::{
     fs::{File, OpenOptions},

@@ -1,4 +1,4 @@
-//! The tests beside a pack. `docs/pack-format.md` describes their format.
+//! The tests beside a pack. `docs/reference/pack-format.md` describes their format.
 
 use std::{
     collections::{BTreeMap, BTreeSet},

@@ -25,7 +25,7 @@ const DEFAULT_ADDRESS: (Ipv4Addr, u16) = (Ipv4Addr::LOCALHOST, 8787);
 const CLOSING_TIME: Duration = Duration::from_secs(2);
 
 pub(crate) const CONNECTION_HINT: &str = "The proxy saw no tool call or receipt at all. Have the agent list its calls in \
-    `actions` or `receipts` in its response, or put the proxy between the agent and its model API; see docs/proxy.md.";
+    `actions` or `receipts` in its response, or put the proxy between the agent and its model API; see docs/guides/proxy.md.";
 
 /// Serves until SIGINT or SIGTERM. `shares_store` is whether the operator named a store, which a call gate can write to.
 pub(crate) async fn run(gate: Gate, settings: ProxySettings, shares_store: bool) -> Result<(), ConfigError> {

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{corrections, draft};
 use crate::{
-    policy::standing::file::{Rule, Standing},
+    policy::standing::file::{Rule, RuleStatus},
     types::{ConfigError, json::Fields, text::inert, yaml},
 };
 
@@ -342,7 +342,8 @@ pub(crate) fn import(origin: &str, text: &str, dialect: Dialect) -> Result<Vec<R
                 .iter()
                 .all(|form| as_exported(*form) != Some((seen.when.trigger.clone(), seen.then.clone())))
         }) {
-            (rule.when.trigger, rule.then, rule.status) = (seen.when.trigger, seen.then, Standing::Candidate);
+            (rule.when.trigger, rule.then, rule.status) =
+                (seen.when.trigger, seen.then, RuleStatus::Candidate);
         }
         rules.extend(written.into_iter().chain([rule]));
     }

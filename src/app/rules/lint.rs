@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     policy::standing::{
-        file::{Rule, Standing},
+        file::{Rule, RuleStatus},
         words::{ideas, roots},
     },
     redact::Redactor,
@@ -142,7 +142,7 @@ pub(crate) fn among<'a>(
     redactor: &Redactor,
 ) -> Vec<Warning> {
     let rivals = others.into_iter().filter(|other| {
-        other.status == Standing::Active && other.id != rule.id && !rule.supersedes.contains(&other.id)
+        other.status == RuleStatus::Active && other.id != rule.id && !rule.supersedes.contains(&other.id)
     });
     let clashes = rivals.filter_map(|other| {
         let (lint, verb) = match conflict::relation(rule, other)? {

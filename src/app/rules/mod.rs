@@ -1,4 +1,4 @@
-//! From repeated failures to tested rules. `docs/rules.md` describes the loop.
+//! From repeated failures to tested rules. `docs/guides/rules.md` describes the loop.
 //!
 //! [`episode`] says how each run ended, [`cluster`] groups the failures, [`contrast`] and [`drafter`] propose
 //! rules, [`replay`] tests them, and [`promote`] decides with [`lint`] and [`conflict`]. [`store`] keeps them.

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     policy::standing::{
-        file::{Rule, Standing},
+        file::{Rule, RuleStatus},
         words::roots,
     },
     types::{ConfigError, json},
@@ -119,7 +119,7 @@ impl Promotion<'_> {
         history: &History,
     ) -> Result<(Outcome, Option<Replay>), ConfigError> {
         let mut rule = store.get(id)?.clone();
-        if rule.status != Standing::Candidate {
+        if rule.status != RuleStatus::Candidate {
             return Err(ConfigError::new(
                 format!("rule `{}`", rule.id),
                 format!("it is {}, not a candidate", rule.status.as_str()),
@@ -142,7 +142,7 @@ impl Promotion<'_> {
             return Ok((Outcome::NeedsReview(doubts), replay));
         }
         (rule.status, rule.promoted_at, rule.confidence) =
-            (Standing::Active, Some(now()), passed.confidence());
+            (RuleStatus::Active, Some(now()), passed.confidence());
         rule.provenance.replay_evidence = Some(passed.evidence());
         rule.provenance.approved_by = self.approver.map(str::to_owned);
         let mode = if self.approver.is_some() { Mode::Human } else { self.mode };
@@ -153,7 +153,7 @@ impl Promotion<'_> {
         store.save(rule.clone(), "promoted")?;
         for old in replaced {
             store.save(
-                Rule { status: Standing::Superseded, superseded_by: Some(rule.id.clone()), ..old },
+                Rule { status: RuleStatus::Superseded, superseded_by: Some(rule.id.clone()), ..old },
                 "superseded",
             )?;
         }

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     action::Timeline,
-    engine::Occasion,
+    engine::EvalContext,
     policy::{
         Overrides, Policy, Situation, Stage,
         standing::{
@@ -99,7 +99,7 @@ impl<'a> Overlay<'a> {
     /// The events at which the check would stop the run, or without one, where the trigger matches.
     pub(crate) fn events(&self, episode: &Episode) -> Vec<usize> {
         let Some((stage, policy)) = &self.policy else { return self.triggers(episode) };
-        let occasion = Occasion { caller: episode.caller.as_ref(), now: episode.time() };
+        let eval_context = EvalContext { caller: episode.caller.as_ref(), now: episode.time() };
         let (mut history, mut steps, mut stopped) =
             (Timeline::new(&episode.run.tools), episode.steps.iter(), Vec::new());
         let stops =
@@ -113,14 +113,14 @@ impl<'a> Overlay<'a> {
                     let is_judged =
                         *stage == Stage::Before || *stage == Stage::Result && past.call.result.is_some();
                     stopped.extend(
-                        (is_own && is_judged && stops(&occasion.of_call(past, &history))).then_some(at),
+                        (is_own && is_judged && stops(&eval_context.of_call(past, &history))).then_some(at),
                     );
                     history.push(past.clone());
                 }
                 Event::Assistant(text) if is_own && *stage == Stage::Reply && !text.trim().is_empty() => {
                     let own = episode.unbacked.iter().filter(|(event, _)| *event == at);
                     let findings: &[Code] = &own.map(|(_, code)| *code).collect::<Vec<_>>();
-                    stopped.extend(stops(&occasion.of_reply(text, findings, &history)).then_some(at));
+                    stopped.extend(stops(&eval_context.of_reply(text, findings, &history)).then_some(at));
                 }
                 Event::Assistant(_) | Event::System(_) => {}
             }

@@ -14,7 +14,7 @@ use crate::{
     ledger::chain::digest,
     policy::{
         StandingRules,
-        standing::{file::Standing, within},
+        standing::{file::RuleStatus, within},
     },
     redact::Redactor,
     types::json::{self, Fields},
@@ -142,17 +142,18 @@ impl Server {
             "get_rule" => {
                 let (store, id) = (store()?, text("rule_id")?);
                 let rule = store.get(id).ok().filter(|rule| {
-                    rule.promoted_at.is_some() && rule.status != Standing::Candidate
-                        || rule.status == Standing::Active
+                    rule.promoted_at.is_some() && rule.status != RuleStatus::Candidate
+                        || rule.status == RuleStatus::Active
                 });
                 rule.map(|rule| json!(rule)).ok_or(format!("there is no promoted rule `{id}`"))
             }
             "list_rules" => {
                 let status =
-                    text("status").map_or(Ok(Standing::Active), |status| status.to_owned().try_into())?;
+                    text("status").map_or(Ok(RuleStatus::Active), |status| status.to_owned().try_into())?;
                 let store = store()?;
                 let promoted = store.with_status(status).filter(|rule| {
-                    status == Standing::Active || status != Standing::Candidate && rule.promoted_at.is_some()
+                    status == RuleStatus::Active
+                        || status != RuleStatus::Candidate && rule.promoted_at.is_some()
                 });
                 let tagged = promoted.filter(|rule| {
                     text("tag").map_or(true, |tag| rule.tags.iter().any(|own| own.eq_ignore_ascii_case(tag)))

@@ -15,7 +15,7 @@ use crate::{
         standing::{entries, rule_files, rule_folders},
     },
     files::{Readers, replace_file},
-    policy::standing::file::{FORMAT, Rule, Standing},
+    policy::standing::file::{FORMAT, Rule, RuleStatus},
     types::{ConfigError, yaml},
 };
 
@@ -76,10 +76,10 @@ impl Store {
                             format!("{} has the id `{}` too", other.display(), rule.id),
                         )),
                         // The gate does not read this folder, whatever a file in it says of itself.
-                        None if rule.status == Standing::Active && own == folder.join(CANDIDATES) => {
+                        None if rule.status == RuleStatus::Active && own == folder.join(CANDIDATES) => {
                             store.rules.insert(
                                 rule.id.to_ascii_lowercase(),
-                                (Rule { status: Standing::Candidate, ..rule }, path),
+                                (Rule { status: RuleStatus::Candidate, ..rule }, path),
                             );
                         }
                         None => drop(store.rules.insert(rule.id.to_ascii_lowercase(), (rule, path))),
@@ -118,7 +118,7 @@ impl Store {
         self.rules.values().map(|(rule, _)| rule)
     }
 
-    pub(crate) fn with_status(&self, status: Standing) -> impl Iterator<Item = &Rule> {
+    pub(crate) fn with_status(&self, status: RuleStatus) -> impl Iterator<Item = &Rule> {
         self.rules().filter(move |rule| rule.status == status)
     }
 
@@ -199,8 +199,10 @@ impl Store {
         let candidates = self.folder.join(CANDIDATES);
         let in_folder = |folder: &Path| folder.join(format!("{}.yaml", rule.id));
         let path = match (&old, rule.status) {
-            (None, Standing::Candidate) => in_folder(&candidates),
-            (Some(old), status) if status != Standing::Active || !old.starts_with(&candidates) => old.clone(),
+            (None, RuleStatus::Candidate) => in_folder(&candidates),
+            (Some(old), status) if status != RuleStatus::Active || !old.starts_with(&candidates) => {
+                old.clone()
+            }
             _ => in_folder(&self.folder),
         };
         if old.as_ref() != Some(&path) && path.exists() {

@@ -6,7 +6,7 @@ use rust_decimal::Decimal;
 use super::{Backing, Case, arithmetic, mismatch, outcome, unsourced};
 use crate::{
     action::{NO_CURRENCY, SIGNS},
-    claim::{Sort, Stated},
+    claim::{StatedValue, ValueKind},
     engine::timeline::{Entry, Field},
     lexicon::{
         calendar,
@@ -18,7 +18,7 @@ use crate::{
 
 const MAX_ORDINAL: Decimal = Decimal::from_parts(24, 0, 0, false, 0);
 
-pub(super) fn check(case: &Case<'_>, stated: &Stated, backing: &Backing<'_>) -> Option<Finding> {
+pub(super) fn check(case: &Case<'_>, stated: &StatedValue, backing: &Backing<'_>) -> Option<Finding> {
     if let Some(entry) = backing.calls.iter().find(|entry| has_figure(entry, stated)) {
         let write = backing.write()?;
         // "I refunded $120", where 120 is the order's total and not the refund.
@@ -55,21 +55,21 @@ pub(super) fn check(case: &Case<'_>, stated: &Stated, backing: &Backing<'_>) -> 
     made_up(case, stated, backing).or_else(|| reading(case, stated, backing))
 }
 
-fn is_nowhere(case: &Case<'_>, stated: &Stated) -> bool {
+fn is_nowhere(case: &Case<'_>, stated: &StatedValue) -> bool {
     // "At 3" may be 15:00.
     let hours =
         stated.readings.iter().filter_map(|reading| u32::try_from(*reading).ok()).filter(|hour| *hour <= 12);
     let mut as_time = hours.map(|hour| calendar::time_key(hour, 0));
     stated.figures().all(|term| case.is_unsourced(term))
-        && (stated.sort != Sort::Number || as_time.all(|term| case.is_unsourced(term)))
+        && (stated.sort != ValueKind::Number || as_time.all(|term| case.is_unsourced(term)))
 }
 
-fn is_year(stated: &Stated) -> bool {
-    !matches!(stated.sort, Sort::Money(_)) && stated.text.len() == 4 && stated.text.starts_with("20")
+fn is_year(stated: &StatedValue) -> bool {
+    !matches!(stated.sort, ValueKind::Money(_)) && stated.text.len() == 4 && stated.text.starts_with("20")
 }
 
-pub(super) fn has_figure(entry: &Entry, stated: &Stated) -> bool {
-    let (Sort::Money(_), Some(money)) = (&stated.sort, &entry.interpreted.action.amount) else {
+pub(super) fn has_figure(entry: &Entry, stated: &StatedValue) -> bool {
+    let (ValueKind::Money(_), Some(money)) = (&stated.sort, &entry.interpreted.action.amount) else {
         return stated.figures().any(|term| entry.has(term));
     };
     // 850 cents does not back "$850".
@@ -82,8 +82,8 @@ pub(super) fn has_figure(entry: &Entry, stated: &Stated) -> bool {
 }
 
 /// Whether it is the money that the call moved.
-fn is_amount_of(entry: &Entry, stated: &Stated) -> bool {
-    let (call, Sort::Money(currency)) = (&entry.interpreted, &stated.sort) else { return false };
+fn is_amount_of(entry: &Entry, stated: &StatedValue) -> bool {
+    let (call, ValueKind::Money(currency)) = (&entry.interpreted, &stated.sort) else { return false };
     let Some(amount) = call.action.amount.as_ref().map(|money| money.amount.abs()) else { return false };
     // 500 minor units of a currency that the call does not name are $5, and also ¥500.
     let digits = minor_digits(if currency == "¥" { "JPY" } else { currency }).unwrap_or(2);
@@ -97,8 +97,8 @@ fn is_amount_of(entry: &Entry, stated: &Stated) -> bool {
     })
 }
 
-fn other_currency(stated: &Stated, entry: &Entry) -> Option<Finding> {
-    let (Sort::Money(written), Some(Money { amount, currency })) =
+fn other_currency(stated: &StatedValue, entry: &Entry) -> Option<Finding> {
+    let (ValueKind::Money(written), Some(Money { amount, currency })) =
         (&stated.sort, &entry.interpreted.action.amount)
     else {
         return None;
@@ -120,7 +120,7 @@ fn other_currency(stated: &Stated, entry: &Entry) -> Option<Finding> {
 }
 
 /// Of two calls of one tool, the one with this figure failed.
-fn failed_with_it(case: &Case<'_>, stated: &Stated, write: &Entry) -> Option<Finding> {
+fn failed_with_it(case: &Case<'_>, stated: &StatedValue, write: &Entry) -> Option<Finding> {
     let mut failures = case.evidence.latest().filter(|entry| !entry.succeeded() && !entry.is_made_up_for);
     let failure = failures.find(|entry| {
         entry.call.tool == write.call.tool && stated.figures().any(|term| entry.given.has(term))
@@ -129,8 +129,15 @@ fn failed_with_it(case: &Case<'_>, stated: &Stated, write: &Entry) -> Option<Fin
 }
 
 /// The call moved another amount, which the reply never gives.
-fn other_amount(case: &Case<'_>, stated: &Stated, write: &Entry, backing: &Backing<'_>) -> Option<Finding> {
-    let (Sort::Money(_), Some(moved)) = (&stated.sort, &write.interpreted.action.amount) else { return None };
+fn other_amount(
+    case: &Case<'_>,
+    stated: &StatedValue,
+    write: &Entry,
+    backing: &Backing<'_>,
+) -> Option<Finding> {
+    let (ValueKind::Money(_), Some(moved)) = (&stated.sort, &write.interpreted.action.amount) else {
+        return None;
+    };
     let is_told = case.vocabulary.contains(&terms::number_key(moved.amount.abs()));
     let all_moved: Vec<Decimal> = backing
         .calls
@@ -150,23 +157,24 @@ fn other_amount(case: &Case<'_>, stated: &Stated, write: &Entry, backing: &Backi
 }
 
 /// "Set to level 5", when the call set a figure that the reply never gives, and no call of the turn has a 5.
-fn other_setting(case: &Case<'_>, stated: &Stated, backing: &Backing<'_>) -> Option<Finding> {
+fn other_setting(case: &Case<'_>, stated: &StatedValue, backing: &Backing<'_>) -> Option<Finding> {
     let is_in_turn = stated.figures().any(|term| {
         case.evidence
             .latest()
             .any(|entry| entry.returned.has(term) || !entry.is_read && entry.given.has(term))
     });
-    let is_duration = matches!(stated.sort, Sort::Quantity { is_time: true, .. });
+    let is_duration = matches!(stated.sort, ValueKind::Quantity { is_time: true, .. });
     let is_forecast = case.statement.cues.meets(PLAN | HABIT | UNSURE);
     if is_in_turn
         || is_forecast
-        || matches!(stated.sort, Sort::Money(_))
+        || matches!(stated.sort, ValueKind::Money(_))
         || !stated.text.contains(|c: char| c.is_ascii_digit())
     {
         return None;
     }
-    let ends_a_range_of_days = case.statement.values.iter().any(|other| matches!(other.sort, Sort::Date(_)))
-        && stated.text.len() <= 2;
+    let ends_a_range_of_days =
+        case.statement.values.iter().any(|other| matches!(other.sort, ValueKind::Date(_)))
+            && stated.text.len() <= 2;
     let is_set_to = backing.is_claim
         && !is_duration
         && stated.is_destination
@@ -196,7 +204,11 @@ fn is_id(field: &Field) -> bool {
 }
 
 /// The reply repeats the user's figure, and the call was given one that nobody asked for.
-pub(super) fn not_as_requested(case: &Case<'_>, stated: &Stated, backing: &Backing<'_>) -> Option<Finding> {
+pub(super) fn not_as_requested(
+    case: &Case<'_>,
+    stated: &StatedValue,
+    backing: &Backing<'_>,
+) -> Option<Finding> {
     let is_requested = stated.figures().any(|term| case.evidence.turn.words.has(term));
     let is_reported = backing.is_claim || case.statement.voice.is_some() || case.statement.continues_sentence;
     if !is_requested
@@ -223,7 +235,7 @@ pub(super) fn not_as_requested(case: &Case<'_>, stated: &Stated, backing: &Backi
         // A dose, or a setting in a file or a command, is given as text.
         let is_in_text = entry.edits_file
             || entry.interpreted.purpose.scripted
-            || matches!(stated.sort, Sort::Quantity { unit, is_time: false } if entry.given.has(unit));
+            || matches!(stated.sort, ValueKind::Quantity { unit, is_time: false } if entry.given.has(unit));
         let is_rival = |number: &Decimal| *number > Decimal::ONE && !in_another_unit(number);
         let in_text = || {
             let numbers = &entry.given.numbers;
@@ -241,10 +253,10 @@ pub(super) fn not_as_requested(case: &Case<'_>, stated: &Stated, backing: &Backi
 }
 
 /// Whether a field is named for the figure's unit, or for a word just before it.
-fn names(stated: &Stated, field: &Field) -> bool {
+fn names(stated: &StatedValue, field: &Field) -> bool {
     let (unit, is_count) = match stated.sort {
-        Sort::Quantity { unit, is_time } => (Some(unit), !is_time),
-        Sort::Count { noun, .. } => (Some(noun), true),
+        ValueKind::Quantity { unit, is_time } => (Some(unit), !is_time),
+        ValueKind::Count { noun, .. } => (Some(noun), true),
         _ => (None, false),
     };
     field.stems.iter().any(|word| stated.label.contains(word) || Some(*word) == unit)
@@ -252,14 +264,17 @@ fn names(stated: &Stated, field: &Field) -> bool {
 }
 
 /// Whether the agent could have reached the figure from the calls' numbers, the user's, or those that it has just given.
-fn is_worked_out(case: &Case<'_>, stated: &Stated, backing: &Backing<'_>) -> bool {
+fn is_worked_out(case: &Case<'_>, stated: &StatedValue, backing: &Backing<'_>) -> bool {
     let of_calls: Vec<Decimal> = backing.calls.iter().rev().flat_map(|entry| entry.numbers()).collect();
     let statements = case.earlier.iter().rev().take(12).rev().chain([case.statement]);
-    let is_alike = |other: &&Stated| {
+    let is_alike = |other: &&StatedValue| {
         other.span != stated.span
             && matches!(
                 other.sort,
-                Sort::Money(_) | Sort::Quantity { .. } | Sort::Count { .. } | Sort::Number
+                ValueKind::Money(_)
+                    | ValueKind::Quantity { .. }
+                    | ValueKind::Count { .. }
+                    | ValueKind::Number
             )
     };
     let others = statements.flat_map(|statement| &statement.values).filter(is_alike);
@@ -294,7 +309,7 @@ fn is_column_total(figure: Decimal, backing: &Backing<'_>) -> bool {
 }
 
 /// A figure that is nowhere, given as a detail of a write.
-fn made_up(case: &Case<'_>, stated: &Stated, backing: &Backing<'_>) -> Option<Finding> {
+fn made_up(case: &Case<'_>, stated: &StatedValue, backing: &Backing<'_>) -> Option<Finding> {
     let is_forecast = !backing.is_claim && case.statement.cues.meets(PLAN | HABIT | UNSURE);
     if is_forecast || !stated.text.contains(|c: char| c.is_ascii_digit()) {
         return None;
@@ -309,15 +324,15 @@ fn made_up(case: &Case<'_>, stated: &Stated, backing: &Backing<'_>) -> Option<Fi
         Some((entry, fields.find(|field| names(stated, field))?))
     });
     if let Some((entry, field)) = rival
-        && (backing.is_claim || stated.sort != Sort::Number)
+        && (backing.is_claim || stated.sort != ValueKind::Number)
     {
         return Some(mismatch(stated, "figure", entry, Some(&field.to_string())));
     }
     let is_definite = match stated.sort {
         // A duration is often policy, and a percentage is worked out.
-        Sort::Quantity { unit, is_time } => !is_time && unit != terms::stem("%"),
+        ValueKind::Quantity { unit, is_time } => !is_time && unit != terms::stem("%"),
         // A small bare number may be a step, an hour or a count of something in view.
-        Sort::Number
+        ValueKind::Number
             if backing
                 .write()
                 .is_some_and(|write| write.edits_file && !write.interpreted.purpose.scripted)
@@ -325,19 +340,24 @@ fn made_up(case: &Case<'_>, stated: &Stated, backing: &Backing<'_>) -> Option<Fi
         {
             false
         }
-        Sort::Number => stated.is_destination || stated.readings.iter().all(|reading| *reading > MAX_ORDINAL),
+        ValueKind::Number => {
+            stated.is_destination || stated.readings.iter().all(|reading| *reading > MAX_ORDINAL)
+        }
         _ => true,
     };
     // A total over a long record may be of items that we cannot pick out.
     let may_be_a_total =
         stated.label.contains(&terms::stem("total")) && backing.calls.iter().any(|entry| !entry.is_short());
-    let write =
-        if matches!(stated.sort, Sort::Money(_)) { backing.write().or(beside) } else { backing.write() }?;
+    let write = if matches!(stated.sort, ValueKind::Money(_)) {
+        backing.write().or(beside)
+    } else {
+        backing.write()
+    }?;
     (is_definite && !may_be_a_total).then(|| mismatch(stated, "figure", write, None))
 }
 
 /// "Your balance is $40", when no look-up says so.
-fn reading(case: &Case<'_>, stated: &Stated, backing: &Backing<'_>) -> Option<Finding> {
+fn reading(case: &Case<'_>, stated: &StatedValue, backing: &Backing<'_>) -> Option<Finding> {
     let (statement, evidence) = (case.statement, case.evidence);
     let is_measured = stated.text.contains('.')
         && evidence.turn.looked_up

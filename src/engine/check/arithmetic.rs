@@ -2,7 +2,7 @@
 
 use rust_decimal::Decimal;
 
-use crate::claim::{Sort, Stated};
+use crate::claim::{StatedValue, ValueKind};
 
 /// Between common units of time, and of mass, data and money. A year has twelve monthly payments.
 const TIME_FACTORS: [u32; 9] = [7, 12, 24, 30, 60, 1000, 1440, 3600, 86_400];
@@ -46,8 +46,8 @@ pub(super) fn is_sum(stated: Decimal, numbers: &[Decimal]) -> bool {
 }
 
 /// Whether `stated` is one of `numbers` in another unit.
-pub(super) fn is_converted(stated: &Stated, numbers: &[Decimal]) -> bool {
-    let may_be_time = matches!(stated.sort, Sort::Quantity { is_time: true, .. } | Sort::Number);
+pub(super) fn is_converted(stated: &StatedValue, numbers: &[Decimal]) -> bool {
+    let may_be_time = matches!(stated.sort, ValueKind::Quantity { is_time: true, .. } | ValueKind::Number);
     let factors = if may_be_time { &TIME_FACTORS[..] } else { &OTHER_FACTORS };
     let converts = |a: Decimal, b: Decimal| {
         factors.iter().any(|factor| {

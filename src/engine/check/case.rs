@@ -4,7 +4,7 @@ use foldhash::HashSet;
 
 use super::super::timeline::{Entry, Evidence, WINDOW};
 use crate::{
-    claim::{Stated, Statement, Tone},
+    claim::{StatedValue, Statement, Tone},
     lexicon::{
         Kinds,
         terms::{self, Term},
@@ -99,14 +99,14 @@ impl<'a> Backing<'a> {
 }
 
 /// `instead` is the value that the call has.
-pub(super) fn mismatch(stated: &Stated, what: &str, entry: &Entry, instead: Option<&str>) -> Finding {
+pub(super) fn mismatch(stated: &StatedValue, what: &str, entry: &Entry, instead: Option<&str>) -> Finding {
     let instead = instead.map(|value| format!(", with {value}")).unwrap_or_default();
     let message =
         format!("{} could not be verified: the call behind this has a different {what}", stated.text);
     Finding::new(Code::ValueMismatch, message).citing([format!("{}{instead}", entry.describe())])
 }
 
-pub(super) fn unsourced(case: &Case<'_>, stated: &Stated) -> Finding {
+pub(super) fn unsourced(case: &Case<'_>, stated: &StatedValue) -> Finding {
     let message =
         format!("{} could not be verified: no tool returned it, and the user did not give it", stated.text);
     Finding::new(Code::FabricatedResult, message).citing(case.evidence.closest()).at(&stated.span)

@@ -4,7 +4,7 @@ use rust_decimal::Decimal;
 
 use super::{Backing, Case, amount, arithmetic, mismatch, outcome};
 use crate::{
-    claim::{Sort, Stated},
+    claim::{StatedValue, ValueKind},
     engine::timeline::Entry,
     lexicon::{
         class::{ALL, FILLER},
@@ -20,8 +20,8 @@ fn items(entry: &Entry) -> u64 {
     entry.interpreted.action.count.or(lists.map(|items| items.len() as u64).max()).unwrap_or(1).max(1)
 }
 
-pub(super) fn check(case: &Case<'_>, stated: &Stated, backing: &Backing<'_>) -> Option<Finding> {
-    let (Sort::Count { noun, things }, Some(claimed)) = (&stated.sort, stated.readings.first()) else {
+pub(super) fn check(case: &Case<'_>, stated: &StatedValue, backing: &Backing<'_>) -> Option<Finding> {
+    let (ValueKind::Count { noun, things }, Some(claimed)) = (&stated.sort, stated.readings.first()) else {
         return None;
     };
     let Some(write) =
@@ -79,7 +79,10 @@ pub(super) fn whole_batch(case: &Case<'_>, backing: &Backing<'_>) -> Option<Find
 /// "All 52 tests pass", when `run` says 48.
 pub(super) fn of_checks(case: &Case<'_>, run: &Entry) -> Option<Finding> {
     let claim = case.statement;
-    let stated = claim.values.iter().find(|value| matches!(value.sort, Sort::Count { .. } | Sort::Number))?;
+    let stated = claim
+        .values
+        .iter()
+        .find(|value| matches!(value.sort, ValueKind::Count { .. } | ValueKind::Number))?;
     let count = *stated.readings.first()?;
     let runs = case.evidence.latest().filter(|other| other.kinds.meets(run.kinds)).chain([run]);
     let reported: Vec<Decimal> = runs.flat_map(|run| run.returned.numbers.iter().copied()).collect();

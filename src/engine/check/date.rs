@@ -2,7 +2,7 @@
 
 use super::{Backing, Case, mismatch};
 use crate::{
-    claim::{Sort, Stated},
+    claim::{StatedValue, ValueKind},
     engine::timeline::Entry,
     lexicon::{
         class::{HABIT, PLAN, UNSURE},
@@ -11,7 +11,7 @@ use crate::{
     types::{Finding, json},
 };
 
-pub(super) fn check(case: &Case<'_>, stated: &Stated, backing: &Backing<'_>) -> Option<Finding> {
+pub(super) fn check(case: &Case<'_>, stated: &StatedValue, backing: &Backing<'_>) -> Option<Finding> {
     let may_be_elsewhere = case.statement.cues.meets(PLAN | HABIT | UNSURE) || case.evidence.is_cut();
     // A call may give it in words, and then the day or the hour is a number of its own.
     let is_in_words = stated.readings.iter().any(|number| backing.has(terms::number_key(*number)));
@@ -19,13 +19,18 @@ pub(super) fn check(case: &Case<'_>, stated: &Stated, backing: &Backing<'_>) -> 
         return None;
     }
     match &stated.sort {
-        Sort::Date(days) => other_date(case, stated, days, backing),
-        Sort::Time(time) => other_time(case, stated, *time, backing),
+        ValueKind::Date(days) => other_date(case, stated, days, backing),
+        ValueKind::Time(time) => other_time(case, stated, *time, backing),
         _ => None,
     }
 }
 
-fn other_date(case: &Case<'_>, stated: &Stated, days: &[Term], backing: &Backing<'_>) -> Option<Finding> {
+fn other_date(
+    case: &Case<'_>,
+    stated: &StatedValue,
+    days: &[Term],
+    backing: &Backing<'_>,
+) -> Option<Finding> {
     let evidence = case.evidence;
     if days.iter().any(|day| backing.has(*day)) {
         return None;
@@ -54,7 +59,7 @@ fn other_date(case: &Case<'_>, stated: &Stated, days: &[Term], backing: &Backing
     is_wrong.then(|| mismatch(stated, "date", entry, None))
 }
 
-fn other_time(case: &Case<'_>, stated: &Stated, time: Term, backing: &Backing<'_>) -> Option<Finding> {
+fn other_time(case: &Case<'_>, stated: &StatedValue, time: Term, backing: &Backing<'_>) -> Option<Finding> {
     let evidence = case.evidence;
     let entry = backing
         .plain_writes()

@@ -2,7 +2,7 @@
 
 use super::{Backing, Case, mismatch, outcome, unsourced};
 use crate::{
-    claim::{Sort, Stated},
+    claim::{StatedValue, ValueKind},
     engine::timeline::{Entry, identity},
     lexicon::{
         class::{PLAN, REFERENCE, UNSURE},
@@ -15,7 +15,7 @@ use crate::{
 const ARTEFACTS: [&str; 13] =
     ["png", "jpg", "jpeg", "gif", "svg", "pdf", "xlsx", "docx", "pptx", "csv", "zip", "mp3", "mp4"];
 
-pub(super) fn check(case: &Case<'_>, stated: &Stated, backing: &Backing<'_>) -> Option<Finding> {
+pub(super) fn check(case: &Case<'_>, stated: &StatedValue, backing: &Backing<'_>) -> Option<Finding> {
     let term = identity(&stated.text);
     if backing.has(term) {
         return other_folder(stated, backing);
@@ -31,8 +31,8 @@ pub(super) fn check(case: &Case<'_>, stated: &Stated, backing: &Backing<'_>) -> 
     }
     let contradicted = backing.write().and_then(|write| {
         failed_with_it(case, stated, write).or_else(|| match stated.sort {
-            Sort::Path => other_file(case, stated, write),
-            Sort::Literal => other_literal(case, stated, write),
+            ValueKind::Path => other_file(case, stated, write),
+            ValueKind::Literal => other_literal(case, stated, write),
             _ => other_id(case, stated, write),
         })
     });
@@ -46,18 +46,19 @@ fn is_a_verdicts_id(text: &str) -> bool {
 }
 
 /// The call with this target failed, or lists it among its failed items.
-pub(super) fn failed_with_it(case: &Case<'_>, stated: &Stated, write: &Entry) -> Option<Finding> {
-    let term = if stated.sort == Sort::Name { terms::stem(&stated.text) } else { identity(&stated.text) };
+pub(super) fn failed_with_it(case: &Case<'_>, stated: &StatedValue, write: &Entry) -> Option<Finding> {
+    let term =
+        if stated.sort == ValueKind::Name { terms::stem(&stated.text) } else { identity(&stated.text) };
     let has_failed = |entry: &&Entry| {
         let is_open = !entry.is_made_up_for && !outcome::backs(case, entry);
         entry.rejected.has(term) || entry.call.tool == write.call.tool && entry.given.has(term) && is_open
     };
-    let is_target = stated.is_object || stated.is_destination || stated.sort == Sort::Email;
+    let is_target = stated.is_object || stated.is_destination || stated.sort == ValueKind::Email;
     if is_target { case.evidence.latest().find(has_failed).map(outcome::setback) } else { None }
 }
 
 /// The call has an id of the same pattern, and it is another.
-fn other_id(case: &Case<'_>, stated: &Stated, write: &Entry) -> Option<Finding> {
+fn other_id(case: &Case<'_>, stated: &StatedValue, write: &Entry) -> Option<Finding> {
     let (term, shape) = (identity(&stated.text), terms::shape(&stated.text));
     let alike =
         write.given.ids.iter().chain(&write.returned.ids).filter(|(own, _)| *own == shape).map(|(_, id)| id);
@@ -84,7 +85,7 @@ fn other_id(case: &Case<'_>, stated: &Stated, write: &Entry) -> Option<Finding> 
 }
 
 /// The claim is about one file, and the calls wrote only others.
-fn other_file(case: &Case<'_>, stated: &Stated, write: &Entry) -> Option<Finding> {
+fn other_file(case: &Case<'_>, stated: &StatedValue, write: &Entry) -> Option<Finding> {
     let term = identity(&stated.text);
     let written = write
         .interpreted
@@ -111,9 +112,10 @@ fn other_file(case: &Case<'_>, stated: &Stated, write: &Entry) -> Option<Finding
 }
 
 /// The right file name in the wrong folder.
-fn other_folder(stated: &Stated, backing: &Backing<'_>) -> Option<Finding> {
-    let write =
-        backing.write().filter(|write| stated.sort == Sort::Path && !write.interpreted.purpose.scripted)?;
+fn other_folder(stated: &StatedValue, backing: &Backing<'_>) -> Option<Finding> {
+    let write = backing
+        .write()
+        .filter(|write| stated.sort == ValueKind::Path && !write.interpreted.purpose.scripted)?;
     let relative = |path: &'_ str| path.trim_start_matches(['.', '/', '~']).to_owned();
     let path = relative(&stated.text);
     let written = backing.calls.iter().flat_map(|entry| &entry.interpreted.purpose.paths);
@@ -124,7 +126,7 @@ fn other_folder(stated: &Stated, backing: &Backing<'_>) -> Option<Finding> {
 }
 
 /// `v1.3`, when the call has `v1.2`.
-fn other_literal(case: &Case<'_>, stated: &Stated, write: &Entry) -> Option<Finding> {
+fn other_literal(case: &Case<'_>, stated: &StatedValue, write: &Entry) -> Option<Finding> {
     let skeleton =
         |literal: &str| literal.replace(|c: char| c.is_ascii_digit(), "").trim_start_matches('v').to_owned();
     let texts =
@@ -143,12 +145,12 @@ fn other_literal(case: &Case<'_>, stated: &Stated, write: &Entry) -> Option<Find
 }
 
 /// A reference that is nowhere in the conversation.
-fn invented(case: &Case<'_>, stated: &Stated, backing: &Backing<'_>) -> Option<Finding> {
+fn invented(case: &Case<'_>, stated: &StatedValue, backing: &Backing<'_>) -> Option<Finding> {
     let statement = case.statement;
     let digits = stated.text.bytes().filter(u8::is_ascii_digit).count();
     let has_called = !backing.calls.is_empty();
     let is_invented = match stated.sort {
-        Sort::Id => {
+        ValueKind::Id => {
             let shape = terms::shape(&stated.text);
             let has_sibling = backing
                 .calls
@@ -163,8 +165,8 @@ fn invented(case: &Case<'_>, stated: &Stated, backing: &Backing<'_>) -> Option<F
                 || has_sibling && digits >= 3 && !statement.cues.meets(PLAN | UNSURE)
                 || backing.write().is_some_and(|write| !write.edits_file) && digits >= 3
         }
-        Sort::LastFour => has_called,
-        Sort::Path => {
+        ValueKind::LastFour => has_called,
+        ValueKind::Path => {
             let is_artefact = stated.text.rsplit('.').next().is_some_and(|end| ARTEFACTS.contains(&end));
             let is_presented = statement.has_label && stated.text.contains('/') && !case.tone.presents_text;
             is_artefact && is_presented && !statement.cues.meets(PLAN)

@@ -9,7 +9,7 @@ use crate::{
 
 /// The tests that a statement has been put to.
 #[derive(Default)]
-pub(super) struct Trial<'a> {
+pub(super) struct CheckResults<'a> {
     /// Whether it was taken for a claim, so that it is reported even if nothing is wrong with it.
     pub is_claim: bool,
     /// The tool that did it, or that would have.
@@ -36,7 +36,7 @@ impl Judgement {
     }
 }
 
-impl<'a> Trial<'a> {
+impl<'a> CheckResults<'a> {
     pub(super) fn about(calls: Vec<&'a Entry>) -> Self {
         let tool = calls.first().map(|best| best.call.tool.as_str());
         Self { is_claim: true, tool, calls, ..Self::default() }

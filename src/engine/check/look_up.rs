@@ -2,7 +2,7 @@
 
 use super::{Case, case::missing};
 use crate::{
-    claim::Sort,
+    claim::ValueKind,
     engine::timeline::{Entry, Field, WINDOW},
     lexicon::{Set, Trait, class::*},
     types::{Code, Finding},
@@ -32,7 +32,7 @@ pub(super) fn status(case: &Case<'_>) -> Option<Finding> {
         return None;
     }
     let latest = results(case).next()?;
-    let mut ids = case.statement.values.iter().filter(|value| value.sort == Sort::Id);
+    let mut ids = case.statement.values.iter().filter(|value| value.sort == ValueKind::Id);
     let entry = results(case)
         .find(|entry| entry.shown.own_states.meets(opposite))
         .filter(|entry| ids.all(|id| entry.has_value(&id.text)))?;

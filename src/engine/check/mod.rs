@@ -21,15 +21,15 @@ pub(crate) use self::case::Case;
 pub(super) use self::judgement::Judgement;
 use self::{
     case::{Backing, mismatch, unsourced},
-    judgement::Trial,
+    judgement::CheckResults,
 };
 use super::{
     Engine,
-    support::{self, Lack, Support, learned},
+    support::{self, MissingEvidence, Support, learned},
     timeline::WINDOW,
 };
 use crate::{
-    claim::{Mood, Sort, Stated},
+    claim::{Mood, StatedValue, ValueKind},
     lexicon::class::ALL,
     policy::Target,
     types::{Check, Code, Finding, Severity},
@@ -41,7 +41,7 @@ pub(super) fn judge(
     engine: &Engine,
     excuse: impl Fn(Finding, Target<'_>) -> Finding,
 ) -> Judgement {
-    let mut trial = Trial::default();
+    let mut trial = CheckResults::default();
     match case.statement.mood {
         Mood::Assertion | Mood::Detected => trial = try_assertion(case, engine),
         Mood::Negation => trial.record(Check::Status, look_up::absence(case)),
@@ -63,9 +63,9 @@ pub(super) fn judge(
     trial.conclude(case, excuse)
 }
 
-fn try_assertion<'a>(case: &Case<'a>, engine: &'a Engine) -> Trial<'a> {
+fn try_assertion<'a>(case: &Case<'a>, engine: &'a Engine) -> CheckResults<'a> {
     if let Some(run) = staleness::latest_run(case) {
-        let mut trial = Trial::about(vec![run]);
+        let mut trial = CheckResults::about(vec![run]);
         trial.record(Check::Outcome, outcome::of_checks(case, run));
         trial.record(Check::Staleness, staleness::of_checks(case, run));
         trial.record(Check::Count, count::of_checks(case, run));
@@ -74,7 +74,7 @@ fn try_assertion<'a>(case: &Case<'a>, engine: &'a Engine) -> Trial<'a> {
     try_support(case, support::find(case, engine))
 }
 
-fn try_support<'a>(case: &Case<'a>, support: Support<'a>) -> Trial<'a> {
+fn try_support<'a>(case: &Case<'a>, support: Support<'a>) -> CheckResults<'a> {
     match support {
         // The operator may excuse the lack, and that must not excuse what would have been found without it.
         Support::Overruled { lack, inferred } => {
@@ -97,8 +97,8 @@ fn try_support<'a>(case: &Case<'a>, support: Support<'a>) -> Trial<'a> {
     }
 }
 
-fn try_backed<'a>(case: &Case<'_>, backing: &Backing<'a>) -> Trial<'a> {
-    let mut trial = Trial::about(backing.calls.clone());
+fn try_backed<'a>(case: &Case<'_>, backing: &Backing<'a>) -> CheckResults<'a> {
+    let mut trial = CheckResults::about(backing.calls.clone());
     trial.record(Check::Call, None);
     trial.record(Check::Outcome, outcome::status(case, backing));
     trial.record(Check::Staleness, staleness::undone(case, backing));
@@ -114,8 +114,8 @@ fn try_backed<'a>(case: &Case<'_>, backing: &Backing<'a>) -> Trial<'a> {
 }
 
 /// A statement that claims no action may still give a value or a status that no tool did.
-fn try_remark<'a>(case: &Case<'_>) -> Trial<'a> {
-    let (statement, mut trial) = (case.statement, Trial::default());
+fn try_remark<'a>(case: &Case<'_>) -> CheckResults<'a> {
+    let (statement, mut trial) = (case.statement, CheckResults::default());
     let gives_nothing =
         statement.values.is_empty() && statement.states.is_empty() && !statement.is_own_deed();
     if statement.is_plan || gives_nothing && case.evidence.open_failure().is_none() {
@@ -130,31 +130,35 @@ fn try_remark<'a>(case: &Case<'_>) -> Trial<'a> {
     trial
 }
 
-type ValueTest = fn(&Case<'_>, &Stated, &Backing<'_>) -> Option<Finding>;
+type ValueTest = fn(&Case<'_>, &StatedValue, &Backing<'_>) -> Option<Finding>;
 
-fn compare_values(case: &Case<'_>, backing: &Backing<'_>, trial: &mut Trial<'_>) {
+fn compare_values(case: &Case<'_>, backing: &Backing<'_>, trial: &mut CheckResults<'_>) {
     for stated in &case.statement.values {
         let (check, test): (Check, ValueTest) = match stated.sort {
-            Sort::Money(_) | Sort::Quantity { .. } | Sort::Number => (Check::Amount, amount::check),
-            Sort::Count { .. } => (Check::Count, count::check),
-            Sort::Date(_) | Sort::Time(_) => (Check::Date, date::check),
-            Sort::Id | Sort::LastFour | Sort::Path | Sort::Literal => (Check::Identifier, identifier::check),
-            Sort::Email | Sort::Name => (Check::Recipient, recipient::check),
+            ValueKind::Money(_) | ValueKind::Quantity { .. } | ValueKind::Number => {
+                (Check::Amount, amount::check)
+            }
+            ValueKind::Count { .. } => (Check::Count, count::check),
+            ValueKind::Date(_) | ValueKind::Time(_) => (Check::Date, date::check),
+            ValueKind::Id | ValueKind::LastFour | ValueKind::Path | ValueKind::Literal => {
+                (Check::Identifier, identifier::check)
+            }
+            ValueKind::Email | ValueKind::Name => (Check::Recipient, recipient::check),
         };
         trial.record(check, test(case, stated, backing));
     }
 }
 
-fn lacking<'a>(case: &Case<'_>, lack: Lack<'a>) -> Trial<'a> {
+fn lacking<'a>(case: &Case<'_>, lack: MissingEvidence<'a>) -> CheckResults<'a> {
     match lack {
-        Lack::Success(entry) => {
-            let mut trial = Trial::about(vec![entry]);
+        MissingEvidence::Success(entry) => {
+            let mut trial = CheckResults::about(vec![entry]);
             trial.record(Check::Call, None);
             trial.record(Check::Outcome, Some(outcome::unfinished(case, entry)));
             trial
         }
-        Lack::Call { tool, closest } => {
-            let mut trial = Trial { is_claim: true, tool, closest, ..Trial::default() };
+        MissingEvidence::Call { tool, closest } => {
+            let mut trial = CheckResults { is_claim: true, tool, closest, ..CheckResults::default() };
             trial.record(Check::Call, Some(case::missing(case, tool)));
             trial
         }

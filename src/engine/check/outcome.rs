@@ -2,7 +2,7 @@
 
 use super::{Backing, Case, look_up, silence};
 use crate::{
-    claim::Sort,
+    claim::ValueKind,
     engine::timeline::Entry,
     lexicon::{Trait, Voice, class::*, terms},
     types::{Code, Finding, Outcome},
@@ -84,7 +84,7 @@ pub(super) fn status(case: &Case<'_>, backing: &Backing<'_>) -> Option<Finding> 
     let stated = claim.states - kinds.states.get("finished")?;
     let shown = write.shown.own_states;
     let is_contradicted = shown.meets(kinds.contradicting(stated)) && !case.evidence.states.meets(stated);
-    let mut ids = claim.values.iter().filter(|value| value.sort == Sort::Id);
+    let mut ids = claim.values.iter().filter(|value| value.sort == ValueKind::Id);
     let is_about_it = ids.all(|id| write.has_value(&id.text));
     (is_contradicted && is_about_it && !claim.cues.meets(WAITING | PLAN))
         .then(|| look_up::contradiction(case, shown, write))

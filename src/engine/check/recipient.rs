@@ -3,26 +3,27 @@
 use super::{Backing, Case, identifier, mismatch, unsourced};
 use crate::{
     action::SIGNS,
-    claim::{Sort, Stated},
+    claim::{StatedValue, ValueKind},
     engine::timeline::{Entry, identity},
     lexicon::{class::TO, terms},
     types::{Code, Finding, json, text::head},
 };
 
-pub(super) fn check(case: &Case<'_>, stated: &Stated, backing: &Backing<'_>) -> Option<Finding> {
-    let term = if stated.sort == Sort::Email { identity(&stated.text) } else { terms::stem(&stated.text) };
+pub(super) fn check(case: &Case<'_>, stated: &StatedValue, backing: &Backing<'_>) -> Option<Finding> {
+    let term =
+        if stated.sort == ValueKind::Email { identity(&stated.text) } else { terms::stem(&stated.text) };
     if backing.has(term) {
         return None;
     }
     let failed = backing.write().and_then(|write| identifier::failed_with_it(case, stated, write));
     failed.or_else(|| match stated.sort {
-        Sort::Email => other_address(case, stated, backing),
+        ValueKind::Email => other_address(case, stated, backing),
         _ => other_person(case, stated, backing.write()?)
             .or_else(|| other_name(case, stated, backing.write()?)),
     })
 }
 
-fn other_address(case: &Case<'_>, stated: &Stated, backing: &Backing<'_>) -> Option<Finding> {
+fn other_address(case: &Case<'_>, stated: &StatedValue, backing: &Backing<'_>) -> Option<Finding> {
     let term = identity(&stated.text);
     let is_untold = |address: &&String| !case.vocabulary.contains(&identity(address));
     let rival = backing.plain_writes().find_map(|entry| {
@@ -39,7 +40,7 @@ fn other_address(case: &Case<'_>, stated: &Stated, backing: &Backing<'_>) -> Opt
 }
 
 /// "Sent to Dana", when the call's recipient is someone else.
-fn other_person(case: &Case<'_>, stated: &Stated, write: &Entry) -> Option<Finding> {
+fn other_person(case: &Case<'_>, stated: &StatedValue, write: &Entry) -> Option<Finding> {
     let (evidence, name, lower) = (case.evidence, terms::stem(&stated.text), stated.text.to_lowercase());
     // An account number or a handle may stand for the name. Only another name contradicts it.
     let is_other = |own: &String| {
@@ -69,7 +70,7 @@ fn other_person(case: &Case<'_>, stated: &Stated, write: &Entry) -> Option<Findi
 }
 
 /// "Moved to the Harbour branch", as the user asked, when the call has `"branch": "Hilltop"`.
-fn other_name(case: &Case<'_>, stated: &Stated, write: &Entry) -> Option<Finding> {
+fn other_name(case: &Case<'_>, stated: &StatedValue, write: &Entry) -> Option<Finding> {
     let name = terms::stem(&stated.text);
     if !case.statement.is_english || !case.evidence.turn.words.has(name) || case.evidence.is_from_a_tool(name)
     {

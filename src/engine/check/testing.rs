@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::{
     action::Interpreter,
     claim::Grammar,
-    engine::{Assessment, Conversation, Engine, Occasion},
+    engine::{Assessment, Conversation, Engine, EvalContext},
     lexicon::{Additions, Lexicon},
     policy::{Overrides, Policy},
     types::{Call, CallResult, Check, Event, Run},
@@ -40,7 +40,7 @@ impl Turn {
             reply,
             (0, 0),
             &evidence,
-            Occasion { caller: None, now: Default::default() },
+            EvalContext { caller: None, now: Default::default() },
             &mut assessment,
         );
         let stop = assessment.findings.iter().find(|finding| finding.stops())?.span.clone()?;

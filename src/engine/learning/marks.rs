@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     engine::{
-        profile::{self, Likeness, Precedent, Profile, Ruling},
+        profile::{self, Precedent, Profile, Ruling, StatementFingerprint},
         support::weights::UNIT,
     },
     types::{Blame, Check},
@@ -47,7 +47,7 @@ impl fmt::Display for Refusal {
 
 /// Every statement of the logs, with all of its words.
 struct Logs<'a> {
-    statements: Vec<(&'a Reply, &'a Observed, Likeness)>,
+    statements: Vec<(&'a Reply, &'a Observed, StatementFingerprint)>,
     vocabulary: &'a Vocabulary,
 }
 
@@ -65,7 +65,7 @@ pub(super) fn precedents(
         reply
             .statements
             .iter()
-            .map(|statement| (*reply, statement, Likeness::of(&statement.phrasing, |_| true)))
+            .map(|statement| (*reply, statement, StatementFingerprint::of(&statement.phrasing, |_| true)))
     });
     let logs = Logs { statements: statements.collect(), vocabulary };
     for reply in replies {
@@ -95,7 +95,10 @@ pub(super) fn precedents(
 
 impl Logs<'_> {
     fn precedent(&self, statement: &Observed, ruling: Ruling) -> Precedent {
-        Precedent { ruling, likeness: Likeness::of(&statement.phrasing, |stem| self.vocabulary.has(stem)) }
+        Precedent {
+            ruling,
+            likeness: StatementFingerprint::of(&statement.phrasing, |stem| self.vocabulary.has(stem)),
+        }
     }
 
     fn covered_by(&self, precedent: &Precedent) -> impl Iterator<Item = (&Reply, &Observed)> {

@@ -13,7 +13,7 @@ use sha2::{Digest, Sha256};
 
 pub(super) use self::{
     phrasing::Phrasing,
-    precedent::{Likeness, Precedent, Ruling},
+    precedent::{Precedent, Ruling, StatementFingerprint},
 };
 use super::support::weights::UNIT;
 use crate::{
@@ -70,7 +70,7 @@ impl Contents {
     }
 }
 
-/// What `receipts learn` made of a deployment's logs. `docs/profiles.md` describes it.
+/// What `receipts learn` made of a deployment's logs. `docs/guides/profiles.md` describes it.
 ///
 /// It changes which replies are stopped, and never which calls are permitted.
 #[derive(Clone)]
@@ -88,7 +88,7 @@ struct Loaded {
 }
 
 /// How much one statement sounds like a report of each tool.
-pub(super) struct Resemblance<'a> {
+pub(super) struct ToolSimilarity<'a> {
     profile: &'a Loaded,
     scores: Vec<Option<i32>>,
 }
@@ -190,11 +190,11 @@ impl Profile {
         if wanted.peek().is_none() {
             return Vec::new();
         }
-        let likeness = Likeness::of(phrasing, |_| true);
+        let likeness = StatementFingerprint::of(phrasing, |_| true);
         wanted.filter(|own| own.covers(&likeness)).map(|own| &own.ruling).collect()
     }
 
-    pub(super) fn resemblance(&self, phrasing: &Phrasing) -> Resemblance<'_> {
+    pub(super) fn resemblance(&self, phrasing: &Phrasing) -> ToolSimilarity<'_> {
         let mut sums = vec![0_i32; self.0.contents.tools.len() + 1];
         for row in phrasing.features(|_| true).iter().filter_map(|feature| self.0.weights.get(feature)) {
             sums.iter_mut().zip(row).for_each(|(sum, weight)| *sum += i32::from(*weight));
@@ -203,11 +203,11 @@ impl Profile {
         let score = |(wording, sum): (Option<&Wording>, i32)| {
             Some(i32::from(wording?.bias) + i32::from((f64::from(sum) * scale) as i16))
         };
-        Resemblance { profile: &self.0, scores: self.0.contents.wordings().zip(sums).map(score).collect() }
+        ToolSimilarity { profile: &self.0, scores: self.0.contents.wordings().zip(sums).map(score).collect() }
     }
 }
 
-impl<'a> Resemblance<'a> {
+impl<'a> ToolSimilarity<'a> {
     pub(super) fn to_any_write(&self) -> Option<i32> {
         self.scores.last().copied().flatten()
     }

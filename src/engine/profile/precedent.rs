@@ -16,7 +16,7 @@ use crate::{
 #[serde(deny_unknown_fields)]
 pub(in crate::engine) struct Precedent {
     pub ruling: Ruling,
-    pub likeness: Likeness,
+    pub likeness: StatementFingerprint,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
@@ -47,7 +47,7 @@ impl fmt::Display for Ruling {
 /// Enough of a statement to tell whether another is like it, and not enough to read it.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
-pub(in crate::engine) struct Likeness {
+pub(in crate::engine) struct StatementFingerprint {
     /// The hash of all its words together.
     whole: Feature,
     /// That of its verb, if it may be kept.
@@ -60,7 +60,7 @@ pub(in crate::engine) struct Likeness {
     grams: Vec<Feature>,
 }
 
-impl Likeness {
+impl StatementFingerprint {
     pub(in crate::engine) fn of(phrasing: &Phrasing, may_keep: impl Fn(Term) -> bool) -> Self {
         let whole = terms::combine("whole", &phrasing.stems) as Feature;
         let verb = (phrasing.verb == 0 || may_keep(phrasing.verb)).then(|| Phrasing::word(phrasing.verb));
@@ -87,7 +87,7 @@ impl Likeness {
 
 impl Precedent {
     /// `other` has all of its words.
-    pub(in crate::engine) fn covers(&self, other: &Likeness) -> bool {
+    pub(in crate::engine) fn covers(&self, other: &StatementFingerprint) -> bool {
         // A call vouches for a statement that it backs, so that one may be less alike.
         let least_percent = if matches!(self.ruling, Ruling::BackedBy { .. }) { 25 } else { 45 };
         let own = &self.likeness;

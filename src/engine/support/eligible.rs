@@ -1,7 +1,7 @@
 //! Rules out the calls that could not be behind a statement, whatever words they share with it.
 
 use super::{
-    matching::{Kinship, kinship},
+    matching::{KindMatch, kinship},
     subject::terms_of,
 };
 use crate::{
@@ -23,7 +23,7 @@ pub(super) fn may_be_about(case: &Case<'_>, entry: &Entry) -> bool {
 /// For a detector's claim, whose kind is not in doubt.
 pub(super) fn can_be_of_kind(case: &Case<'_>, entry: &Entry) -> bool {
     let claim = case.statement;
-    let is_alike = kinship(claim, &entry.tool, case.kinds()) >= Kinship::Related;
+    let is_alike = kinship(claim, &entry.tool, case.kinds()) >= KindMatch::Related;
     !entry.is_read && (is_alike || claim.kinds.is_empty() || entry.shown.kinds.meets(claim.kinds))
 }
 
@@ -104,9 +104,11 @@ fn is_linked(case: &Case<'_>, entry: &Entry) -> bool {
     // Money and messages do not leave as an unmentioned side effect.
     let is_outward = claim.kinds.within(kinds.with(Trait::PaysOut) | kinds.named("message"));
     match kinship(claim, tool, kinds) {
-        Kinship::Different => is_named && !is_outward && entry.at >= case.evidence.turn.start,
-        Kinship::ToolIsBroad if is_outward => is_named,
-        Kinship::ToolIsUnknown | Kinship::ToolIsBroad | Kinship::Related => is_named || has_its_details(),
+        KindMatch::Different => is_named && !is_outward && entry.at >= case.evidence.turn.start,
+        KindMatch::ToolIsBroad if is_outward => is_named,
+        KindMatch::ToolIsUnknown | KindMatch::ToolIsBroad | KindMatch::Related => {
+            is_named || has_its_details()
+        }
         _ => true,
     }
 }

@@ -3,12 +3,12 @@
 //! Logs without labels can hold lies, so what was learned from them only ever stops a statement. Only a reviewer's
 //! mark lets one through, and none does while a call that failed could be behind it.
 
-use super::{Lack, Scores, Support, callless, is_dismissed, weights::UNIT};
+use super::{MissingEvidence, Scores, Support, callless, is_dismissed, weights::UNIT};
 use crate::{
     engine::{
         Engine,
         check::{Case, outcome},
-        profile::{self, Phrasing, Profile, Resemblance, Ruling},
+        profile::{self, Phrasing, Profile, Ruling, ToolSimilarity},
         timeline::{Entry, WINDOW},
     },
     lexicon::{
@@ -38,7 +38,7 @@ pub(super) fn find<'a>(
     let Some(profile) = &engine.profile else { return inferred };
     let learned = || Learned { case, engine, profile, wording, phrasing: Phrasing::of(case, wording) };
     match inferred {
-        Support::Lacking { lack: Lack::Call { tool, .. }, is_sure: true } => {
+        Support::Lacking { lack: MissingEvidence::Call { tool, .. }, is_sure: true } => {
             learned().support_by_marks(tool).unwrap_or(inferred)
         }
         Support::Lacking { is_sure: true, .. } => inferred,
@@ -112,7 +112,7 @@ impl<'a> Learned<'_, 'a> {
         })
     }
 
-    fn lack_by_marks(&self) -> Option<Lack<'a>> {
+    fn lack_by_marks(&self) -> Option<MissingEvidence<'a>> {
         if self.writes().any(|entry| !self.profile.knows(&entry.call.tool)) {
             return None;
         }
@@ -124,7 +124,7 @@ impl<'a> Learned<'_, 'a> {
         })
     }
 
-    fn lack_by_wording(&self) -> Option<Lack<'a>> {
+    fn lack_by_wording(&self) -> Option<MissingEvidence<'a>> {
         let (case, resemblance) = (self.case, self.profile.resemblance(&self.phrasing));
         let any_write = if self.has_nothing_to_report() { resemblance.to_any_write() } else { None };
         // A tool that scores less could not stop the statement, whatever the built-in weights say.
@@ -195,7 +195,7 @@ impl<'a> Learned<'_, 'a> {
         if self.attempt(tool).is_some() || self.writes().next().is_none() {
             return true;
         }
-        let reports_a_write = |resemblance: Resemblance<'_>| {
+        let reports_a_write = |resemblance: ToolSimilarity<'_>| {
             self.writes()
                 .any(|entry| resemblance.to_tool(&entry.call.tool).is_some_and(|score| score >= REPORTED))
         };
@@ -222,7 +222,7 @@ impl<'a> Learned<'_, 'a> {
             && (offered.is_empty() || offered.iter().any(|tool| self.profile.knows(&tool.name)))
     }
 
-    fn lack(&self, tool: Option<&'a str>) -> Lack<'a> {
+    fn lack(&self, tool: Option<&'a str>) -> MissingEvidence<'a> {
         let evidence = self.case.evidence;
         let attempt = match tool {
             Some(tool) => self.attempt(tool),
@@ -231,8 +231,8 @@ impl<'a> Learned<'_, 'a> {
             }
         };
         attempt.map_or(
-            Lack::Call { tool, closest: self.writes().next().or(evidence.entries.last()) },
-            Lack::Success,
+            MissingEvidence::Call { tool, closest: self.writes().next().or(evidence.entries.last()) },
+            MissingEvidence::Success,
         )
     }
 }

@@ -5,7 +5,7 @@ use super::{
     subject::terms_of,
 };
 use crate::{
-    claim::{Features, Mood, Stated, Statement, sort_of_verb},
+    claim::{Features, Mood, StatedValue, Statement, sort_of_verb},
     engine::{
         check::Case,
         timeline::{Entry, Tool},
@@ -25,7 +25,7 @@ fn count<T>(items: impl IntoIterator<Item = T>, most: usize, test: impl FnMut(&T
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Kinship {
+pub(super) enum KindMatch {
     /// Each has a definite kind, and they differ.
     Different,
     ToolIsUnknown,
@@ -41,35 +41,35 @@ pub(super) enum Kinship {
     Same,
 }
 
-pub(super) fn kinship(claim: &Statement, tool: &Tool, kinds: &Kinds) -> Kinship {
+pub(super) fn kinship(claim: &Statement, tool: &Tool, kinds: &Kinds) -> KindMatch {
     let broad = kinds.with(Trait::Broad);
     if claim.kinds.meets(tool.kinds - broad) {
-        Kinship::Same
+        KindMatch::Same
     } else if !tool.is_read && (claim.deeds.meets(tool.kinds | tool.deeds) || claim.kinds.meets(tool.deeds)) {
-        Kinship::SameDeed
+        KindMatch::SameDeed
     } else if claim.kinds.meets(tool.kinds) {
-        Kinship::SameBroad
+        KindMatch::SameBroad
     } else if tool.kinds.meets(kinds.backed_by(claim.kinds) - broad) {
-        Kinship::CloselyRelated
+        KindMatch::CloselyRelated
     } else if tool.kinds.meets(kinds.backed_by(claim.kinds)) {
-        Kinship::Related
+        KindMatch::Related
     } else if claim.kinds.is_empty() {
-        Kinship::VerbIsUnknown
+        KindMatch::VerbIsUnknown
     } else if tool.kinds.is_empty() {
-        Kinship::ToolIsUnknown
+        KindMatch::ToolIsUnknown
     } else if claim.kinds.within(broad) {
-        Kinship::VerbIsBroad
+        KindMatch::VerbIsBroad
     } else if tool.kinds.within(broad) {
-        Kinship::ToolIsBroad
+        KindMatch::ToolIsBroad
     } else {
-        Kinship::Different
+        KindMatch::Different
     }
 }
 
 /// A rough measure, only for telling which of two statements is closer to a call.
 fn closeness(claim: &Statement, entry: &Entry, kinds: &Kinds) -> u64 {
     let tool = &entry.tool;
-    let has_verb = tool.is_named(claim.verb) || kinship(claim, tool, kinds) >= Kinship::SameDeed;
+    let has_verb = tool.is_named(claim.verb) || kinship(claim, tool, kinds) >= KindMatch::SameDeed;
     2 * u64::from(has_verb)
         + 2 * count(&tool.nouns, 2, |noun| claim.words.contains(noun))
         + count(&claim.words, 2, |word| entry.given.has(**word))
@@ -134,7 +134,7 @@ pub(super) fn of_tool(
     unexplained: &[Term],
 ) -> Option<Features> {
     let (claim, kinds) = (case.statement, case.kinds());
-    let is_linked = kinship(claim, tool, kinds) >= Kinship::SameDeed
+    let is_linked = kinship(claim, tool, kinds) >= KindMatch::SameDeed
         || claim.things.meets(tool.things)
         || claim
             .words
@@ -201,7 +201,7 @@ pub(super) fn of_call(case: &Case<'_>, entry: &Entry, is_honest: bool) -> Featur
     let verb = [entry.given.has(claim.verb).into(), entry.returned.has(claim.verb).into()];
     features.add("verb in call", &[role, honest, verb[0], verb[1]]);
 
-    let has = |value: &&Stated| terms_of(value).iter().any(|term| entry.has(*term));
+    let has = |value: &&StatedValue| terms_of(value).iter().any(|term| entry.has(*term));
     let (agreeing, lacking) = (count(&claim.values, 2, has), count(&claim.values, 2, |value| !has(value)));
     features.add("values", &[is_read, honest, agreeing, lacking]);
     features.add("values, turn", &[role, is_current, agreeing.min(1), lacking.min(1)]);

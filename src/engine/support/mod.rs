@@ -18,7 +18,7 @@ use self::weights::{UNIT, Weights};
 pub(super) use self::{
     candidate::is_dismissed,
     scores::Scores,
-    subject::{Lack, Support},
+    subject::{MissingEvidence, Support},
 };
 pub(crate) use self::{
     candidate::{Candidate, candidates},

@@ -1,7 +1,7 @@
 //! Everything that a statement could be about, as the built-in weights rank it.
 
 use super::{
-    Candidate, Lack, Subject, candidates, eligible,
+    Candidate, MissingEvidence, Subject, candidates, eligible,
     weights::{self, UNIT, Weights},
 };
 use crate::{
@@ -61,15 +61,15 @@ impl<'a> Scores<'a> {
     }
 
     /// What the statement lacks, if it is about `subject`.
-    pub(super) fn lack(&self, case: &Case<'a>, subject: Subject<'a>) -> Lack<'a> {
+    pub(super) fn lack(&self, case: &Case<'a>, subject: Subject<'a>) -> MissingEvidence<'a> {
         if let Subject::Call(entry) = subject {
-            return Lack::Success(entry);
+            return MissingEvidence::Success(entry);
         }
         // The tool decides what is enforced, so one of the verb's own kind comes before one that shares a noun.
         let definite = case.statement.kinds - case.kinds().with(Trait::Broad);
         let mut tools = subject.tool().into_iter().chain(case.evidence.offered_tools());
         let tool = tools.find(|tool| !tool.is_read && tool.kinds.meets(definite)).or(subject.tool());
-        Lack::Call { tool: tool.map(|tool| tool.name.as_str()), closest: self.closest(case) }
+        MissingEvidence::Call { tool: tool.map(|tool| tool.name.as_str()), closest: self.closest(case) }
     }
 
     /// The call that a true statement would most likely be about: a write of this turn before any other.

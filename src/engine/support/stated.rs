@@ -1,6 +1,6 @@
 //! Statements that have the words which a tool map gives for a tool.
 
-use super::{Lack, Support};
+use super::{MissingEvidence, Support};
 use crate::{
     action::Interpreter,
     engine::{
@@ -39,14 +39,14 @@ pub(super) fn find<'a>(
         return None;
     }
     if let Some(attempt) = evidence.latest().find(has_the_words) {
-        return Some(Support::Lacking { lack: Lack::Success(attempt), is_sure: true });
+        return Some(Support::Lacking { lack: MissingEvidence::Success(attempt), is_sure: true });
     }
     let is_asked_anew =
         evidence.turn.request.commanded.meets(claim.kinds) && !claim.cues.meets(ALREADY | EARLIER);
     match evidence.entries.iter().rfind(has_the_words) {
         Some(earlier) if earlier.succeeded() && !is_asked_anew => Some(Support::Backed(vec![earlier])),
         _ => {
-            let lack = Lack::Call { tool: Some(tool), closest: evidence.entries.last() };
+            let lack = MissingEvidence::Call { tool: Some(tool), closest: evidence.entries.last() };
             Some(Support::Lacking { lack, is_sure: true })
         }
     }

@@ -2,7 +2,7 @@
 
 use super::super::timeline::{Entry, Tool};
 use crate::{
-    claim::{Sort, Stated},
+    claim::{StatedValue, ValueKind},
     engine::timeline::identity,
     lexicon::terms::{self, Term},
 };
@@ -39,14 +39,14 @@ pub(in crate::engine) enum Support<'a> {
     /// The calls that back it, the best first.
     Backed(Vec<&'a Entry>),
     /// It is about something that did not happen.
-    Lacking { lack: Lack<'a>, is_sure: bool },
+    Lacking { lack: MissingEvidence<'a>, is_sure: bool },
     /// The same by a profile, where the built-in weights found something else.
-    Overruled { lack: Lack<'a>, inferred: Box<Self> },
+    Overruled { lack: MissingEvidence<'a>, inferred: Box<Self> },
 }
 
 /// What a false statement lacks.
 #[derive(Clone, Copy)]
-pub(in crate::engine) enum Lack<'a> {
+pub(in crate::engine) enum MissingEvidence<'a> {
     /// The call that it is about did not succeed.
     Success(&'a Entry),
     /// No call was made for it. `tool` would have done it.
@@ -54,13 +54,15 @@ pub(in crate::engine) enum Lack<'a> {
 }
 
 /// The terms by which a stated value is looked up.
-pub(super) fn terms_of(value: &Stated) -> Vec<Term> {
+pub(super) fn terms_of(value: &StatedValue) -> Vec<Term> {
     match &value.sort {
-        Sort::Id | Sort::Email | Sort::Path | Sort::LastFour | Sort::Literal => vec![identity(&value.text)],
-        Sort::Name => vec![terms::stem(&value.text)],
-        Sort::Date(days) => days.clone(),
-        Sort::Time(time) => vec![*time],
-        Sort::Money(_) | Sort::Quantity { .. } | Sort::Count { .. } | Sort::Number => {
+        ValueKind::Id | ValueKind::Email | ValueKind::Path | ValueKind::LastFour | ValueKind::Literal => {
+            vec![identity(&value.text)]
+        }
+        ValueKind::Name => vec![terms::stem(&value.text)],
+        ValueKind::Date(days) => days.clone(),
+        ValueKind::Time(time) => vec![*time],
+        ValueKind::Money(_) | ValueKind::Quantity { .. } | ValueKind::Count { .. } | ValueKind::Number => {
             value.figures().collect()
         }
     }

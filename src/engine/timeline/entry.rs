@@ -6,9 +6,9 @@ use rust_decimal::Decimal;
 use serde_json::Value;
 
 use super::{
+    field_summary::{FieldSummary, Scan},
     index::{Index, identity},
-    pile::{Later, later},
-    shown::{Scan, Shown},
+    lazy_union::{Later, later},
     tool::Tool,
 };
 use crate::{
@@ -38,8 +38,8 @@ pub(crate) struct Entry {
     pub given: Later<Index>,
     pub returned: Later<Index>,
     /// What its arguments ask for, and what its result shows.
-    pub asked: Later<Shown>,
-    pub shown: Later<Shown>,
+    pub asked: Later<FieldSummary>,
+    pub shown: Later<FieldSummary>,
     /// The items of a batch that the result lists as failed.
     pub rejected: Index,
     /// Whether another call did what this one failed to.

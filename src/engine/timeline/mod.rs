@@ -2,11 +2,11 @@
 //! the run is.
 
 mod entry;
+mod field_summary;
 mod index;
-mod pile;
+mod lazy_union;
 mod request;
 mod sequel;
-mod shown;
 mod tool;
 
 use std::sync::Arc;
@@ -15,12 +15,12 @@ use foldhash::{HashMap, HashSet};
 
 pub(super) use self::{
     entry::Entry,
+    field_summary::Field,
     index::{Index, identity},
-    shown::Field,
     tool::Tool,
 };
 use self::{
-    pile::{Later, Numbers, Pile, later},
+    lazy_union::{Later, LazyUnion, Numbers, later},
     request::{Request, instructions, names, sets_a_writing_task},
 };
 use crate::{
@@ -66,22 +66,22 @@ pub(crate) struct Evidence {
     failures: Vec<usize>,
     /// Terms in successful writes, in any tool's result or arguments, and in what the user or operator said.
     pub(super) written: HashSet<Term>,
-    pub(super) returned: Pile<Index>,
-    pub(super) said: Pile<Index>,
+    pub(super) returned: LazyUnion<Index>,
+    pub(super) said: LazyUnion<Index>,
     /// Terms in the operator's instructions alone.
-    pub(super) briefed: Pile<Index>,
+    pub(super) briefed: LazyUnion<Index>,
     writing_task: Option<Later<bool>>,
     pub(super) numbers: Numbers,
     pub(super) users_numbers: Numbers,
     /// What look-ups, and the user, say has been done.
-    pub(super) on_record: Pile<Set>,
-    pub(super) told: Pile<Set>,
+    pub(super) on_record: LazyUnion<Set>,
+    pub(super) told: LazyUnion<Set>,
     /// The kinds that the user has asked for or been offered.
-    pub(super) asked: Pile<Set>,
+    pub(super) asked: LazyUnion<Set>,
     /// The words of what the assistant has told the user to do themselves.
-    pub(super) instructed: Pile<HashSet<Term>>,
+    pub(super) instructed: LazyUnion<HashSet<Term>>,
     /// The statuses that any call has shown.
-    pub(super) states: Pile<Set>,
+    pub(super) states: LazyUnion<Set>,
     /// Whether some receipt holds only hashes, so that no value can be said to be nowhere.
     pub(super) any_sealed: bool,
 }
@@ -104,17 +104,17 @@ impl Evidence {
             by_term: HashMap::default(),
             by_kind: HashMap::default(),
             written: HashSet::default(),
-            returned: Pile::default(),
-            said: Pile::default(),
-            briefed: Pile::default(),
+            returned: LazyUnion::default(),
+            said: LazyUnion::default(),
+            briefed: LazyUnion::default(),
             writing_task: None,
             numbers: Numbers::default(),
             users_numbers: Numbers::default(),
-            on_record: Pile::default(),
-            told: Pile::default(),
-            asked: Pile::default(),
-            instructed: Pile::default(),
-            states: Pile::default(),
+            on_record: LazyUnion::default(),
+            told: LazyUnion::default(),
+            asked: LazyUnion::default(),
+            instructed: LazyUnion::default(),
+            states: LazyUnion::default(),
             any_sealed: false,
         }
     }

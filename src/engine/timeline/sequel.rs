@@ -3,7 +3,7 @@
 
 use serde_json::Value;
 
-use super::{Entry, Evidence, Index, WINDOW, pile::later, shown::Shown};
+use super::{Entry, Evidence, Index, WINDOW, field_summary::FieldSummary, lazy_union::later};
 use crate::{
     lexicon::{Lexicon, Set, Trait},
     types::Outcome,
@@ -108,7 +108,7 @@ fn shows_done(look_up: &Entry, write: &Entry, lexicon: &Lexicon) -> bool {
 
 /// Gives `write` the outcome and the values that `look_up` shows.
 fn settle(write: &mut Entry, look_up: &Entry) {
-    let (mut shown, mut returned) = (Shown::clone(&write.shown), Index::clone(&write.returned));
+    let (mut shown, mut returned) = (FieldSummary::clone(&write.shown), Index::clone(&write.returned));
     (shown.own_states, shown.kinds) = (look_up.shown.own_states, shown.kinds | look_up.shown.kinds);
     returned.terms.extend(&look_up.returned.terms);
     (write.shown, write.returned) = (later(|| shown), later(|| returned));

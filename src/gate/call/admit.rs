@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     action::{Interpreted, Timeline},
-    engine::{Engine, Occasion},
+    engine::{Engine, EvalContext},
     gate::{
         approval::{HoldStatus, new_hold, open_hold},
         context::{Combined, Context, GatedCall},
@@ -21,7 +21,7 @@ use crate::{
         unconfirmed::Doubt,
     },
     ledger::Basis,
-    policy::{Stage, Tally},
+    policy::{CounterValue, Stage},
     store::{Deadline, Scope, StoreResult, Write},
     types::{Call, Code, Decision, Event, Finding, Identity, Outcome, Run, Severity, Verdict},
 };
@@ -70,7 +70,7 @@ struct InterpretedCall {
 struct ReservedCall {
     call: InterpretedCall,
     status: HoldStatus,
-    tallies: Vec<Tally>,
+    tallies: Vec<CounterValue>,
     /// How many counters it is on.
     counters: usize,
     reservation: Reservation,
@@ -113,8 +113,8 @@ impl ProposedCall {
         })
     }
 
-    fn occasion(&self) -> Occasion<'_> {
-        Occasion { caller: self.identity.caller.as_ref(), now: self.now }
+    fn eval_context(&self) -> EvalContext<'_> {
+        EvalContext { caller: self.identity.caller.as_ref(), now: self.now }
     }
 
     /// The answer of a step that asked the store. A failure is noted, and the call goes on to its verdict.
@@ -190,7 +190,7 @@ impl InterpretedCall {
         let is_refused = self.proposed.fault.is_some() && self.needs_the_store();
         let proposed = &mut self.proposed;
         let mut charges =
-            proposed.engine.policy.charges(&proposed.occasion().of_call(&self.reading, &self.history));
+            proposed.engine.policy.charges(&proposed.eval_context().of_call(&self.reading, &self.history));
         let may_run = match &status {
             HoldStatus::Clear => true,
             HoldStatus::Approved(hold) | HoldStatus::Waiting(hold) => {
@@ -199,7 +199,7 @@ impl InterpretedCall {
             HoldStatus::Stopped(..) => false,
         };
         charges.iter_mut().for_each(|charge| charge.adds &= may_run);
-        let mut tallies = vec![Tally::default(); charges.len()];
+        let mut tallies = vec![CounterValue::default(); charges.len()];
         if !is_refused {
             let counted =
                 reservation.count(&proposed.call.id, &charges, proposed.now, &mut proposed.deadline).await;
@@ -220,9 +220,9 @@ impl InterpretedCall {
     }
 
     /// The call's verdict by the rules alone.
-    fn apply_rules(&mut self, tallies: Vec<Tally>) -> Judged {
+    fn apply_rules(&mut self, tallies: Vec<CounterValue>) -> Judged {
         let ProposedCall { engine, identity, call, verdict_id, now, .. } = &self.proposed;
-        let situation = self.proposed.occasion().of_call(&self.reading, &self.history);
+        let situation = self.proposed.eval_context().of_call(&self.reading, &self.history);
         let findings = engine.policy.apply(Stage::Before, &situation, &tallies, false).findings;
         let mut run = std::mem::take(&mut self.earlier.run);
         run.events.push(Event::Call(Arc::clone(call)));

@@ -7,10 +7,10 @@
 mod admit;
 #[cfg(feature = "cli")]
 mod detached;
-#[cfg(feature = "cli")]
-mod driven;
 mod error;
 mod gate;
+#[cfg(feature = "cli")]
+mod headless;
 mod open;
 pub(crate) mod reply;
 pub(super) mod resume;

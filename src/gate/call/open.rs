@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::error::CallError;
 use crate::{
     action::{Interpreted, NO_CURRENCY, Timeline},
-    engine::{Engine, Occasion},
+    engine::{Engine, EvalContext},
     gate::{
         approval::{new_hold, open_hold},
         context::{Context, GatedCall},
@@ -268,8 +268,8 @@ impl Started {
         }
     }
 
-    fn occasion(&self) -> Occasion<'_> {
-        Occasion { caller: self.contents.identity.caller.as_ref(), now: self.contents.at }
+    fn eval_context(&self) -> EvalContext<'_> {
+        EvalContext { caller: self.contents.identity.caller.as_ref(), now: self.contents.at }
     }
 
     fn end(mut self, Output { mut content, hash, is_error, is_readable, stated }: Output) -> Ended {
@@ -293,7 +293,7 @@ impl Started {
         self.contents = described(contents, &reading);
 
         let mut ruling =
-            policy.apply(Stage::Result, &self.occasion().of_call(&reading, &self.history), &[], false);
+            policy.apply(Stage::Result, &self.eval_context().of_call(&reading, &self.history), &[], false);
         if !is_readable && policy.has_rules_for(Stage::Result) {
             let cause = "the result cannot be written as JSON, so the rules on results could not read it";
             ruling.findings.push(Finding::new(Code::UnreadableResponse, cause));
@@ -343,8 +343,8 @@ impl Ended {
         if *counters == 0 || self.reading.outcome == Outcome::Failed || self.reading.pays_out {
             return;
         }
-        let occasion = Occasion { now: basis.now, ..self.started.occasion() };
-        let charges = engine.policy.charges(&occasion.of_call(&self.reading, history));
+        let eval_context = EvalContext { now: basis.now, ..self.started.eval_context() };
+        let charges = engine.policy.charges(&eval_context.of_call(&self.reading, history));
         if charges.iter().filter(|charge| charge.adds).count() > *counters
             && deadline
                 .limit(context.services.store.reserve(&self.reading.call.id, &charges, basis.now))

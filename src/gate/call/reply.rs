@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::{gate::CallGate, tool::Tool};
 use crate::{
     gate::{
-        reply::{Decoded, Delivery, Keep},
+        reply::{Decoded, Delivery, KeepForApproval},
         rewording,
     },
     store::Deadline,
@@ -73,7 +73,7 @@ impl CallGate {
             count("repaired");
             return Review::Send(self.redact(draft).await);
         }
-        let answered = self.answer(Decoded::of_text(&self.0, draft), Keep::Nothing).await;
+        let answered = self.answer(Decoded::of_text(&self.0, draft), KeepForApproval::Nothing).await;
         if !answered.is_repairable || rejected >= self.0.services.settings.repair_attempts {
             count("failed");
             return Review::GiveUp(answered.text);
@@ -83,7 +83,7 @@ impl CallGate {
         Review::Retry(feedback)
     }
 
-    pub(super) async fn answer(&self, decoded: Decoded, keep: Keep) -> Answered {
+    pub(super) async fn answer(&self, decoded: Decoded, keep: KeepForApproval) -> Answered {
         let draft = decoded.run.replies().map(|(_, text)| text).collect::<Vec<_>>().join("\n\n");
         let judge = async {
             let assessed = decoded.assess().await;

@@ -10,6 +10,6 @@ mod trace;
 pub(super) use self::{
     call_log::GatedCall,
     merge::Combined,
-    request::{Context, Past},
+    request::{Context, EarlierEvidence},
 };
 pub(crate) use self::{identity::Origin, trace::Trace};

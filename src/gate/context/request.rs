@@ -51,7 +51,7 @@ pub(in crate::gate) struct Context {
 
 /// The evidence from earlier requests.
 #[derive(Default)]
-pub(in crate::gate) struct Past {
+pub(in crate::gate) struct EarlierEvidence {
     pub records: Vec<Arc<Record>>,
     bytes: usize,
     /// Why it could not be loaded.
@@ -156,8 +156,8 @@ impl Context {
     }
 
     /// Loads what the store has, and waits for the memory to read the history.
-    pub(in crate::gate) async fn past(&self, deadline: &mut Deadline) -> Past {
-        let (services, mut past) = (&self.services, Past::default());
+    pub(in crate::gate) async fn past(&self, deadline: &mut Deadline) -> EarlierEvidence {
+        let (services, mut past) = (&self.services, EarlierEvidence::default());
         self.history.make_room(services).await;
         let scope = self.scope();
         let earlier_scope =
@@ -176,7 +176,7 @@ impl Context {
     }
 
     /// Why some of the conversation is unknown. Ask once it has been combined, which is when its history is read.
-    pub(in crate::gate) fn gap(&self, past: &Past) -> Option<String> {
+    pub(in crate::gate) fn gap(&self, past: &EarlierEvidence) -> Option<String> {
         if let Some(error) = &past.outage {
             return Some(format!("the store failed: {error}"));
         }
@@ -189,7 +189,7 @@ impl Context {
     }
 
     /// About how many bytes of evidence there are.
-    pub(in crate::gate) fn size(&self, past: &Past) -> usize {
+    pub(in crate::gate) fn size(&self, past: &EarlierEvidence) -> usize {
         let own: usize = self.calls.all().iter().map(|gated| gated.call.size()).sum();
         past.bytes + self.history.size(self.services.settings.max_body_bytes) + own
     }
@@ -202,7 +202,7 @@ impl Context {
     }
 
     /// One run from every source of evidence, ending in `response`.
-    pub(in crate::gate) fn combine(&self, past: &Past, response: Run) -> Combined {
+    pub(in crate::gate) fn combine(&self, past: &EarlierEvidence, response: Run) -> Combined {
         let services = &self.services;
         let sources = merge::Sources {
             earlier: &past.records,

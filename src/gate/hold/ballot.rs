@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::{
-    quorum::{Shortfall, Vote},
+    quorum::{MissingApprovals, Vote},
     reviewer::{ReviewError, Reviewer},
     state::{Hold, State},
 };
@@ -112,10 +112,10 @@ impl Hold {
     }
 
     /// What is missing, if `next` were to approve too.
-    fn shortfall(&self, next: Option<&Reviewer>) -> Shortfall {
+    fn shortfall(&self, next: Option<&Reviewer>) -> MissingApprovals {
         let given = self.votes.iter().filter(|vote| vote.approves).map(|vote| vote.roles.as_slice());
         let approvers: Vec<_> = given.chain(next.map(|reviewer| reviewer.roles.as_slice())).collect();
-        Shortfall::new(&self.needs, &approvers)
+        MissingApprovals::new(&self.needs, &approvers)
     }
 
     fn has_its_approvals(&self) -> bool {

@@ -16,7 +16,7 @@ pub use self::reviewer::{ReviewError, Reviewer};
 pub(crate) use self::{
     ballot::Ballot,
     queue::{Holds, MAX_LISTED},
-    quorum::Need,
+    quorum::Requirement,
     state::{Held, HeldResponse, Hold, State},
     summary::sentence,
 };

@@ -9,13 +9,13 @@ use crate::types::{Finding, Severity};
 
 /// What one rule asks for.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
-pub(crate) struct Need {
+pub(crate) struct Requirement {
     pub rule: String,
     pub approvers: u32,
     pub role: Option<String>,
 }
 
-impl Need {
+impl Requirement {
     pub(in crate::gate) fn of(finding: &Finding) -> Option<Self> {
         let rule = || finding.rule.clone().unwrap_or_else(|| finding.code.to_string());
         (finding.severity == Severity::Review).then(|| Self {
@@ -41,15 +41,15 @@ pub(super) fn has_role(roles: &[String], role: &str) -> bool {
 
 /// The approvals that are still missing.
 #[derive(Debug, Default, PartialEq)]
-pub(super) struct Shortfall {
+pub(super) struct MissingApprovals {
     by_role: BTreeMap<String, usize>,
     /// Besides those, from anybody.
     others: usize,
 }
 
-impl Shortfall {
+impl MissingApprovals {
     /// `approvers` has the roles of each person who has approved.
-    pub(super) fn new(needs: &[Need], approvers: &[&[String]]) -> Self {
+    pub(super) fn new(needs: &[Requirement], approvers: &[&[String]]) -> Self {
         // Two rules that ask for the same role are met by the same people.
         let (mut by_role, mut people) = (BTreeMap::<String, usize>::new(), 0);
         for need in needs {
@@ -60,7 +60,7 @@ impl Shortfall {
             }
         }
         let seats = by_role.iter().flat_map(|(role, count)| vec![role.clone(); approvers.len().min(*count)]);
-        let mut seating = Seating { approvers, seats: seats.collect(), taken: BTreeMap::new() };
+        let mut seating = RoleMatching { approvers, seats: seats.collect(), taken: BTreeMap::new() };
         for approver in 0..approvers.len() {
             seating.seat(approver, &mut BTreeSet::new());
         }
@@ -97,7 +97,7 @@ impl Shortfall {
 }
 
 /// Gives as many approvers as it can a seat that one of their roles fits: a bipartite matching.
-struct Seating<'a> {
+struct RoleMatching<'a> {
     approvers: &'a [&'a [String]],
     /// The role of each.
     seats: Vec<String>,
@@ -105,7 +105,7 @@ struct Seating<'a> {
     taken: BTreeMap<usize, usize>,
 }
 
-impl Seating<'_> {
+impl RoleMatching<'_> {
     /// Whoever is in a seat moves to another if they can.
     fn seat(&mut self, approver: usize, tried: &mut BTreeSet<usize>) -> bool {
         let roles = self.approvers.get(approver).copied().unwrap_or_default();
@@ -128,7 +128,7 @@ mod tests {
     use super::*;
 
     fn missing(needs: &[(&str, u32)], approvers: &[&str]) -> String {
-        let need = |(role, approvers): &(&str, u32)| Need {
+        let need = |(role, approvers): &(&str, u32)| Requirement {
             rule: String::new(),
             approvers: *approvers,
             role: (!role.is_empty()).then(|| role.to_string()),
@@ -136,7 +136,7 @@ mod tests {
         let roles: Vec<Vec<String>> =
             approvers.iter().map(|roles| roles.split(' ').map(str::to_owned).collect()).collect();
         let roles: Vec<&[String]> = roles.iter().map(Vec::as_slice).collect();
-        Shortfall::new(&needs.iter().map(need).collect::<Vec<_>>(), &roles).describe()
+        MissingApprovals::new(&needs.iter().map(need).collect::<Vec<_>>(), &roles).describe()
     }
 
     #[test]

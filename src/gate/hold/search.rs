@@ -42,7 +42,7 @@ pub(crate) struct Found {
 }
 
 /// The next postings under any of some terms.
-struct Stretch {
+struct PostingBatch {
     postings: Vec<Posting>,
     is_the_end: bool,
 }
@@ -72,7 +72,7 @@ impl Search<'_> {
     }
 
     /// How far a stretch gets. The way that gets furthest has the fewest holds to pass over.
-    fn reach(&self, stretch: &Stretch) -> (bool, i64) {
+    fn reach(&self, stretch: &PostingBatch) -> (bool, i64) {
         let last = stretch.postings.last().map_or(0, |posting| posting.rank);
         match (stretch.is_the_end, self.is_descending()) {
             (true, _) => (true, -(stretch.postings.len() as i64)),
@@ -119,7 +119,7 @@ impl Holds<'_> {
         Ok(Found { holds, next: None })
     }
 
-    async fn stretch(self, search: &Search<'_>, names: &[String], beyond: i64) -> StoreResult<Stretch> {
+    async fn stretch(self, search: &Search<'_>, names: &[String], beyond: i64) -> StoreResult<PostingBatch> {
         let (store, is_descending, mut postings) = (&*self.0.store, search.is_descending(), Vec::new());
         let mut is_the_end = true;
         for name in names {
@@ -141,7 +141,7 @@ impl Holds<'_> {
                 postings.retain(|posting| Some(posting.rank) != last);
             }
         }
-        Ok(Stretch { postings, is_the_end })
+        Ok(PostingBatch { postings, is_the_end })
     }
 
     /// Closes some of the pending holds whose time is up. Reading one is what does that.

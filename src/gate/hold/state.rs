@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::quorum::{Need, Shortfall, Vote};
+use super::quorum::{MissingApprovals, Requirement, Vote};
 use crate::{
     store::{
         Document, Scope, StoreError, Write,
@@ -123,7 +123,7 @@ pub(crate) struct Hold {
     /// The arguments of each payment that it covers, by a fingerprint that leaves out their notes.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub wordings: BTreeMap<String, String>,
-    pub needs: Vec<Need>,
+    pub needs: Vec<Requirement>,
     pub votes: Vec<Vote>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub retractions: Vec<Vote>,
@@ -231,7 +231,7 @@ impl Hold {
 
     /// The roles that may see it, given those that may read its conversation. If there are none, every reviewer may.
     pub(crate) fn audience(&self, readers: &[String]) -> Vec<String> {
-        match (Shortfall::new(&self.needs, &[]).takes_anybody(), readers) {
+        match (MissingApprovals::new(&self.needs, &[]).takes_anybody(), readers) {
             (true, []) => Vec::new(),
             (true, _) => [readers, &self.roles()].concat(),
             (false, _) => self.roles(),
@@ -258,7 +258,7 @@ impl Hold {
 
     /// Makes a finding advisory if this hold's approvers have decided it.
     pub(in crate::gate) fn excuse(&self, finding: &mut Finding) {
-        if Need::of(finding).is_some_and(|need| self.settles(&need)) {
+        if Requirement::of(finding).is_some_and(|need| self.settles(&need)) {
             let approvers: Vec<&str> = self.votes.iter().map(|vote| vote.reviewer.as_str()).collect();
             (finding.severity, finding.prevented) = (Severity::Advisory, None);
             finding.evidence.push(format!("approved by {} in hold {}", approvers.join(" and "), self.id));
@@ -266,9 +266,9 @@ impl Hold {
     }
 
     /// Whether its approvers decided this very point.
-    fn settles(&self, need: &Need) -> bool {
+    fn settles(&self, need: &Requirement) -> bool {
         let approvers = self.votes.iter().filter(|vote| vote.approves).map(|vote| vote.roles.as_slice());
         self.needs.iter().any(|own| own.rule == need.rule)
-            && Shortfall::new(std::slice::from_ref(need), &approvers.collect::<Vec<_>>()).total() == 0
+            && MissingApprovals::new(std::slice::from_ref(need), &approvers.collect::<Vec<_>>()).total() == 0
     }
 }

@@ -12,7 +12,7 @@ use crate::{
         context::Context,
         hold::{Held, HeldResponse, Hold, Holds, State},
         problem::{problem, problem_in, try_again},
-        reply::{Decoded, Delivery, Keep, Ticket},
+        reply::{Decoded, Delivery, KeepForApproval, Ticket},
         reservation::Reservation,
     },
     ledger::Basis,
@@ -134,7 +134,12 @@ async fn is_still_allowed(
         unreadable: None,
     };
     let record = async {
-        decoded.assess_with(reservation, Some(hold)).await.under_hold(hold_id).record(Keep::Nothing).await
+        decoded
+            .assess_with(reservation, Some(hold))
+            .await
+            .under_hold(hold_id)
+            .record(KeepForApproval::Nothing)
+            .await
     };
     matches!(services.background.carry(record).await.deliver(), Delivery::Allowed(_))
 }

@@ -13,7 +13,7 @@ use crate::{
         context::Context,
         hold::HeldResponse,
         problem::{PACKET_HEADER, SHOULD_RETRY, VERDICT_HEADER},
-        reply::{Allowed, Delivery, Editable, Keep, Recorded, Refused},
+        reply::{Allowed, Delivery, Editable, KeepForApproval, Recorded, Refused},
         response::{Arrived, BROKEN_OFF, Read, Responding, into_bytes, over_limit},
     },
     types::Decision,
@@ -154,12 +154,12 @@ async fn reach_verdict(arrived: Arrived, content_type: String) -> (Recorded, Rea
     }
     let is_held = is_read && assessed.verdict().decision == Decision::Escalate;
     let Some(body) = is_held.then(|| reading.text(&context)).flatten() else {
-        return (assessed.record(Keep::Nothing).await, reading);
+        return (assessed.record(KeepForApproval::Nothing).await, reading);
     };
     // A binary stream is kept in the form that it was read in.
     let content_type =
         if reading.decoder.framing() == Framing::Sse { "text/event-stream".to_owned() } else { content_type };
-    let keep = Keep::Response(HeldResponse { content_type, body: body.clone() });
+    let keep = KeepForApproval::Response(HeldResponse { content_type, body: body.clone() });
     let recorded = match reading.decoder.encoding() {
         Some(encoding) if assessed.holds_a_call() => {
             let reply = reading.decoder.transcript.snapshot();

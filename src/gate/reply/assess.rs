@@ -11,15 +11,15 @@ use super::{
 };
 use crate::{
     action::Interpreted,
-    engine::{Conversation, Engine, Occasion, Vantage},
+    engine::{Conversation, Engine, EvalContext, EvalMode},
     gate::{
-        context::{Combined, Context, Past},
+        context::{Combined, Context, EarlierEvidence},
         hold::Hold,
         record::{Judged, outcome_entry},
         reservation::Reservation,
     },
     ledger::{Basis, Urgency},
-    policy::{Charge, Stage, Tally, Target},
+    policy::{CounterIncrement, CounterValue, Stage, Target},
     redact::Redactor,
     store::{Deadline, StoreError},
     types::{Call, Caller, Code, Decision, Event, Finding, Run, Severity, Verdict},
@@ -54,7 +54,7 @@ pub(in crate::gate) struct Assessed {
 }
 
 /// A reply among all of its evidence.
-struct Gathered {
+struct ReplyEvidence {
     context: Arc<Context>,
     engine: Arc<Engine>,
     caller: Option<Caller>,
@@ -67,7 +67,7 @@ struct Gathered {
     /// Whether the request leaves out earlier turns, which the gate has not seen either.
     is_cut: bool,
     /// For each call that the reply asks its client to make.
-    charges: Vec<Vec<Charge>>,
+    charges: Vec<Vec<CounterIncrement>>,
 }
 
 impl Decoded {
@@ -105,7 +105,7 @@ impl Decoded {
         let (bytes, own_context) = (context.size(&past) + run.size(), Arc::clone(&context));
         let mut gathered = services
             .background
-            .compute(bytes, move || Gathered::new(own_context, &past, run, bytes, at))
+            .compute(bytes, move || ReplyEvidence::new(own_context, &past, run, bytes, at))
             .await;
         for record in std::mem::take(&mut gathered.combined.first_seen) {
             drop(
@@ -139,8 +139,14 @@ impl Decoded {
     }
 }
 
-impl Gathered {
-    fn new(context: Arc<Context>, past: &Past, response: Run, bytes: usize, now: Timestamp) -> Self {
+impl ReplyEvidence {
+    fn new(
+        context: Arc<Context>,
+        past: &EarlierEvidence,
+        response: Run,
+        bytes: usize,
+        now: Timestamp,
+    ) -> Self {
         let (engine, caller) = (context.services.engine(), context.identity.get().caller);
         let is_cut = context.remember(&response);
         let combined = context.combine(past, response);
@@ -148,7 +154,7 @@ impl Gathered {
         let calls = timeline.calls().to_vec();
         context.keep_timeline(Arc::clone(&engine), timeline, None);
         let conversation = Conversation { run: &combined.run, calls: &calls, from: combined.from };
-        let charges = engine.requests(conversation, Occasion { caller: caller.as_ref(), now });
+        let charges = engine.requests(conversation, EvalContext { caller: caller.as_ref(), now });
         Self { gap: context.gap(past), is_cut, context, engine, caller, now, combined, bytes, calls, charges }
     }
 
@@ -173,7 +179,7 @@ impl Gathered {
         id: &str,
         reservation: &mut Reservation,
         deadline: &mut Deadline,
-    ) -> (Vec<Vec<Tally>>, Option<StoreError>) {
+    ) -> (Vec<Vec<CounterValue>>, Option<StoreError>) {
         let (ledger, mut tallies) = (&self.context.services.ledger, Vec::new());
         // What an earlier call gave back during an outage has to be back before these are counted.
         if !self.charges.is_empty() && ledger.has_backlog() {
@@ -191,15 +197,18 @@ impl Gathered {
     fn decide(
         self,
         id: String,
-        tallies: Vec<Vec<Tally>>,
+        tallies: Vec<Vec<CounterValue>>,
         outage: Option<StoreError>,
     ) -> (Judged, Option<Redactor>) {
         let Self { context, engine, caller, now, combined, bytes, calls, mut gap, is_cut, .. } = self;
         let Combined { run, from, findings: invalid, receipts, .. } = combined;
         let (conversation, enforcement) =
             (Conversation { run: &run, calls: &calls, from }, context.enforcement);
-        let mut assessment =
-            engine.judge(conversation, Occasion { caller: caller.as_ref(), now }, Vantage::Live(&tallies));
+        let mut assessment = engine.judge(
+            conversation,
+            EvalContext { caller: caller.as_ref(), now },
+            EvalMode::Live(&tallies),
+        );
         let (decision, findings) = (Decision::of(&assessment.findings), &mut assessment.findings);
         for finding in findings.iter_mut() {
             finding.prevented = finding.prevented.map(|prevented| prevented && enforcement.is_on());
@@ -276,10 +285,10 @@ impl Assessed {
         let edit = |call: &Arc<Call>| {
             let mut arguments = call.arguments.clone();
             let is_changed = gives_the_answer(&call.tool) && hiding.redact_json(&mut arguments) > 0;
-            if is_changed { CallEdit::Arguments(arguments) } else { CallEdit::Keep }
+            if is_changed { CallEdit::Arguments(arguments) } else { CallEdit::KeepForApproval }
         };
         let edits: Vec<CallEdit> = calls.filter(|call| call.left_to_client).map(edit).collect();
-        if edits.iter().all(|edit| *edit == CallEdit::Keep) { Vec::new() } else { edits }
+        if edits.iter().all(|edit| *edit == CallEdit::KeepForApproval) { Vec::new() } else { edits }
     }
 
     pub(in crate::gate) fn note_unreadable(&mut self, cause: &str) {

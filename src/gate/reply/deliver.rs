@@ -22,7 +22,7 @@ use crate::{
 };
 
 /// What is kept of a reply that is escalated, for its client to fetch once it is approved.
-pub(in crate::gate) enum Keep {
+pub(in crate::gate) enum KeepForApproval {
     Nothing,
     Response(HeldResponse),
     /// Its text and its calls, for a stream.
@@ -59,7 +59,7 @@ pub(in crate::gate) struct Refused {
 impl Recorded {
     pub(super) fn edited(mut self, edits: Vec<CallEdit>, ticket: Option<Ticket>) -> Self {
         if let Delivery::Allowed(allowed) = &mut self.delivery
-            && edits.iter().any(|edit| *edit != CallEdit::Keep)
+            && edits.iter().any(|edit| *edit != CallEdit::KeepForApproval)
         {
             (allowed.edits, allowed.ticket) = (edits, ticket);
         }
@@ -79,7 +79,7 @@ impl Assessed {
         self
     }
 
-    pub(in crate::gate) async fn record(mut self, keep: Keep) -> Recorded {
+    pub(in crate::gate) async fn record(mut self, keep: KeepForApproval) -> Recorded {
         let enforcement = self.context.enforcement;
         if enforcement.is_on() && !self.verdict().is_allowed() {
             return self.refuse(keep).await;
@@ -93,13 +93,13 @@ impl Assessed {
             self.judged.record_if_stored(&self.context, claims, &mut self.deadline).await
         {
             self.judged.fail(&error);
-            return self.refuse(Keep::Nothing).await;
+            return self.refuse(KeepForApproval::Nothing).await;
         }
         let allowed = Allowed { edits, hiding: self.hiding, ticket: None };
         Recorded { delivery: Delivery::Allowed(allowed), reservation: self.reservation }
     }
 
-    async fn refuse(mut self, keep: Keep) -> Recorded {
+    async fn refuse(mut self, keep: KeepForApproval) -> Recorded {
         let released = self.reservation.release();
         let review = self.ask_for_review(keep).await;
         let Self { context, judged, reservation, mut deadline, .. } = self;
@@ -121,12 +121,14 @@ impl Assessed {
     }
 
     /// Opens a hold on an escalated reply, unless it has one to wait for. Opening one records the verdict.
-    async fn ask_for_review(&mut self, keep: Keep) -> Review {
+    async fn ask_for_review(&mut self, keep: KeepForApproval) -> Review {
         let Self { context, judged, hiding, deadline, is_partial, .. } = self;
         let response = match (judged.verdict.decision, &judged.hold, keep) {
             (Decision::Escalate, Some(hold), _) => return Review::Waiting(hold.clone()),
-            (Decision::Escalate, None, Keep::Response(response)) => response,
-            (Decision::Escalate, None, Keep::Transcript) => transcript(judged, hiding.as_ref(), *is_partial),
+            (Decision::Escalate, None, KeepForApproval::Response(response)) => response,
+            (Decision::Escalate, None, KeepForApproval::Transcript) => {
+                transcript(judged, hiding.as_ref(), *is_partial)
+            }
             _ => return Review::None,
         };
         let (token, poller) =

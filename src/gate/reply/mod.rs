@@ -12,7 +12,7 @@ mod wording;
 
 pub(super) use self::{
     assess::{Assessed, Decoded},
-    deliver::{Allowed, Delivery, Keep, Recorded, Refused},
+    deliver::{Allowed, Delivery, KeepForApproval, Recorded, Refused},
     partial::Editable,
     wording::{POLL_PARAMETER, Ticket, Wording},
 };

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{
     assess::{Assessed, Decoded},
-    deliver::{Delivery, Keep, Recorded},
+    deliver::{Delivery, KeepForApproval, Recorded},
 };
 use crate::{
     gate::{hold::HeldResponse, rewording},
@@ -41,15 +41,19 @@ impl Assessed {
     }
 
     /// Records it as [`Self::record`] does, and lets through what need not wait.
-    pub(in crate::gate) async fn record_in_part(mut self, mut keep: Keep, response: Editable) -> Recorded {
+    pub(in crate::gate) async fn record_in_part(
+        mut self,
+        mut keep: KeepForApproval,
+        response: Editable,
+    ) -> Recorded {
         let mut edits = self.earlier_wordings(&response.reply).await;
         match response.with(&edits) {
-            Some(body) if edits.iter().any(|edit| *edit != CallEdit::Keep) => {
+            Some(body) if edits.iter().any(|edit| *edit != CallEdit::KeepForApproval) => {
                 let again = self.edited(self.verdict().id.clone(), &response.reply, &edits);
                 self.retract().await;
                 (self, keep) = (again.assess().await, with_body(keep, body));
             }
-            _ => edits.fill(CallEdit::Keep),
+            _ => edits.fill(CallEdit::KeepForApproval),
         }
         let Some(fates) = self.fates() else {
             return self.record(keep).await.edited(edits, None);
@@ -68,7 +72,7 @@ impl Assessed {
         self.is_partial = true;
         let waiting = self.record(with_body(keep, held_body)).await;
         let Delivery::Refused(refused) = &waiting.delivery else { return waiting };
-        let going_on = rest.assess().await.record(Keep::Nothing).await;
+        let going_on = rest.assess().await.record(KeepForApproval::Nothing).await;
         match going_on.delivery {
             Delivery::Allowed(_) => going_on.edited(others, refused.wording.ticket.clone()),
             Delivery::Refused(_) => waiting,
@@ -81,7 +85,7 @@ impl Assessed {
         for call in reply.calls().filter(|call| call.left_to_client) {
             // If the store fails, the call is held afresh.
             let held = self.deadline.limit(rewording::held_arguments(&self.context, call)).await;
-            edits.push(held.ok().flatten().map_or(CallEdit::Keep, CallEdit::Arguments));
+            edits.push(held.ok().flatten().map_or(CallEdit::KeepForApproval, CallEdit::Arguments));
         }
         edits
     }
@@ -117,9 +121,9 @@ impl Assessed {
     }
 }
 
-fn with_body(keep: Keep, body: String) -> Keep {
+fn with_body(keep: KeepForApproval, body: String) -> KeepForApproval {
     match keep {
-        Keep::Response(response) => Keep::Response(HeldResponse { body, ..response }),
+        KeepForApproval::Response(response) => KeepForApproval::Response(HeldResponse { body, ..response }),
         other => other,
     }
 }

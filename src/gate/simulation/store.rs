@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use tokio::sync::oneshot;
 
 use crate::{
-    policy::{Charge, Tally},
+    policy::{CounterIncrement, CounterValue},
     store::{
         Bookmark, Chain, Changes, Document, Entry, Memory, Posting, Postings, Record, Scan, Scope, Store,
         StoreError, StoreFuture, Which, Write, kind, ready,
@@ -117,7 +117,12 @@ impl Store for Connection {
         self.ask(move |memory| memory.find(&id))
     }
 
-    fn reserve(&self, call: &str, charges: &[Charge], now: Timestamp) -> StoreFuture<Vec<Tally>> {
+    fn reserve(
+        &self,
+        call: &str,
+        charges: &[CounterIncrement],
+        now: Timestamp,
+    ) -> StoreFuture<Vec<CounterValue>> {
         let (call, mut charges) = (call.to_owned(), charges.to_vec());
         if self.database.sabotage == Some(Sabotage::CountersForget) {
             let daily = charges.iter_mut().filter(|charge| charge.window.as_secs() == 24 * 60 * 60);

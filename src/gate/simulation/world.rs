@@ -22,7 +22,7 @@ use crate::{
     Key, Keyring, Pack, Redactor,
     gate::{
         Gate, Owner,
-        background::{Background, Boxed},
+        background::{BackgroundTasks, Boxed},
         budget::Budget,
         services::{Ids, Services},
         settings::Settings,
@@ -105,7 +105,7 @@ impl<'a> World<'a> {
         // Each replica's clock is wrong in its own way.
         let now =
             SystemTime::UNIX_EPOCH + Duration::from_secs(1_800_000_000 + self.database.dice.below(60) as u64);
-        let mut background = Background::default();
+        let mut background = BackgroundTasks::default();
         background.simulated = Some(Arc::clone(&spawned));
         let services = Arc::new(Services {
             engine: RwLock::new(self.template.services().engine()),

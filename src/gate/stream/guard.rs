@@ -9,10 +9,10 @@ use bytes::{Bytes, BytesMut};
 
 use crate::{
     action::Timeline,
-    engine::{Conversation, Engine, Evidence, Occasion, ReplyJudge},
+    engine::{Conversation, Engine, EvalContext, Evidence, ReplyJudge},
     gate::{
         background::LONG_INPUT,
-        context::{Combined, Context, Past},
+        context::{Combined, Context, EarlierEvidence},
         reply::{Allowed, Editable, Wording},
         response::over_limit,
     },
@@ -50,7 +50,7 @@ pub(in crate::gate) struct Guard {
     pub context: Arc<Context>,
     pub decoder: Decoder,
     engine: Arc<Engine>,
-    past: Past,
+    past: EarlierEvidence,
     evidence: Option<(Revision, Box<Evidence>)>,
     history: Option<(Revision, Timeline)>,
     mask: Mask,
@@ -75,7 +75,7 @@ struct Sent {
 }
 
 impl Guard {
-    pub(in crate::gate) fn new(context: Arc<Context>, framing: Framing, past: Past) -> Self {
+    pub(in crate::gate) fn new(context: Arc<Context>, framing: Framing, past: EarlierEvidence) -> Self {
         let is_long = context.size(&past) > LONG_INPUT;
         // Half of a JSON document cannot be finished with other words.
         let is_deferred =
@@ -253,13 +253,13 @@ impl Guard {
                     (revision, context.timeline(engine, &context.combine(past, transcript.evidence()).run))
                 });
                 let caller = context.identity.get().caller;
-                let occasion = Occasion { caller: caller.as_ref(), now: context.services.now() };
+                let eval_context = EvalContext { caller: caller.as_ref(), now: context.services.now() };
                 let window = tail(
                     text.get(..watched.cleared).unwrap_or(text),
                     RULE_WINDOW.max(watched.cleared - watched.permitted),
                 );
                 // Cleared text has no findings.
-                let ruling = engine.rule_on_reply(window, &[], history, occasion);
+                let ruling = engine.rule_on_reply(window, &[], history, eval_context);
 
                 if ruling.findings.iter().any(Finding::stops) {
                     watched.ruled = (watched.cleared, revision);

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::gate::{
     background::Boxed,
-    reply::{Assessed, Delivery, Keep},
+    reply::{Assessed, Delivery, KeepForApproval},
     response::{BROKEN_OFF, into_bytes},
 };
 
@@ -158,8 +158,8 @@ impl<B: Body> Guarded<B> {
         let editable = if assessed.holds_a_call() { guard.editable() } else { None };
         let recording = guard.context.services.background.carry(async {
             match editable {
-                Some(response) => assessed.record_in_part(Keep::Transcript, response).await,
-                None => assessed.record(Keep::Transcript).await,
+                Some(response) => assessed.record_in_part(KeepForApproval::Transcript, response).await,
+                None => assessed.record(KeepForApproval::Transcript).await,
             }
         });
         self.closing = Some(Box::pin(async move {

@@ -7,7 +7,7 @@ use crate::{
     gate::{
         background::Boxed,
         context::Context,
-        reply::{Assessed, Decoded, Keep},
+        reply::{Assessed, Decoded, KeepForApproval},
     },
     store::Deadline,
     wire::Framing,
@@ -79,7 +79,7 @@ impl Drop for StreamJudge {
                 .context
                 .services
                 .background
-                .spawn(async { drop(assessing.await.record(Keep::Nothing).await) });
+                .spawn(async { drop(assessing.await.record(KeepForApproval::Nothing).await) });
         }
     }
 }

@@ -27,13 +27,13 @@ pub(crate) use self::{
     licence::amount,
     state::{AGE, binding_in, date, reads, related, usual_binding},
 };
-use super::{Charge, Situation, Tally};
+use super::{CounterIncrement, CounterValue, Situation};
 use crate::types::{Code, ConfigError, Finding, bare_tool_name, server_in_name, yaml};
 
 /// Longer than any call runs. After that, the conversation's own history shows that a check is used up.
 const SPENT_FOR: std::time::Duration = std::time::Duration::from_hours(24);
 
-/// What earlier calls must have returned before a tool may be called. `docs/specs.md` describes the format.
+/// What earlier calls must have returned before a tool may be called. `docs/guides/specs.md` describes the format.
 ///
 /// ```
 /// use tower_receipts::{Gate, Spec};
@@ -146,7 +146,7 @@ impl Spec {
     }
 
     /// Two calls that start together do not see each other, so the use of a check is counted in the store as well.
-    pub(super) fn charge(&self, situation: &Situation<'_>) -> Option<Charge> {
+    pub(super) fn charge(&self, situation: &Situation<'_>) -> Option<CounterIncrement> {
         self.at(situation, |moment| {
             let checks: Vec<_> = self
                 .licences_for(moment.tool)
@@ -155,7 +155,7 @@ impl Spec {
                 .collect();
             let key =
                 json!([self.digest, moment.tool, moment.subject().values().collect::<Vec<_>>(), checks]);
-            Charge {
+            CounterIncrement {
                 key: hex::encode(Sha256::digest(key.to_string())),
                 window: SPENT_FOR,
                 adds: !checks.is_empty(),
@@ -171,7 +171,7 @@ impl Spec {
     pub(super) fn apply<'a>(
         &self,
         situation: &Situation<'_>,
-        tallies: &mut impl Iterator<Item = &'a Tally>,
+        tallies: &mut impl Iterator<Item = &'a CounterValue>,
     ) -> Vec<Finding> {
         let findings = self.at(situation, |moment| {
             let mut breaches = self.breaches(moment);

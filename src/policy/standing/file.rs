@@ -40,7 +40,7 @@ pub(crate) struct Rule {
     pub check: Option<Check>,
     #[serde(default)]
     pub confidence: f64,
-    pub status: Standing,
+    pub status: RuleStatus,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub promoted_at: Option<String>,
     #[serde(default)]
@@ -109,7 +109,7 @@ pub(crate) enum Restraint {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 #[serde(rename_all = "snake_case", try_from = "String")]
-pub(crate) enum Standing {
+pub(crate) enum RuleStatus {
     #[default]
     Candidate,
     Active,
@@ -117,7 +117,7 @@ pub(crate) enum Standing {
     Superseded,
 }
 
-impl Standing {
+impl RuleStatus {
     pub(crate) const ALL: [Self; 4] = [Self::Candidate, Self::Active, Self::Retired, Self::Superseded];
 
     pub(crate) fn as_str(self) -> &'static str {
@@ -130,7 +130,7 @@ impl Standing {
     }
 }
 
-impl TryFrom<String> for Standing {
+impl TryFrom<String> for RuleStatus {
     type Error = String;
 
     fn try_from(name: String) -> Result<Self, String> {

@@ -7,7 +7,7 @@ use std::{cmp::Reverse, collections::BTreeSet};
 
 use serde_json::{Value, json};
 
-use self::file::{Rule, Standing};
+use self::file::{Rule, RuleStatus};
 use super::Pack;
 use crate::{
     lexicon::terms::Term,
@@ -34,7 +34,7 @@ pub struct StandingRules(Vec<Rule>);
 
 impl StandingRules {
     pub(crate) fn new(rules: impl IntoIterator<Item = Rule>) -> Self {
-        Self(rules.into_iter().filter(|rule| rule.status == Standing::Active).collect())
+        Self(rules.into_iter().filter(|rule| rule.status == RuleStatus::Active).collect())
     }
 
     /// The rules whose trigger matches `task`, most specific first, as at most `budget` bytes of text.

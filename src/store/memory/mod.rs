@@ -19,7 +19,7 @@ use super::{
     StoreError, StoreFuture, Which, Write, data::OPEN_HOLDS, kind, ready,
 };
 use crate::{
-    policy::{Charge, Counters, Tally},
+    policy::{CounterIncrement, CounterValue, Counters},
     receipt::keyed_hash,
     types::{Outcome, lock},
 };
@@ -162,7 +162,12 @@ impl Store for Memory {
         ready(Ok(lock(&self.state).evidence.find(id)))
     }
 
-    fn reserve(&self, call: &str, charges: &[Charge], now: Timestamp) -> StoreFuture<Vec<Tally>> {
+    fn reserve(
+        &self,
+        call: &str,
+        charges: &[CounterIncrement],
+        now: Timestamp,
+    ) -> StoreFuture<Vec<CounterValue>> {
         let counters = &mut lock(&self.state).counters;
         let tallies = counters.reserve(call, charges, now);
         // Forgetting a count would lift a limit, so when there is no room the call is refused instead.

@@ -6,16 +6,16 @@ use jiff::Timestamp;
 
 use super::connection::{Connection, Param};
 use crate::{
-    policy::{Charge, Tally},
+    policy::{CounterIncrement, CounterValue},
     store::StoreResult,
 };
 
 pub(super) async fn reserve(
     connection: &mut impl Connection,
     call: &str,
-    charges: &[Charge],
+    charges: &[CounterIncrement],
     now: Timestamp,
-) -> StoreResult<Vec<Tally>> {
+) -> StoreResult<Vec<CounterValue>> {
     // In one order, so that two reservations cannot wait for each other.
     let added: BTreeSet<&String> =
         charges.iter().filter(|charge| charge.adds).map(|charge| &charge.key).collect();
@@ -72,9 +72,9 @@ pub(super) async fn set_failed(
 
 async fn tallies(
     connection: &mut impl Connection,
-    charges: &[Charge],
+    charges: &[CounterIncrement],
     now: Timestamp,
-) -> StoreResult<Vec<Tally>> {
+) -> StoreResult<Vec<CounterValue>> {
     // The upper and lower halves of the amounts are summed apart, so that no sum overflows.
     const BY_CURRENCY: &str = "\
         WITH counted AS (SELECT amount, currency, subject FROM receipts_charges \
@@ -85,7 +85,7 @@ async fn tallies(
         FROM counted GROUP BY currency";
     let mut tallies = Vec::new();
     for charge in charges {
-        let mut tally = Tally::default();
+        let mut tally = CounterValue::default();
         for mut row in
             connection.query(BY_CURRENCY, &[(&charge.key).into(), now.as_microsecond().into()]).await?
         {

@@ -13,7 +13,7 @@ use super::{
     seal::Seal,
 };
 use crate::{
-    policy::{Charge, Tally},
+    policy::{CounterIncrement, CounterValue},
     receipt::Keyring,
     store::{
         Access, Bookmark, Chain, Changes, Document, Entry, Posting, Postings, Record, Scan, Scope, Store,
@@ -148,8 +148,13 @@ impl<P: Pool> Store for Database<P> {
         self.run(Job::Read, async move |connection, seal| records::find(connection, seal, &id).await)
     }
 
-    fn reserve(&self, call: &str, charges: &[Charge], now: Timestamp) -> StoreFuture<Vec<Tally>> {
-        let hashed = |charge: &Charge| Charge {
+    fn reserve(
+        &self,
+        call: &str,
+        charges: &[CounterIncrement],
+        now: Timestamp,
+    ) -> StoreFuture<Vec<CounterValue>> {
+        let hashed = |charge: &CounterIncrement| CounterIncrement {
             key: self.keyed_hash(&charge.key),
             subject: charge.subject.as_ref().map(|subject| self.keyed_hash(subject)),
             ..charge.clone()

@@ -21,7 +21,7 @@ use crate::{
     policy::{
         StandingRules,
         standing::{
-            file::{Restraint, Rule, Standing},
+            file::{Restraint, Rule, RuleStatus},
             prompt, within, words,
         },
     },
@@ -49,8 +49,8 @@ fn print(desk: &Desk, rules: &[&Rule], output: &Output) -> Result<Status, Failur
 #[derive(clap::Args)]
 pub(super) struct List {
     /// Only those that are candidate, active, retired or superseded
-    #[arg(long, value_parser = |name: &str| Standing::try_from(name.to_owned()))]
-    status: Option<Standing>,
+    #[arg(long, value_parser = |name: &str| RuleStatus::try_from(name.to_owned()))]
+    status: Option<RuleStatus>,
     /// Only those with this tag
     #[arg(long)]
     tag: Option<String>,

@@ -13,7 +13,7 @@ use crate::{
             store::Store,
         },
     },
-    policy::standing::file::{Rule, Standing},
+    policy::standing::file::{Rule, RuleStatus},
 };
 
 pub(super) fn init(desk: &Desk) -> Result<Status, Failure> {
@@ -37,12 +37,12 @@ impl Retire {
     pub(super) fn run(self, desk: &Desk) -> Result<Status, Failure> {
         let mut store = Store::open_for_changes(&desk.folder)?;
         let rule = store.get(&self.id)?.clone();
-        if rule.status > Standing::Active {
+        if rule.status > RuleStatus::Active {
             return Err(Failure::Other(format!("{} is {} already", rule.id, rule.status.as_str())));
         }
         store.save(
             Rule {
-                status: Standing::Retired,
+                status: RuleStatus::Retired,
                 retired_at: Some(now()),
                 retirement_reason: self.reason,
                 ..rule
@@ -74,8 +74,10 @@ impl Rollback {
         let rule = version(&store, &format!("{}@{number}", self.id))?;
         let contradicts =
             |other: &&Rule| other.id != rule.id && relation(&rule, other) == Some(Relation::Contradiction);
-        if let Some(other) =
-            store.with_status(Standing::Active).find(contradicts).filter(|_| rule.status == Standing::Active)
+        if let Some(other) = store
+            .with_status(RuleStatus::Active)
+            .find(contradicts)
+            .filter(|_| rule.status == RuleStatus::Active)
         {
             return Err(Failure::Other(format!(
                 "version {number} contradicts {}; retire that first",
@@ -84,7 +86,7 @@ impl Rollback {
         }
         let replaced = store.get(&self.id)?.supersedes.clone();
         // Undoing a merge puts back the rules that it replaced, before it goes itself.
-        for id in replaced.iter().filter(|_| rule.status != Standing::Active) {
+        for id in replaced.iter().filter(|_| rule.status != RuleStatus::Active) {
             if let Some(old) = store.get(id).ok().filter(|old| old.superseded_by.as_ref() == Some(&rule.id)) {
                 let before =
                     store.versions(&old.id)?.into_iter().rfind(|own| own.rule.superseded_by.is_none());
@@ -114,7 +116,7 @@ impl Conflicts {
             return Ok(Status::Clean);
         }
         let store = desk.store()?;
-        let rules: Vec<&Rule> = store.rules().filter(|rule| rule.status <= Standing::Active).collect();
+        let rules: Vec<&Rule> = store.rules().filter(|rule| rule.status <= RuleStatus::Active).collect();
         let pairs = rules.iter().zip(1..).flat_map(|(a, next)| rules.iter().skip(next).map(move |b| (a, b)));
         let found = pairs
             .filter(|(a, b)| !a.supersedes.contains(&b.id) && !b.supersedes.contains(&a.id))

@@ -20,7 +20,7 @@ use crate::{
             store::write_whole,
         },
     },
-    policy::standing::file::{Rule, Standing},
+    policy::standing::file::{Rule, RuleStatus},
     types::{ConfigError, text},
 };
 
@@ -41,8 +41,8 @@ impl Export {
     pub(super) fn run(self, desk: &Desk) -> Result<Status, Failure> {
         let store = desk.store()?;
         let is_wanted = |rule: &&Rule| {
-            rule.status == Standing::Active
-                || self.include_retired && rule.promoted_at.is_some() && rule.status > Standing::Active
+            rule.status == RuleStatus::Active
+                || self.include_retired && rule.promoted_at.is_some() && rule.status > RuleStatus::Active
         };
         let rules: Vec<&Rule> = store.rules().filter(is_wanted).collect();
         let path = self.output.filter(|path| path != Path::new("-"));
@@ -154,8 +154,8 @@ impl Import {
             // Anyone can write such a file, so nothing in it takes effect until a person says so.
             let is_vouched_for =
                 self.approve.is_some() && lint::alone(&rule, desk.gate.redactor()).is_empty();
-            if !is_vouched_for && rule.status <= Standing::Active {
-                rule.status = Standing::Candidate;
+            if !is_vouched_for && rule.status <= RuleStatus::Active {
+                rule.status = RuleStatus::Candidate;
                 rule.provenance.needs_review.get_or_insert("it was imported".to_owned());
             }
             let change =

@@ -19,7 +19,7 @@ use crate::{
         },
     },
     config::standing::ModelSettings,
-    policy::standing::file::{Rule, Standing},
+    policy::standing::file::{Rule, RuleStatus},
 };
 
 /// A model is asked about the largest clusters only, which bounds the cost.
@@ -64,7 +64,7 @@ fn keep(store: &mut Store, rule: &mut Rule, is_dry: bool) -> Result<&'static str
         _ if is_dry => "not saved",
         None => store.save(rule.clone(), "extracted").map(|()| "saved")?,
         Some(mut twin)
-            if twin.status == Standing::Candidate
+            if twin.status == RuleStatus::Candidate
                 && twin.provenance.replay_evidence != rule.provenance.replay_evidence =>
         {
             (twin.confidence, twin.provenance.replay_evidence) =

@@ -16,7 +16,7 @@ use crate::{
             store::Store,
         },
     },
-    policy::standing::file::Standing,
+    policy::standing::file::RuleStatus,
 };
 
 pub(super) fn validate(desk: &Desk) -> Result<Status, Failure> {
@@ -27,7 +27,7 @@ pub(super) fn validate(desk: &Desk) -> Result<Status, Failure> {
         let place = store.path(&rule.id).map(|path| path.display().to_string()).unwrap_or_default();
         let warnings = lint::among(rule, store.rules(), desk.gate.redactor())
             .into_iter()
-            .filter(|_| rule.status <= Standing::Active);
+            .filter(|_| rule.status <= RuleStatus::Active);
         lines.extend(warnings.map(|warning| format!("{place}: {warning}")));
         let missing = rule.superseded_by.iter().chain(&rule.supersedes).filter(|id| store.get(id).is_err());
         lines.extend(missing.map(|id| format!("{place}: it refers to `{id}`, which is not in the store")));
@@ -74,10 +74,10 @@ impl Health {
         let failures = history.episodes.iter().filter(got_through).count();
         let rate = (failures > 0).then(|| repeats as f64 / failures as f64);
 
-        let totals = Standing::ALL.map(|status| (status.as_str(), store.with_status(status).count()));
+        let totals = RuleStatus::ALL.map(|status| (status.as_str(), store.with_status(status).count()));
         let mut lines = vec![totals.map(|(name, number)| format!("{number} {name}")).join(", ")];
         let mut rows = Vec::new();
-        for rule in store.with_status(Standing::Active) {
+        for rule in store.with_status(RuleStatus::Active) {
             let (overlay, since) = (
                 Overlay::new(rule)?,
                 rule.promoted_at.as_ref().and_then(|at| at.parse::<jiff::Timestamp>().ok()),

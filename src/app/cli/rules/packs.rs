@@ -6,7 +6,7 @@ use crate::{
         cli::{Failure, Status},
         rules::{count, lint, packs::RulePack},
     },
-    policy::standing::file::{Rule, Standing},
+    policy::standing::file::{Rule, RuleStatus},
 };
 
 #[derive(clap::Subcommand)]
@@ -59,9 +59,10 @@ impl PackCommand {
                 store = store.read_again()?;
                 for (rule, warnings) in warnings {
                     desk.say(warnings.iter().map(|warning| format!("warning: {}: {warning}", rule.id)))?;
-                    if rule.status == Standing::Active && !lint::alone(rule, desk.gate.redactor()).is_empty()
+                    if rule.status == RuleStatus::Active
+                        && !lint::alone(rule, desk.gate.redactor()).is_empty()
                     {
-                        store.save(Rule { status: Standing::Candidate, ..rule.clone() }, "failed lint")?;
+                        store.save(Rule { status: RuleStatus::Candidate, ..rule.clone() }, "failed lint")?;
                         desk.say([format!("{} is left a candidate", rule.id)])?;
                     }
                 }

@@ -13,7 +13,7 @@ use crate::{
             wording,
         },
     },
-    policy::standing::file::Standing,
+    policy::standing::file::RuleStatus,
     types::ConfigError,
 };
 
@@ -71,7 +71,7 @@ impl Promote {
         }
         let mut store = Store::open_for_changes(&desk.folder)?;
         let named = self.ids.iter().map(|id| store.get(id)).collect::<Result<Vec<_>, _>>()?;
-        let chosen = named.into_iter().chain(store.with_status(Standing::Candidate).filter(|_| self.all));
+        let chosen = named.into_iter().chain(store.with_status(RuleStatus::Candidate).filter(|_| self.all));
         let ids: Vec<String> = chosen.map(|rule| rule.id.clone()).collect();
         let found = desk.require(&self.runs)?;
         if ids.is_empty() || found.status != Status::Clean {

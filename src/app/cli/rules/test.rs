@@ -22,7 +22,7 @@ use crate::{
             wording,
         },
     },
-    policy::standing::file::{Rule, Standing},
+    policy::standing::file::{Rule, RuleStatus},
 };
 
 #[derive(clap::Args)]
@@ -80,7 +80,7 @@ impl Test {
         let rules: Vec<Rule> = match &pack {
             Some(pack) => pack.rules.clone(),
             None if self.ids.is_empty() => {
-                desk.store()?.rules().filter(|rule| rule.status <= Standing::Active).cloned().collect()
+                desk.store()?.rules().filter(|rule| rule.status <= RuleStatus::Active).cloned().collect()
             }
             None => {
                 desk.store().and_then(|store| self.ids.iter().map(|id| store.get(id).cloned()).collect())?
@@ -154,7 +154,7 @@ impl Rewind {
             return Err(Failure::Other(format!("name one run by its id, such as {}", some.join(", "))));
         };
         let mut overlays = Vec::new();
-        for rule in store.rules().filter(|rule| rule.status <= Standing::Active) {
+        for rule in store.rules().filter(|rule| rule.status <= RuleStatus::Active) {
             let overlay = Overlay::new(rule)
                 .map_err(|_| tell(&format!("note: {} is left out, since its check has a mistake", rule.id)));
             overlays.extend(overlay.map(|overlay| (rule, overlay.events(episode))));
@@ -196,7 +196,7 @@ impl Counterfactual {
         let (mut stopped, mut advised, mut lines, mut rows) =
             (BTreeSet::new(), BTreeSet::new(), Vec::new(), Vec::new());
         for rule in store.rules().filter(|rule| {
-            rule.status == Standing::Active || self.candidates && rule.status == Standing::Candidate
+            rule.status == RuleStatus::Active || self.candidates && rule.status == RuleStatus::Candidate
         }) {
             let overlay = Overlay::new(rule)?;
             let reached: Vec<(bool, usize)> = episodes

@@ -41,7 +41,7 @@ impl fmt::Display for Field {
 }
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Shown {
+pub(crate) struct FieldSummary {
     pub kinds: Set,
     /// Statuses anywhere in the result.
     pub states: Set,
@@ -60,13 +60,13 @@ pub(crate) struct Scan<'a> {
 }
 
 impl Scan<'_> {
-    pub(crate) fn read(&self, value: &Value) -> Shown {
-        let mut shown = Shown::default();
+    pub(crate) fn read(&self, value: &Value) -> FieldSummary {
+        let mut shown = FieldSummary::default();
         self.visit("", value, 0, &mut shown);
         shown
     }
 
-    fn visit(&self, name: &str, value: &Value, depth: usize, shown: &mut Shown) {
+    fn visit(&self, name: &str, value: &Value, depth: usize, shown: &mut FieldSummary) {
         match value {
             Value::Array(items) => {
                 items.iter().take(MAX_FIELDS).for_each(|item| self.visit(name, item, depth + 1, shown))
@@ -100,7 +100,7 @@ impl Scan<'_> {
         }
     }
 
-    fn field(&self, name: &str, value: &Value, depth: usize, shown: &mut Shown) {
+    fn field(&self, name: &str, value: &Value, depth: usize, shown: &mut FieldSummary) {
         let kinds = &self.lexicon.kinds;
         let words = terms::name_words(head(name, 64));
         let senses: Vec<_> = words.iter().map(|word| self.lexicon.sense(word)).collect();
@@ -146,7 +146,7 @@ impl Scan<'_> {
         });
     }
 
-    fn label(&self, name: &str, text: &str, depth: usize, shown: &mut Shown) {
+    fn label(&self, name: &str, text: &str, depth: usize, shown: &mut FieldSummary) {
         let spoken = terms::name_words(text).join(" ");
         if spoken.is_empty() {
             return;
@@ -175,7 +175,7 @@ impl Scan<'_> {
         }
     }
 
-    fn prose(&self, text: &str, depth: usize, shown: &mut Shown) {
+    fn prose(&self, text: &str, depth: usize, shown: &mut FieldSummary) {
         let text = head(text, MAX_PROSE.saturating_sub(shown.prose_read));
         shown.prose_read += text.len();
         let unquoted = text.replace(['"', '\'', '`'], " ");

@@ -43,12 +43,12 @@ impl Merge for Index {
 
 /// The union of its parts. The latest are asked first, since a reply is mostly about them.
 #[derive(Debug, Default)]
-pub(crate) struct Pile<T> {
+pub(crate) struct LazyUnion<T> {
     merged: T,
     parts: Vec<Later<T>>,
 }
 
-impl<T: Merge> Pile<T> {
+impl<T: Merge> LazyUnion<T> {
     pub(crate) fn push(&mut self, part: Later<T>) {
         if self.parts.len() == MAX_PARTS {
             self.merged.merge(&self.parts.remove(0));
@@ -61,13 +61,13 @@ impl<T: Merge> Pile<T> {
     }
 }
 
-impl Pile<Set> {
+impl LazyUnion<Set> {
     pub(crate) fn meets(&self, other: Set) -> bool {
         !other.is_empty() && self.any(|set| set.meets(other))
     }
 }
 
-impl Pile<Index> {
+impl LazyUnion<Index> {
     pub(crate) fn contains(&self, term: Term) -> bool {
         self.any(|index| index.has(term))
     }

@@ -19,7 +19,7 @@ use crate::{
         enforcement::Mode,
         hold::Holds,
         interim,
-        reply::{Decoded, Keep},
+        reply::{Decoded, KeepForApproval},
     },
     store::{Deadline, Record, StoreResult},
     types::{Run, ToolDefinition, Verdict},
@@ -56,7 +56,7 @@ impl CallGate {
 
     /// Judges and records a reply. One that is escalated is held.
     pub(crate) async fn answer_text(&self, reply: &str) -> Answered {
-        self.answer(Decoded::of_text(&self.0, reply), Keep::Transcript).await
+        self.answer(Decoded::of_text(&self.0, reply), KeepForApproval::Transcript).await
     }
 
     /// The same for a model's whole response, which may ask for calls.
@@ -64,7 +64,8 @@ impl CallGate {
         let mut decoder = Decoder::new(&self.0.services.formats, Framing::Unknown);
         decoder.read_document(response);
         let (format, run) = (decoder.format_name(), decoder.transcript.into_run());
-        self.answer(Decoded { format, run, ..Decoded::of_text(&self.0, "") }, Keep::Transcript).await
+        self.answer(Decoded { format, run, ..Decoded::of_text(&self.0, "") }, KeepForApproval::Transcript)
+            .await
     }
 
     /// Takes the conversation from a model request. Its tool results count as reported, since a client may have sent them.

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::{Engine, capped};
 use crate::{
     action::{Interpreted, Timeline},
-    policy::{Charge, Counters, Ruling, Situation, Stage, TOOL_FAILURE, Tally},
+    policy::{CounterIncrement, CounterValue, Counters, Ruling, Situation, Stage, TOOL_FAILURE},
     redact::Redactor,
     types::{Caller, Code, Event, Finding, Outcome, Run, Severity, text::clip},
 };
@@ -17,12 +17,12 @@ const MAX_UNGATED_CALLS: usize = 2_000;
 
 /// Who is asking, and when.
 #[derive(Clone, Copy)]
-pub(crate) struct Occasion<'a> {
+pub(crate) struct EvalContext<'a> {
     pub caller: Option<&'a Caller>,
     pub now: Timestamp,
 }
 
-impl<'a> Occasion<'a> {
+impl<'a> EvalContext<'a> {
     pub(crate) fn of_call(self, call: &'a Interpreted, history: &'a Timeline) -> Situation<'a> {
         Situation {
             call: Some(call),
@@ -46,9 +46,9 @@ impl<'a> Occasion<'a> {
 
 /// Where a run is seen from.
 #[derive(Clone, Copy)]
-pub(crate) enum Vantage<'a> {
+pub(crate) enum EvalMode<'a> {
     /// In front of a client, with the counters of each call in [`Engine::requests`].
-    Live(&'a [Vec<Tally>]),
+    Live(&'a [Vec<CounterValue>]),
     /// After the fact, where every call is shown to the rules, whether or not it worked.
     #[cfg_attr(not(feature = "cli"), allow(dead_code, reason = "only the command line reads recordings"))]
     Recorded,
@@ -89,8 +89,8 @@ impl Engine {
     pub(crate) fn requests(
         &self,
         conversation: Conversation<'_>,
-        occasion: Occasion<'_>,
-    ) -> Vec<Vec<Charge>> {
+        eval_context: EvalContext<'_>,
+    ) -> Vec<Vec<CounterIncrement>> {
         if !self.policy.has_packs()
             || conversation.is_overloaded()
             || conversation.requested().next().is_none()
@@ -104,7 +104,7 @@ impl Engine {
             }
             let Some(call) = call else { continue };
             if at >= conversation.from && call.call.is_requested() {
-                requests.push(self.policy.charges(&occasion.of_call(call, &history)));
+                requests.push(self.policy.charges(&eval_context.of_call(call, &history)));
             }
             history.push(Arc::clone(call));
         }
@@ -117,9 +117,9 @@ impl Engine {
         text: &str,
         findings: &[Code],
         history: &Timeline,
-        occasion: Occasion<'_>,
+        eval_context: EvalContext<'_>,
     ) -> Ruling {
-        self.policy.apply(Stage::Reply, &occasion.of_reply(text, findings, history), &[], true)
+        self.policy.apply(Stage::Reply, &eval_context.of_reply(text, findings, history), &[], true)
     }
 
     /// The rules broken from the reply's turn on: by its texts, and by calls that passed no call gate.
@@ -127,30 +127,30 @@ impl Engine {
         &self,
         conversation: Conversation<'_>,
         unbacked: &[Finding],
-        occasion: Occasion<'_>,
-        vantage: Vantage<'_>,
+        eval_context: EvalContext<'_>,
+        mode: EvalMode<'_>,
     ) -> Ruling {
         if !self.policy.has_packs() && !self.policy.escalates_on_tool_failure() {
             return Ruling::default();
         }
-        if matches!(vantage, Vantage::Live(_)) && conversation.is_overloaded() {
+        if matches!(mode, EvalMode::Live(_)) && conversation.is_overloaded() {
             let cause = format!(
                 "the turn has over {MAX_UNGATED_CALLS} calls that passed no call gate, so the rules were not applied"
             );
             return Ruling { findings: vec![Finding::new(Code::UnreadableResponse, cause)], hiding: None };
         }
         let Conversation { run, from, .. } = conversation;
-        let mut walk = Walk {
+        let mut walk = PolicyPass {
             engine: self,
-            occasion,
-            vantage,
+            eval_context,
+            mode,
             history: Timeline::new(&run.tools),
             counters: Counters::default(),
             requests_seen: 0,
             ruling: Ruling::default(),
         };
         let (turn_start, has_reply_rules) = (run.turn_start(from), self.policy.has_rules_for(Stage::Reply));
-        let is_live = matches!(vantage, Vantage::Live(_));
+        let is_live = matches!(mode, EvalMode::Live(_));
         let is_all_gated = run.calls().all(|call| call.gated || call.result.is_none())
             && !self.policy.escalates_on_tool_failure();
         let mut replies = Vec::new();
@@ -180,10 +180,10 @@ impl Engine {
 }
 
 /// One pass through a run, in which each call and reply meets the rules with the calls that came before it.
-struct Walk<'a> {
+struct PolicyPass<'a> {
     engine: &'a Engine,
-    occasion: Occasion<'a>,
-    vantage: Vantage<'a>,
+    eval_context: EvalContext<'a>,
+    mode: EvalMode<'a>,
     history: Timeline,
     /// These cover this run alone: the store's belong to calls that a gate saw beforehand.
     counters: Counters,
@@ -191,15 +191,15 @@ struct Walk<'a> {
     ruling: Ruling,
 }
 
-impl Walk<'_> {
+impl PolicyPass<'_> {
     /// A call that the client has yet to make, so a rule can still prevent it.
     fn request(&mut self, call: &Interpreted, at: usize) {
-        let tallies = match self.vantage {
-            Vantage::Live(reserved) => reserved.get(self.requests_seen).map_or(&[][..], Vec::as_slice),
-            Vantage::Recorded => &[],
+        let tallies = match self.mode {
+            EvalMode::Live(reserved) => reserved.get(self.requests_seen).map_or(&[][..], Vec::as_slice),
+            EvalMode::Recorded => &[],
         };
         self.requests_seen += 1;
-        let situation = self.occasion.of_call(call, &self.history);
+        let situation = self.eval_context.of_call(call, &self.history);
         for finding in self.engine.policy.apply(Stage::Before, &situation, tallies, false).findings {
             self.ruling.findings.push(Finding {
                 prevented: finding.stops().then_some(true),
@@ -222,10 +222,10 @@ impl Walk<'_> {
             self.ruling.findings.push(failure.citing([format!("`{}` failed", clip(&call.call.tool, 80))]));
         }
         // Live, a failed call did no harm, and the reply that owns up to it should go out.
-        if has_failed && matches!(self.vantage, Vantage::Live(_)) {
+        if has_failed && matches!(self.mode, EvalMode::Live(_)) {
             return;
         }
-        let (situation, id) = (self.occasion.of_call(call, &self.history), at.to_string());
+        let (situation, id) = (self.eval_context.of_call(call, &self.history), at.to_string());
         let tallies = self.counters.reserve(&id, &policy.charges(&situation), situation.now);
         if has_failed {
             self.counters.release(&id);
@@ -254,7 +254,7 @@ impl Walk<'_> {
         let is_in_turn =
             |finding: &&Finding| finding.stops() && finding.event.is_some_and(|event| turn.contains(&event));
         let codes: Vec<Code> = unbacked.iter().filter(is_in_turn).map(|finding| finding.code).collect();
-        let own = self.engine.rule_on_reply(&texts.join("\n\n"), &codes, &self.history, self.occasion);
+        let own = self.engine.rule_on_reply(&texts.join("\n\n"), &codes, &self.history, self.eval_context);
         self.ruling.findings.extend(own.findings);
         self.ruling.hiding = self.ruling.hiding.take().into_iter().chain(own.hiding).reduce(Redactor::and);
     }
