@@ -285,10 +285,10 @@ impl Assessed {
         let edit = |call: &Arc<Call>| {
             let mut arguments = call.arguments.clone();
             let is_changed = gives_the_answer(&call.tool) && hiding.redact_json(&mut arguments) > 0;
-            if is_changed { CallEdit::Arguments(arguments) } else { CallEdit::KeepForApproval }
+            if is_changed { CallEdit::Arguments(arguments) } else { CallEdit::Keep }
         };
         let edits: Vec<CallEdit> = calls.filter(|call| call.left_to_client).map(edit).collect();
-        if edits.iter().all(|edit| *edit == CallEdit::KeepForApproval) { Vec::new() } else { edits }
+        if edits.iter().all(|edit| *edit == CallEdit::Keep) { Vec::new() } else { edits }
     }
 
     pub(in crate::gate) fn note_unreadable(&mut self, cause: &str) {

@@ -59,7 +59,7 @@ pub(in crate::gate) struct Refused {
 impl Recorded {
     pub(super) fn edited(mut self, edits: Vec<CallEdit>, ticket: Option<Ticket>) -> Self {
         if let Delivery::Allowed(allowed) = &mut self.delivery
-            && edits.iter().any(|edit| *edit != CallEdit::KeepForApproval)
+            && edits.iter().any(|edit| *edit != CallEdit::Keep)
         {
             (allowed.edits, allowed.ticket) = (edits, ticket);
         }

@@ -48,12 +48,12 @@ impl Assessed {
     ) -> Recorded {
         let mut edits = self.earlier_wordings(&response.reply).await;
         match response.with(&edits) {
-            Some(body) if edits.iter().any(|edit| *edit != CallEdit::KeepForApproval) => {
+            Some(body) if edits.iter().any(|edit| *edit != CallEdit::Keep) => {
                 let again = self.edited(self.verdict().id.clone(), &response.reply, &edits);
                 self.retract().await;
                 (self, keep) = (again.assess().await, with_body(keep, body));
             }
-            _ => edits.fill(CallEdit::KeepForApproval),
+            _ => edits.fill(CallEdit::Keep),
         }
         let Some(fates) = self.fates() else {
             return self.record(keep).await.edited(edits, None);
@@ -85,7 +85,7 @@ impl Assessed {
         for call in reply.calls().filter(|call| call.left_to_client) {
             // If the store fails, the call is held afresh.
             let held = self.deadline.limit(rewording::held_arguments(&self.context, call)).await;
-            edits.push(held.ok().flatten().map_or(CallEdit::KeepForApproval, CallEdit::Arguments));
+            edits.push(held.ok().flatten().map_or(CallEdit::Keep, CallEdit::Arguments));
         }
         edits
     }
