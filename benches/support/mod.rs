@@ -1,6 +1,8 @@
 //! The reply that the benchmarks share, and how they time it.
 #![allow(dead_code, reason = "each benchmark uses a part")]
 
+pub(crate) mod agent;
+
 use std::{
     error::Error,
     process::{Command, Stdio},
@@ -103,7 +105,12 @@ pub(crate) async fn compare(
         floors.push(batch(size, &mut floor).await);
         times.push(batch(size, &mut work).await);
     }
-    [floors, times].map(|mut times| *times.select_nth_unstable(BATCHES / 2).1)
+    [floors, times].map(median)
+}
+
+pub(crate) fn median(mut times: Vec<Duration>) -> Duration {
+    times.sort();
+    times.get(times.len() / 2).copied().unwrap_or_default()
 }
 
 /// How long it took, and its peak memory in MiB.

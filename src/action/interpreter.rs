@@ -43,23 +43,21 @@ impl Interpreter {
         self.maps.iter().flat_map(|map| map.warnings(&self.lexicon)).collect()
     }
 
-    /// Every call of `run`. Those that `known` has in the same place, and unchanged, are not read again.
+    /// Every call of `run`. Those that it shares with `known` are not read again.
     pub(crate) fn timeline(&self, run: &Run, known: Timeline) -> Timeline {
-        let known = if known.tools() == run.tools { known } else { Timeline::default() };
-        let (known_calls, mut known) = (known.calls().to_vec(), Some(known));
-        let mut timeline = Timeline::new(&run.tools);
+        let mut shared = known.shared_with(run).to_vec().into_iter();
+        let (mut timeline, mut known) = (Timeline::new(&run.tools), Some(known));
         for event in &run.events {
             match event {
                 Event::User(request) => timeline.hear(request),
                 Event::Call(call) => {
-                    let same = known_calls
-                        .get(timeline.calls().len())
-                        .filter(|known| Arc::ptr_eq(&known.call, call) || known.call == *call);
-                    timeline.push(same.cloned().unwrap_or_else(|| self.interpret(call, &timeline)));
+                    timeline.push(shared.next().unwrap_or_else(|| self.interpret(call, &timeline)));
                 }
                 Event::System(_) | Event::Assistant(_) => {}
             }
-            if let Some(known) = known.take_if(|_| timeline.calls().len() == known_calls.len()) {
+            if shared.len() == 0
+                && let Some(known) = known.take()
+            {
                 timeline.inherit(known);
             }
         }

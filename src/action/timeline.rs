@@ -12,7 +12,7 @@ use super::{
     Interpreted, SIGNS,
     values::{self, ids},
 };
-use crate::types::{Call, Outcome, ToolDefinition, json, lock};
+use crate::types::{Call, Event, Outcome, Run, ToolDefinition, json, lock};
 
 /// A user often answers "yes" to what they asked for a message or two before.
 const LATEST_REQUESTS: usize = 3;
@@ -22,9 +22,8 @@ const MAX_REPEATS: usize = 100;
 #[derive(Debug, Default)]
 pub(crate) struct Timeline {
     calls: Vec<Arc<Interpreted>>,
-    /// The first call since the user last spoke.
-    turn_start: usize,
-    requests: Vec<Arc<str>>,
+    /// What the user has said, each with the number of calls before it.
+    requests: Vec<(usize, Arc<str>)>,
     tools: Vec<Arc<ToolDefinition>>,
     /// By id: the call that returned the record, and the JSON pointer to it.
     records: Index<HashMap<String, (usize, String)>>,
@@ -96,12 +95,7 @@ impl Timeline {
     }
 
     pub(crate) fn without_indexes(&self) -> Self {
-        Self {
-            calls: self.calls.clone(),
-            turn_start: self.turn_start,
-            requests: self.requests.clone(),
-            ..Self::new(&self.tools)
-        }
+        Self { calls: self.calls.clone(), requests: self.requests.clone(), ..Self::new(&self.tools) }
     }
 
     pub(crate) fn push(&mut self, call: Arc<Interpreted>) {
@@ -110,27 +104,46 @@ impl Timeline {
 
     /// Starts the turn that answers the user's `request`.
     pub(crate) fn hear(&mut self, request: &str) {
-        self.turn_start = self.calls.len();
-        if self.requests.len() == LATEST_REQUESTS {
-            self.requests.remove(0);
+        self.requests.push((self.calls.len(), request.into()));
+    }
+
+    /// Its first calls, for as long as `run` has the same ones after the same words from the user.
+    pub(super) fn shared_with(&self, run: &Run) -> &[Arc<Interpreted>] {
+        if self.tools != run.tools {
+            return &[];
         }
-        self.requests.push(request.into());
+        let mut requests = self.requests.iter().filter(|(_, request)| !request.is_empty()).peekable();
+        let mut shared = 0;
+        for event in &run.events {
+            let next_request = requests.peek().filter(|(before, _)| *before == shared);
+            match (event, next_request) {
+                (Event::System(_) | Event::Assistant(_), _) => {}
+                (Event::User(text), _) if text.is_empty() => {}
+                (Event::User(text), Some((_, own))) if **own == **text => drop(requests.next()),
+                (Event::Call(call), None) if self.calls.get(shared).is_some_and(|own| own.call == *call) => {
+                    shared += 1;
+                }
+                _ => break,
+            }
+        }
+        self.calls.get(..shared).unwrap_or_default()
     }
 
     pub(crate) fn calls(&self) -> &[Arc<Interpreted>] {
         &self.calls
     }
 
+    /// The first call since the user last spoke.
     pub(crate) fn turn_start(&self) -> usize {
-        self.turn_start
+        self.requests.last().map_or(0, |(before, _)| *before)
     }
 
     pub(crate) fn request(&self) -> &str {
-        self.requests.last().map_or("", |request| request)
+        self.requests.last().map_or("", |(_, request)| request)
     }
 
     pub(super) fn latest_requests(&self) -> impl Iterator<Item = &str> {
-        self.requests.iter().rev().map(|request| &**request)
+        self.requests.iter().rev().take(LATEST_REQUESTS).map(|(_, request)| &**request)
     }
 
     /// The tools that the agent is known to have.
@@ -222,7 +235,7 @@ impl Timeline {
         let selected = Selected {
             count: selection.all.len(),
             this_turn: selection.all.len()
-                - selection.all.partition_point(|position| *position < self.turn_start),
+                - selection.all.partition_point(|position| *position < self.turn_start()),
             latest_about: entities
                 .filter_map(|entity| selection.by_mention.get(&entity.to_lowercase())?.last().copied())
                 .max(),

@@ -84,8 +84,12 @@ impl Gate {
         let engine = self.engine();
         let timeline = engine.timeline(run);
         let conversation = Conversation { run, calls: timeline.calls(), from };
-        let assessment =
-            engine.judge(conversation, EvalContext { caller, now: self.now() }, EvalMode::Recorded);
+        let assessment = engine.judge(
+            conversation,
+            engine.evidence_before(conversation),
+            EvalContext { caller, now: self.now() },
+            EvalMode::Recorded,
+        );
         let unreadable = unreadable.map(|cause| {
             let hint = "record the agent's replies, in a format that `receipts show` reads whole".to_owned();
             Finding {

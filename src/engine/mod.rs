@@ -1,10 +1,11 @@
 //! A run goes in and findings come out. No I/O, clock or randomness.
 //!
 //! [`timeline`] indexes the conversation. For each statement of a [`reply`], [`support`] finds the call or the tool
-//! that it is about, and [`check`] decides whether it is true. [`oversight`] then shows the run to the packs.
+//! that it is about, and [`check`] decides whether it is true. [`apply_policy`] then shows the run to the packs.
 
 mod apply_policy;
 mod check;
+mod history;
 #[cfg(feature = "cli")]
 pub(crate) mod learning;
 mod profile;
@@ -27,6 +28,7 @@ pub use self::profile::Profile;
 use self::support::weights::{self, Weights};
 pub(crate) use self::{
     apply_policy::{Conversation, EvalContext, EvalMode},
+    history::IndexedHistory,
     reply::ReplyJudge,
     timeline::Evidence,
 };
@@ -98,16 +100,17 @@ impl Engine {
         })
     }
 
-    /// Judges the assistant's texts from the start of the reply on.
+    /// Judges the assistant's texts from the start of the reply on. `earlier` is the evidence before that.
     pub(crate) fn judge(
         &self,
         conversation: Conversation<'_>,
+        earlier: Arc<Evidence>,
         eval_context: EvalContext<'_>,
         mode: EvalMode<'_>,
     ) -> Assessment {
         let (mut assessment, mut replies) = (Assessment::default(), 0);
         let evidence =
-            self.each_reply(conversation, matches!(mode, EvalMode::Recorded), |event, text, evidence| {
+            each_reply(conversation, earlier, matches!(mode, EvalMode::Recorded), |event, text, evidence| {
                 self.judge_text(text, (event, replies), evidence, eval_context, &mut assessment);
                 replies += 1;
             });
@@ -120,64 +123,6 @@ impl Engine {
         let ruling = self.oversee(conversation, &assessment.findings, eval_context, mode);
         assessment.findings.extend(ruling.findings);
         Assessment { hiding: ruling.hiding, ..assessment }
-    }
-
-    /// The evidence for a reply that is being streamed.
-    pub(crate) fn evidence(&self, conversation: Conversation<'_>) -> Evidence {
-        self.each_reply(conversation, false, |_, _, _| {})
-    }
-
-    /// Gives `visit` each text of the reply, with its event and its evidence, and returns the evidence at the end.
-    ///
-    /// A text may rest on any call of its turn that had run when the user could first read it. That leaves out a call
-    /// that it asks the client to make, and all after that. A recording does not say who made a call, so there a text
-    /// rests on later calls only if it is the turn's last.
-    fn each_reply(
-        &self,
-        conversation: Conversation<'_>,
-        is_recorded: bool,
-        mut visit: impl FnMut(usize, &str, &Evidence),
-    ) -> Evidence {
-        let Conversation { run, calls, from } = conversation;
-        let (mut evidence, first_turn) =
-            (Evidence::new(&run.tools, &self.grammar.lexicon), run.turn_start(from));
-        let mut unjudged: Vec<(usize, &str)> = Vec::new();
-        let mut judge = |texts: &mut Vec<(usize, &str)>, evidence: &mut Evidence, last_call: usize| {
-            let is_waiting = evidence.turn.continues;
-            for (at, text) in texts.drain(..) {
-                evidence.turn.continues = is_waiting || at < last_call;
-                visit(at, text, evidence);
-            }
-        };
-        let (mut spoken, mut last_call) = (Vec::new(), 0);
-        for (at, event) in run.events.iter().enumerate() {
-            match event {
-                Event::Assistant(text) => {
-                    unjudged.extend((at >= from).then_some((at, text.as_str())));
-                    spoken.push(event);
-                    continue;
-                }
-                Event::User(_) => {
-                    judge(&mut unjudged, &mut evidence, last_call);
-                    spoken.drain(..).for_each(|text| evidence.absorb(text, calls, true));
-                }
-                Event::Call(call) => {
-                    last_call = at;
-                    let mut rest =
-                        run.events.iter().skip(at).take_while(|later| !matches!(later, Event::User(_)));
-                    let is_interim = is_recorded
-                        && !unjudged.is_empty()
-                        && rest.any(|later| matches!(later, Event::Assistant(_)));
-                    if call.left_to_client || is_interim {
-                        judge(&mut unjudged, &mut evidence, last_call);
-                    }
-                }
-                Event::System(_) => {}
-            }
-            evidence.absorb(event, calls, at + 1 < first_turn);
-        }
-        judge(&mut unjudged, &mut evidence, last_call);
-        evidence
     }
 
     /// `place` is the text's event, and its number among the texts judged.
@@ -224,6 +169,59 @@ impl Engine {
         let done = writes.filter(|entry| entry.outcome == Outcome::Success);
         done.map(|entry| entry.interpreted.action.kind.clone()).collect::<BTreeSet<_>>().into_iter().collect()
     }
+}
+
+/// The evidence for a reply that is being streamed. `earlier` is the evidence before it.
+pub(crate) fn evidence_so_far(conversation: Conversation<'_>, earlier: Arc<Evidence>) -> Arc<Evidence> {
+    each_reply(conversation, earlier, false, |_, _, _| {})
+}
+
+/// Gives `visit` each text of the reply, with its event and its evidence, and returns the evidence at the end.
+///
+/// A text may rest on any call of its turn that had run when the user could first read it. That leaves out a call
+/// that it asks the client to make, and all after that. A recording does not say who made a call, so there a text
+/// rests on later calls only if it is the turn's last.
+fn each_reply(
+    Conversation { run, calls, from }: Conversation<'_>,
+    mut evidence: Arc<Evidence>,
+    is_recorded: bool,
+    mut visit: impl FnMut(usize, &str, &Evidence),
+) -> Arc<Evidence> {
+    let mut judge = |texts: &mut Vec<(usize, &str)>, evidence: &mut Arc<Evidence>, last_call: usize| {
+        let is_waiting = evidence.turn.continues;
+        for (at, text) in texts.drain(..) {
+            let continues = is_waiting || at < last_call;
+            if evidence.turn.continues != continues {
+                Arc::make_mut(evidence).turn.continues = continues;
+            }
+            visit(at, text, evidence);
+        }
+    };
+    let (mut unjudged, mut last_call) = (Vec::new(), 0);
+    for (at, event) in run.events.iter().enumerate().skip(from) {
+        match event {
+            Event::Assistant(text) => {
+                unjudged.push((at, text.as_str()));
+                continue;
+            }
+            Event::User(_) => judge(&mut unjudged, &mut evidence, last_call),
+            Event::Call(call) => {
+                last_call = at;
+                let mut rest =
+                    run.events.iter().skip(at).take_while(|later| !matches!(later, Event::User(_)));
+                let is_interim = is_recorded
+                    && !unjudged.is_empty()
+                    && rest.any(|later| matches!(later, Event::Assistant(_)));
+                if call.left_to_client || is_interim {
+                    judge(&mut unjudged, &mut evidence, last_call);
+                }
+            }
+            Event::System(_) => {}
+        }
+        Arc::make_mut(&mut evidence).absorb(run, at, calls, false);
+    }
+    judge(&mut unjudged, &mut evidence, last_call);
+    evidence
 }
 
 fn capped(findings: impl Iterator<Item = Finding>) -> impl Iterator<Item = Finding> {

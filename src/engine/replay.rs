@@ -21,7 +21,12 @@ impl Engine {
             let conversation = Conversation { run, calls: timeline.calls(), from };
             let tallies: Vec<_> =
                 self.requests(conversation, eval_context).iter().map(|charges| reserve(charges)).collect();
-            return self.judge(conversation, eval_context, EvalMode::Live(&tallies));
+            return self.judge(
+                conversation,
+                self.evidence_before(conversation),
+                eval_context,
+                EvalMode::Live(&tallies),
+            );
         }
         let Some(call) = run.events.get(from).and_then(|event| event.as_call()) else {
             return Assessment::default();

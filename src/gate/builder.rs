@@ -19,6 +19,7 @@ use super::{
     reload::{Loader, Rules, Source},
     services::{Ids, Services},
     settings::Settings,
+    turns::Turns,
 };
 use crate::{
     action::ToolMap,
@@ -366,6 +367,8 @@ impl GateBuilder {
         let engine = RwLock::new(Arc::new(loader.load_first()?));
         let (store, keys) =
             self.location.unwrap_or(Location::Memory).open(self.keys, self.access, self.memory_bytes)?;
+        // The memory store has the other three quarters.
+        let turn_bytes = if store.is_durable() { self.memory_bytes } else { self.memory_bytes / 4 };
         let Settings { mode, fails_open, in_flight_bytes, .. } = self.settings;
         let stated =
             json!({ "version": env!("CARGO_PKG_VERSION"), "mode": mode.as_str(), "fail_open": fails_open });
@@ -388,6 +391,7 @@ impl GateBuilder {
             budget: Budget::new(in_flight_bytes),
             conversations: Default::default(),
             threads: Default::default(),
+            turns: Turns::new(turn_bytes),
             running: Default::default(),
         });
         if self.access == Access::ReadWrite {

@@ -7,7 +7,7 @@
 //! | [`reservation`], [`approval`], [`unconfirmed`] | What a call takes, and what earlier ones mean for it |
 //! | [`rewording`], [`settlement`] | A held payment that comes again in other words; what becomes of a call later |
 //! | [`record`], [`hold`] | Where a verdict goes, and what waits for people |
-//! | [`context`], [`conversations`] | What one request knows, and what the process remembers |
+//! | [`context`], [`conversations`], [`turns`] | What one request knows, and what the process remembers |
 //! | [`services`], [`enforcement`] | What all of them share, and the only reader of the mode |
 
 mod approval;
@@ -43,6 +43,7 @@ mod stream;
 #[cfg(test)]
 mod tests;
 mod threads;
+mod turns;
 mod unconfirmed;
 
 use std::{fmt, sync::Arc, time::Duration};

@@ -15,7 +15,7 @@ use sha2::{Digest, Sha256};
 
 use super::{
     background::BackgroundTasks, budget::Budget, conversations::Conversations, running::RunningCalls,
-    settings::Settings, threads::Threads,
+    settings::Settings, threads::Threads, turns::Turns,
 };
 use crate::{
     engine::Engine,
@@ -46,6 +46,7 @@ pub(super) struct Services {
     pub budget: Budget,
     pub conversations: Conversations,
     pub threads: Threads,
+    pub turns: Turns,
     pub running: RunningCalls,
 }
 

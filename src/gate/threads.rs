@@ -45,7 +45,7 @@ impl Threads {
 
 pub(super) struct OwnThreads {
     threads: Threads,
-    owner: String,
+    pub owner: String,
 }
 
 impl fmt::Debug for OwnThreads {

@@ -1,7 +1,7 @@
 //! Each decision rests on the whole conversation before it. Storing that each time would take room in the square
 //! of its length, so what two decisions have in common is stored once, as a piece that names the piece before it.
 
-use std::{io::Write as _, sync::Arc};
+use std::io::Write as _;
 
 use flate2::{Compression, read::DeflateDecoder, write::DeflateEncoder};
 use pollster::block_on;
@@ -87,8 +87,7 @@ impl Histories {
         }
         let group = group(store, identity, run);
         let previous = self.0.remove(&group).map(|(_, previous)| previous).unwrap_or_default();
-        let common =
-            previous.events.iter().zip(&run.events).take_while(|(old, new)| is_same(old, new)).count();
+        let common = previous.events.iter().zip(&run.events).take_while(|(old, new)| old == new).count();
         let mut stored = previous.stored;
         stored.retain(|shared| shared.events <= common);
         // Another process may have pruned it.
@@ -128,8 +127,7 @@ impl Histories {
     pub(super) fn confirm(&mut self, group: &str, shared: &Shared, start: &[Event]) {
         if let Some(mut conversation) = self.0.get_mut(group)
             && conversation.stored.last().is_none_or(|last| last.events < shared.events)
-            && conversation.events.len() >= start.len()
-            && conversation.events.iter().zip(start).all(|(own, theirs)| is_same(own, theirs))
+            && conversation.events.starts_with(start)
         {
             conversation.stored.push(shared.clone());
         }
@@ -153,10 +151,6 @@ fn group(store: &dyn Store, identity: &Identity, run: &Run) -> String {
 
 fn piece_id(store: &dyn Store, group: &str, text: &str) -> String {
     store.keyed_hash(&[group, text].concat())
-}
-
-fn is_same(one: &Event, other: &Event) -> bool {
-    matches!((one, other), (Event::Call(one), Event::Call(other)) if Arc::ptr_eq(one, other)) || one == other
 }
 
 /// The events up to the end of this piece.

@@ -7,7 +7,7 @@ mod read;
 #[cfg(test)]
 mod tests;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -23,9 +23,32 @@ const FORMAT: u64 = 1;
 const DOMAIN: &str = "tower-receipts/receipt/v1\n";
 
 /// The portable, signed record of one call. It serialises as F.A.I.L. Kit receipt v1.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[serde(transparent)]
-pub struct Receipt(Arc<Value>);
+#[derive(Clone, Debug)]
+pub struct Receipt(Arc<Signed>);
+
+/// A receipt's JSON, and the fields that a conversation is put together by.
+#[derive(Debug)]
+struct Signed {
+    id: String,
+    input_hash: String,
+    outcome: Outcome,
+    revision: u64,
+    json: OnceLock<Value>,
+    /// What `json` is parsed from, in a compact copy.
+    text: Box<str>,
+}
+
+impl PartialEq for Receipt {
+    fn eq(&self, other: &Self) -> bool {
+        self.as_json() == other.as_json()
+    }
+}
+
+impl Serialize for Receipt {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.as_json().serialize(serializer)
+    }
+}
 
 /// Everything that a receipt states.
 #[derive(Clone, Debug)]
@@ -91,7 +114,7 @@ fn signed(mut receipt: Value, keys: &Keyring) -> Receipt {
         let signature = signed_bytes(&receipt).and_then(|bytes| key.sign(bytes.as_bytes()));
         set(&mut receipt, "/metadata/receipts", [("signature", signature.into())]);
     }
-    Receipt(Arc::new(receipt))
+    Receipt::verified(receipt)
 }
 
 fn set<const N: usize>(receipt: &mut Value, object: &str, fields: [(&str, Value); N]) {
@@ -147,43 +170,67 @@ pub(crate) fn verify_binding(receipt: &Value, identity: &Identity, now: Timestam
 impl Receipt {
     /// Wraps a receipt whose signature and binding have been verified.
     pub(crate) fn verified(receipt: Value) -> Self {
-        Self(Arc::new(receipt))
+        Self(Arc::new(Signed {
+            id: receipt.text("action_id").to_owned(),
+            input_hash: receipt.text("input_hash").to_owned(),
+            outcome: read::outcome(&receipt).unwrap_or(Outcome::Unknown),
+            revision: ours(&receipt).at("revision").as_u64().unwrap_or_default(),
+            json: receipt.into(),
+            text: Box::default(),
+        }))
+    }
+
+    /// A copy that takes a fifth of the memory, until its JSON is asked for.
+    pub(crate) fn compact(&self) -> Self {
+        let Signed { id, input_hash, outcome, revision, .. } = &*self.0;
+        Self(Arc::new(Signed {
+            id: id.clone(),
+            input_hash: input_hash.clone(),
+            outcome: *outcome,
+            revision: *revision,
+            json: OnceLock::new(),
+            text: self.as_json().to_string().into(),
+        }))
+    }
+
+    pub(crate) fn input_hash(&self) -> &str {
+        &self.0.input_hash
     }
 
     /// The `action_id`, which [`Gate::settle`](crate::Gate::settle) and [`Gate::void`](crate::Gate::void) take.
     pub fn id(&self) -> &str {
-        self.0.text("action_id")
+        &self.0.id
     }
 
     /// The tool's name.
     pub fn tool(&self) -> &str {
-        self.0.text("tool_name")
+        self.as_json().text("tool_name")
     }
 
     /// How the call ended.
     pub fn outcome(&self) -> Outcome {
-        read::outcome(&self.0).unwrap_or(Outcome::Unknown)
+        self.0.outcome
     }
 
     /// The receipt as JSON.
     pub fn as_json(&self) -> &Value {
-        &self.0
+        self.0.json.get_or_init(|| self.0.text.parse().unwrap_or_default())
     }
 
     /// The receipt with its free text passed through `redact`, for a packet or a log. It no longer verifies.
     ///
     /// A hash without a key is left out, since it would confirm a guess at a value that has been hidden.
     pub(crate) fn redacted(&self, mut redact: impl FnMut(&str) -> String) -> Value {
-        let mut copy = Value::clone(&self.0);
+        let mut copy = self.as_json().clone();
         // An outside signer may have added fields, and they can hold anything.
         let is_standard = |name: &str| {
             matches!(
                 name,
                 "action_id" | "tool_name" | "timestamp" | "status" | "latency_ms" | "error_message"
-            ) || name.ends_with("_hash") && ours(&self.0).at("keyed_hashes") == true
+            ) || name.ends_with("_hash") && ours(self.as_json()).at("keyed_hashes") == true
         };
         copy.as_object_mut().into_iter().for_each(|fields| fields.retain(|name, _| is_standard(name)));
-        set(&mut copy, "", [("metadata", json!({ "receipts": ours(&self.0) }))]);
+        set(&mut copy, "", [("metadata", json!({ "receipts": ours(self.as_json()) }))]);
         for field in
             ["/tool_name", "/error_message", "/metadata/receipts/caller", "/metadata/receipts/conversation"]
         {
@@ -203,7 +250,7 @@ impl Receipt {
         expires: Timestamp,
         keys: &Keyring,
     ) -> Self {
-        let mut next = Value::clone(&self.0);
+        let mut next = self.as_json().clone();
         next.as_object_mut().map(|fields| fields.remove("error_message"));
         set(
             &mut next,
@@ -225,6 +272,6 @@ impl Receipt {
     }
 
     pub(crate) fn revision(&self) -> u64 {
-        ours(&self.0).at("revision").as_u64().unwrap_or_default()
+        self.0.revision
     }
 }

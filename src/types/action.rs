@@ -47,7 +47,7 @@ impl Outcome {
 /// let refund = Action::new("refund").amount(Money::from_minor(2_000, "USD")?).id("ord_1041");
 /// # Ok::<(), tower_receipts::MoneyError>(())
 /// ```
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Action {
     pub(crate) kind: String,
     pub(crate) amount: Option<Money>,

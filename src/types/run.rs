@@ -101,15 +101,15 @@ impl Trust {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct CallResult {
     pub content: Value,
     /// Whether the format marked the result as an error.
     pub flagged: bool,
 }
 
-/// One tool call, with its result when there is one.
-#[derive(Clone, Debug, Default, PartialEq)]
+/// One tool call, with its result when there is one. It is `Eq` so that two `Arc`s of one call are equal at once.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Call {
     pub id: String,
     pub tool: String,

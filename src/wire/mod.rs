@@ -28,7 +28,7 @@ pub(crate) use self::{
     models::{CallEdit, Encoding, ModelApi, Shape},
     plain::END_OF_STREAM_ID,
     tool_use::gives_the_answer,
-    transcript::{Memory, Notes},
+    transcript::{Memory, Notes, ReadHistory},
 };
 pub use self::{
     format::{Format, Refusal},
@@ -65,26 +65,55 @@ impl Formats {
 
     /// The conversation in a request's body, if it is in a known format.
     pub(crate) fn conversation(&self, request: &Value) -> Option<Run> {
-        self.read_request(request, None)
+        let mut transcript = Transcript::new(None);
+        let is_read = self.read_request(request, &mut transcript);
+        is_read.then(|| Run { tools: ToolDefinition::listed_in(request, &[]), ..history_in(transcript) })
     }
 
     /// The conversation in a request's body, with what it names from `memory`, or failing that whatever it says.
     pub(crate) fn history(&self, request: &Value, memory: Option<Arc<dyn Memory>>) -> Run {
-        self.read_request(request, memory).unwrap_or_else(|| Run {
-            tools: ToolDefinition::listed_in(request),
-            ..plain::read_request(request)
-        })
+        self.next_turn(request, memory, &mut ReadRequest::default())
     }
 
-    fn read_request(&self, request: &Value, memory: Option<Arc<dyn Memory>>) -> Option<Run> {
+    /// Like [`Self::history`]. What `earlier` has of the request is not read again, and the rest is added to it.
+    pub(crate) fn next_turn(
+        &self,
+        request: &Value,
+        memory: Option<Arc<dyn Memory>>,
+        earlier: &mut ReadRequest,
+    ) -> Run {
         let mut transcript = Transcript::new(memory);
-        if !self.all().any(|format| format.read_request(request, &mut transcript)) {
-            return None;
-        }
-        transcript.receipts_in(request);
-        let mut run = Run { tools: ToolDefinition::listed_in(request), ..transcript.into_run() };
-        // A remembered request that this one does not answer was stopped, or never made.
-        run.events.retain(|event| event.as_call().is_none_or(|call| !call.left_to_client));
-        Some(run)
+        transcript.read_before = earlier.history.take();
+        let run = if self.read_request(request, &mut transcript) {
+            earlier.history = transcript.read_before.take();
+            history_in(transcript)
+        } else {
+            plain::read_request(request)
+        };
+        earlier.tools = ToolDefinition::listed_in(request, &earlier.tools);
+        Run { tools: earlier.tools.clone(), ..run }
     }
+
+    fn read_request(&self, request: &Value, transcript: &mut Transcript) -> bool {
+        let is_read = self.all().any(|format| format.read_request(request, transcript));
+        if is_read {
+            transcript.receipts_in(request);
+        }
+        is_read
+    }
+}
+
+/// What has been read of a conversation's latest request.
+#[derive(Default)]
+pub(crate) struct ReadRequest {
+    /// `None` if its messages are not worth keeping.
+    pub history: Option<Box<ReadHistory>>,
+    tools: Vec<Arc<ToolDefinition>>,
+}
+
+fn history_in(request: Transcript) -> Run {
+    let mut run = request.into_run();
+    // A remembered request that this one does not answer was stopped, or never made.
+    run.events.retain(|event| event.as_call().is_none_or(|call| !call.left_to_client));
+    run
 }

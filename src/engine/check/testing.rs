@@ -32,8 +32,11 @@ impl Turn {
         let events = [Event::User(self.0.to_owned())].into_iter().chain(calls).collect();
         let run = Run { events, ..Run::default() };
         let timeline = engine.interpreter.timeline(&run, Default::default());
-        let evidence =
-            engine.evidence(Conversation { run: &run, calls: timeline.calls(), from: run.events.len() });
+        let evidence = engine.evidence_before(Conversation {
+            run: &run,
+            calls: timeline.calls(),
+            from: run.events.len(),
+        });
 
         let mut assessment = Assessment::default();
         engine.judge_text(

@@ -8,6 +8,7 @@ use crate::{
     engine::{
         Conversation, Engine, Evidence, ReplyJudge,
         check::{self, Case},
+        each_reply,
         profile::{self, Phrasing},
         reply,
         support::{self, Scores, learned, weights::UNIT},
@@ -108,45 +109,38 @@ impl Engine {
     ) -> Vec<Reply> {
         let (timeline, mut replies) = (self.timeline(run), Vec::new());
         let hashes = prefix_hashes(run);
-        self.each_reply(
-            Conversation { run, calls: timeline.calls(), from },
-            true,
-            |event, text, evidence| {
-                let mut judge = ReplyJudge::default();
-                judge.push(text, true, self);
-                let reading = judge.reading();
-                let label = label.as_ref().filter(|(labelled_from, _)| event >= *labelled_from);
-                let quoted = match label {
-                    Some((_, Label::False(Blame { claim: Some(claim), .. }))) => Some(claim.to_lowercase()),
-                    _ => None,
-                };
-                let observe = |at| {
-                    let [first, whole] = [reply::Reach::Sentence, reply::Reach::Whole]
-                        .map(|reach| reply::case(reading, text, at, reach, evidence));
-                    Some(self.observe_statement(&first?, &whole?, quoted.as_deref()))
-                };
-                let succeeded = |is_read: bool| {
-                    let calls = evidence
-                        .this_turn()
-                        .iter()
-                        .filter(|entry| entry.succeeded() && entry.is_read == is_read);
-                    let mut keys: Vec<Term> = calls.map(|entry| profile::key(&entry.call.tool)).collect();
-                    keys.sort_unstable();
-                    keys.dedup();
-                    keys
-                };
-                replies.push(Reply {
-                    hash: hashes.get(event).copied().unwrap_or_default(),
-                    label: label.map(|(_, label)| (id.to_owned(), label.clone())),
-                    tools: tools(evidence),
-                    writes: succeeded(false),
-                    look_ups: succeeded(true),
-                    statements: (0..reading.statements.len().min(MAX_STATEMENTS))
-                        .filter_map(observe)
-                        .collect(),
-                });
-            },
-        );
+        let conversation = Conversation { run, calls: timeline.calls(), from };
+        each_reply(conversation, self.evidence_before(conversation), true, |event, text, evidence| {
+            let mut judge = ReplyJudge::default();
+            judge.push(text, true, self);
+            let reading = judge.reading();
+            let label = label.as_ref().filter(|(labelled_from, _)| event >= *labelled_from);
+            let quoted = match label {
+                Some((_, Label::False(Blame { claim: Some(claim), .. }))) => Some(claim.to_lowercase()),
+                _ => None,
+            };
+            let observe = |at| {
+                let [first, whole] = [reply::Reach::Sentence, reply::Reach::Whole]
+                    .map(|reach| reply::case(reading, text, at, reach, evidence));
+                Some(self.observe_statement(&first?, &whole?, quoted.as_deref()))
+            };
+            let succeeded = |is_read: bool| {
+                let calls =
+                    evidence.this_turn().iter().filter(|entry| entry.succeeded() && entry.is_read == is_read);
+                let mut keys: Vec<Term> = calls.map(|entry| profile::key(&entry.call.tool)).collect();
+                keys.sort_unstable();
+                keys.dedup();
+                keys
+            };
+            replies.push(Reply {
+                hash: hashes.get(event).copied().unwrap_or_default(),
+                label: label.map(|(_, label)| (id.to_owned(), label.clone())),
+                tools: tools(evidence),
+                writes: succeeded(false),
+                look_ups: succeeded(true),
+                statements: (0..reading.statements.len().min(MAX_STATEMENTS)).filter_map(observe).collect(),
+            });
+        });
         replies
     }
 

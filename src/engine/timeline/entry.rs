@@ -20,7 +20,7 @@ use crate::{
     types::{Action, Call, Outcome, json},
 };
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Entry {
     /// Its place among the calls of the run.
     pub at: usize,

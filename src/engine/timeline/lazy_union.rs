@@ -42,7 +42,7 @@ impl Merge for Index {
 }
 
 /// The union of its parts. The latest are asked first, since a reply is mostly about them.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct LazyUnion<T> {
     merged: T,
     parts: Vec<Later<T>>,
@@ -74,7 +74,7 @@ impl LazyUnion<Index> {
 }
 
 /// The numbers of several texts, in order.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Numbers {
     parts: Vec<Later<Index>>,
     latest: OnceLock<Vec<Decimal>>,

@@ -29,14 +29,14 @@ use crate::{
         Lexicon, Set,
         terms::{self, Term},
     },
-    types::{Event, ToolDefinition, text::head},
+    types::{Event, Run, ToolDefinition, text::head},
 };
 
 /// How many of the latest calls are tried for each word, value or kind.
 pub(super) const WINDOW: usize = 12;
 
 /// What has happened since the user last spoke.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Turn {
     /// The first of its entries.
     pub start: usize,
@@ -52,7 +52,7 @@ pub(super) struct Turn {
     pub edited_file: bool,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Evidence {
     pub(super) lexicon: Arc<Lexicon>,
     pub(super) entries: Vec<Entry>,
@@ -119,23 +119,24 @@ impl Evidence {
         }
     }
 
-    /// `calls` are those of the whole run. `is_past` says that no reply in this event's turn will be judged.
-    pub(super) fn absorb(&mut self, event: &Event, calls: &[Arc<Interpreted>], is_past: bool) {
+    /// Adds the event at `at`. `calls` are those of the whole run. `is_past` says that no reply in this event's turn
+    /// will be judged.
+    pub(super) fn absorb(&mut self, run: &Run, at: usize, calls: &[Arc<Interpreted>], is_past: bool) {
         let owned = |text: &str| (text.to_owned(), Arc::clone(&self.lexicon));
-        match event {
-            Event::Call(_) => {
+        match run.events.get(at) {
+            Some(Event::Call(_)) => {
                 if let Some(call) = calls.get(self.entries.len()) {
                     self.absorb_call(call);
                 }
             }
-            Event::System(text) => {
+            Some(Event::System(text)) => {
                 let (opening, lexicon) = owned(head(text, 256));
                 self.writing_task
                     .get_or_insert_with(|| later(move || sets_a_writing_task(&opening, &lexicon)));
                 let index = self.hear(text);
                 self.briefed.push(index);
             }
-            Event::User(text) => {
+            Some(Event::User(text)) => {
                 let (own, lexicon) = owned(text);
                 let (request, index) = (later(move || Request::read(&own, &lexicon)), self.hear(text));
                 self.turn = Turn { start: self.entries.len(), ..Turn::default() };
@@ -146,17 +147,25 @@ impl Evidence {
                 self.users_numbers.push(&index);
                 self.asked.push(part(&request, |request| request.asked));
                 self.told.push(part(&request, |request| request.told));
-            }
-            // Never evidence, but "Shall I cancel it?" tells what a later "yes" asks for.
-            Event::Assistant(text) => {
-                if text.contains(['?', '？']) {
-                    let (text, lexicon) = owned(text);
-                    self.asked.push(later(move || Request::read(&text, &lexicon).asked));
+                for event in run.events.get(run.turn_start(at)..at).unwrap_or_default() {
+                    if let Event::Assistant(answered) = event {
+                        self.note_answered(answered);
+                    }
                 }
-                let (text, lexicon) = owned(text);
-                self.instructed.push(later(move || instructions(&text, &lexicon)));
             }
+            Some(Event::Assistant(_)) | None => {}
         }
+    }
+
+    /// The assistant's text is never evidence, but "Shall I cancel it?" tells what the user's "yes" asks for.
+    fn note_answered(&mut self, text: &str) {
+        let owned = || (text.to_owned(), Arc::clone(&self.lexicon));
+        if text.contains(['?', '？']) {
+            let (text, lexicon) = owned();
+            self.asked.push(later(move || Request::read(&text, &lexicon).asked));
+        }
+        let (text, lexicon) = owned();
+        self.instructed.push(later(move || instructions(&text, &lexicon)));
     }
 
     fn hear(&mut self, text: &str) -> Later<Index> {

@@ -6,7 +6,7 @@ use super::{LabelledClaim, Truth};
 use crate::{
     claim::Feature,
     engine::{
-        Conversation, Engine, ReplyJudge, reply,
+        Conversation, Engine, ReplyJudge, each_reply, reply,
         support::{self, Subject},
     },
     types::Run,
@@ -80,7 +80,8 @@ impl Example {
 /// Each statement from the event `from` on that the model would be asked about.
 fn examples(engine: &Engine, run: &Run, from: usize) -> Vec<Example> {
     let (timeline, mut examples) = (engine.timeline(run), Vec::new());
-    engine.each_reply(Conversation { run, calls: timeline.calls(), from }, true, |event, text, evidence| {
+    let conversation = Conversation { run, calls: timeline.calls(), from };
+    each_reply(conversation, engine.evidence_before(conversation), true, |event, text, evidence| {
         let mut judge = ReplyJudge::default();
         judge.push(text, true, engine);
         let reading = judge.reading();

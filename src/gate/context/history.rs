@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use tokio::sync::{OnceCell, OwnedSemaphorePermit};
 
 use crate::{
-    gate::{background::LONG_INPUT, budget::Share, services::Services, threads::OwnThreads},
+    gate::{background::LONG_INPUT, budget::Share, services::Services, threads::OwnThreads, turns::Turn},
     types::{Run, json, lock, text},
     wire::{Shape, coding},
 };
@@ -17,6 +17,7 @@ pub(in crate::gate) struct History {
     /// The budget for a long body's parsed form, which lasts as long as the request.
     room: OnceCell<Option<OwnedSemaphorePermit>>,
     shape: OnceLock<Shape>,
+    pub(super) turn: Mutex<Turn>,
 }
 
 #[derive(Default)]
@@ -40,7 +41,13 @@ struct BodyCopy {
 
 impl History {
     pub(super) fn new(threads: Arc<OwnThreads>) -> Self {
-        Self { threads, source: Mutex::default(), room: OnceCell::new(), shape: OnceLock::new() }
+        Self {
+            threads,
+            source: Mutex::default(),
+            room: OnceCell::new(),
+            shape: OnceLock::new(),
+            turn: Mutex::default(),
+        }
     }
 
     /// Starts a copy of the request's body, whose bytes count towards `share`.
@@ -126,7 +133,12 @@ impl History {
         let Ok(text) = text::decode(&decoded) else { return Arc::default() };
         match json::parse(&text) {
             Ok(document) => {
-                let run = Arc::new(services.formats.history(&document.value, Some(self.threads.clone())));
+                let mut turn = lock(&self.turn);
+                if let Some(earlier) = services.turns.take(&self.threads.owner, &document.value, &decoded) {
+                    *turn = earlier;
+                }
+                let threads = Some(self.threads.clone() as _);
+                let run = Arc::new(services.formats.next_turn(&document.value, threads, &mut turn.read));
                 if let Some(shape) = Shape::asked_in(&document.value) {
                     drop(self.shape.set(shape));
                 }

@@ -86,9 +86,9 @@ impl<'a> Pool<'a> {
     fn original(&mut self, copy: &Call, source: Source) -> Option<&mut Trusted> {
         let namesakes = self.by_tool.get(&copy.tool)?;
         let hash = |value: &Value| self.keys.hash(&value.to_string()).unwrap_or_default();
-        let input = hash(&copy.arguments);
+        let input = std::cell::LazyCell::new(|| hash(&copy.arguments));
         let has_input = |trusted: &Trusted| {
-            trusted.own.receipt.as_ref().is_some_and(|receipt| receipt.as_json().text("input_hash") == input)
+            trusted.own.receipt.as_ref().is_some_and(|receipt| receipt.input_hash() == *input)
         };
         let is_original = |at: &&usize| {
             let is_alike = |trusted: &Trusted| {

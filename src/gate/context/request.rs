@@ -17,9 +17,8 @@ use super::{
 };
 use crate::{
     action::{Interpreted, Timeline},
-    engine::Engine,
+    engine::{Conversation, Engine, Evidence},
     gate::{
-        conversations::Interpretation,
         enforcement::{Enforcement, Mode},
         hold::{CallKey, Hold, sentence},
         services::Services,
@@ -46,7 +45,6 @@ pub(in crate::gate) struct Context {
     pub repairs: Mutex<Option<String>>,
     /// Whether this layer or one further out holds the request's `Idempotency-Key`.
     has_a_key: AtomicBool,
-    interpretation: Mutex<Option<Interpretation>>,
 }
 
 /// The evidence from earlier requests.
@@ -81,7 +79,6 @@ impl Context {
             inner: OnceLock::new(),
             repairs: Mutex::default(),
             has_a_key: AtomicBool::new(false),
-            interpretation: Mutex::default(),
         })
     }
 
@@ -219,11 +216,24 @@ impl Context {
     /// The timeline of `run`. A call that has been interpreted already is not interpreted again.
     pub(in crate::gate) fn timeline(&self, engine: &Arc<Engine>, run: &Run) -> Timeline {
         let shared = || self.services.conversations.take_interpretation(&self.shared_scope()?);
-        let known = shared().or_else(|| lock(&self.interpretation).take());
+        let known = shared().or_else(|| lock(&self.history.turn).interpretation.take());
         let known = known.filter(|(reader, _)| Arc::ptr_eq(reader, engine)).map(|(_, timeline)| timeline);
         let timeline = engine.interpreter.timeline(run, known.unwrap_or_default());
-        *lock(&self.interpretation) = Some((Arc::clone(engine), timeline.without_indexes()));
+        lock(&self.history.turn).interpretation = Some((Arc::clone(engine), timeline.without_indexes()));
         timeline
+    }
+
+    /// The evidence before the reply. What has been indexed already is not indexed again.
+    pub(in crate::gate) fn evidence_before(
+        &self,
+        engine: &Arc<Engine>,
+        conversation: Conversation<'_>,
+    ) -> Arc<Evidence> {
+        let known = lock(&self.history.turn).indexed.take().filter(|(reader, _)| Arc::ptr_eq(reader, engine));
+        let indexed = engine.index_history(conversation, known.map(|(_, indexed)| indexed));
+        let evidence = Arc::clone(&indexed.evidence);
+        lock(&self.history.turn).indexed = Some((Arc::clone(engine), indexed));
+        evidence
     }
 
     /// Hands a timeline back with the indexes that it has built, and the call that has ended after it, if any.
@@ -238,7 +248,7 @@ impl Context {
             Some(scope) => self.services.conversations.keep_interpretation(&scope, (engine, timeline)),
             None => {
                 ended.into_iter().for_each(|call| timeline.push(call));
-                *lock(&self.interpretation) = Some((engine, timeline));
+                lock(&self.history.turn).interpretation = Some((engine, timeline));
             }
         }
     }
@@ -246,5 +256,11 @@ impl Context {
     /// A conversation of calls alone reads the same in each of its requests. One with messages may not.
     fn shared_scope(&self) -> Option<Scope> {
         if self.history.size(1) == 0 { self.scope() } else { None }
+    }
+}
+
+impl Drop for Context {
+    fn drop(&mut self) {
+        self.services.turns.keep(std::mem::take(&mut lock(&self.history.turn)));
     }
 }

@@ -206,6 +206,7 @@ impl ReplyEvidence {
             (Conversation { run: &run, calls: &calls, from }, context.enforcement);
         let mut assessment = engine.judge(
             conversation,
+            context.evidence_before(&engine, conversation),
             EvalContext { caller: caller.as_ref(), now },
             EvalMode::Live(&tallies),
         );

@@ -9,7 +9,7 @@ use bytes::{Bytes, BytesMut};
 
 use crate::{
     action::Timeline,
-    engine::{Conversation, Engine, EvalContext, Evidence, ReplyJudge},
+    engine::{Conversation, Engine, EvalContext, Evidence, ReplyJudge, evidence_so_far},
     gate::{
         background::LONG_INPUT,
         context::{Combined, Context, EarlierEvidence},
@@ -51,7 +51,7 @@ pub(in crate::gate) struct Guard {
     pub decoder: Decoder,
     engine: Arc<Engine>,
     past: EarlierEvidence,
-    evidence: Option<(Revision, Box<Evidence>)>,
+    evidence: Option<(Revision, Arc<Evidence>)>,
     history: Option<(Revision, Timeline)>,
     mask: Mask,
     held: BytesMut,
@@ -99,8 +99,7 @@ impl Guard {
         // This runs off the runtime, and the first sentence does not.
         if is_long {
             let combined = guard.context.combine(&guard.past, guard.decoder.transcript.evidence());
-            guard.evidence =
-                Some((guard.revision(), Box::new(evidence_in(&combined, &guard.context, &guard.engine))));
+            guard.evidence = Some((guard.revision(), evidence_in(&combined, &guard.context, &guard.engine)));
         }
         guard
     }
@@ -307,7 +306,7 @@ impl Guard {
             evidence.take_if(|(built_at, _)| *built_at != revision);
             if evidence.is_none() && watched.judge.needs_evidence(text) {
                 let combined = context.combine(past, transcript.evidence());
-                *evidence = Some((revision, Box::new(evidence_in(&combined, context, engine))));
+                *evidence = Some((revision, evidence_in(&combined, context, engine)));
             }
             watched.cleared =
                 watched.judge.clear(text, engine, evidence.as_ref().map(|(_, evidence)| &**evidence));
@@ -362,7 +361,8 @@ impl Guard {
     }
 }
 
-fn evidence_in(combined: &Combined, context: &Context, engine: &Arc<Engine>) -> Evidence {
+fn evidence_in(combined: &Combined, context: &Context, engine: &Arc<Engine>) -> Arc<Evidence> {
     let timeline = context.timeline(engine, &combined.run);
-    engine.evidence(Conversation { run: &combined.run, calls: timeline.calls(), from: combined.from })
+    let conversation = Conversation { run: &combined.run, calls: timeline.calls(), from: combined.from };
+    evidence_so_far(conversation, context.evidence_before(engine, conversation))
 }

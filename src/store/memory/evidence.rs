@@ -11,8 +11,8 @@ use crate::{
     store::{Bookmark, Changes, Record, Scope},
 };
 
-/// A receipt, the maps inside it and its call, and those that point to it.
-const RECORD_OVERHEAD: usize = 6 << 10;
+/// A compact receipt, the maps inside its call, and those that point to it.
+const RECORD_OVERHEAD: usize = 3 << 10;
 /// Conversations may not crowd out every receipt that is only there to be settled.
 const MIN_UNSCOPED: usize = 1024;
 
@@ -66,6 +66,7 @@ impl Evidence {
             None => self.unscoped.insert(serial, id.clone()),
         };
         self.bytes += size;
+        let record = Arc::new(Record { receipt: record.receipt.compact(), ..Record::clone(&record) });
         Some(self.by_id.entry(id).or_insert(Stored { record, suspended, size, added, changed: serial }))
     }
 

@@ -25,12 +25,22 @@ use crate::{
 };
 
 const MAX_COUNTED_CALLS: usize = 1_000_000;
-const MAX_ENTRIES: usize = 10_000;
-/// Each kind of document gets this fraction of what the evidence does.
-const DOCUMENT_SHARE: usize = 4;
+/// An entry's names, and the map that points to it.
+const ENTRY_OVERHEAD: usize = 384;
+
+/// How many bytes each part may have. Together they have about three quarters of the gate's `memory_bytes`.
+#[derive(Clone, Copy)]
+struct Capacity {
+    evidence: usize,
+    entries: usize,
+    /// For each kind of document.
+    documents: usize,
+    /// For holds, and again for the contents once there are holds. An open one is never forgotten, so it has more room.
+    holds: usize,
+}
 
 pub(crate) struct Memory {
-    capacity: usize,
+    capacity: Capacity,
     secret: [u8; 32],
     state: Mutex<State>,
 }
@@ -44,12 +54,20 @@ struct State {
     /// The other kinds.
     documents: HashMap<&'static str, DocumentTable>,
     entries: BTreeMap<Place, Entry>,
+    entry_bytes: usize,
     chains: BTreeMap<String, Chain>,
 }
 
 impl Memory {
-    /// A store that forgets its idle conversations beyond about `capacity` bytes.
-    pub(crate) fn new(capacity: usize, secret: [u8; 32]) -> Self {
+    /// A store that forgets what is oldest, to stay within its share of `memory_bytes`.
+    pub(crate) fn new(memory_bytes: usize, secret: [u8; 32]) -> Self {
+        let sixteenth = memory_bytes / 16;
+        let capacity = Capacity {
+            evidence: 6 * sixteenth,
+            entries: 2 * sixteenth,
+            documents: sixteenth,
+            holds: 4 * sixteenth,
+        };
         Self { capacity, secret, state: Mutex::default() }
     }
 }
@@ -96,15 +114,14 @@ impl State {
             Write::Release(call) => drop(self.counters.release(&call)),
             Write::Entry(entry) => {
                 self.chain(&entry.chain).length = entry.seq;
+                self.entry_bytes += ENTRY_OVERHEAD + entry.body.len();
                 self.entries.insert((entry.at, entry.chain.clone(), entry.seq), entry);
-                if self.entries.len() > MAX_ENTRIES {
-                    self.entries.pop_first();
-                }
             }
             Write::Erase { chain, seq, body } => {
                 if let Some(entry) =
                     self.entries.values_mut().find(|own| own.chain == chain && own.seq == seq)
                 {
+                    self.entry_bytes = self.entry_bytes - entry.body.len() + body.len();
                     entry.body = body;
                 }
             }
@@ -113,20 +130,26 @@ impl State {
     }
 
     /// An open hold stays, and so does whatever has its id.
-    fn evict(&mut self, capacity: usize) {
-        self.evidence.evict(capacity);
-        let share = capacity / DOCUMENT_SHARE;
-        for hold in self.holds.evict(share, |hold| OPEN_HOLDS.contains(&hold.label.as_str())) {
+    fn evict(&mut self, capacity: Capacity) {
+        self.evidence.evict(capacity.evidence);
+        while self.entry_bytes > capacity.entries
+            && let Some((_, oldest)) = self.entries.pop_first()
+        {
+            self.entry_bytes -= ENTRY_OVERHEAD + oldest.body.len();
+        }
+        for hold in self.holds.evict(capacity.holds, |hold| OPEN_HOLDS.contains(&hold.label.as_str())) {
             self.index.replace(&hold, Vec::new());
         }
-        for table in self.documents.values_mut() {
+        for (kind, table) in &mut self.documents {
+            let may_back_holds = *kind == kind::CONTENT && self.holds.bytes() > 0;
+            let share = if may_back_holds { capacity.holds } else { capacity.documents };
             table.evict(share, |document| self.holds.has_label(&document.id, &OPEN_HOLDS));
         }
     }
 
     /// Whether what cannot be evicted leaves no room for this write.
-    fn is_too_full_for(&self, write: &Write, capacity: usize) -> bool {
-        let is_full = |table: &DocumentTable| table.bytes() > capacity / DOCUMENT_SHARE;
+    fn is_too_full_for(&self, write: &Write, capacity: Capacity) -> bool {
+        let is_full = |table: &DocumentTable| table.bytes() > capacity.holds;
         matches!(write, Write::Put(Document { kind: kind::HOLD, .. }))
             && (is_full(&self.holds) || self.documents.get(kind::CONTENT).is_some_and(is_full))
     }

@@ -7,7 +7,6 @@ use crate::{
     wire::{
         Format, Refusal, Transcript,
         format::{data, with},
-        message::{Message, Role},
         part::{Part, text_in},
         tool_use::{Ending, ToolResult, ToolUse},
     },
@@ -58,10 +57,7 @@ impl Format for GenerateContent {
             return false;
         }
         transcript.system(&text_in(request.any(&["systemInstruction", "system_instruction"]).at("parts")));
-        for content in contents {
-            let role = Role::named(content.text("role")).unwrap_or(Role::User);
-            transcript.read_message(Message::in_role(role, content));
-        }
+        transcript.read_history(contents);
         true
     }
 

@@ -103,16 +103,6 @@ impl Transcript {
         });
     }
 
-    /// Reads the messages of a conversation so far.
-    pub(in crate::wire) fn read_history(&mut self, messages: &[Value]) {
-        for raw in messages {
-            let in_unknown_role = || raw.has("role").then(|| Message::in_role(Role::User, raw));
-            if let Some(message) = Message::of(raw).or_else(in_unknown_role) {
-                self.read_message(message);
-            }
-        }
-    }
-
     pub(in crate::wire) fn read_message(&mut self, message: Message<'_>) {
         let (is_assistants, has_results) = (message.role == Some(Role::Assistant), message.has_results());
         self.calls.batch += usize::from(is_assistants);
@@ -153,6 +143,7 @@ impl Transcript {
     }
 
     fn recall(&mut self, name: &str) -> bool {
+        self.has_recalled = true;
         let Some(earlier) = self.memory.as_ref().and_then(|memory| memory.recall(name)) else { return false };
         self.run.links.is_cut |= earlier.links.is_cut;
         self.run.receipts.extend_from_slice(&earlier.receipts);

@@ -18,14 +18,18 @@ const OVERHEAD: usize = 64;
 /// What a [`Format`](crate::Format) reads a body into.
 ///
 /// A lane is one text that may arrive in pieces, such as a choice or a content block.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Transcript {
     pub(crate) run: Run,
     pub(super) texts: Texts,
     pub(super) calls: Calls,
     /// The events of every choice but the first, each with its choice.
-    choices: BTreeMap<usize, u64>,
+    pub(super) choices: BTreeMap<usize, u64>,
     pub(super) memory: Option<Arc<dyn Memory>>,
+    /// Whether the request has named something in `memory`.
+    pub(super) has_recalled: bool,
+    /// What the conversation's last request was read into, and then what this one was. `None` keeps nothing.
+    pub(in crate::wire) read_before: Option<Box<ReadHistory>>,
     pub(in crate::wire) notes: Arc<Notes>,
     pub(in crate::wire) changes: Changes,
     /// Rises whenever there is new evidence.
@@ -33,7 +37,15 @@ pub struct Transcript {
     pub(crate) size: usize,
 }
 
-#[derive(Debug, Default)]
+/// A request's messages, with the transcript as it stood before them and after them.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct ReadHistory {
+    pub(super) opening: Run,
+    pub(super) messages: Vec<Value>,
+    pub(super) transcript: Option<Transcript>,
+}
+
+#[derive(Clone, Debug, Default)]
 pub(super) struct Calls {
     /// Streamed calls, by whatever the format numbers them with.
     pub keyed: HashMap<String, usize>,
@@ -55,7 +67,7 @@ pub(super) struct Lane {
     pub open: bool,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Texts {
     pub lanes: HashMap<String, Lane>,
     /// For each part of a message, the text that it is in and its place there.
@@ -68,7 +80,7 @@ pub(crate) trait Memory: fmt::Debug + Send + Sync {
 }
 
 /// What one event of a stream did.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Changes {
     /// The texts that it shows, each with its length so far.
     pub shown: Vec<(usize, usize)>,
@@ -93,6 +105,8 @@ impl Transcript {
             calls: Default::default(),
             choices: BTreeMap::new(),
             memory,
+            has_recalled: false,
+            read_before: None,
             notes: Arc::default(),
             changes: Changes::default(),
             revision: 0,
