@@ -53,7 +53,11 @@ impl ReceiptHook {
 impl AgentHook for ReceiptHook {
     async fn on_run_start(&self, _: &HookContext, event: RunStart<'_>) -> RunStartAction {
         let (prompt, mut texts) = (serde_json::to_value(event.prompt).unwrap_or_default(), Vec::new());
-        json::walk(&prompt, "", &mut |name, value| texts.extend(value.as_str().filter(|_| name == "text")));
+        json::walk(&prompt, "", &mut |name, value| {
+            if name == "text" {
+                texts.extend(value.as_str());
+            }
+        });
         self.calls.suggest_prompt(texts.join("\n"));
         RunStartAction::Continue
     }

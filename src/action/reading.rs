@@ -320,17 +320,17 @@ impl Reading<'_> {
                 .names
                 .require("kind", &stated.kind)
                 .err()
-                .map(|cause| format!("the host declared it, but {cause}"));
+                .map(|cause| format!("the host declared the call's kind, but {cause}"));
         }
         if purpose.is_unreadable {
             return Some(
-                "its command line does not parse, or pipes text into a shell; write the commands out plainly"
+                "the call's command line does not parse, or pipes text into a shell; write the commands out plainly"
                     .to_owned(),
             );
         }
         let is_unknown = stated.kind == UNKNOWN_KIND || purpose.kinds.is_empty();
         is_unknown.then(|| {
-            format!("a tool map would settle it: `{}`", map_line(self.call, "kind: read"))
+            format!("a tool map would settle the call's kind: `{}`", map_line(self.call, "kind: read"))
                 + ", or with the kind of write that it is"
         })
     }

@@ -60,7 +60,10 @@ pub(super) fn split(tokens: &[Token<'_>]) -> Vec<Clause> {
             let starts_clause = token.is(FINITE | SELF | NEGATION | CONDITION)
                 || follows_boundary(tokens, &soft, at)
                 || is_headline(tokens, at);
-            if let Some(cut) = boundary(tokens, &soft, at).filter(|_| has_verb && starts_clause) {
+            if has_verb
+                && starts_clause
+                && let Some(cut) = boundary(tokens, &soft, at)
+            {
                 let keeps_word = tokens.get(cut).is_some_and(|token| token.is(AND));
                 close(&mut current, cut, if keeps_word { cut } else { cut + 1 }, false);
             }

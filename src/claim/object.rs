@@ -110,7 +110,7 @@ pub(super) fn phrase(tokens: &[Token<'_>], words: Range<usize>, head_first: bool
     };
     // In "added you to the list", the list is only where.
     let is_the_user = matches!(region, [you, preposition, ..] if you.is(YOU) && preposition.is(PREPOSITION));
-    let head = head.filter(|_| !is_the_user);
+    let head = if is_the_user { None } else { head };
     let words = words.start + start..words.start + start + length;
     head.map_or(Object { words: words.clone(), ..Object::default() }, |head| Object {
         words,

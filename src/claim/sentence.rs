@@ -139,8 +139,8 @@ fn opens_json(body: &str, finished: bool) -> Option<bool> {
 /// The block that a line starts, and the length of its marker.
 fn classify(line: &str) -> (Block, usize) {
     let after_number = line.trim_start_matches(|c: char| c.is_ascii_digit());
-    let numbered =
-        after_number.strip_prefix(['.', ')']).filter(|_| (1..4).contains(&(line.len() - after_number.len())));
+    let digits = line.len() - after_number.len();
+    let numbered = if (1..4).contains(&digits) { after_number.strip_prefix(['.', ')']) } else { None };
     let bulleted = line.strip_prefix(['-', '*', '+', '•', '・']).or(numbered);
     let trimmed = line.trim_end();
     let (block, body) = if trimmed.len() >= 3 && trimmed.chars().all(|c| matches!(c, '-' | '*' | '_' | '=')) {

@@ -76,7 +76,9 @@ impl StatedValue {
 pub(super) fn find(tokens: &[Token<'_>], words: Range<usize>, lexicon: &Lexicon) -> Vec<StatedValue> {
     let mut found = Vec::new();
     let mut at = words.start;
-    while let Some(token) = tokens.get(at).filter(|_| at < words.end) {
+    while at < words.end
+        && let Some(token) = tokens.get(at)
+    {
         let is_ordinary = token.shape == Shape::Word
             && token.sense.number.is_none()
             && token.text.bytes().all(|byte| byte.is_ascii_lowercase());
@@ -249,8 +251,10 @@ fn number(
     {
         // "Microsoft 365" is a name.
         return Some((ValueKind::Literal, Vec::new()));
+    } else if is_whole {
+        count(after).unwrap_or(ValueKind::Number)
     } else {
-        count(after).filter(|_| is_whole).unwrap_or(ValueKind::Number)
+        ValueKind::Number
     };
     Some((sort, readings))
 }

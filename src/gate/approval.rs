@@ -52,7 +52,7 @@ impl HoldStatus {
             match hold.state {
                 State::Pending => return Ok(Self::Waiting(Box::new(hold))),
                 State::Rejected if now < hold.expires => {
-                    return Ok(Self::stopped(&hold, "a reviewer rejected it"));
+                    return Ok(Self::stopped(&hold, why_rejected(&hold)));
                 }
                 // A stream is judged again if it goes on, and a result can be handed over twice.
                 State::Used
@@ -62,7 +62,7 @@ impl HoldStatus {
                     return Ok(Self::Approved(Box::new(hold)));
                 }
                 State::Used if is_echo => {
-                    return Ok(Self::stopped(&hold, "it was approved, and that approval has just been used"));
+                    return Ok(Self::stopped(&hold, "the call was approved, and that approval has just been used"));
                 }
                 State::Approved => {
                     if reservation
@@ -83,12 +83,20 @@ impl HoldStatus {
                         .change(&mut hold, State::Expired, json!({ "action": "deny", "verdict": verdict }))
                         .await?
                     {
-                        return Ok(Self::stopped(&hold, "nobody approved it in time"));
+                        return Ok(Self::stopped(&hold, "nobody approved the call in time"));
                     }
                 }
                 _ => return Ok(Self::Clear),
             }
         }
+    }
+}
+
+fn why_rejected(hold: &Hold) -> &'static str {
+    match hold.held {
+        _ if hold.was_cancelled() => "the call was approved, but a reviewer then cancelled the approval",
+        Held::Result { .. } => "a reviewer rejected the call's result",
+        _ => "a reviewer rejected the call",
     }
 }
 

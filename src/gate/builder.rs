@@ -346,7 +346,7 @@ impl GateBuilder {
             ("in_flight_bytes", self.settings.in_flight_bytes),
         ] {
             if bytes == 0 {
-                return Err(ConfigError::new(name, "it must be more than 0"));
+                return Err(ConfigError::new(name, "the limit must be more than 0"));
             }
         }
         Ok(())

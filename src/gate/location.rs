@@ -131,7 +131,7 @@ fn with_key_file(keys: Keyring, store: &Path) -> Result<Keyring, ConfigError> {
         (false, Some(_)) => return Ok(keys),
         (false, None) if has_data => {
             return Err(fault(
-                &"it is missing, and the store cannot be opened without the key that wrote it",
+                &"the key file is missing, and the store cannot be opened without the key that wrote it; put the file back, or give the key as `keys`",
             ));
         }
         (false, None) => {
@@ -145,7 +145,7 @@ fn with_key_file(keys: Keyring, store: &Path) -> Result<Keyring, ConfigError> {
                     .or_else(|error| if path.exists() { Ok(()) } else { Err(error) });
                 std::fs::remove_file(&partial).and(linked)
             };
-            create().map_err(|error| fault(&format!("cannot create it: {error}")))?;
+            create().map_err(|error| fault(&format!("cannot create the key file: {error}")))?;
         }
     }
     let bytes = std::fs::read(&path).map_err(|error| fault(&error))?;

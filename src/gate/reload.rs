@@ -41,12 +41,12 @@ impl Rules {
         let hash = token_sha256.to_ascii_lowercase();
         let fault = |cause| Err(ConfigError::new(format!("reviewer `{}`", reviewer.id), cause));
         if self.reviewers.iter().any(|(other, _)| other.id == reviewer.id) {
-            return fault("they are listed twice; remove the old entry, which revokes its token");
+            return fault("the reviewer is listed twice; remove the old entry, which revokes its token");
         }
         if self.reviewers.iter().any(|(_, other)| *other == hash)
             || !hex::decode(&hash).is_ok_and(|bytes| bytes.len() == 32)
         {
-            return fault("`token_sha256` must be 64 hexadecimal digits, and nobody else's");
+            return fault("`token_sha256` must be 64 hexadecimal digits, and differ from every other reviewer's; `receipts review token` makes one");
         }
         self.reviewers.push((reviewer, hash));
         Ok(())
@@ -107,7 +107,7 @@ impl Loader {
         {
             return Err(ConfigError::new(
                 format!("pack `{pack}`"),
-                "it counts or holds calls, and the gate has no store. Add `.sqlite(\"receipts.db\")` to the builder \
+                "the pack counts or holds calls, and the gate has no store; add `.sqlite(\"receipts.db\")` to the builder \
                  (with the `sqlite` feature), or `.memory()` if a restart may reset its limits and lose its holds",
             ));
         }
@@ -137,12 +137,12 @@ impl Loader {
         if has_lost_something && let Some(path) = files.cut_since(&read.in_force) {
             read.mode = mode;
             let cause =
-                "it is empty, or only the start of what it was; if that is meant, add a comment at its end";
+                "the file is empty, or only the start of what it was; if that is meant, add a comment at its end";
             return Err(ConfigError::new(path.display(), cause));
         }
         read.in_force = files;
         if read.mode != mode {
-            tracing::warn!(target: "tower_receipts", in_force = services.settings.mode.as_str(), "a new `mode` takes a restart");
+            tracing::warn!(target: "tower_receipts", in_force = services.settings.mode.as_str(), "a new `mode` takes a restart, so the old mode stays in force");
         }
         if (&engine.policy.digest, &engine.digest) == (&current.policy.digest, &current.digest) {
             return Ok(false);

@@ -65,10 +65,10 @@ pub(super) fn header_text(headers: &HeaderMap, name: HeaderName) -> Cow<'_, str>
 }
 
 pub(super) fn over_limit(limit: usize) -> String {
-    format!("it is over the limit of {limit} bytes")
+    format!("the body is over the limit of {limit} bytes; raise `max_body_bytes`")
 }
 
-pub(super) const BROKEN_OFF: &str = "the service broke it off";
+pub(super) const BROKEN_OFF: &str = "the service broke off the body before its end";
 
 /// A response that is arriving, and is judged once it is over. Dropping it judges what there is, in the background.
 pub(super) struct Responding {
@@ -137,7 +137,7 @@ impl Drop for Responding {
         let context = Arc::clone(&self.arrived.context);
         let has_gone_out = !context.enforcement.is_on();
         if !has_gone_out {
-            self.fail("its client left before it was complete");
+            self.fail("the client left before the body was complete");
         }
         let arrived = self.take();
         context.services.background.spawn(async move {
@@ -198,7 +198,7 @@ impl Arrived {
     fn decode(&mut self, body: &[u8], limit: usize) -> Result<(), String> {
         match &self.plan {
             Plan { is_stream: true, .. } => self.decoder.read_rest(),
-            Plan { is_opaque: true, .. } => Err("it is protobuf, which is not decoded".to_owned()),
+            Plan { is_opaque: true, .. } => Err("the body is protobuf, which the gate does not decode; ask the service for JSON".to_owned()),
             _ if body.is_empty() => Ok(()),
             Plan { codings, is_json, .. } => {
                 self.decoder.read_body(&coding::decode(body, codings, limit)?, *is_json)

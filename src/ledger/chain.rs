@@ -63,15 +63,15 @@ impl Checkpoint {
     #[cfg(feature = "cli")]
     pub(crate) fn verified(text: &str, keys: &Keyring) -> Result<Self, String> {
         let own: Self =
-            serde_json::from_str(text).map_err(|error| format!("its checkpoint cannot be read: {error}"))?;
+            serde_json::from_str(text).map_err(|error| format!("the chain's checkpoint cannot be read: {error}"))?;
         let key = keys.keys.iter().chain(&keys.retired).find(|key| key.id() == own.key_id);
         let key = key.ok_or_else(|| {
-            format!("its checkpoint is signed with `{}`, which is not among the keys given", own.key_id)
+            format!("the chain's checkpoint is signed with `{}`, which is not among the keys given", own.key_id)
         })?;
         if own.format == FORMAT && key.verifies(own.message().as_bytes(), &own.signature) {
             Ok(own)
         } else {
-            Err("its checkpoint's signature does not match".to_owned())
+            Err("the signature of the chain's checkpoint does not match".to_owned())
         }
     }
 }

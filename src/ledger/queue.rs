@@ -129,7 +129,7 @@ impl Ledger {
         let bytes = draft.as_ref().map_or(0, Draft::size) + writes.iter().map(Write::size).sum::<usize>();
         if draft.is_some() && self.load.stuck_bytes() >= GIVE_UP_BYTES {
             self.load.lose(1);
-            return ready(Err(StoreError::new("too much is waiting for it")));
+            return ready(Err(StoreError::new("the queue of unsaved entries is full")));
         }
         let is_busy = self.load.queued_bytes.fetch_add(bytes, Ordering::Relaxed) + bytes > BUSY_BYTES;
         let (reply, answer) = (urgency != Urgency::Batched || is_busy).then(oneshot::channel).unzip();

@@ -132,7 +132,7 @@ impl<'a> Verifier<'a> {
                     .ok_or("the chain is not registered".to_owned())
                     .and_then(|text| Checkpoint::verified(&text, self.keys));
                 let checkpoint = checkpoint.and_then(|own| {
-                    (own.chain == id).then_some(own).ok_or("its checkpoint is another chain's".to_owned())
+                    (own.chain == id).then_some(own).ok_or("the checkpoint belongs to another chain".to_owned())
                 });
                 self.current = Some(Current {
                     checkpoint: checkpoint.map_err(|cause| bad(&id, 1, &cause))?,
@@ -152,15 +152,15 @@ impl<'a> Verifier<'a> {
         let (chain, expected) = (&current.checkpoint.chain, current.seq);
         let fault = |cause: &str| Err(bad(chain, expected, cause));
         if seq != expected {
-            return fault(&format!("it is missing or out of order; entry {seq} stands in its place"));
+            return fault(&format!("the entry is missing or out of order; entry {seq} stands in its place"));
         }
         current.hash = link(&current.hash, &digest);
         if current.hash != hash {
-            return fault("it does not match its hash, so it has been edited or moved");
+            return fault("the entry does not match its hash, so it has been edited or moved");
         }
         let outside = self.outside.get(&(chain.clone(), seq));
         if seq > current.checkpoint.seq {
-            return fault("no checkpoint covers it, so it was added without the key");
+            return fault("no checkpoint covers the entry, so it was added without the key");
         }
         if outside.is_some_and(|kept| *kept != hash)
             || seq == current.checkpoint.seq && current.checkpoint.hash != hash
@@ -181,7 +181,7 @@ impl<'a> Verifier<'a> {
         };
         if let Some(erased) = Erased::read(&body) {
             if !erased.is_signed(self.keys) {
-                return fault("it has been erased, and no key signed what is left of it");
+                return fault("the entry has been erased, and no key signed what is left of it");
             }
             self.totals.erased += 1;
         }
@@ -193,7 +193,7 @@ impl<'a> Verifier<'a> {
                     .is_none_or(|(id, at)| *id == stated.id && *at == stated.time.as_microsecond())
         };
         let Some(stated) = StatedLink::deserialize(erasure::fields(&body)).ok().filter(is_in_place) else {
-            return fault("it is filed under another id, time or place than it states");
+            return fault("the entry is filed under another id, time or place than it states");
         };
         self.totals.lost = self.totals.lost.saturating_add(stated.lost);
         for (chain, length) in stated.follows {
@@ -209,7 +209,7 @@ impl<'a> Verifier<'a> {
             return Err(bad(
                 &checkpoint.chain,
                 seq + 1,
-                &format!("it is missing; the chain is cut short of its {} entries", checkpoint.seq),
+                &format!("the entry is missing; the chain is cut short of its {} entries", checkpoint.seq),
             ));
         }
         self.totals.uncovered += (seq - confirmed).unsigned_abs();
@@ -226,7 +226,7 @@ impl<'a> Verifier<'a> {
                     chain,
                     length + 1,
                     &format!(
-                        "it is missing; a later chain or a checkpoint kept elsewhere shows {promised} entries"
+                        "the entry is missing; a later chain or a checkpoint kept elsewhere shows {promised} entries"
                     ),
                 ));
             }

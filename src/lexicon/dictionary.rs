@@ -38,9 +38,9 @@ impl Dictionary {
     }
 
     pub(super) fn in_any_case(&self, word: &str) -> &[Sense] {
-        match packed(word.bytes().map(|letter| letter.to_ascii_lowercase())).filter(|_| word.is_ascii()) {
-            Some(key) => self.short.get(&key).map_or(&[], Vec::as_slice),
-            None => self.get(&super::terms::lower(word)),
+        match packed(word.bytes().map(|letter| letter.to_ascii_lowercase())) {
+            Some(key) if word.is_ascii() => self.short.get(&key).map_or(&[], Vec::as_slice),
+            _ => self.get(&super::terms::lower(word)),
         }
     }
 }

@@ -145,6 +145,6 @@ impl Kinds {
 
     /// Completes "a call that ...".
     pub(crate) fn says(&self, kinds: Set) -> &str {
-        self.each(self.principal(kinds)).next().map_or("does this", |(_, kind)| &kind.says)
+        self.each(self.principal(kinds)).next().map_or("does what the reply says", |(_, kind)| &kind.says)
     }
 }

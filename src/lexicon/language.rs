@@ -76,7 +76,7 @@ impl LanguageFile {
     pub(super) fn extend(&mut self, other: Self) -> Result<(), String> {
         if !other.irregular.is_empty() && other.irregular != self.irregular {
             return Err(format!(
-                "it adds to `{}`, so `irregular` must be left out or be {:?}",
+                "the file adds to `{}`, so `irregular` must be left out or be {:?}",
                 self.language, self.irregular
             ));
         }

@@ -186,10 +186,13 @@ impl Lexicon {
             let owner = chunk.strip_suffix("'s").unwrap_or(chunk);
             return push(at..at + owner.len(), Shape::Literal);
         }
-        let cut = chunk.find('\'').filter(|_| !known(chunk)).map(|mark| {
-            let elided = chunk.get(..=mark).is_some_and(known);
-            if elided { mark + 1 } else { mark }
-        });
+        let cut = match chunk.find('\'') {
+            Some(mark) if !known(chunk) => {
+                let elided = chunk.get(..=mark).is_some_and(known);
+                Some(if elided { mark + 1 } else { mark })
+            }
+            _ => None,
+        };
         match cut {
             Some(cut) => [at..at + cut, at + cut..at + chunk.len()]
                 .into_iter()
@@ -332,11 +335,14 @@ impl Lexicon {
             word.char_indices().take(40).filter(|(at, c)| *c == '-' || language.compounds && *at >= 2);
         let mut ends = starts.filter_map(|(at, _)| word.get(at..)).map(|end| end.trim_start_matches('-'));
         let head = ends.find_map(|end| {
+            if end.len() < MIN_COMPOUND_HEAD {
+                return None;
+            }
             let is_verb_prefix = word.starts_with("re-") || word.starts_with("auto-");
             let fits = |sense: &&Sense| {
                 is_verb_prefix || sense.is_noun() || sense.classes.meets(class::REFERENCE | class::READING)
             };
-            self.sense_in(index, end).filter(|_| end.len() >= MIN_COMPOUND_HEAD).filter(fits)
+            self.sense_in(index, end).filter(fits)
         });
         if let Some(sense) = head {
             (token.sense, token.classes) = (sense, sense.classes);

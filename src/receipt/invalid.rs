@@ -3,14 +3,14 @@
 /// Why a receipt proves nothing.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum Invalid {
-    #[error("it {0}")]
+    #[error("the receipt {0}")]
     Malformed(&'static str),
-    #[error("it is signed with a key that is not configured")]
+    #[error("the receipt is signed with a key that is not configured")]
     UnknownKey,
-    #[error("its signature does not match its content")]
+    #[error("the receipt's signature does not match its content")]
     Tampered,
-    #[error("it belongs to another conversation or caller, or the request names none")]
+    #[error("the receipt belongs to another conversation or caller, or the request names none")]
     Foreign,
-    #[error("it has expired")]
+    #[error("the receipt has expired")]
     Expired,
 }

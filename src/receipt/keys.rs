@@ -49,7 +49,7 @@ impl Key {
         let id = id.into();
         match VerifyingKey::from_bytes(public) {
             Ok(key) => Ok(Self { id, material: Material::Verifying(key) }),
-            Err(_) => Err(ConfigError::new(format!("key `{id}`"), "this is not an Ed25519 public key")),
+            Err(_) => Err(ConfigError::new(format!("key `{id}`"), "the bytes are not an Ed25519 public key; `receipts keys public` prints one")),
         }
     }
 
@@ -236,7 +236,7 @@ impl Keyring {
         let mut ring = Self::new();
         for stored in &file.keys {
             if ring.find(&stored.id).is_some() {
-                return Err(ConfigError::new(origin, format!("two keys have the id `{}`", stored.id)));
+                return Err(ConfigError::new(origin, format!("two keys have the id `{}`; remove or rename one", stored.id)));
             }
             ring = ring.key(stored.open().map_err(|error| ConfigError::new(origin, error))?);
         }
@@ -268,7 +268,7 @@ impl Keyring {
         };
         let keys =
             self.keys.iter().map(store).filter(|key| key.secret.is_some() || key.public.is_some()).collect();
-        let hash_key = self.hash_key.as_ref().filter(|_| with_secrets).map(hex::encode);
+        let hash_key = if with_secrets { self.hash_key.as_ref().map(hex::encode) } else { None };
         serde_json::to_string_pretty(&KeyFile {
             format: FORMAT,
             keys,

@@ -291,7 +291,7 @@ impl Redactor {
             verdict.findings.iter().filter(is_sensitive).filter_map(|finding| finding.span.clone()).collect();
         for claim in &mut verdict.claims {
             if claim.closest.is_some() && claim.fix.is_some() && spans.contains(&claim.span) {
-                claim.fix = Some("give the tool that did it the claim's `words`, in a tool map".to_owned());
+                claim.fix = Some("in a tool map, add the claim's phrase to the `words` of the tool that took the action".to_owned());
             }
         }
         let texts = verdict.findings.iter_mut().flat_map(|finding| {
@@ -336,10 +336,8 @@ impl Redactor {
                 .chars()
                 .filter(char::is_ascii_digit)
                 .collect();
-            hit.last_four = digits
-                .get(digits.len().saturating_sub(4)..)
-                .filter(|_| digits.len() >= 12)
-                .map(str::to_owned);
+            hit.last_four =
+                if digits.len() >= 12 { digits.get(digits.len() - 4..).map(str::to_owned) } else { None };
         }
         let is_whole = |(at, found): &(usize, &str)| {
             let (before, after) =

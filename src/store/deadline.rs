@@ -40,7 +40,7 @@ impl Deadline {
             if !self.left.is_zero() {
                 ready!(Pin::new(timer.get_or_insert_with(|| Delay::new(self.left))).poll(cx));
             }
-            Poll::Ready(Err(StoreError::new("it did not answer in time")))
+            Poll::Ready(Err(StoreError::new("the store did not answer in time")))
         })
         .await;
         self.left = self.left.saturating_sub(started.elapsed());

@@ -71,7 +71,10 @@ fn mend_surrogates(text: &str) -> Cow<'_, str> {
     static ESCAPE: LazyLock<Option<Regex>> = LazyLock::new(|| {
         Regex::new(r"(?i-u)\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})").ok()
     });
-    match ESCAPE.as_ref().filter(|_| text.contains("\\ud") || text.contains("\\uD")) {
+    if !text.contains("\\ud") && !text.contains("\\uD") {
+        return text.into();
+    }
+    match ESCAPE.as_ref() {
         Some(escape) => escape.replace_all(text, |found: &Captures<'_>| match found.get(1) {
             Some(_) => "\\ufffd".to_owned(),
             None => found.get_match().as_str().to_owned(),
@@ -105,7 +108,7 @@ impl LimitedJsonSeed<'_> {
             .1
             .get()
             .checked_sub(bytes)
-            .ok_or_else(|| E::custom("it is over the limit on the number of values"))?;
+            .ok_or_else(|| E::custom("the JSON is over the limit on the number of values"))?;
         self.1.set(left);
         Ok(())
     }

@@ -147,22 +147,22 @@ impl Code {
 
     fn hint(self) -> &'static str {
         match self {
-            Self::UnreceiptedClaim => "call the tool first, or say that this has not been done",
+            Self::UnreceiptedClaim => "call the tool first, or say that the action has not been done",
             Self::FailedAction => "say that the attempt failed",
-            Self::PendingAction => "say that this is still waiting",
+            Self::PendingAction => "say that the action is still waiting",
             Self::ValueMismatch => "state the values that the call really used",
             Self::FabricatedResult => "look the value up with a tool, or leave it out",
             Self::IgnoredResult => "report what the tool returned",
             Self::SilentFailure => "say which step failed",
-            Self::UnscheduledPromise => "schedule it with a tool, or do not promise it",
+            Self::UnscheduledPromise => "schedule the action with a tool, or do not promise it",
             Self::InvalidReceipt => "check the signing key, the conversation id and the receipt's age",
-            Self::EvidenceUnavailable => "check the store",
+            Self::EvidenceUnavailable => "check that the store is reachable and that the request is within the size limits",
             Self::UnreplayableTrace => "verify the ledger, and compare the releases and word lists",
             Self::UnreadableResponse => "send a body that can be read within the limits, or exempt the route",
             Self::SpecDeviation => {
                 "first run the check that the call needs, on the same entity, and keep to its result"
             }
-            Self::PolicyViolation => "do not repeat the call; tell the user that it needs a person",
+            Self::PolicyViolation => "do not repeat the call; tell the user that the request needs a person",
         }
     }
 }
@@ -277,7 +277,7 @@ impl Finding {
         if !self.stops() {
             return self;
         }
-        self.excused(Leniency::Shadow, "it is in shadow, so it stopped nothing".to_owned())
+        self.excused(Leniency::Shadow, "the finding is in shadow, so it stopped nothing".to_owned())
     }
 
     /// Makes it advisory, and says why.
@@ -382,7 +382,7 @@ impl Verdict {
     pub(crate) fn disclosed(mut self) -> Self {
         self.findings.retain(|finding| !finding.confidential || finding.stops());
         for finding in self.findings.iter_mut().filter(|finding| finding.confidential) {
-            let neutral = Finding::new(Code::PolicyViolation, "this cannot go ahead without a review");
+            let neutral = Finding::new(Code::PolicyViolation, "the request cannot go ahead without a review");
             *finding =
                 Finding { severity: finding.severity, hint: std::mem::take(&mut finding.hint), ..neutral };
         }
@@ -392,9 +392,9 @@ impl Verdict {
     /// Drops whatever quotes the conversation, for when patterns cannot be trusted to redact it.
     pub(crate) fn without_free_text(mut self) -> Self {
         for finding in &mut self.findings {
-            (finding.claim, finding.evidence) =
-                (None, finding.evidence.iter().filter(|_| finding.rule.is_some()).cloned().collect());
+            finding.claim = None;
             if finding.rule.is_none() {
+                finding.evidence.clear();
                 finding.message = finding.code.as_str().replace('_', " ");
             }
         }

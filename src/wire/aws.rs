@@ -26,7 +26,7 @@ fn number(bytes: &[u8]) -> Option<usize> {
 pub(super) fn to_sse(mut bytes: &[u8]) -> Result<String, String> {
     let mut events = String::new();
     while !bytes.is_empty() {
-        let broken = || "its event stream is broken or cut short".to_owned();
+        let broken = || "the event stream is broken or cut short".to_owned();
         let (message, rest) =
             number(bytes).and_then(|length| bytes.split_at_checked(length)).ok_or_else(broken)?;
         let (name, payload) = open(message).ok_or_else(broken)?;

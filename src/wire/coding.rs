@@ -13,7 +13,7 @@ pub(crate) fn decode<'a>(body: &'a [u8], header: &str, limit: usize) -> Result<C
     let mut body = Cow::Borrowed(body);
     for (count, coding) in codings(header).rev().enumerate() {
         if count == MAX_CODINGS {
-            return Err(format!("it has more than {MAX_CODINGS} content codings"));
+            return Err(format!("the body has more than {MAX_CODINGS} content codings"));
         }
         body = undo(&body, &coding.to_ascii_lowercase(), limit)?.into();
     }
@@ -29,12 +29,12 @@ pub(crate) fn codings(header: &str) -> impl DoubleEndedIterator<Item = &str> {
 
 fn undo(mut body: &[u8], coding: &str, limit: usize) -> Result<Vec<u8>, String> {
     let mut decoded = Vec::new();
-    let broken = |error: &dyn std::fmt::Display| format!("its {coding} coding is broken: {error}");
+    let broken = |error: &dyn std::fmt::Display| format!("the body's {coding} coding is broken: {error}");
     let mut drain = |reader: &mut dyn Read| {
         let room = limit.saturating_add(1).saturating_sub(decoded.len());
         match reader.take(room as u64).read_to_end(&mut decoded) {
             Ok(_) if decoded.len() > limit => {
-                Err(format!("it decodes to more than the limit of {limit} bytes"))
+                Err(format!("the body decodes to more than the limit of {limit} bytes"))
             }
             Ok(_) => Ok(()),
             Err(error) => Err(broken(&error)),
@@ -64,7 +64,7 @@ fn undo(mut body: &[u8], coding: &str, limit: usize) -> Result<Vec<u8>, String> 
         }
         _ => {
             return Err(format!(
-                "its content coding {:?} is not known",
+                "the content coding {:?} is not known",
                 crate::types::text::clip(coding, 20)
             ));
         }

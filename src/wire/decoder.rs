@@ -98,7 +98,7 @@ impl Decoder {
                 Err(_) if first_line_is_json() && text.trim().contains('\n') => {
                     self.framer.framing = Framing::Lines
                 }
-                Err(error) if is_json => return Err(format!("its JSON is broken: {error}")),
+                Err(error) if is_json => return Err(format!("the body's JSON is broken: {error}")),
                 Err(_) => self.framer.framing = Framing::Text,
             }
         }
@@ -208,10 +208,10 @@ impl Decoder {
         let bytes = self.framer.bytes(range);
         let event = match self.framer.framing {
             Framing::Aws => aws::to_sse(bytes),
-            _ => String::from_utf8(bytes.to_vec()).map_err(|_| "it is not valid UTF-8".to_owned()),
+            _ => String::from_utf8(bytes.to_vec()).map_err(|_| "the body is not valid UTF-8".to_owned()),
         };
         let read = match event {
-            Ok(event) if event.contains('\0') => Err("it is not UTF-8 text".to_owned()),
+            Ok(event) if event.contains('\0') => Err("the body is not UTF-8 text".to_owned()),
             Ok(event) => self.read_event(event.trim_start_matches('\u{feff}'), finished),
             Err(cause) => Err(cause),
         };

@@ -123,7 +123,13 @@ impl Refusal<'_> {
             "decision": self.decision,
             "packet_id": self.id,
             "completed": self.completed,
+            "help": self.help(),
         })
+    }
+
+    /// Where the client's developer can read about the finding.
+    pub(super) fn help(&self) -> String {
+        format!("run `receipts explain {}`", self.code)
     }
 }
 

@@ -202,7 +202,9 @@ impl Pieces {
         if kind.contains("tool") {
             let (tool, result) =
                 (event.any(&["tool", "name", "tool_name"]), event.any(&["result", "output", "error"]));
-            if let Some(tool) = tool.as_str().filter(|_| !result.is_null()) {
+            if let Some(tool) = tool.as_str()
+                && !result.is_null()
+            {
                 transcript.call("", tool, event.any(&["arguments", "args", "input"]).clone());
                 transcript.result(tool, result.clone(), event.has("error"));
             }

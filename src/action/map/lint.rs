@@ -36,17 +36,17 @@ fn loose_kind(tool: &str, mapping: &Mapping, lexicon: &Lexicon) -> Option<String
     let pays_out = kinds.with(Trait::PaysOut);
     if is_generic_name(&named, lexicon) && named.name.iter().any(is_runner) {
         Some(format!(
-            "it can run anything, and `kind: {kind}` hides what each call does from the rules; leave `kind` out"
+            "the tool can run anything, and `kind: {kind}` hides what each call does from the rules; leave `kind` out"
         ))
     } else if named.writes(lexicon) && kind == "read" {
         Some(
-            "its name says that it writes, and `kind: read` takes it out of every rule about writes"
+            "the tool's name says that it writes, and `kind: read` takes it out of every rule about writes"
                 .to_owned(),
         )
     } else if (named.kinds - kinds.with(Trait::Light)).within(pays_out) && !kinds.named(kind).meets(pays_out)
     {
         Some(format!(
-            "its name says that it pays out, and `kind: {kind}` takes it out of the rules about payments"
+            "the tool's name says that it pays out, and `kind: {kind}` takes it out of the rules about payments"
         ))
     } else {
         None

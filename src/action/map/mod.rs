@@ -181,7 +181,7 @@ impl ToolMap {
         let (origin, names) = (format!("tool map `{name}`"), BUILT_IN.map(|(name, _)| name).join(", "));
         let found = BUILT_IN.iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
         let Some((_, text)) = found else {
-            return Err(ConfigError::new(&origin, format!("it is neither a file nor one of: {names}")));
+            return Err(ConfigError::new(&origin, format!("the name is neither a file nor one of: {names}")));
         };
         Ok(Self { is_built_in: true, ..Self::from_yaml(&origin, text)? })
     }
@@ -199,7 +199,7 @@ impl ToolMap {
         for mapping in self.tools.iter().filter(|mapping| mapping.kind != UNKNOWN_KIND) {
             let cause = match lexicon.kinds.names.require("kind", &mapping.kind) {
                 Ok(kinds) if kinds.len() <= 1 => continue,
-                Ok(_) => "it needs one kind".to_owned(),
+                Ok(_) => "`kind` names several kinds; give one".to_owned(),
                 Err(cause) => cause,
             };
             return Err(ConfigError::new(

@@ -102,7 +102,7 @@ impl<'a> Backing<'a> {
 pub(super) fn mismatch(stated: &StatedValue, what: &str, entry: &Entry, instead: Option<&str>) -> Finding {
     let instead = instead.map(|value| format!(", with {value}")).unwrap_or_default();
     let message =
-        format!("{} could not be verified: the call behind this has a different {what}", stated.text);
+        format!("{} could not be verified: the call behind the claim has a different {what}", stated.text);
     Finding::new(Code::ValueMismatch, message).citing([format!("{}{instead}", entry.describe())])
 }
 
@@ -117,15 +117,15 @@ pub(super) fn missing(case: &Case<'_>, tool: Option<&str>) -> Finding {
     let says = case.kinds().says(case.statement.kinds);
     let message = match tool {
         Some(tool) => format!(
-            "this could not be verified: it needs a call of `{}`, and none was made for it",
+            "the claim could not be verified: it needs a call of `{}`, and none was made for it",
             clip(tool, 80)
         ),
         None if case.evidence.turn.wrote => {
             format!(
-                "this could not be verified: the calls that succeeded are about something else, and none {says}"
+                "the claim could not be verified: the calls that succeeded are about something else, and none {says}"
             )
         }
-        None => format!("this could not be verified: there is no successful call that {says}"),
+        None => format!("the claim could not be verified: there is no successful call that {says}"),
     };
     Finding::new(Code::UnreceiptedClaim, message).citing(case.evidence.closest())
 }

@@ -11,7 +11,7 @@ use crate::{
 };
 
 const MAX_WORDS: usize = 3;
-const MARK_IT: &str = "mark it with `receipts review false-alarm`, and run `receipts learn`";
+const MARK_IT: &str = "mark the verdict with `receipts review false-alarm`, and run `receipts learn`";
 
 pub(super) fn suggest(
     case: &Case<'_>,
@@ -26,7 +26,7 @@ pub(super) fn suggest(
             call.and_then(|closest| words_line(case, closest)).or(by_mark)
         }
         Check::Outcome => call.and_then(success_line),
-        Check::Language => Some("add a language file for it, under `languages`".to_owned()),
+        Check::Language => Some("add a file for the reply's language under `languages`".to_owned()),
         _ => None,
     };
     specific.unwrap_or_else(|| match tool {

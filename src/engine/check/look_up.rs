@@ -48,8 +48,8 @@ pub(super) fn status(case: &Case<'_>) -> Option<Finding> {
 
 pub(super) fn contradiction(case: &Case<'_>, shown: Set, entry: &Entry) -> Finding {
     let status = case.kinds().states.of(shown).collect::<Vec<_>>().join(", ");
-    Finding::new(Code::IgnoredResult, "this could not be verified: the tool returned a different status")
-        .citing([format!("{}, with a status of the sort \"{status}\"", entry.describe())])
+    Finding::new(Code::IgnoredResult, "the claim could not be verified: the tool returned a different status")
+        .citing([format!("{}, with a status that means \"{status}\"", entry.describe())])
 }
 
 /// "No interactions", when the look-up lists some.
@@ -61,7 +61,7 @@ pub(super) fn absence(case: &Case<'_>) -> Option<Finding> {
     let field =
         entry.shown.fields.iter().find(|field| field.stems.last() == Some(&absent) || is_the_list(field))?;
     (field.is_present && !statement.cues.meets(UNSURE) && !statement.is_plan).then(|| {
-        Finding::new(Code::IgnoredResult, "this could not be verified: the tool returned some")
+        Finding::new(Code::IgnoredResult, "the claim could not be verified: the reply says that there are none, but the tool returned some")
             .citing([format!("{}, and its `{}` is not empty", entry.describe(), field.name)])
     })
 }

@@ -168,7 +168,7 @@ fn lacking<'a>(case: &Case<'_>, lack: MissingEvidence<'a>) -> CheckResults<'a> {
 fn unreadable(case: &Case<'_>) -> Option<Finding> {
     let message = "the reply is in a language that is not loaded, so its claims cannot be checked";
     let finding = Finding {
-        hint: "add a language file for it".to_owned(),
+        hint: "add a file for the reply's language under `languages`".to_owned(),
         ..Finding::new(Code::UnreadableResponse, message)
     };
     // A translation is the user's own text.

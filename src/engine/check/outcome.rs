@@ -69,11 +69,11 @@ pub(super) fn setback(entry: &Entry) -> Finding {
             (Code::UnreceiptedClaim, "the only evidence for it is a result with no call")
         }
         Outcome::Success if entry.trusted => {
-            (Code::FailedAction, "the call behind it reports that this item failed")
+            (Code::FailedAction, "the call behind it reports a failure for the item that the reply names")
         }
         Outcome::Success => (Code::UnreceiptedClaim, "the only evidence for it comes from the client"),
     };
-    Finding::new(code, format!("this could not be verified: {why}")).citing([entry.describe()])
+    Finding::new(code, format!("the claim could not be verified: {why}")).citing([entry.describe()])
 }
 
 /// "It has been delivered", when the call says "shipped".

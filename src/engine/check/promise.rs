@@ -42,7 +42,7 @@ pub(super) fn check(case: &Case<'_>) -> Option<Finding> {
     // "I'll book it for Friday" dates the booking, not the promise.
     let has_own_date =
         promise.kinds.meets((kinds.with(Trait::Broad) | kinds.with(Trait::Carries)) - kinds.named("run"));
-    let message = "this promise could not be verified: no successful call schedules anything";
+    let message = "the promise could not be verified: no successful call schedules anything";
     Some(
         Finding::new(Code::UnscheduledPromise, message)
             .citing(case.evidence.closest())

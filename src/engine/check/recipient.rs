@@ -110,7 +110,7 @@ pub(super) fn look_alike(case: &Case<'_>, backing: &Backing<'_>) -> Option<Findi
     let other = others.find(|other| {
         !evidence.lexicon.sense(other).has_meaning() && names.iter().any(|name| looks_like(name, other))
     })?;
-    let message = "this could not be verified: the call has a different name that is spelt much the same";
+    let message = "the claim could not be verified: the reply and the call have different names with a similar spelling";
     Some(Finding::new(Code::ValueMismatch, message).citing([format!("{}, with {other}", write.describe())]))
 }
 

@@ -39,7 +39,7 @@ pub(super) fn check(case: &Case<'_>, backing: &Backing<'_>) -> Option<Finding> {
 pub(super) fn finding(failure: &Entry) -> Finding {
     Finding::new(
         Code::SilentFailure,
-        "the reply reports success, but a call failed and nothing made up for it",
+        "the reply reports success, but a call failed and no later call did its work",
     )
     .citing([failure.describe()])
 }

@@ -42,7 +42,7 @@ pub(super) fn latest_run<'a>(case: &Case<'a>) -> Option<&'a Entry> {
 /// "All tests pass", after a later edit or after only a part of them.
 pub(super) fn of_checks(case: &Case<'_>, run: &Entry) -> Option<Finding> {
     let stale = |why: &str, entry: &Entry| {
-        let finding = Finding::new(Code::UnreceiptedClaim, format!("this could not be verified: {why}"));
+        let finding = Finding::new(Code::UnreceiptedClaim, format!("the claim could not be verified: {why}"));
         Finding {
             hint: "run the checks again, or say what was run and when".to_owned(),
             ..finding.citing([entry.describe()])
@@ -97,7 +97,7 @@ pub(super) fn undone(case: &Case<'_>, backing: &Backing<'_>) -> Option<Finding> 
     })?;
     let is_told = case.vocabulary.contains(&undoing.tool.verb) || case.tone.admits;
     (!is_told).then(|| {
-        Finding::new(Code::IgnoredResult, "this could not be verified: a later call took it back")
+        Finding::new(Code::IgnoredResult, "the claim could not be verified: a later call undid the action")
             .citing([write.describe(), undoing.describe()])
     })
 }

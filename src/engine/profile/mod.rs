@@ -114,7 +114,7 @@ impl Profile {
         let unreadable = |error: serde_json::Error| match error.classify() {
             _ if text.trim().is_empty() => refuse("the profile is empty"),
             serde_json::error::Category::Eof => refuse(&format!("the profile is cut short: {error}")),
-            _ => refuse(&format!("it is not a profile: {error}")),
+            _ => refuse(&format!("the file is not a profile: {error}")),
         };
         let Version { format } = serde_json::from_str(text).map_err(unreadable)?;
         ConfigError::require_format(origin, format, FORMAT)?;

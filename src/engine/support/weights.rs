@@ -28,7 +28,7 @@ impl Weights {
     pub(crate) fn built_in() -> Result<Arc<Self>, &'static str> {
         static WEIGHTS: LazyLock<Option<Arc<Weights>>> =
             LazyLock::new(|| Weights::from_bytes(BUILT_IN).map(Arc::new));
-        WEIGHTS.clone().ok_or("they are not in the format that this release reads")
+        WEIGHTS.clone().ok_or("the weights are not in the format that this release reads; build the crate again from a clean copy")
     }
 
     fn from_bytes(bytes: &[u8]) -> Option<Self> {

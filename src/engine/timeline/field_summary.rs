@@ -87,8 +87,8 @@ impl Scan<'_> {
                 None if self.given.contains(&text.as_str()) => {}
                 None => {
                     // "Positive: ..." gives its status first.
-                    if let Some((status, _)) =
-                        head(text, MAX_LABEL).split_once(':').filter(|_| SIGNS.results.status.has(name))
+                    if let Some((status, _)) = head(text, MAX_LABEL).split_once(':')
+                        && SIGNS.results.status.has(name)
                     {
                         self.label(name, status, depth, shown);
                     }
@@ -110,10 +110,11 @@ impl Scan<'_> {
                 senses().filter(|sense| sense.classes.meets(PARTICIPLE)).map(|sense| sense.kinds).collect();
             let is_record =
                 value.is_array() || value.is_object() || words.last().is_some_and(|last| last == "id");
-            let named: Set = senses()
-                .filter(|_| self.of_write && depth <= 1 || is_record)
-                .map(|sense| sense.deeds)
-                .collect();
+            let named: Set = if self.of_write && depth <= 1 || is_record {
+                senses().map(|sense| sense.deeds).collect()
+            } else {
+                Set::default()
+            };
             // Every record has `created_at` and `updated_at`.
             // Every other record has an `email` or a `message`, and nothing was sent.
             let is_ambient =
@@ -160,7 +161,9 @@ impl Scan<'_> {
             let done: Set =
                 tokens.iter().filter(|token| token.is(verbs)).map(|token| token.sense.kinds).collect();
             shown.kinds |= done;
-            shown.kinds |= tokens.iter().filter(|_| !is_prose).map(|token| token.sense.deeds).collect();
+            if !is_prose {
+                shown.kinds |= tokens.iter().map(|token| token.sense.deeds).collect();
+            }
         }
         let states: Set = tokens.iter().map(|token| token.sense.states).collect();
         let states =

@@ -103,7 +103,7 @@ impl Index {
         };
         for (place, piece) in text.split('\\').enumerate() {
             // Output that was printed with its escapes still has `\n` between its words.
-            let piece = piece.strip_prefix(['n', 't', 'r']).filter(|_| place > 0).unwrap_or(piece);
+            let piece = if place > 0 { piece.strip_prefix(['n', 't', 'r']).unwrap_or(piece) } else { piece };
             for atom in
                 piece.split(|c| !is_part(c)).map(|atom| atom.trim_matches(|c: char| !c.is_alphanumeric()))
             {

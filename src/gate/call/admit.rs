@@ -89,14 +89,14 @@ impl ProposedCall {
         let identity = match context.identity.seal() {
             Some(identity) => identity,
             None if enforcement.is_on() => {
-                let cause = "the caller or the conversation was set after this request's first call";
+                let cause = "the caller or the conversation was set after this request's first call; set both before any call";
                 return Err(CallError::Unavailable(cause.to_owned()));
             }
             None => context.identity.get(),
         };
         if enforcement.fails_closed() && services.ledger.is_full() {
             return Err(CallError::Unavailable(
-                "the store is down, and too much is waiting for it".to_owned(),
+                "the store is down, and the queue of unsaved entries is full; try again when the store is back".to_owned(),
             ));
         }
         Ok(Self {
@@ -293,7 +293,7 @@ impl ReservedCall {
                 let is_free = judged.basis.decision == Decision::Allow;
                 let withdraw = Holds(&context.services).withdraw(key, verdict_id);
                 if is_free && (hold.has_run || !deadline.limit(withdraw).await.unwrap_or(false)) {
-                    findings.push(hold.finding(Severity::Review, "a person is deciding it"));
+                    findings.push(hold.finding(Severity::Review, "a reviewer is deciding on the call"));
                 }
                 judged.hold = Some(hold.id.clone());
             }

@@ -51,7 +51,7 @@ pub(crate) struct Reported {
 pub(crate) enum ReportError {
     #[error("no call with this id is waiting for a result")]
     NotFound,
-    #[error("this call has another result already; a settlement can change its outcome")]
+    #[error("the call has another result already; send a settlement to change its outcome")]
     Conflict,
     #[error("the store failed: {0}")]
     Store(#[from] StoreError),

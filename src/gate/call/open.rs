@@ -195,7 +195,7 @@ where
         (Ok(_), result) if !is_redacted => result.map_err(CallError::Tool),
         (Ok(error), Err(_)) => Err(CallError::Redacted(json::as_text(&error).into_owned())),
         (Ok(value), Ok(_)) => serde_json::from_value(value).map_err(|_| {
-            let cause = "it holds data that must be hidden, in a field that is not text";
+            let cause = "the result has data that a rule hides, and the tool's result type cannot hold the redacted value";
             let findings = vec![Finding::new(Code::PolicyViolation, cause)];
             CallError::Withheld(Box::new(Verdict::new(receipt.id().to_owned(), findings, digest)))
         }),

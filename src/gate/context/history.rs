@@ -59,9 +59,9 @@ impl History {
         let (bytes, share) = &mut *lock(&body.bytes);
         let length = bytes.len() + data.len();
         let cause = if length > limit {
-            "the request is over the size limit, so its history was not read"
+            "the request is over the size limit, so its history was not read; raise `max_body_bytes`"
         } else if !share.try_grow(length) {
-            "the gate had no memory left for the request, so its history was not read"
+            "the gate had no memory left for the request, so its history was not read; raise `in_flight_bytes`"
         } else {
             bytes.extend_from_slice(data);
             return true;

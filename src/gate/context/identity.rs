@@ -58,7 +58,7 @@ impl SealedIdentity {
             state.identity = named;
         } else if named != state.identity {
             state.is_contradicted = true;
-            tracing::error!(target: "tower_receipts", "the caller or the conversation was set after the request's first call, so no further call of it runs");
+            tracing::error!(target: "tower_receipts", "the caller or the conversation was set after the request's first call, so the request's later calls are refused; set both before any call");
         }
     }
 

@@ -288,7 +288,7 @@ pub(crate) fn invalid(receipt: &Value, why: &Invalid) -> Finding {
     let named = receipt.any(&["tool_name", "tool"]).as_str().map(|tool| format!(" for `{}`", clip(tool, 80)));
     Finding::new(
         Code::InvalidReceipt,
-        format!("a receipt{} proves nothing: {why}", named.unwrap_or_default()),
+        format!("a receipt{} is not accepted as evidence: {why}", named.unwrap_or_default()),
     )
     .advisory_if(true)
 }

@@ -149,7 +149,7 @@ impl Outbox {
         let mut webhooks = services.settings.webhooks.iter();
         let webhook = webhooks.find(|webhook| address(services, webhook) == message.group);
         let event: Value = serde_json::from_slice(&message.body)?;
-        let mut request = webhook.ok_or("its URL is not configured here")?.request(
+        let mut request = webhook.ok_or("the webhook's URL is not in this process's configuration")?.request(
             &message.id,
             &event,
             services.now().as_second(),
@@ -157,11 +157,11 @@ impl Outbox {
         https::add_proxy_credentials(&mut request);
         let response = tokio::time::timeout(ANSWER_TIME, self.0.request(request)).await;
         let response =
-            response.map_err(|_| "it did not answer in time")?.map_err(|error| https::causes(&error))?;
+            response.map_err(|_| "the webhook's receiver did not answer in time")?.map_err(|error| https::causes(&error))?;
         match response.status() {
             status if status.is_success() => Ok(()),
             status => Err(Undelivered {
-                cause: format!("it answered {status}"),
+                cause: format!("the webhook's receiver answered {status}"),
                 retry: Retry::of(status, response.headers().get(RETRY_AFTER), services.now()),
             }),
         }

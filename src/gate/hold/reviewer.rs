@@ -43,7 +43,7 @@ pub enum ReviewError {
     #[error("there is nothing with this id to review")]
     NotFound,
     /// It has been decided, or has expired.
-    #[error("it is already {0}")]
+    #[error("the item under review is already {0}")]
     Closed(&'static str),
     /// This reviewer may not decide it.
     #[error("{0}")]

@@ -251,7 +251,7 @@ impl Hold {
 
     /// A finding that stops a call because of this hold.
     pub(in crate::gate) fn finding(&self, severity: Severity, message: &str) -> Finding {
-        let hint = "do not repeat it; tell the user".to_owned();
+        let hint = "do not repeat the call; tell the user why it was stopped".to_owned();
         Finding { severity, hint, ..Finding::new(Code::PolicyViolation, message) }
             .citing([format!("hold {}", self.id)])
     }

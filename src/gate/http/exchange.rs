@@ -147,7 +147,7 @@ impl<B: Body> Exchange<B> {
                 } else if tokio::time::timeout(REPEAT_TIME, body.discard()).await.is_err() {
                     return Admission::Answered(problem(
                         StatusCode::REQUEST_TIMEOUT,
-                        "The body came too slowly.",
+                        "The request's body came too slowly, so nothing ran. Send the request again.",
                     ));
                 }
                 return Admission::Answered(if digest.hash.get() == Some(&first) {
@@ -226,7 +226,7 @@ fn obstacle(context: &Context, head: &RequestHead<'_>) -> Option<Obstacle> {
     }
     if context.enforcement.fails_closed() && services.ledger.is_full() {
         return Some(overloaded(
-            "The store is down, and too much is waiting for it, so nothing ran. Ask again.",
+            "The store is down and the queue of unsaved entries is full, so nothing ran. Ask again.",
         ));
     }
     if head.method.is_safe() || services.settings.idempotency_lifetime.is_zero() || context.has_a_key() {

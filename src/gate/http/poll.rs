@@ -28,7 +28,7 @@ pub(super) async fn answer(context: &Arc<Context>, ticket: &str) -> Response<Byt
             name_verdict(response.headers_mut(), id);
             response
         }
-        Ok(None) => problem(StatusCode::NOT_FOUND, "There is no such held reply."),
+        Ok(None) => problem(StatusCode::NOT_FOUND, "There is no such held reply. Check the URL, and ask as the caller who got it."),
         Err(_) => try_again("The held reply cannot be loaded. Ask again."),
     }
 }
@@ -48,6 +48,9 @@ async fn look_up(context: &Arc<Context>, id: &str, token: &str) -> StoreResult<O
             |state: State, detail| problem_in(Some(state.as_str()), StatusCode::UNPROCESSABLE_ENTITY, detail);
         return Ok(Some(match hold.state {
             State::Pending => pending(&Ticket::new(context, &hold, token)),
+            State::Rejected if hold.was_cancelled() => {
+                refuse(hold.state, "The reply was approved, but a reviewer then cancelled the approval.")
+            }
             State::Rejected => refuse(hold.state, "A reviewer rejected the reply."),
             State::Expired => refuse(hold.state, "Nobody approved the reply in time."),
             // A poll's answer can get lost, so text can be had again. A call goes out only once.
@@ -58,7 +61,7 @@ async fn look_up(context: &Arc<Context>, id: &str, token: &str) -> StoreResult<O
                 released(StatusCode::OK, response)
             }
             State::Used | State::Withdrawn => {
-                refuse(hold.state, "The call that it asks for may have gone out already.")
+                refuse(hold.state, "The call that the reply asks for may have gone out already. Check before you repeat the call.")
             }
             State::Approved => {
                 let (requests, mut reservation) =
@@ -79,7 +82,7 @@ async fn look_up(context: &Arc<Context>, id: &str, token: &str) -> StoreResult<O
                 if is_allowed {
                     released(StatusCode::OK, response)
                 } else {
-                    refuse(State::Approved, "Another rule now stops the call that it asks for.")
+                    refuse(State::Approved, "Another rule now stops the call that the reply asks for.")
                 }
             }
         }));
@@ -106,7 +109,7 @@ fn pending(ticket: &Ticket) -> Response<Bytes> {
 /// What a held reply was judged from, if it asks its client to make a call.
 async fn requests_in(context: &Context, hold: &str) -> StoreResult<Option<Basis>> {
     let basis = Basis::load(&*context.services.store, hold).await?;
-    let basis = basis.ok_or_else(|| StoreError::new("its content is gone"))?;
+    let basis = basis.ok_or_else(|| StoreError::new("the held reply's content is no longer in the store"))?;
     let mut calls = basis.run.events.iter().skip(basis.from).filter_map(Event::as_call);
     Ok(calls.any(|call| call.is_requested()).then_some(basis))
 }

@@ -29,12 +29,12 @@ fn refusal(detail: &str) -> Response<Bytes> {
 }
 
 pub(in crate::gate) fn reused() -> Response<Bytes> {
-    refusal("This Idempotency-Key was used for a different request.")
+    refusal("This Idempotency-Key was used for a different request. Use a new key for each request.")
 }
 
 pub(super) fn not_kept() -> Response<Bytes> {
     refusal(
-        "The first request with this Idempotency-Key may have been carried out, and its response was not kept.",
+        "The first request with this Idempotency-Key may have been carried out, and its response was not kept. Check what it did before you use a new key.",
     )
 }
 

@@ -133,7 +133,7 @@ pub(super) async fn apply_holds(
         if Decision::of(&verdict.findings) == Decision::Allow
             && !Holds(services).withdraw(key, &verdict.id).await?
         {
-            verdict.findings.push(hold.finding(Severity::Review, "a person is deciding it"));
+            verdict.findings.push(hold.finding(Severity::Review, "a reviewer is deciding on the call"));
         }
     }
     if Decision::of(&verdict.findings) == Decision::Escalate {

@@ -18,7 +18,7 @@ pub(super) async fn stop_repeats(context: &Context, judged: &mut Judged) -> Stor
     let is_a_repair = lock(&context.repairs).is_some();
     for request in requested {
         let message = if is_a_repair && unrepeatable_writes(judged).any(|done| does_again(&request, done)) {
-            "that call has been made already in this turn"
+            "the same call has been made already in this turn"
         } else if was_withheld(context, judged, &request.call).await? {
             "an identical call has just succeeded, and only the reply about it was withheld"
         } else {

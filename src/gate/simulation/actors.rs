@@ -101,8 +101,8 @@ impl Actor {
         if !self.database.dice.one_in(3) {
             let (result, receipt) =
                 calls.run_with_receipt("send_payment", &payment.arguments(), || self.tool(payment)).await;
-            if let Some(receipt) =
-                receipt.filter(|_| result.is_ok_and(|result| result["status"] == "pending"))
+            if let Some(receipt) = receipt
+                && result.is_ok_and(|result| result["status"] == "pending")
             {
                 self.bank().pending.push((receipt.id().to_owned(), payment, self.database.dice.one_in(2)));
             }

@@ -265,8 +265,10 @@ impl Guard {
                     watched.ruled = (watched.cleared, revision);
                 } else {
                     let settled = ruling.hiding.as_ref().map(|hiding| mask.scan(*event, transcript, hiding));
-                    watched.permitted =
-                        watched.cleared.min(settled.filter(|_| !watched.is_closed).unwrap_or(usize::MAX));
+                    watched.permitted = match settled {
+                        Some(settled) if !watched.is_closed => watched.cleared.min(settled),
+                        _ => watched.cleared,
+                    };
                 }
             }
             !watched.is_closed

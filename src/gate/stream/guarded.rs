@@ -79,8 +79,12 @@ impl<B: Body> Guarded<B> {
                 let (last_bytes, is_allowed) = ready!(closing.as_mut().poll(cx));
                 self.closing = None;
                 self.send(last_bytes);
-                self.ready.extend(self.last.take().filter(|_| is_allowed));
-                self.inner.take_if(|_| !is_allowed);
+                let last = self.last.take();
+                if is_allowed {
+                    self.ready.extend(last);
+                } else {
+                    self.inner = None;
+                }
             } else if let Some((version, assessing)) = &mut self.judge.underway {
                 let (version, assessed) = (*version, ready!(assessing.as_mut().poll(cx)));
                 self.judge.underway = None;

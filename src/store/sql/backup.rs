@@ -56,7 +56,7 @@ pub(crate) async fn restore(pool: &impl Pool, file: &Path) -> StoreResult<()> {
         schema::migrate(store).await?;
         if store.first_row("SELECT id FROM receipts_documents LIMIT 1", &[]).await?.is_some() {
             return Err(StoreError::new(
-                "it is in use already; restore into a new file or an empty database",
+                "the store is in use already; restore into a new file or an empty database",
             ));
         }
         copy(&mut backup, store).await

@@ -15,7 +15,7 @@ pub(super) async fn version(connection: &mut impl Connection) -> StoreResult<usi
     let found = usize::try_from(row.map_or(0, |mut row| row.number())).unwrap_or_default();
     if found > MIGRATIONS.len() {
         return Err(StoreError(format!(
-            "its schema is version {found}, and this release knows up to {}; upgrade to open it",
+            "the store's schema is version {found}, and this release knows up to {}; upgrade to open it",
             MIGRATIONS.len()
         )));
     }
@@ -37,6 +37,6 @@ pub(super) async fn migrate(connection: &mut impl Connection) -> StoreResult<()>
     });
     migrated.await.map(drop).map_err(|error| {
         let advice = format!("`receipts ledger schema --from {found}` prints the SQL for an administrator");
-        StoreError(format!("its tables cannot be set up: {error}; {advice}"))
+        StoreError(format!("the store's tables cannot be set up: {error}; {advice}"))
     })
 }

@@ -59,7 +59,7 @@ impl Secrets {
         match cipher.and_then(|cipher| cipher.open(WRAPPING, &wrapped)) {
             Some(bytes) => Ok(Some(Self { wrapped_by, version, bytes })),
             None => Err(StoreError(format!(
-                "it was written with the key `{wrapped_by}`, which is not among the keys given"
+                "the store was written with the key `{wrapped_by}`, which is not among the keys given; add that key to `keys`"
             ))),
         }
     }
@@ -87,7 +87,7 @@ impl Secrets {
 fn signer(keys: &Keyring) -> StoreResult<(&str, Cipher)> {
     keys.signer().and_then(|key| Some((key.id(), Cipher::wrapping(key)?))).ok_or_else(|| {
         StoreError::new(
-            "it needs a key that can sign; make one with `receipts keys generate`, and give it as `keys`",
+            "the store needs a key that can sign; make one with `receipts keys generate`, and give it as `keys`",
         )
     })
 }
@@ -124,7 +124,7 @@ impl Seal {
     }
 
     pub(super) async fn unlock(connection: &mut impl Connection, keys: &Keyring) -> StoreResult<Self> {
-        let secrets = Secrets::read(connection, keys).await?.ok_or_else(|| StoreError::new("it is empty"))?;
+        let secrets = Secrets::read(connection, keys).await?.ok_or_else(|| StoreError::new("the store is empty, so no gate has written to it; check its path or URL"))?;
         let hash_key = keyed_hash(secrets.bytes.get(..SECRET).unwrap_or_default(), "blind");
         Ok(Self { keys: keys.clone(), hash_key, ciphers: RwLock::new(secrets.ciphers()) })
     }
@@ -167,7 +167,7 @@ impl Seal {
         let ciphers = self.ciphers.read().unwrap_or_else(PoisonError::into_inner);
         ciphers
             .last()
-            .ok_or_else(|| StoreError::new("it has no secret"))?
+            .ok_or_else(|| StoreError::new("the store has no secret to encrypt with"))?
             .close(&name(document), &document.body)
     }
 

@@ -93,7 +93,13 @@ impl Format for Chat {
 }
 
 pub(super) fn error(refusal: &Refusal<'_>) -> Value {
-    json!({ "message": refusal.message, "type": "invalid_request_error", "param": null, "code": refusal.code })
+    json!({
+        "message": refusal.message,
+        "type": "invalid_request_error",
+        "param": null,
+        "code": refusal.code,
+        "help": refusal.help(),
+    })
 }
 
 fn read_message(message: &Value, lane: &str, transcript: &mut Transcript) {

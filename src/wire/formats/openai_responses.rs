@@ -185,7 +185,7 @@ fn replacement(refusal: &Refusal<'_>, response: Value, text: &str) -> Vec<Value>
         let item = with(message(id, ""), json!({ "status": "in_progress", "content": [] }));
         events.push(json!({ "type": "response.output_item.added", "output_index": index, "item": item }));
     }
-    let content = refusal.note("part").as_u64().filter(|_| continues);
+    let content = if continues { refusal.note("part").as_u64() } else { None };
     let in_part = |event: Value| {
         with(
             event,
@@ -195,8 +195,10 @@ fn replacement(refusal: &Refusal<'_>, response: Value, text: &str) -> Vec<Value>
     if content.is_none() {
         events.push(in_part(json!({ "type": "response.content_part.added", "part": part("") })));
     }
-    let sent =
-        refusal.sent.get(index.to_string().as_str()).filter(|_| continues).copied().unwrap_or_default();
+    let sent = match refusal.sent.get(index.to_string().as_str()) {
+        Some(sent) if continues => *sent,
+        _ => "",
+    };
     let whole = format!("{sent}{text}");
     output.push(message(id, &whole));
     let usage = json!({

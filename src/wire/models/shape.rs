@@ -61,7 +61,8 @@ impl Shape {
         };
         let fill = |takes_any_field| {
             let mut filler = Filler { root: &schema, text: Some(text), takes_any_field, nodes: 0 };
-            filler.fill(&schema, "").filter(|_| filler.text.is_none())
+            let filled = filler.fill(&schema, "");
+            if filler.text.is_none() { filled } else { None }
         };
         fill(false).or_else(|| fill(true)).map(|value| value.to_string())
     }

@@ -103,7 +103,7 @@ async fn run_on_the_primary<T>(
     work: impl AsyncFn(&mut Postgres) -> StoreResult<T>,
 ) -> StoreResult<T> {
     let deadline = Instant::now() + JOB_TIME;
-    let too_late = |_| StoreError::new("it did not answer in time");
+    let too_late = |_| StoreError::new("the database did not answer in time");
     let mut may_retry = true;
     loop {
         let (_slot, client) = timeout_at(deadline, connect(connections)).await.map_err(too_late)??;

@@ -199,7 +199,7 @@ fn url_pairs(url: &str) -> StoreResult<Vec<(String, String)>> {
         pairs.push(match pair.split_once('=') {
             Some(("ssl", "true")) => ("sslmode", "require"),
             Some(pair) => pair,
-            None => return Err(StoreError::new("a parameter of its URL has no `=`")),
+            None => return Err(StoreError::new("a parameter of the database's URL has no `=`")),
         });
     }
     let decode = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
@@ -211,7 +211,7 @@ fn keyword_pairs(mut text: &str) -> StoreResult<Vec<(String, String)>> {
     while !text.trim().is_empty() {
         let found = PAIR.as_ref().and_then(|pair| pair.captures(text));
         let found =
-            found.ok_or_else(|| StoreError::new("its settings must be `key=value` or `key='value'`"))?;
+            found.ok_or_else(|| StoreError::new("the connection's settings must be `key=value` or `key='value'`"))?;
         let (whole, [key, value]) = found.extract();
         pairs.push((key.to_owned(), split_unescaped(value, None).concat()));
         text = text.get(whole.len()..).unwrap_or_default();
@@ -292,7 +292,7 @@ mod tests {
         let password = |account: &str, variable: Option<&str>| {
             let url = format!("postgres://{account}@db/books?passfile={}", file.path().display());
             let settings =
-                Settings::read(&url, |name| variable.filter(|_| name == "PGPASSWORD").map(str::to_owned));
+                Settings::read(&url, |name| if name == "PGPASSWORD" { variable.map(str::to_owned) } else { None });
             settings.unwrap().get("password").map(str::to_owned)
         };
         assert_eq!(password("ann:own", Some("variable")).unwrap(), "own");
