@@ -30,6 +30,8 @@ mod idempotency;
 mod layout;
 mod ledger;
 mod limits;
+#[cfg(unix)]
+mod manual;
 mod marks;
 mod mcp;
 mod mcp_answers;
