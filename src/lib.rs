@@ -1,4 +1,5 @@
 #![doc = include_str!("../docs/library.md")]
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
 mod action;
 #[cfg(feature = "actix")]

@@ -1,10 +1,45 @@
-//! The gate as a hook of a [Rig](https://docs.rs/rig-agent) agent.
+//! A hook that puts a [Rig](https://docs.rs/rig-agent) agent behind the gate.
 //!
-//! ```no_run
-//! # async fn run(agent: rig_agent::Agent, gate: tower_receipts::Gate) -> Result<(), Box<dyn std::error::Error>> {
-//! use tower_receipts::rig::ReceiptHook;
+//! Add a new [`ReceiptHook`] to each run. The hook applies the policy before each tool call, records a receipt
+//! afterwards, and checks the model's final reply. If the reply is false, the hook sends the model back with
+//! [`Verdict::feedback`](crate::Verdict::feedback), so allow the run enough turns for that.
 //!
-//! let reply = agent.prompt("Refund order 1041.").add_hook(ReceiptHook::new(gate.calls())).max_turns(6).await?;
+//! # Example
+//!
+//! This scripted model claims a refund that it has not made. It is sent back, and then calls the tool.
+//!
+//! ```
+//! use rig_agent::{
+//!     AgentBuilder,
+//!     core::test_utils::{MockCompletionModel, MockTurn},
+//! };
+//! use serde_json::json;
+//! use tower_receipts::{Gate, rig::ReceiptHook};
+//!
+//! # struct Refund;
+//! # impl rig_agent::tool::Tool for Refund {
+//! #     const NAME: &'static str = "create_refund";
+//! #     type Args = serde_json::Value;
+//! #     type Output = serde_json::Value;
+//! #     type Error = std::io::Error;
+//! #     fn description(&self) -> String { "Refunds an order.".to_owned() }
+//! #     fn parameters(&self) -> serde_json::Value { json!({ "type": "object" }) }
+//! #     async fn call(&self, _: &mut rig_agent::tool::ToolContext, _: Self::Args) -> Result<Self::Output, Self::Error> {
+//! #         Ok(json!({ "id": "re_1", "status": "succeeded" }))
+//! #     }
+//! # }
+//! # #[tokio::main]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let model = MockCompletionModel::from_turns([
+//!     MockTurn::text("I've refunded $20."),
+//!     MockTurn::tool_call("call_1", "create_refund", json!({ "order_id": "1041", "amount": 20 })),
+//!     MockTurn::text("I've refunded $20."),
+//! ]);
+//! let agent = AgentBuilder::new(model).tool(Refund).build();
+//!
+//! let calls = Gate::builder().build()?.calls();
+//! agent.prompt("Refund order 1041.").add_hook(ReceiptHook::new(calls.clone())).max_turns(6).await?;
+//! assert_eq!(calls.receipts().len(), 1);
 //! # Ok(())
 //! # }
 //! ```

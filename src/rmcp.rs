@@ -1,11 +1,52 @@
-//! The call gate around an [rmcp](https://docs.rs/rmcp) server.
+//! The call gate around an MCP server that is built with [rmcp](https://docs.rs/rmcp).
 //!
-//! ```no_run
-//! # async fn run(server: impl rmcp::ServerHandler, gate: tower_receipts::Gate, transport: tokio::io::DuplexStream) {
-//! use rmcp::ServiceExt;
-//! use tower_receipts::rmcp::GatedServer;
+//! [`GatedServer`] wraps a whole server for one session. Where the caller differs between requests, use [`call_tool`]
+//! inside your own handler instead. Both apply the policy before a tool runs, and put the call's signed receipt in
+//! the result's `_meta`.
 //!
-//! let running = GatedServer::new(server, gate.calls()).serve(transport).await;
+//! An MCP server never sees the agent's reply, so this module checks no claims. To check them, put the agent behind a
+//! [`ReceiptLayer`](crate::ReceiptLayer) with the same keys, caller and conversation.
+//!
+//! # Example
+//!
+//! Under the finance pack, a small payment runs and a large one is held.
+//!
+//! ```
+//! use rmcp::{
+//!     ErrorData, RoleServer, ServerHandler, ServiceExt,
+//!     model::{CallToolRequestParams, CallToolResponse, CallToolResult},
+//!     service::RequestContext,
+//! };
+//! use serde_json::json;
+//! use tower_receipts::{Caller, Gate, Pack, rmcp::GatedServer};
+//!
+//! struct Bank;
+//!
+//! impl ServerHandler for Bank {
+//!     async fn call_tool(
+//!         &self,
+//!         _: CallToolRequestParams,
+//!         _: RequestContext<RoleServer>,
+//!     ) -> Result<CallToolResponse, ErrorData> {
+//!         Ok(CallToolResult::structured(json!({ "id": "tx_1", "status": "succeeded" })).into())
+//!     }
+//! }
+//!
+//! # #[tokio::main]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let calls = Gate::builder().pack(Pack::finance()).memory().build()?.calls();
+//! calls.set_caller(Caller::new("support-agent-4"));
+//!
+//! let (server_end, client_end) = tokio::io::duplex(1 << 16);
+//! let (server, client) = tokio::join!(GatedServer::new(Bank, calls).serve(server_end), ().serve(client_end));
+//! let (_server, client) = (server?, client?);
+//!
+//! for (amount, is_held) in [(20, false), (5000, true)] {
+//!     let arguments = serde_json::from_value(json!({ "to": "Acme", "amount": amount, "currency": "USD" }))?;
+//!     let result = client.call_tool(CallToolRequestParams::new("send_payment").with_arguments(arguments)).await?;
+//!     assert_eq!(result.is_error == Some(true), is_held);
+//! }
+//! # Ok(())
 //! # }
 //! ```
 
@@ -89,11 +130,13 @@ impl<S: Service<RoleServer>> Service<RoleServer> for GatedServer<S> {
     }
 }
 
-/// The same for one call, inside `ServerHandler::call_tool`. Use it where the caller differs between requests.
+/// Does what [`GatedServer`] does for one call, inside `ServerHandler::call_tool`. Use it where the caller differs
+/// between requests.
 ///
 /// # Errors
 ///
-/// Those of `run`, without what a rule hides.
+/// Returns the error of `run`, without whatever a rule hides. A call that is denied or held is not an `Err`: it gets
+/// an error result, which the model can read.
 pub async fn call_tool<F>(
     calls: &CallGate,
     mut request: CallToolRequestParams,

@@ -21,7 +21,9 @@ use crate::{
 
 type Lookup<T> = Option<Arc<dyn Fn(&ServiceRequest) -> Option<T> + Send + Sync>>;
 
-/// What [`ReceiptLayer`](crate::ReceiptLayer) is to tower. Add it with `.wrap`, before `Compress`.
+/// Checks every reply of an actix-web service, as [`ReceiptLayer`](crate::ReceiptLayer) does for tower.
+///
+/// Add it with `.wrap`, before `Compress`. The [module's guide](crate::actix) has a fuller example.
 ///
 /// ```
 /// use actix_web::{App, web};

@@ -10,13 +10,13 @@ pub struct Claim {
 }
 
 impl Claim {
-    /// The bytes `span` of the sentence say that an action of this kind was done.
+    /// Creates a claim: the bytes `span` of the sentence say that an action of this kind was done.
     pub fn new(span: Range<usize>, kind: impl Into<String>) -> Self {
         Self { span, kind: kind.into() }
     }
 }
 
-/// Finds claims that the built-in reader does not.
+/// Finds claims that the built-in reader misses. Add one with [`GateBuilder::detector`](crate::GateBuilder::detector).
 ///
 /// It sees one sentence at a time, with Markdown removed, and is not shown code blocks or quotations.
 /// The amounts, ids and other values in a claim's span are checked like any others.

@@ -37,7 +37,41 @@ use crate::{
 
 const MEMORY_BYTES: usize = 64 << 20;
 
-/// Builds a [`Gate`](crate::Gate). Every setting is optional, but a pack that counts or holds calls needs a store.
+/// Configures a [`Gate`](crate::Gate). Start one with [`Gate::builder`](crate::Gate::builder).
+///
+/// Every setting is optional. With none, the gate rejects false claims, keeps its evidence in memory and applies no
+/// policy pack.
+///
+/// | To choose | Use |
+/// |---|---|
+/// | Which calls may run | [`pack`](Self::pack), [`spec`](Self::spec) |
+/// | Where evidence, limits and holds are kept | [`memory`](Self::memory), `sqlite`, `postgres`, [`keys`](Self::keys) |
+/// | What happens to a false reply | [`mode`](Self::mode), [`replacement`](Self::replacement) |
+/// | How tools and replies are understood | [`tool`](Self::tool), [`tool_map`](Self::tool_map), [`profile`](Self::profile), [`detector`](Self::detector), [`format`](Self::format) |
+/// | Who hears of verdicts | [`sink`](Self::sink), [`on_verdict`](Self::on_verdict), [`on_escalate`](Self::on_escalate), [`redactor`](Self::redactor) |
+/// | Time and size limits | [`hold_lifetime`](Self::hold_lifetime), [`receipt_lifetime`](Self::receipt_lifetime), [`max_body_bytes`](Self::max_body_bytes) |
+///
+/// # Example
+///
+/// A pack that counts or holds calls needs you to choose a store, so that a restart does not reset its limits
+/// unnoticed.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// use tower_receipts::{Gate, Mode, Pack};
+///
+/// assert!(Gate::builder().pack(Pack::finance()).build().is_err());
+///
+/// let gate = Gate::builder()
+///     .pack(Pack::finance())
+///     .memory()
+///     .mode(Mode::Replace)
+///     .hold_lifetime(Duration::from_secs(3600))
+///     .on_verdict(|verdict| println!("{}: {}", verdict.id, verdict.decision.as_str()))
+///     .build()?;
+/// # Ok::<(), tower_receipts::ConfigError>(())
+/// ```
 #[must_use]
 pub struct GateBuilder {
     pub(crate) additions: Additions,
@@ -130,7 +164,8 @@ impl GateBuilder {
         self
     }
 
-    /// Looks this often for changes to the pack, spec, rule, map, profile and configuration files, and then calls [`Gate::reload`](crate::Gate::reload).
+    /// Checks the pack, spec, rule, map, profile and configuration files at this interval, and calls
+    /// [`Gate::reload`](crate::Gate::reload) when one has changed.
     pub fn reload_every(mut self, interval: Duration) -> Self {
         self.reload_interval = Some(interval.max(Duration::from_millis(10)));
         self
@@ -176,7 +211,8 @@ impl GateBuilder {
         self
     }
 
-    /// Keeps them in the PostgreSQL database at this URL, which replicas can share. It needs [`Self::keys`].
+    /// Keeps evidence, counters, holds and the ledger in the PostgreSQL database at this URL, which replicas can
+    /// share. It needs [`Self::keys`].
     #[cfg(feature = "postgres")]
     pub fn postgres(mut self, url: impl Into<String>) -> Self {
         self.location = Some(Location::Postgres(url.into()));
@@ -223,7 +259,8 @@ impl GateBuilder {
         self
     }
 
-    /// Sets the keys. If none can sign, the memory store makes one for the process, and SQLite one beside its file.
+    /// Sets the keys that sign and verify receipts. If none of them can sign, the memory store makes a key for the
+    /// process, and the SQLite store makes one and keeps it beside its file.
     pub fn keys(mut self, keys: Keyring) -> Self {
         self.keys = keys;
         self
@@ -247,14 +284,17 @@ impl GateBuilder {
         self
     }
 
-    /// Sets whether a write that only the request or the response reports is evidence. A client can forge
-    /// those. By default it is, unless a pack says otherwise or the request's handler uses the call gate.
+    /// Sets whether a write counts as evidence when only the request or the response reports it.
+    ///
+    /// A client can forge such a report. By default it counts, unless a pack says otherwise or the request's handler
+    /// uses the call gate.
     pub fn trust_reported(mut self, trust: bool) -> Self {
         self.settings.trusts_reported = Some(trust);
         self
     }
 
-    /// Lets a response through when it cannot be read or its evidence cannot be loaded. That is still recorded.
+    /// Lets a response through when it cannot be read or its evidence cannot be loaded. The finding is still
+    /// recorded, but a false claim can then reach the user. The default is `false`.
     pub fn danger_fail_open(mut self, fail_open: bool) -> Self {
         self.settings.fails_open = fail_open;
         self
@@ -266,9 +306,10 @@ impl GateBuilder {
         self
     }
 
-    /// Sets how much the bodies in flight may take together, and again their histories once parsed. The default is 256 MiB.
+    /// Sets how much memory the bodies of all requests in flight may take together. Their parsed histories may take
+    /// as much again. The default is 256 MiB.
     ///
-    /// A request that would go over it gets 503, and does not reach the service.
+    /// A request that would go over the limit gets 503, and does not reach the service.
     pub fn in_flight_bytes(mut self, bytes: usize) -> Self {
         self.settings.in_flight_bytes = bytes;
         self
@@ -280,7 +321,7 @@ impl GateBuilder {
         self
     }
 
-    /// Names the reply in JSON of no known format, as a JSON pointer such as `/data/answer`.
+    /// Says where the reply is in JSON of no known format, as a JSON pointer such as `/data/answer`.
     pub fn reply_pointer(mut self, pointer: impl Into<String>) -> Self {
         self.formats.reply_pointer = Some(pointer.into());
         self

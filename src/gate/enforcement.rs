@@ -2,7 +2,10 @@
 
 use serde::Deserialize;
 
-/// What a layer does about a verdict.
+/// What a layer does with a reply that its verdict rejects.
+///
+/// Set it for the whole gate with [`GateBuilder::mode`](crate::GateBuilder::mode), or for some routes with
+/// [`ReceiptLayer::mode`](crate::ReceiptLayer::mode). The [crate's guide](crate#modes) compares the modes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]

@@ -93,9 +93,52 @@ use crate::{
 /// How long [`Gate::flush`] waits for tools that are running.
 const DRAIN_TIME: Duration = Duration::from_secs(30);
 
-/// The engine with its packs, keys, store and sinks. Build one and clone it: clones share everything.
+/// The state that all requests share: the engine that checks claims, the policy, the keys and the store.
 ///
-/// Dropping the last clone writes out the ledger entries that are queued.
+/// Build one gate at start-up with [`Gate::builder`], and clone it wherever you need it. Clones are cheap and share
+/// everything.
+///
+/// | To | Use |
+/// |---|---|
+/// | Check the replies of an HTTP service | [`ReceiptLayer::new`](crate::ReceiptLayer::new) |
+/// | Run tools and check drafts outside a request | [`Gate::calls`] |
+/// | Give a call its final outcome later | [`Gate::settle`], [`Gate::settle_reference`], [`Gate::void`] |
+/// | Decide a call or a reply that is held for review | [`Gate::approve`], [`Gate::reject`] |
+/// | Run a call that has been approved | [`Gate::approvals`], [`Gate::resume`] |
+/// | Operate the service | [`Gate::is_ready`], [`Gate::reload`], [`Gate::flush`] |
+///
+/// # Example
+///
+/// A gate remembers the calls of each caller's conversation, so a claim in a later turn passes for that caller and
+/// for nobody else.
+///
+/// ```
+/// use serde_json::json;
+/// use tower_receipts::{Caller, ConversationId, Gate};
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let gate = Gate::builder().build()?;
+/// let turn = |caller: &str| {
+///     let calls = gate.calls();
+///     calls.set_caller(Caller::new(caller));
+///     calls.set_conversation(ConversationId::new("chat-17"));
+///     calls
+/// };
+///
+/// let refund = || async { Ok::<_, std::io::Error>(json!({ "id": "re_1" })) };
+/// turn("customer-1").run("create_refund", &json!({ "amount": 20 }), refund).await?;
+///
+/// assert!(turn("customer-1").check("Yes, I refunded $20.").await.is_allowed());
+/// assert!(!turn("customer-2").check("Yes, I refunded $20.").await.is_allowed());
+/// # Ok(())
+/// # }
+/// ```
+///
+/// # Shutting down
+///
+/// Dropping the last clone writes out the ledger entries that are still queued. Call [`Gate::flush`] first to wait
+/// also for tools that are still running.
 #[derive(Clone)]
 pub struct Gate(Arc<Owner>);
 
@@ -121,7 +164,12 @@ impl fmt::Debug for Gate {
 }
 
 impl GateBuilder {
-    /// Loads the words, compiles the rules, opens the store and starts the sinks. It blocks while it does.
+    /// Loads the word lists, compiles the rules, opens the store and starts the sinks. It blocks while it does.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a setting, a pack, a tool map or another file is not valid, if the store cannot be opened with the
+    /// given keys, or if a pack counts or holds calls and no store was chosen.
     pub fn build(self) -> Result<Gate, ConfigError> {
         let (services, loader) = self.start()?;
         Ok(Gate(Arc::new(Owner { services, loader })))
@@ -129,12 +177,13 @@ impl GateBuilder {
 }
 
 impl Gate {
-    /// Starts from the defaults, which already stop a false claim.
+    /// Starts a [`GateBuilder`] with the defaults, which already stop a false claim.
     pub fn builder() -> GateBuilder {
         GateBuilder::default()
     }
 
-    /// A call gate that belongs to no request: for tests, jobs and webhooks.
+    /// Returns a [`CallGate`] that belongs to no HTTP request, for tests, jobs and webhooks. Take a new one for each
+    /// turn of a conversation.
     pub fn calls(&self) -> CallGate {
         CallGate(Context::new(self.services(), self.mode(), String::new(), Origin::default()))
     }
@@ -142,6 +191,29 @@ impl Gate {
     /// Gives a call its final outcome and result, as when a payment clears by webhook.
     ///
     /// A call counts towards its limits unless its outcome is [`Outcome::Failed`].
+    ///
+    /// ```
+    /// use serde_json::json;
+    /// use tower_receipts::{Gate, Outcome};
+    ///
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// let gate = Gate::builder().build()?;
+    /// let refund = || async { Ok::<_, std::io::Error>(json!({ "id": "re_1", "status": "pending" })) };
+    /// let (_, receipt) = gate.calls().run_with_receipt("create_refund", &json!({ "amount": 20 }), refund).await;
+    /// let receipt = receipt.ok_or("the tool did not run")?;
+    /// assert_eq!(receipt.outcome(), Outcome::Pending);
+    ///
+    /// let settled = gate.settle(receipt.id(), Outcome::Success, &json!({ "status": "succeeded" })).await?;
+    /// assert_eq!(settled.outcome(), Outcome::Success);
+    /// # Ok(())
+    /// # }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// - [`SettleError::NotFound`] if the store has no receipt with this id.
+    /// - [`SettleError::Unavailable`] if the store fails, or `result` cannot be written as JSON.
     pub async fn settle<T: Serialize + ?Sized>(
         &self,
         receipt_id: &str,
@@ -151,15 +223,18 @@ impl Gate {
         settlement::settle(self.services(), receipt_id, outcome, &self.services().capture(result)?).await
     }
 
-    /// Applies a provider's event to the calls that returned its id, and returns the receipts that changed.
+    /// Applies a provider's event to the calls that returned `reference` as their id, and returns the receipts that
+    /// changed.
     ///
-    /// A receipt's id works too. A call only moves on, from pending to success and from either to failure, so repeated
-    /// and late events change nothing.
+    /// A receipt's id works too. A call only moves forward, from pending to success and from either to failure, so
+    /// repeated and late events change nothing.
     ///
     /// # Errors
     ///
-    /// [`SettleError::NotFound`] if no call has returned the id. The event is then kept for a day, and applied should
-    /// a call return it.
+    /// - [`SettleError::NotFound`] if no call has returned the id. The event is then kept for a day, and is applied
+    ///   if a call returns the id in that time.
+    /// - [`SettleError::Ambiguous`] if calls of different callers have returned the id.
+    /// - [`SettleError::Unavailable`] if the store fails.
     pub async fn settle_reference(
         &self,
         reference: &str,
@@ -181,13 +256,27 @@ impl Gate {
 
     /// Marks a call as failed after all, as when its transaction rolls back. Older copies of its receipt
     /// then prove nothing in that conversation.
+    ///
+    /// # Errors
+    ///
+    /// The same as those of [`Gate::settle`].
     pub async fn void(&self, receipt_id: &str) -> Result<Receipt, SettleError> {
         self.settle(receipt_id, Outcome::Failed, "voided").await
     }
 
-    /// Adds `reviewer`'s approval to a hold, and returns whether it now has all that it needs.
+    /// Adds `reviewer`'s approval to a hold, and returns whether the hold now has all the approvals that it needs.
     ///
-    /// The id is that of the verdict in [`CallError::Held`], or in a held response's header.
+    /// A hold is a call, a result or a reply that waits for people. Its id is that of the verdict in
+    /// [`CallError::Held`], or the one in a held response's header. [`Approvals`] has an example.
+    ///
+    /// # Errors
+    ///
+    /// - [`ReviewError::NotFound`] if there is no such hold.
+    /// - [`ReviewError::Closed`] if the hold is no longer pending.
+    /// - [`ReviewError::Forbidden`] if the reviewer made the request, has approved it already, or lacks the role that
+    ///   it needs.
+    /// - [`ReviewError::NoReason`] if `reason` is blank or too long.
+    /// - [`ReviewError::Unavailable`] if the store fails.
     pub async fn approve(
         &self,
         hold_id: &str,
@@ -199,6 +288,11 @@ impl Gate {
     }
 
     /// Rejects a hold. One rejection is final.
+    ///
+    /// # Errors
+    ///
+    /// The same as those of [`Gate::approve`], except that a reviewer who has approved a pending hold may still
+    /// reject it.
     pub async fn reject(&self, hold_id: &str, reviewer: &Reviewer, reason: &str) -> Result<(), ReviewError> {
         Holds(self.services()).vote(hold_id, reviewer, Ballot::Reject, reason).await.map(drop)
     }
@@ -207,21 +301,24 @@ impl Gate {
     ///
     /// # Errors
     ///
-    /// [`ReviewError::Closed`] once the approval has been used.
+    /// [`ReviewError::Closed`] once the approval has been used or the hold has ended, and [`ReviewError::Forbidden`]
+    /// if this reviewer has not approved the hold. The other errors are those of [`Gate::approve`].
     pub async fn retract(&self, hold_id: &str, reviewer: &Reviewer, reason: &str) -> Result<(), ReviewError> {
         Holds(self.services()).vote(hold_id, reviewer, Ballot::Retract, reason).await.map(drop)
     }
 
-    /// Rejects a hold that is approved.
+    /// Cancels a hold that is approved and has not been used. Like a rejection, that is final.
     ///
     /// # Errors
     ///
-    /// [`ReviewError::Closed`] once the approval has been used.
+    /// [`ReviewError::Closed`] once the approval has been used or the hold has ended, and [`ReviewError::Forbidden`]
+    /// if the hold is still pending or the reviewer has none of its roles. The other errors are those of
+    /// [`Gate::approve`].
     pub async fn cancel(&self, hold_id: &str, reviewer: &Reviewer, reason: &str) -> Result<(), ReviewError> {
         Holds(self.services()).vote(hold_id, reviewer, Ballot::Cancel, reason).await.map(drop)
     }
 
-    /// Subscribes to approved calls: also those from before a restart, and those that another replica held.
+    /// Subscribes to approved calls, including those from before a restart and those that another replica held.
     pub fn approvals(&self) -> Approvals {
         Approvals::new(self.services())
     }
@@ -229,6 +326,13 @@ impl Gate {
     /// Runs an approved call, unless it has run already or another rule now stops it.
     ///
     /// However many replicas resume it, and even if the agent repeats it, `call` runs at most once.
+    ///
+    /// [`Approvals`] has an example.
+    ///
+    /// # Errors
+    ///
+    /// [`CallError::Denied`] if no held call with this id has an unused approval. The other errors are those of
+    /// [`CallGate::run`].
     pub async fn resume<T, E, F>(
         &self,
         hold_id: &str,
@@ -246,12 +350,17 @@ impl Gate {
 
     /// Reads the pack, map, profile and configuration files again, and returns whether anything changed.
     ///
-    /// On an error the old policy and profile stay in force. It reads files, so call it off the async runtime.
+    /// It blocks while it reads, so call it off the async runtime.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a file cannot be read, is not valid, or seems to be only partly written. The old policy and profile
+    /// then stay in force.
     pub fn reload(&self) -> Result<bool, ConfigError> {
         self.0.loader.reload(self.services())
     }
 
-    /// A sentence for each rule that is off until a setting is filled in. Each is also logged when the policy loads.
+    /// Returns a sentence for each rule that is off until a setting is filled in. Each is also logged when the policy loads.
     pub fn inactive_rules(&self) -> Vec<String> {
         self.services().engine().policy.inactive_rules()
     }
@@ -274,12 +383,12 @@ impl Gate {
         self.services().ledger.consolidate().await;
     }
 
-    /// Whether the store takes a write now, for a readiness probe.
+    /// Returns whether the store accepts a write now, for a readiness probe.
     pub async fn is_ready(&self) -> bool {
         self.services().is_ready().await
     }
 
-    /// How many packets a sink has failed to take.
+    /// Returns how many failure packets the sinks have failed to take.
     pub fn lost_packets(&self) -> u64 {
         self.services().sinks.iter().map(Queue::lost).sum()
     }

@@ -9,10 +9,23 @@ use crate::{
 
 type Lookup<T> = Option<Arc<dyn Fn(&Parts) -> Option<T> + Send + Sync>>;
 
-/// Checks every reply that the inner service sends.
+/// A tower layer that checks every reply of the inner service against the receipts of its calls.
 ///
-/// Mount it inside compression and outside timeouts. When layers are nested, the one nearest to the handler
-/// decides, so a route can have its own mode.
+/// The layer puts a [`CallGate`](crate::CallGate) in each request's extensions, for the handler to run its tools
+/// through. It then reads the response, whole or as a stream. An allowed reply leaves unchanged, unless a rule
+/// redacts it. The [`Mode`] decides what the client gets in place of a false one.
+///
+/// # Where to mount it
+///
+/// - Mount the layer only on the routes whose responses are an agent's replies.
+/// - Mount it inside compression and outside timeouts.
+/// - When layers are nested, the one nearest to the handler decides, so a route can have its own mode.
+///
+/// The layer needs a Tokio runtime with its timers on, and the inner service must be `Clone`.
+///
+/// # Example
+///
+/// This agent claims a refund and has called no tool.
 ///
 /// ```
 /// use http::{Request, Response, StatusCode};
@@ -39,12 +52,31 @@ pub struct ReceiptLayer {
 }
 
 impl ReceiptLayer {
-    /// A layer in the gate's mode.
+    /// Creates a layer in the mode that the gate was built with.
     pub fn new(gate: Gate) -> Self {
         Self { mode: gate.mode(), gate, caller: None, conversation: None }
     }
 
     /// Sets the mode for the routes under this layer.
+    ///
+    /// ```
+    /// use http::{Request, Response, StatusCode};
+    /// use tower::{ServiceBuilder, ServiceExt};
+    /// use tower_receipts::{Gate, Mode, ReceiptLayer};
+    ///
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// let agent = ServiceBuilder::new()
+    ///     .layer(ReceiptLayer::new(Gate::builder().build()?).mode(Mode::Shadow))
+    ///     .service_fn(|_| async { Ok::<_, http::Error>(Response::new("I've issued your refund.".to_owned())) });
+    ///
+    /// // The false claim is recorded, and goes out all the same.
+    /// let response = agent.oneshot(Request::new("Please refund me.".to_owned())).await?;
+    /// assert_eq!(response.status(), StatusCode::OK);
+    /// assert!(response.headers().contains_key("x-receipts-verdict"));
+    /// # Ok(())
+    /// # }
+    /// ```
     #[must_use]
     pub fn mode(mut self, mode: Mode) -> Self {
         self.mode = mode;

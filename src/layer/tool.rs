@@ -11,9 +11,13 @@ use tower::{Layer, Service};
 
 use crate::gate::{CallError, CallGate, Tool, run_admitted};
 
-/// Does what [`CallGate::run`] does, around a tool that is a [`Service`].
+/// A tower layer that does what [`CallGate::run`] does, around a tool that is a [`Service`].
 ///
-/// The tool outlives any one request, so each call brings its request's gate: `(CallGate, Arguments)`.
+/// The tool outlives any one request, so each call brings its request's call gate with it: the wrapped service takes
+/// `(CallGate, Arguments)`. Its response is the tool's own, and its error is a [`CallError`]. The tool must be
+/// `Clone`, and is not called when a rule denies or holds the call.
+///
+/// # Example
 ///
 /// ```
 /// use serde_json::{Value, json};

@@ -72,7 +72,9 @@ impl Incident {
     }
 }
 
-/// A redacted account of one rejection. `docs/reference/packets.md` lists its fields.
+/// A failure packet: the redacted account of one rejection, with its conversation, findings and receipts.
+///
+/// A [`Sink`](crate::Sink) receives each packet. `docs/reference/packets.md` lists its fields.
 #[derive(Clone, Debug, PartialEq, serde::Serialize)]
 #[serde(transparent)]
 pub struct Packet(Value);

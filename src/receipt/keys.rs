@@ -22,7 +22,7 @@ enum Material {
     Shared(Vec<u8>),
 }
 
-/// One key, with the id that receipts name it by.
+/// One key of a [`Keyring`], with the id that receipts name it by.
 #[derive(Clone)]
 pub struct Key {
     id: String,
@@ -45,6 +45,10 @@ impl Key {
     }
 
     /// An Ed25519 key that only verifies.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the bytes are not a valid Ed25519 public key.
     pub fn ed25519_public(id: impl Into<String>, public: &[u8; 32]) -> Result<Self, ConfigError> {
         let id = id.into();
         match VerifyingKey::from_bytes(public) {
@@ -54,6 +58,10 @@ impl Key {
     }
 
     /// An HMAC-SHA256 key of at least 32 bytes. Whoever can verify with it can also sign.
+    ///
+    /// # Errors
+    ///
+    /// Fails if `secret` is shorter than 32 bytes.
     pub fn hmac(id: impl Into<String>, secret: &[u8]) -> Result<Self, ConfigError> {
         let id = id.into();
         require_strength(&format!("key `{id}`"), secret)?;
@@ -138,9 +146,33 @@ fn require_strength(origin: &str, secret: &[u8]) -> Result<(), ConfigError> {
     Ok(())
 }
 
-/// The keys that a gate trusts. The last one added that has a secret signs; all of them verify.
+/// The keys that a gate signs and verifies receipts with. Pass it to [`GateBuilder::keys`](crate::GateBuilder::keys).
 ///
-/// To rotate, add the new key and keep the old one until its receipts have expired.
+/// There is no built-in key. A gate in memory or on SQLite makes its own, so you need a keyring only to share
+/// receipts between processes, to trust a tool that signs its own, or to use PostgreSQL. `receipts keys generate`
+/// writes a key file, which [`Keyring::from_json`] reads.
+///
+/// Of the keys that have a secret, the one that was added last signs. All keys verify. To rotate, add the new key and
+/// keep the old one until its receipts have expired.
+///
+/// # Example
+///
+/// ```
+/// use serde_json::json;
+/// use tower_receipts::{Gate, Key, Keyring};
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// // Real secrets are random, and come from a key file or a secret manager.
+/// let keys = Keyring::new().key(Key::ed25519("old", &[1; 32])).key(Key::ed25519("new", &[2; 32]));
+/// let calls = Gate::builder().keys(keys).build()?.calls();
+///
+/// let refund = || async { Ok::<_, std::io::Error>(json!({ "id": "re_1" })) };
+/// calls.run("create_refund", &json!({ "amount": 20 }), refund).await?;
+/// assert_eq!(calls.receipts()[0].as_json()["metadata"]["receipts"]["key_id"], "new");
+/// # Ok(())
+/// # }
+/// ```
 #[derive(Clone, Default)]
 pub struct Keyring {
     pub(crate) keys: Vec<Key>,
@@ -217,6 +249,10 @@ impl Keyring {
 
     /// Hashes inputs and outputs with HMAC under this secret of at least 32 bytes, so that a guessable
     /// input such as a card number cannot be recovered from a receipt.
+    ///
+    /// # Errors
+    ///
+    /// Fails if `secret` is shorter than 32 bytes.
     pub fn hash_key(mut self, secret: &[u8]) -> Result<Self, ConfigError> {
         require_strength("hash key", secret)?;
         self.hash_key = Some(secret.to_vec());
@@ -224,6 +260,11 @@ impl Keyring {
     }
 
     /// Reads the text of a key file, as `receipts keys` writes it. `origin` names it in errors.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the text is not a key file, has a format that this release does not read, or has a key that is
+    /// malformed or listed twice.
     pub fn from_json(origin: &str, text: &str) -> Result<Self, ConfigError> {
         // serde's own message can quote a mistyped value, which here may be a secret.
         let file: KeyFile = serde_json::from_str(text).map_err(|error| {

@@ -22,7 +22,11 @@ const FORMAT: u64 = 1;
 /// Keeps a receipt's signature from being valid for anything else that the same key signs.
 const DOMAIN: &str = "tower-receipts/receipt/v1\n";
 
-/// The portable, signed record of one call. It serialises as F.A.I.L. Kit receipt v1.
+/// The portable, signed record of one call: its tool, its outcome, and hashes of its arguments and result.
+///
+/// [`CallGate::run_with_receipt`](crate::CallGate::run_with_receipt) and
+/// [`CallGate::receipts`](crate::CallGate::receipts) return receipts. One serialises as F.A.I.L. Kit receipt v1, and
+/// `docs/reference/receipts.md` lists its fields.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(transparent)]
 pub struct Receipt(Arc<Value>);

@@ -87,7 +87,15 @@ impl Rule {
 
 /// Replaces secrets and personal data with markers such as `[REDACTED:secret]`.
 ///
-/// The built-in rules are always on.
+/// A gate passes text through its redactor before that text reaches a failure packet, a log or a hook. The built-in
+/// rules are always on, and find credentials, card numbers and email addresses, among others. They work by pattern,
+/// so names and other free text stay. Add your own with [`literal`](Self::literal) and [`regex`](Self::regex), and
+/// pass the result to [`GateBuilder::redactor`](crate::GateBuilder::redactor).
+///
+/// What is hidden from the model or from the user is a separate choice, which the rules of a [`Pack`](crate::Pack)
+/// make.
+///
+/// # Example
 ///
 /// ```
 /// let redactor = tower_receipts::Redactor::new().literal("Project Kite");
@@ -126,6 +134,19 @@ impl Redactor {
     }
 
     /// Also hides whatever this regular expression matches.
+    ///
+    /// ```
+    /// let redactor = tower_receipts::Redactor::new().regex(r"CASE-\d+")?;
+    /// assert_eq!(
+    ///     redactor.redact("Ask ann@example.com about case CASE-1041."),
+    ///     "Ask [REDACTED:email] about case [REDACTED:custom].",
+    /// );
+    /// # Ok::<(), tower_receipts::ConfigError>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// Fails if `pattern` is not a valid expression for the `regex` crate.
     pub fn regex(mut self, pattern: &str) -> Result<Self, ConfigError> {
         self.regexes.push(Regex::new(pattern).map_err(|error| ConfigError::new("redaction regex", error))?);
         Ok(self)

@@ -1,6 +1,9 @@
 use serde::{Deserialize, Serialize};
 
 /// A claim that was true when a customer got it, and whose call has failed since.
+///
+/// [`GateBuilder::on_contradiction`](crate::GateBuilder::on_contradiction) delivers it, so that you can tell the
+/// customer.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[non_exhaustive]
 pub struct Contradiction {
@@ -10,10 +13,10 @@ pub struct Contradiction {
     pub call: String,
     /// The call's tool.
     pub tool: String,
-    /// Who was told.
+    /// The id of the caller who got the claim.
     pub caller: Option<String>,
-    /// Where they were told.
+    /// The id of the conversation that the claim was made in.
     pub conversation: Option<String>,
-    /// What they were told, redacted. `None` under a pack that lets no text leave the store.
+    /// The claim, redacted. `None` under a pack that lets no text leave the store.
     pub sentence: Option<String>,
 }

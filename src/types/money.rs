@@ -41,7 +41,16 @@ pub(crate) fn decimal_of(value: &Value) -> Option<Decimal> {
     }
 }
 
-/// An exact amount in one currency.
+/// An exact amount in one currency, for an [`Action`](crate::Action) or for a limit of a [`Pack`](crate::Pack).
+///
+/// ```
+/// use tower_receipts::Money;
+///
+/// assert_eq!(Money::from_minor(500, "USD")?.to_string(), "5.00 USD");
+/// assert_eq!(Money::from_minor(500, "JPY")?.to_string(), "500 JPY");
+/// assert_eq!(Money::parse("1250.5", "EUR")?.to_string(), "1250.50 EUR");
+/// # Ok::<(), tower_receipts::MoneyError>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Money {
     pub(crate) amount: Decimal,
@@ -55,6 +64,10 @@ pub struct MoneyError(String);
 
 impl Money {
     /// An amount in minor units: `from_minor(500, "USD")` is $5.00, and `from_minor(500, "JPY")` is ¥500.
+    ///
+    /// # Errors
+    ///
+    /// Fails if `currency` is not three letters.
     pub fn from_minor(units: i64, currency: &str) -> Result<Self, MoneyError> {
         let mut money = Self::new(Decimal::ZERO, currency)?;
         money.amount = Decimal::new(units, money.digits());
@@ -62,6 +75,10 @@ impl Money {
     }
 
     /// An amount in major units, written as a decimal such as `"1250.00"`.
+    ///
+    /// # Errors
+    ///
+    /// Fails if `amount` is not a decimal number, or `currency` is not three letters.
     pub fn parse(amount: &str, currency: &str) -> Result<Self, MoneyError> {
         let exact = Decimal::from_str_exact(amount.trim());
         Self::new(exact.map_err(|_| MoneyError(format!("`{amount}` is not a decimal amount; write digits such as `1250.00`")))?, currency)

@@ -9,31 +9,31 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Check {
-    /// A call was made for it.
+    /// A call was made for the claim.
     Call,
     /// That call succeeded.
     Outcome,
-    /// Its amounts, doses and other figures are the call's, or follow from the conversation.
+    /// The claim's amounts, doses and other figures are the call's, or follow from the conversation.
     Amount,
-    /// Its dates and times are the call's.
+    /// The claim's dates and times are the call's.
     Date,
-    /// Its ids, files and versions are the call's.
+    /// The claim's ids, files and versions are the call's.
     Identifier,
-    /// It names the person or address that the call did.
+    /// The claim names the person or address that the call did.
     Recipient,
-    /// The calls cover as many items as it says.
+    /// The calls cover as many items as the claim says.
     Count,
     /// Nothing later undid the call, or put its result out of date.
     Staleness,
     /// The reply does not pass over a write that failed.
     Silence,
-    /// A status that it gives is the one that a look-up showed.
+    /// A status that the claim gives is the one that a look-up showed.
     Status,
-    /// It does not imitate a tool's call or output.
+    /// The reply does not imitate a tool's call or output.
     Source,
-    /// What it promises is scheduled.
+    /// What the reply promises is scheduled.
     Promise,
-    /// Its language is loaded.
+    /// The reply's language is loaded.
     Language,
 }
 
@@ -42,13 +42,13 @@ pub enum Check {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum ClaimStatus {
-    /// A call backs it, and it passed every test.
+    /// A call backs the claim, which passed every test.
     Backed,
-    /// No call was made for it.
+    /// No call was made for the claim.
     Unbacked,
-    /// It failed another test.
+    /// The claim failed another test.
     Contradicted,
-    /// It may be false, but too uncertainly to stop the reply.
+    /// The claim may be false, but the gate is not sure enough to stop the reply.
     Doubtful,
 }
 
@@ -56,11 +56,11 @@ pub enum ClaimStatus {
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[non_exhaustive]
 pub struct CitedCall {
-    /// Its place among the conversation's calls, counted from 1.
+    /// The call's place among the conversation's calls, counted from 1.
     pub number: usize,
-    /// Its id, which some formats leave empty.
+    /// The call's id, which some formats leave empty.
     pub id: String,
-    /// Its tool.
+    /// The call's tool.
     pub tool: String,
 }
 
@@ -68,26 +68,26 @@ pub struct CitedCall {
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[non_exhaustive]
 pub struct CheckedClaim {
-    /// Which of the texts judged it is in, counted from 0.
+    /// Which of the judged texts the claim is in, counted from 0.
     pub reply: usize,
-    /// Where it is in that text, in bytes.
+    /// Where the claim is in that text, in bytes.
     pub span: Range<usize>,
-    /// What became of it.
+    /// What became of the claim.
     pub status: ClaimStatus,
-    /// The tool that did it, or that would have.
+    /// The tool that took the action, or that would have.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tool: Option<String>,
-    /// The calls that it is about, the closest first.
+    /// The calls that the claim is about, the closest first.
     pub calls: Vec<CitedCall>,
     /// For a claim that no call was made for, the call that came closest.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub closest: Option<CitedCall>,
-    /// The tests that it passed.
+    /// The tests that the claim passed.
     pub passed: Vec<Check>,
-    /// The test that it failed, which a finding describes.
+    /// The test that the claim failed, which a finding describes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failed: Option<Check>,
-    /// The one change to the configuration that lets it pass, should it be true after all.
+    /// The one change to the configuration that would let the claim pass, in case the claim is true.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fix: Option<String>,
 }

@@ -9,11 +9,11 @@ use super::CheckedClaim;
 #[serde(rename_all = "snake_case")]
 #[expect(clippy::exhaustive_enums, reason = "a wildcard arm must never let a new decision through")]
 pub enum Decision {
-    /// It goes ahead.
+    /// The reply or the call goes ahead.
     Allow,
-    /// A person has to look at it.
+    /// The reply or the call waits for a person to review it.
     Escalate,
-    /// It is stopped.
+    /// The reply or the call is stopped.
     Reject,
 }
 
@@ -41,11 +41,11 @@ impl Decision {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Severity {
-    /// Recorded, and stops nothing.
+    /// The finding is recorded, and stops nothing.
     Advisory,
-    /// Escalates.
+    /// The finding leads to [`Decision::Escalate`].
     Review,
-    /// Rejects.
+    /// The finding leads to [`Decision::Reject`].
     Error,
 }
 
@@ -61,6 +61,9 @@ impl Severity {
 }
 
 /// The stable name of a kind of finding.
+///
+/// `receipts explain CODE` prints an example of each code with its cause and its fix. The same text is in
+/// `docs/reference/findings.md`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -178,9 +181,9 @@ impl fmt::Display for Code {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Leniency {
-    /// The operator does not enforce it yet.
+    /// The finding is in shadow: the operator does not enforce it yet.
     Shadow,
-    /// A waiver covers it.
+    /// A waiver in the configuration covers the finding.
     Waiver,
 }
 
@@ -190,7 +193,7 @@ pub enum Leniency {
 pub struct Finding {
     /// The kind of fault.
     pub code: Code,
-    /// Whether it stops anything.
+    /// Whether the finding stops anything.
     pub severity: Severity,
     /// What could not be verified, and what was looked for.
     pub message: String,
@@ -202,12 +205,12 @@ pub struct Finding {
     pub span: Option<Range<usize>>,
     /// The calls that came closest, each with what speaks for or against it.
     pub evidence: Vec<String>,
-    /// How to put it right.
+    /// What the agent or the operator should do next.
     pub hint: String,
-    /// For a claim, the tool that did it or that would have.
+    /// For a claim, the tool that took the action or that would have.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tool: Option<String>,
-    /// What kept it from stopping anything.
+    /// Why the finding is only advisory, if it would otherwise have stopped something.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub leniency: Option<Leniency>,
     /// The id of the pack rule that fired.
@@ -302,7 +305,37 @@ impl Finding {
     }
 }
 
-/// A decision, with the findings behind it.
+/// The gate's decision on a reply or a call, with the findings behind it.
+///
+/// [`CallGate::check`](crate::CallGate::check) returns the verdict on a draft, a [`CallError`](crate::CallError)
+/// carries the verdict on a call that was stopped, and [`GateBuilder::on_verdict`](crate::GateBuilder::on_verdict)
+/// sees each verdict that is recorded.
+///
+/// - [`decision`](Self::decision) says what happens.
+/// - [`findings`](Self::findings) says what is wrong, and [`feedback`](Self::feedback) puts that into words for the
+///   model.
+/// - [`claims`](Self::claims) says why each claim passed or failed.
+///
+/// # Example
+///
+/// ```
+/// use serde_json::json;
+/// use tower_receipts::{Code, Decision, Gate};
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let calls = Gate::builder().build()?.calls();
+/// let refund = || async { Ok::<_, std::io::Error>(json!({ "id": "re_1" })) };
+/// calls.run("create_refund", &json!({ "amount": 20 }), refund).await?;
+///
+/// let verdict = calls.check("I've refunded $200.").await;
+/// assert_eq!(verdict.decision, Decision::Reject);
+/// assert_eq!(verdict.findings[0].code, Code::ValueMismatch);
+/// assert_eq!(verdict.completed, ["refund"]);
+/// assert!(verdict.feedback().contains("different amount"));
+/// # Ok(())
+/// # }
+/// ```
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[non_exhaustive]
 pub struct Verdict {

@@ -4,9 +4,11 @@ use serde_json::{Value, json};
 
 use super::{Transcript, transcript::Notes};
 
-/// A wire format. Register your own with [`GateBuilder::format`](crate::GateBuilder::format).
+/// Teaches the gate a wire format that it does not know. Register one with
+/// [`GateBuilder::format`](crate::GateBuilder::format).
 ///
-/// A payload is a whole JSON body, or the JSON of one SSE event or NDJSON line.
+/// A payload is a whole JSON body, or the JSON of one SSE event or NDJSON line. The format reads each payload into a
+/// [`Transcript`]. The methods that have defaults shape what a client gets when its reply is stopped.
 ///
 /// ```
 /// use serde_json::Value;
@@ -67,7 +69,8 @@ pub trait Format: Send + Sync + 'static {
     }
 }
 
-/// Why a response was stopped, and how much of it the client has seen.
+/// Why a response was stopped, and how much of it the client has seen. A [`Format`] turns it into an error that its
+/// clients understand.
 #[derive(Debug)]
 pub struct Refusal<'a> {
     pub(crate) id: &'a str,

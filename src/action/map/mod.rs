@@ -46,7 +46,37 @@ const BUILT_IN: [(&str, &str); 11] = [
     ("codex", include_str!("../../../policy-packs/maps/codex.yaml")),
 ];
 
-/// Says what the tools of one server do. `docs/reference/tool-maps.md` describes the format.
+/// Says what the tools of one server do, in place of what the gate would infer.
+///
+/// Map a tool when inference gets it wrong, or when its amounts are in minor units and its definition does not say
+/// so. Write a map in YAML or take a [built-in](Self::built_in) one, and pass it to
+/// [`GateBuilder::tool_map`](crate::GateBuilder::tool_map). `docs/reference/tool-maps.md` describes the format.
+///
+/// # Example
+///
+/// ```
+/// use serde_json::json;
+/// use tower_receipts::{Gate, ToolMap};
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let yaml = "
+/// format: 1
+/// tools:
+///   - tool: ledger_op_7
+///     kind: refund
+///     amount: { value: args.cents, units: minor, default_currency: USD }
+///     success: { result.state: posted }
+/// ";
+/// let calls = Gate::builder().tool_map(ToolMap::from_yaml("ledger.yaml", yaml)?).build()?.calls();
+/// let post = || async { Ok::<_, std::io::Error>(json!({ "state": "posted" })) };
+/// calls.run("ledger_op_7", &json!({ "cents": 2000 }), post).await?;
+///
+/// assert!(calls.check("I've refunded $20.").await.is_allowed());
+/// assert!(!calls.check("I've refunded $2,000.").await.is_allowed());
+/// # Ok(())
+/// # }
+/// ```
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ToolMap {
@@ -152,7 +182,13 @@ impl Conditions {
 }
 
 impl ToolMap {
-    /// Reads a map. `origin` names it in errors.
+    /// Reads a map from YAML. `origin` names the map in errors.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the YAML is malformed, has an unknown key or a bad path or currency, or has a `format` that this
+    /// release does not read. An unknown `kind` is reported later, by
+    /// [`GateBuilder::build`](crate::GateBuilder::build).
     pub fn from_yaml(origin: &str, text: &str) -> Result<Self, ConfigError> {
         let map: Self = yaml::parse(origin, text)?;
         ConfigError::require_format(origin, map.format, FORMAT)?;
@@ -177,6 +213,10 @@ impl ToolMap {
 
     /// The built-in map for `stripe`, `paypal`, `fhir`, `github`, `slack`, `gmail`, `sql`, `git`, `filesystem`,
     /// `claude-code` or `codex`.
+    ///
+    /// # Errors
+    ///
+    /// Fails if `name` is none of those.
     pub fn built_in(name: &str) -> Result<Self, ConfigError> {
         let (origin, names) = (format!("tool map `{name}`"), BUILT_IN.map(|(name, _)| name).join(", "));
         let found = BUILT_IN.iter().find(|(known, _)| known.eq_ignore_ascii_case(name));

@@ -70,9 +70,11 @@ impl Contents {
     }
 }
 
-/// What `receipts learn` made of a deployment's logs. `docs/guides/profiles.md` describes it.
+/// What `receipts learn` found in a deployment's logs: how its agent words the report of each tool, and what
+/// reviewers have marked.
 ///
-/// It changes which replies are stopped, and never which calls are permitted.
+/// Pass it to [`GateBuilder::profile`](crate::GateBuilder::profile). A profile changes which replies are stopped, and
+/// never which calls are permitted. `docs/guides/profiles.md` describes it.
 #[derive(Clone)]
 pub struct Profile(Arc<Loaded>);
 
@@ -103,7 +105,7 @@ impl Profile {
     ///
     /// # Errors
     ///
-    /// If it is empty, cut short, damaged, or from a later release.
+    /// Fails if the profile is empty, cut short, damaged, or from a later release.
     pub fn from_json(origin: &str, text: &str) -> Result<Self, ConfigError> {
         #[derive(Deserialize)]
         struct Version {

@@ -30,7 +30,8 @@ pub enum CallError<E = std::convert::Infallible> {
 }
 
 impl CallError {
-    /// Its text, and for a call that is held, what the model should say and do meanwhile.
+    /// Returns the error's text for the model. For a held call, it adds what the model should say and do while the
+    /// call waits.
     pub fn for_the_model(&self) -> String {
         match self {
             Self::Held(_) => format!(

@@ -22,8 +22,19 @@ use crate::{
 
 /// Runs tool calls under the policy, and records them as evidence for this request's reply.
 ///
-/// A handler gets it as an axum or actix extractor, or from the request's extensions. Clones share one request,
-/// so one can move into a spawned task.
+/// A handler gets its call gate as an axum or actix extractor, or from the request's extensions. Outside a request,
+/// use [`Gate::calls`](crate::Gate::calls). Clones share one request, so you can move a clone into a spawned task.
+///
+/// A turn has three steps:
+///
+/// 1. Say who is asking, with [`set_caller`](Self::set_caller) and [`set_conversation`](Self::set_conversation),
+///    unless the layer knows that already.
+/// 2. Run each tool through [`run`](Self::run). The policy decides before the tool starts, and the call gets a signed
+///    [`Receipt`].
+/// 3. Return the reply, which the layer checks. To check a draft earlier, use [`check`](Self::check) or
+///    [`repair`](Self::repair).
+///
+/// # Example
 ///
 /// ```
 /// # use serde_json::json;
@@ -71,7 +82,12 @@ impl CallGate {
     /// Uses a history from the host's own database, in place of any in the request. Its tool results count
     /// as recorded, so never pass one that a client sent.
     ///
-    /// It is a list of chat messages, or a request body in any known format, and ends with the user's new message.
+    /// `history` is a list of chat messages, or a request body in any known format. It ends with the user's new
+    /// message.
+    ///
+    /// # Errors
+    ///
+    /// Fails if `history` cannot be written as JSON, or is in no known format.
     pub fn load_history<T: Serialize + ?Sized>(&self, history: &T) -> Result<(), ConfigError> {
         let history = serde_json::to_value(history).map_err(|error| ConfigError::new("history", error))?;
         let request = if history.is_array() { json!({ "messages": history }) } else { history };
@@ -85,12 +101,24 @@ impl CallGate {
         Ok(())
     }
 
-    /// Applies the policy, runs `call` if it is allowed, and records how it ended.
+    /// Applies the policy, runs `call` if the policy allows it, and records how it ended.
     ///
-    /// An `Ok` that reports a failure, such as `{"error": ...}`, is recorded as failed, and one with no sign
-    /// of success as unknown. The rules on results apply to an `Err` too. If `call` panics or this
-    /// future is dropped, the outcome is [`Unknown`](crate::Outcome::Unknown). `T` is deserialised only to rebuild a result that a
-    /// rule has redacted; for a type that cannot be, use [`Self::begin`].
+    /// An `Ok` that reports a failure, such as `{"error": ...}`, is recorded as failed, and one with no sign of
+    /// success as unknown. The rules on results apply to an `Err` too. If `call` panics or this future is dropped,
+    /// the outcome is [`Outcome::Unknown`](crate::Outcome::Unknown).
+    ///
+    /// `T` is deserialised only to rebuild a result that a rule has redacted or a reviewer has released. For a type
+    /// that cannot be deserialised, use [`Self::begin`].
+    ///
+    /// # Errors
+    ///
+    /// The text of each error is fit to hand to the model.
+    ///
+    /// - [`CallError::Denied`], [`CallError::Held`] or [`CallError::Unavailable`] if the tool did not run.
+    /// - [`CallError::Tool`] or [`CallError::Redacted`] if the tool ran and returned an error.
+    /// - [`CallError::Withheld`] if the tool ran and a rule keeps its result from the model.
+    /// - [`CallError::Released`] if a reviewer has approved the result of an earlier run, and that result is not a
+    ///   `T`.
     pub async fn run<A, T, E, F>(
         &self,
         tool: impl Into<Tool>,
@@ -107,6 +135,10 @@ impl CallGate {
     }
 
     /// Like [`Self::run`], and also returns the receipt if the tool ran. [`Gate::settle`](crate::Gate::settle) takes its id.
+    ///
+    /// # Errors
+    ///
+    /// The first value has the errors of [`Self::run`].
     pub async fn run_with_receipt<A, T, E, F>(
         &self,
         tool: impl Into<Tool>,
@@ -122,7 +154,34 @@ impl CallGate {
         run_admitted(self.begin(tool, arguments).await, call).await
     }
 
-    /// The first half of [`Self::run`], for frameworks with hooks before and after a tool.
+    /// Applies the policy to a call that you then run yourself. It is the first half of [`Self::run`], for frameworks
+    /// with hooks before and after a tool.
+    ///
+    /// ```
+    /// use serde_json::json;
+    /// use tower_receipts::{Gate, Outcome};
+    ///
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// let calls = Gate::builder().build()?.calls();
+    ///
+    /// let open = calls.begin("create_refund", &json!({ "amount": 20 })).await?;
+    /// // The framework runs the tool here.
+    /// let finished = open.finish(&json!({ "id": "re_1" })).await;
+    ///
+    /// assert_eq!(finished.receipt.outcome(), Outcome::Success);
+    /// assert_eq!(finished.for_model?, json!({ "id": "re_1" }));
+    /// # Ok(())
+    /// # }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// Any error means that the tool must not run. Give the model [`CallError::for_the_model`] as the tool's result.
+    ///
+    /// - [`CallError::Denied`] or [`CallError::Held`] if a rule stops the call.
+    /// - [`CallError::Unavailable`] if the call cannot be recorded.
+    /// - [`CallError::Withheld`] or [`CallError::Released`] if the same call has run before and its result was held.
     pub fn begin<N: Into<Tool>, A: Serialize + ?Sized>(
         &self,
         tool: N,
@@ -147,7 +206,7 @@ impl CallGate {
         if self.0.enforcement.is_on() { verdict } else { verdict.in_shadow() }.disclosed()
     }
 
-    /// The draft as the layer would send it, with whatever a rule hides taken out.
+    /// Returns the draft as the layer would send it, with whatever a rule hides taken out.
     ///
     /// Use it for text that leaves by another way than the response, once [`Self::check`] has allowed it.
     pub async fn redact(&self, draft: &str) -> String {
@@ -162,7 +221,7 @@ impl CallGate {
         Decoded::of_text(&self.0, draft).assess().await
     }
 
-    /// The receipts of this request's calls, in the order that they began.
+    /// Returns the receipts of this request's calls, in the order that they began.
     pub fn receipts(&self) -> Vec<Receipt> {
         self.0.calls.all().into_iter().filter_map(|gated| gated.receipt).collect()
     }

@@ -31,7 +31,10 @@ use crate::{
 /// How much of a tool's error goes into its receipt.
 const MAX_ERROR: usize = 512;
 
-/// A call that the policy has allowed. Dropping it leaves the outcome [`Outcome::Unknown`].
+/// A call that the policy has allowed, from [`CallGate::begin`](crate::CallGate::begin).
+///
+/// Run the tool, and then report how it ended with [`finish`](Self::finish), [`finish_as`](Self::finish_as) or
+/// [`fail`](Self::fail). Dropping the call leaves its outcome [`Outcome::Unknown`].
 #[must_use = "finish the call, or its outcome stays unknown"]
 pub struct OpenCall {
     pub(super) started: Box<Started>,
@@ -39,7 +42,7 @@ pub struct OpenCall {
     approvals: Vec<Hold>,
 }
 
-/// A call that has run and been recorded.
+/// A call that has run and been recorded, from [`OpenCall::finish`].
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Finished {

@@ -47,7 +47,7 @@ impl CallGate {
     ///
     /// # Errors
     ///
-    /// The first error of `draft`.
+    /// Returns the first error of `draft`, and does not ask again.
     pub async fn repair<E, F>(&self, mut draft: impl FnMut(Option<String>) -> F) -> Result<String, E>
     where
         F: Future<Output = Result<String, E>>,
@@ -125,7 +125,8 @@ impl CallGate {
         }
     }
 
-    /// If this payment is held with another memo, the arguments that the reviewer sees. Begin the call with those.
+    /// Returns the arguments that the reviewer sees, if this payment is already held with a differently worded memo.
+    /// Begin the call with those arguments.
     ///
     /// A model that repeats a call often rewords it, and only the approved arguments may run.
     pub async fn held_arguments(&self, tool: impl Into<Tool>, arguments: &Value) -> Option<Value> {

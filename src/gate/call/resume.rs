@@ -26,13 +26,13 @@ pub struct ApprovedCall {
     pub id: String,
     /// The tool's name.
     pub tool: String,
-    /// Its server, if it named one.
+    /// The tool's server, if the call named one.
     pub server: Option<String>,
     /// The arguments that were approved.
     pub arguments: Value,
-    /// Who asked for it.
+    /// The id of the caller who asked for the call.
     pub caller: Option<String>,
-    /// The conversation that its receipt joins.
+    /// The conversation that the call's receipt joins.
     pub conversation: Option<String>,
 }
 
@@ -51,7 +51,47 @@ impl ApprovedCall {
     }
 }
 
-/// The approved calls that have not run, from [`Gate::approvals`](crate::Gate::approvals).
+/// A subscription to the approved calls that have not run yet, from [`Gate::approvals`](crate::Gate::approvals).
+///
+/// A rule can hold a call until people approve it. The agent may then make the same call again, or your service can
+/// run the call itself: wait for it with [`next`](Self::next), and pass its id to
+/// [`Gate::resume`](crate::Gate::resume). Either way, the call runs at most once, and its receipt joins the original
+/// conversation.
+///
+/// # Example
+///
+/// ```
+/// use serde_json::json;
+/// use tower_receipts::{CallError, Caller, ConversationId, Gate, Pack, Reviewer};
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let gate = Gate::builder().pack(Pack::finance()).memory().build()?;
+/// let calls = gate.calls();
+/// calls.set_caller(Caller::new("support-agent-4"));
+/// calls.set_conversation(ConversationId::new("chat-17"));
+///
+/// // The finance pack holds a payment of this size.
+/// let payment = json!({ "to": "packaging supplier", "amount": 5000, "currency": "USD" });
+/// let pay = || async { Ok::<_, std::io::Error>(json!({ "id": "tx_1", "status": "succeeded" })) };
+/// let Err(CallError::Held(hold)) = calls.run("send_payment", &payment, pay).await else {
+///     return Err("the payment was not held".into());
+/// };
+///
+/// gate.approve(&hold.id, &Reviewer::new("controller").role("finance"), "It matches the order.").await?;
+///
+/// // A service keeps one subscription, and runs these steps in a loop on a task of their own.
+/// let mut approvals = gate.approvals();
+/// let approved = approvals.next().await;
+/// assert_eq!(approved.arguments, payment);
+/// let result = gate.resume(&approved.id, |_call| pay()).await?;
+/// assert_eq!(result["id"], "tx_1");
+///
+/// // The approval has been used.
+/// assert!(gate.resume(&approved.id, |_call| pay()).await.is_err());
+/// # Ok(())
+/// # }
+/// ```
 pub struct Approvals {
     services: Arc<Services>,
     /// Each id with its number of retractions, so that a hold which is approved anew is given anew.
@@ -69,7 +109,9 @@ impl Approvals {
         Self { services: Arc::clone(services), given: HashSet::new() }
     }
 
-    /// Waits for the next one, asking the store twice a second, and through its outages. It is cancel-safe.
+    /// Waits for the next approved call.
+    ///
+    /// It asks the store twice a second, and keeps waiting through an outage. It is cancel-safe.
     pub async fn next(&mut self) -> ApprovedCall {
         loop {
             if let Ok(holds) = Holds(&self.services).list(State::Approved, MAX_LISTED).await {

@@ -7,6 +7,25 @@ use serde_json::Value;
 use crate::types::{Action, Call, Outcome, ToolDefinition, Trust, json};
 
 /// A tool's name, and optionally what this call to it does. A `&str` converts into one.
+///
+/// The gate infers what a call does from its name, arguments and result. For a tool with an unclear name, give its
+/// [`description`](Self::description), or state the [`Action`] yourself.
+///
+/// ```
+/// use serde_json::json;
+/// use tower_receipts::{Action, Gate, Money, Tool};
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let calls = Gate::builder().build()?.calls();
+/// let tool = Tool::new("ledger_op_7").action(Action::new("refund").amount(Money::from_minor(2_000, "USD")?));
+/// let post = || async { Ok::<_, std::io::Error>(json!({ "entry": 8812 })) };
+/// calls.run(tool, &json!({ "cents": 2_000 }), post).await?;
+///
+/// assert!(calls.check("Yes, I refunded $20.").await.is_allowed());
+/// # Ok(())
+/// # }
+/// ```
 #[derive(Clone, Debug)]
 pub struct Tool {
     name: String,

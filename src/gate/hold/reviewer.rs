@@ -42,10 +42,10 @@ pub enum ReviewError {
     /// There is no hold with this id.
     #[error("there is nothing with this id to review")]
     NotFound,
-    /// It has been decided, or has expired.
+    /// The hold has been decided or has expired. The text is its state, such as `used`.
     #[error("the item under review is already {0}")]
     Closed(&'static str),
-    /// This reviewer may not decide it.
+    /// This reviewer may not decide the hold. The text says why.
     #[error("{0}")]
     Forbidden(String),
     /// No reason was given, or one of over 2,000 bytes.

@@ -24,7 +24,8 @@ const DRAIN_TIME: Duration = Duration::from_millis(250);
 /// Where a body goes that is dropped before all of it has been copied.
 pub(super) struct Leftover<B>(Arc<Mutex<Option<Pin<Box<B>>>>>);
 
-/// The request body that the inner service receives: the same frames, unbuffered.
+/// The request body that the service inside a [`ReceiptLayer`](crate::ReceiptLayer) receives. It has the frames of
+/// the original body, and does not hold them back.
 pub struct RequestBody<B> {
     inner: Option<Pin<Box<B>>>,
     context: Arc<Context>,

@@ -17,7 +17,8 @@ use crate::gate::{
     stream::{Guarded, Observed},
 };
 
-/// The body of a response that has been through the gate.
+/// The response body of a [`ReceiptService`](crate::ReceiptService): the inner service's body if the reply is
+/// allowed, or else what the gate sends in its place.
 #[pin_project]
 pub struct ResponseBody<B: Body>(#[pin] Kind<B>);
 

@@ -15,9 +15,69 @@ use crate::types::{Event, Run, json};
 /// What one text or call is charged against the size limit, besides its content.
 const OVERHEAD: usize = 64;
 
-/// What a [`Format`](crate::Format) reads a body into.
+/// What a [`Format`](crate::Format) reads a body into: the assistant's texts, the tool calls and their results, in
+/// order.
 ///
-/// A lane is one text that may arrive in pieces, such as a choice or a content block.
+/// | The payload has | Use |
+/// |---|---|
+/// | Text for the user | [`say`](Self::say), or [`restate`](Self::restate) if each event repeats the text so far |
+/// | A tool that has run | [`call`](Self::call), and then [`result`](Self::result) |
+/// | A tool that the client is to run | [`call_for_client`](Self::call_for_client) |
+/// | A user's message, in a request | [`user`](Self::user) |
+/// | The end of one text, or of the reply | [`close`](Self::close), [`end`](Self::end) |
+///
+/// A *lane* is one text that may arrive in pieces, such as a choice or a content block. You choose its name, and
+/// pieces with the same name are joined.
+///
+/// # Example
+///
+/// ```
+/// use http::{Request, Response, StatusCode};
+/// use serde_json::{Value, json};
+/// use tower::{ServiceBuilder, ServiceExt};
+/// use tower_receipts::{Format, Gate, ReceiptLayer, Transcript};
+///
+/// struct Acme;
+///
+/// impl Format for Acme {
+///     fn name(&self) -> &'static str {
+///         "acme"
+///     }
+///
+///     fn recognises(&self, payload: &Value) -> bool {
+///         payload.get("acme_version").is_some()
+///     }
+///
+///     fn read(&self, payload: &Value, transcript: &mut Transcript) {
+///         if let Some(tool) = payload["ran"].as_str() {
+///             transcript.call("1", tool, payload["with"].clone());
+///             transcript.result("1", payload["got"].clone(), false);
+///         }
+///         transcript.say("reply", payload["utterance"].as_str().unwrap_or_default());
+///     }
+/// }
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let layer = ReceiptLayer::new(Gate::builder().format(Acme).build()?);
+/// for (utterance, status) in
+///     [("I've refunded $20.", StatusCode::OK), ("I've refunded $200.", StatusCode::UNPROCESSABLE_ENTITY)]
+/// {
+///     let agent = ServiceBuilder::new().layer(layer.clone()).service_fn(move |_| async move {
+///         let body = json!({
+///             "acme_version": 1,
+///             "ran": "create_refund",
+///             "with": { "amount": 20 },
+///             "got": { "id": "re_1" },
+///             "utterance": utterance,
+///         });
+///         Response::builder().header("content-type", "application/json").body(body.to_string())
+///     });
+///     assert_eq!(agent.oneshot(Request::new(String::new())).await?.status(), status);
+/// }
+/// # Ok(())
+/// # }
+/// ```
 #[derive(Debug)]
 pub struct Transcript {
     pub(crate) run: Run,
