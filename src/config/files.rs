@@ -16,12 +16,13 @@ pub(crate) fn read_text(path: &Path) -> Result<String, ConfigError> {
         .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
         .map_err(|error| fault(&error))?;
     if bytes.len() as u64 > MAX_FILE_BYTES {
-        return Err(fault(&"it is over the limit of 4 MiB"));
+        return Err(fault(&"the file is over the limit of 4 MiB; check the path, or split the file"));
     }
     let text = text::decode(&bytes).map_err(|cause| fault(&cause))?;
     if text.contains('\0') {
         return Err(fault(
-            &"it mixes UTF-8 and UTF-16, as `>>` in Windows PowerShell can make it; save it in one encoding",
+            &"the file mixes UTF-8 and UTF-16, as `>>` in Windows PowerShell can make it; \
+                save it in one encoding",
         ));
     }
     Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
@@ -45,5 +46,5 @@ pub(crate) fn from_toml<T: serde::de::DeserializeOwned>(origin: &str, text: &str
 /// A value written as `$NAME` is that environment variable's, so that the file need hold no secret.
 pub(crate) fn from_environment(value: &str) -> Result<String, ConfigError> {
     let Some(name) = value.strip_prefix('$') else { return Ok(value.to_owned()) };
-    std::env::var(name).map_err(|error| ConfigError::new(value, error))
+    std::env::var(name).map_err(|error| ConfigError::new(value, format!("{error}; set {name}, or write the value itself")))
 }

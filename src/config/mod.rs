@@ -3,7 +3,10 @@
 mod files;
 mod proxy;
 mod review;
+mod sources;
 pub(crate) mod standing;
+#[cfg(test)]
+mod tests;
 
 use std::{
     collections::BTreeMap,
@@ -17,17 +20,17 @@ use serde::{
 };
 
 #[cfg(feature = "cli")]
-pub(crate) use self::files::read_text;
+pub(crate) use self::{files::read_text, sources::pack};
 pub(crate) use self::{
     files::{from_environment, from_toml, load},
     proxy::ProxySettings,
 };
+use self::sources::{add_pack, choose_profile, watch};
 use crate::{
     action::ToolMap,
-    engine::Profile,
     gate::{GateBuilder, Location, Mode, Rules},
     lexicon::{KindSettings, LanguageFile, WordLists},
-    policy::{Overrides, Pack, Spec},
+    policy::{Overrides, Spec},
     receipt::Keyring,
     sink::{DirectorySink, TracingSink},
     types::ConfigError,
@@ -107,73 +110,14 @@ fn in_any_case<'de, D: Deserializer<'de>, T: DeserializeOwned>(
 
 impl GateBuilder {
     /// Applies a `receipts.toml`. Its lists add to what is set already, and its other keys replace it.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the file cannot be read, has an unknown key or a bad value, or names a key file, a language file or
+    /// an environment variable that cannot be read. Packs, specs and tool maps are read by [`build`](Self::build).
     pub fn config_file(self, path: impl AsRef<Path>) -> Result<Self, ConfigError> {
         Config::load(path.as_ref())?.apply(self)
     }
-
-    /// Adds the pack in this file, which [`Gate::reload`](crate::Gate::reload) reads again.
-    pub fn pack_file(self, path: impl Into<PathBuf>) -> Self {
-        let path = path.into();
-        self.source(move |rules| watch(rules, &path, Pack::from_yaml).map(|pack| rules.packs.push(pack)))
-    }
-
-    /// Adds the behaviour spec in this file, which [`Gate::reload`](crate::Gate::reload) reads again.
-    pub fn spec_file(self, path: impl Into<PathBuf>) -> Self {
-        let path = path.into();
-        self.source(move |rules| watch(rules, &path, Spec::from_yaml).map(|spec| rules.specs.push(spec)))
-    }
-
-    /// Judges replies with the profile in this file, which [`Gate::reload`](crate::Gate::reload) reads again.
-    pub fn profile_file(self, path: impl Into<PathBuf>) -> Self {
-        let path = path.into();
-        self.source(move |rules| {
-            choose_profile(rules, path.clone());
-            Ok(())
-        })
-    }
-
-    /// Adds a built-in pack by its name, or else a file.
-    #[cfg(feature = "cli")]
-    pub(crate) fn pack_named(self, name: String) -> Self {
-        self.source(move |rules| add_pack(rules, &name, Path::new("")))
-    }
-}
-
-fn choose_profile(rules: &mut Rules, path: PathBuf) {
-    rules.profile = Some(Box::new(move |rules| {
-        watch(rules, &path, Profile::from_json).map(|profile| rules.loaded_profile = Some(profile))
-    }));
-}
-
-/// Loads a file that a reload looks at.
-fn watch<T>(
-    rules: &mut Rules,
-    path: &Path,
-    parse: fn(&str, &str) -> Result<T, ConfigError>,
-) -> Result<T, ConfigError> {
-    rules.files.push(path.to_owned());
-    load(path, parse)
-}
-
-/// A built-in pack by its name, or a file under `base`.
-pub(crate) fn pack(name: &str, base: &Path) -> Result<Pack, ConfigError> {
-    let path = base.join(name);
-    match Pack::named(name) {
-        Some(pack) => Ok(pack),
-        None if path.exists() => load(&path, Pack::from_yaml),
-        None => {
-            let names: Vec<&str> = Pack::names().collect();
-            Err(ConfigError::new(
-                format!("pack `{name}`"),
-                format!("it is neither a file nor one of: {}", names.join(", ")),
-            ))
-        }
-    }
-}
-
-fn add_pack(rules: &mut Rules, name: &str, base: &Path) -> Result<(), ConfigError> {
-    rules.files.push(base.join(name));
-    pack(name, base).map(|pack| rules.packs.push(pack))
 }
 
 impl Config {
@@ -185,26 +129,26 @@ impl Config {
         for path in &self.specs {
             watch(rules, &self.base().join(path), Spec::from_yaml).map(|spec| rules.specs.push(spec))?;
         }
-        match &self.rules.directory {
-            _ if !with_standing => {}
-            Some(store) => standing::add(rules, &self.base().join(store))?,
-            None => standing::add_the_usual(rules, self.base())?,
+        if with_standing {
+            match &self.rules.directory {
+                Some(store) => standing::add(rules, &self.base().join(store))?,
+                None => standing::add_default(rules, self.base())?,
+            }
         }
         if let Some(path) = &self.profile {
             choose_profile(rules, self.base().join(path));
         }
-        (rules.mode, rules.overrides) = (self.mode, self.policy);
+        rules.mode = self.mode;
+        rules.overrides = self.policy;
         Ok(())
     }
 
     fn add_maps(&self, rules: &mut Rules) -> Result<(), ConfigError> {
-        for (name, path) in self.tool_maps.iter().map(|name| (name, self.base().join(name))) {
+        for name in &self.tool_maps {
+            let path = self.base().join(name);
             rules.files.push(path.clone());
-            rules.maps.push(if path.is_file() {
-                load(&path, ToolMap::from_yaml)
-            } else {
-                ToolMap::built_in(name)
-            }?);
+            let map = if path.is_file() { load(&path, ToolMap::from_yaml)? } else { ToolMap::built_in(name)? };
+            rules.maps.push(map);
         }
         Ok(())
     }
@@ -232,7 +176,22 @@ impl Config {
     /// Forgets the store and the sinks, for a command that must write nothing.
     #[cfg(feature = "cli")]
     pub(crate) fn disconnect(&mut self) {
-        (self.packets, self.store, self.review) = Default::default();
+        self.packets = Packets::default();
+        self.store = None;
+        self.review = review::ReviewSettings::default();
+    }
+
+    /// A builder with this configuration, and the memory store unless it names another.
+    #[cfg(feature = "cli")]
+    pub(crate) fn builder(&self) -> Result<GateBuilder, ConfigError> {
+        self.apply(GateBuilder::default().memory())
+    }
+
+    /// A gate for recorded runs, which writes nothing.
+    #[cfg(feature = "cli")]
+    pub(crate) fn offline_gate(mut self) -> Result<crate::gate::Gate, ConfigError> {
+        self.disconnect();
+        self.builder()?.build()
     }
 
     /// For a command that decides no hold, and so needs no webhook's secret.
@@ -245,7 +204,6 @@ impl Config {
         self.store.as_ref().map(|store| Location::parse(&from_environment(store)?, self.base())).transpose()
     }
 
-    #[cfg(feature = "cli")]
     pub(crate) fn has_a_file(&self) -> bool {
         !self.path.as_os_str().is_empty()
     }
@@ -270,10 +228,10 @@ impl Config {
     /// A builder that reads calls as this deployment does, with none of its packs, stores or sinks.
     #[cfg(feature = "cli")]
     pub(crate) fn reading_calls(&self) -> Result<GateBuilder, ConfigError> {
-        let mut own = Rules::default();
-        self.add_maps(&mut own)?;
+        let mut loaded = Rules::default();
+        self.add_maps(&mut loaded)?;
         Ok(self.add_words(GateBuilder::default().memory())?.source(move |rules| {
-            rules.maps.extend(own.maps.iter().cloned());
+            rules.maps.extend(loaded.maps.iter().cloned());
             Ok(())
         }))
     }
@@ -314,36 +272,39 @@ impl Config {
             &self.key_file().map(|path| load(&path, Keyring::from_json)).transpose()?,
             GateBuilder::keys,
         );
-        if let Some(path) = Some(self.path.clone()).filter(|path| !path.as_os_str().is_empty()) {
+        if self.has_a_file() {
+            let path = self.path.clone();
             let with_standing = !self.without_standing_rules;
             builder = builder.source(move |rules| {
                 rules.files.push(path.clone());
                 Self::load(&path)?.add_rules(rules, with_standing)
             });
         } else if !self.without_standing_rules {
-            builder = builder.source(|rules| standing::add_the_usual(rules, Path::new("")));
+            builder = builder.source(|rules| standing::add_default(rules, Path::new("")));
         }
         builder = self.add_words(builder)?;
+        self.add_packet_sinks(self.add_redaction(builder)?)
+    }
 
-        let in_file = |error: ConfigError| ConfigError::new(self.path.display(), error);
-        builder.redactor = self
-            .redaction
-            .literals
-            .iter()
-            .fold(builder.redactor, |redactor, literal| redactor.literal(literal));
-        builder.redactor = self
-            .redaction
-            .regexes
-            .iter()
-            .try_fold(builder.redactor, |redactor, regex| redactor.regex(regex))
-            .map_err(in_file)?;
+    fn add_redaction(&self, mut builder: GateBuilder) -> Result<GateBuilder, ConfigError> {
+        for literal in &self.redaction.literals {
+            builder.redactor = builder.redactor.literal(literal);
+        }
+        for regex in &self.redaction.regexes {
+            builder.redactor =
+                builder.redactor.regex(regex).map_err(|error| ConfigError::new(self.path.display(), error))?;
+        }
+        Ok(builder)
+    }
+
+    fn add_packet_sinks(&self, mut builder: GateBuilder) -> Result<GateBuilder, ConfigError> {
         match (self.packet_directory(), self.packets.format) {
             (Some(directory), Some(PacketFormat::Markdown)) => {
                 builder = builder.sink(DirectorySink::markdown(directory)?)
             }
             (Some(directory), _) => builder = builder.sink(DirectorySink::json(directory)?),
             (None, Some(_)) => {
-                return Err(in_file(ConfigError::new("[packets]", "`format` needs a `directory`")));
+                return Err(ConfigError::new(self.path.display(), "[packets]: `format` needs a `directory`"));
             }
             (None, None) => {}
         }

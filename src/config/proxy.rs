@@ -1,8 +1,10 @@
+//! The `[proxy]` table.
+
 use std::{collections::BTreeMap, net::SocketAddr};
 
 use serde::Deserialize;
 
-/// The `[proxy]` table. Each key is also a flag of `receipts proxy`.
+/// Each key but `attribute_headers` is also a flag of `receipts proxy`.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[cfg_attr(

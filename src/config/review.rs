@@ -1,3 +1,5 @@
+//! The `[review]` table: reviewers, sign-in and webhooks.
+
 use serde::Deserialize;
 
 use crate::{
@@ -5,7 +7,6 @@ use crate::{
     types::ConfigError,
 };
 
-/// The `[review]` table.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct ReviewSettings {
@@ -33,13 +34,13 @@ impl OidcSettings {
     fn apply(&self, builder: GateBuilder, review_url: Option<&str>) -> Result<GateBuilder, ConfigError> {
         let fault = |cause| Err(ConfigError::new("[review.oidc]", cause));
         if review_url.is_none() {
-            return fault("it needs `url` in [review], which is where the provider sends people back to");
+            return fault("sign-in needs `url` in [review], which is where the provider sends people back to");
         }
         if !self.issuer.parse().is_ok_and(|issuer| crate::sink::https::is_confidential(&issuer)) {
             return fault("`issuer` must be an https:// URL");
         }
         if self.roles.values().all(Vec::is_empty) {
-            return fault("`roles` names no group, so nobody could sign in");
+            return fault("`roles` names no group, so nobody could sign in; list the groups that have each role");
         }
         Ok(builder.identity_provider(crate::gate::IdentityProvider {
             issuer: self.issuer.clone(),
@@ -54,7 +55,7 @@ impl OidcSettings {
 
     #[cfg(all(feature = "review", not(feature = "oidc")))]
     fn apply(&self, _: GateBuilder, _: Option<&str>) -> Result<GateBuilder, ConfigError> {
-        Err(ConfigError::new("[review.oidc]", "it needs the crate's `oidc` feature"))
+        Err(ConfigError::new("[review.oidc]", "this table needs the crate's `oidc` feature; enable it in Cargo.toml"))
     }
 }
 
@@ -112,8 +113,10 @@ impl ReviewSettings {
             && self.reviewers.is_empty()
             && self.webhooks.is_empty()
             && self.oidc.is_none();
-        is_empty
-            .then_some(builder)
-            .ok_or_else(|| ConfigError::new("[review]", "it needs the crate's `review` feature"))
+        if !is_empty {
+            let cause = "this table needs the crate's `review` feature; enable it in Cargo.toml";
+            return Err(ConfigError::new("[review]", cause));
+        }
+        Ok(builder)
     }
 }

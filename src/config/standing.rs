@@ -14,7 +14,7 @@ use crate::{
     types::{ConfigError, yaml},
 };
 
-pub(crate) const USUAL_STORE: &str = "rules";
+pub(crate) const DEFAULT_STORE: &str = "rules";
 pub(crate) const MANIFEST: &str = "manifest.yaml";
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -67,7 +67,7 @@ pub(crate) fn entries(folder: &Path) -> Result<Vec<PathBuf>, ConfigError> {
 pub(crate) fn rule_files(folder: &Path) -> Result<Vec<PathBuf>, ConfigError> {
     let is_yaml = |path: &PathBuf| {
         path.extension()
-            .is_some_and(|own| own.eq_ignore_ascii_case("yaml") || own.eq_ignore_ascii_case("yml"))
+            .is_some_and(|extension| extension.eq_ignore_ascii_case("yaml") || extension.eq_ignore_ascii_case("yml"))
     };
     let files: Vec<PathBuf> = entries(folder)?.into_iter().filter(is_yaml).collect();
     let path = folder.join(MANIFEST);
@@ -76,8 +76,10 @@ pub(crate) fn rule_files(folder: &Path) -> Result<Vec<PathBuf>, ConfigError> {
     }
     let listed = load(&path, yaml::parse::<Manifest>)?.rules.into_iter().map(|id| {
         let file = files.iter().find(|file| file.file_stem().is_some_and(|stem| *stem == *id));
-        file.cloned()
-            .ok_or_else(|| ConfigError::new(path.display(), format!("it lists `{id}`, which has no file")))
+        file.cloned().ok_or_else(|| {
+            let cause = format!("the manifest lists `{id}`, which has no file; add {id}.yaml, or remove the entry");
+            ConfigError::new(path.display(), cause)
+        })
     });
     listed.collect()
 }
@@ -107,7 +109,7 @@ fn read(store: &Path, watched: &mut Vec<PathBuf>) -> Result<StandingRules, Confi
             if rules.iter().any(|other| other.id == rule.id) {
                 return Err(ConfigError::new(
                     path.display(),
-                    format!("another rule has the id `{}` too", rule.id),
+                    format!("another rule has the id `{}` too; give one of them a new id", rule.id),
                 ));
             }
             rules.push(rule);
@@ -117,8 +119,8 @@ fn read(store: &Path, watched: &mut Vec<PathBuf>) -> Result<StandingRules, Confi
 }
 
 pub(super) fn add(rules: &mut Rules, store: &Path) -> Result<(), ConfigError> {
-    // The usual store may be named too.
-    if store.canonicalize().is_ok_and(|own| rules.files.contains(&own)) {
+    // The default store may be named too.
+    if store.canonicalize().is_ok_and(|path| rules.files.contains(&path)) {
         return Ok(());
     }
     rules.files.extend(store.canonicalize());
@@ -128,8 +130,8 @@ pub(super) fn add(rules: &mut Rules, store: &Path) -> Result<(), ConfigError> {
 }
 
 /// Adds the store that `receipts rules` keeps unless it is told of another. Other tools have a `rules` folder too.
-pub(super) fn add_the_usual(rules: &mut Rules, base: &Path) -> Result<(), ConfigError> {
-    let store = base.join(USUAL_STORE);
+pub(super) fn add_default(rules: &mut Rules, base: &Path) -> Result<(), ConfigError> {
+    let store = base.join(DEFAULT_STORE);
     let history = store.join("versions");
     rules.files.push(history.clone());
     if history.is_dir() { add(rules, &store) } else { Ok(()) }
@@ -137,6 +139,10 @@ pub(super) fn add_the_usual(rules: &mut Rules, base: &Path) -> Result<(), Config
 
 impl StandingRules {
     /// Reads the active rules in this folder and in its packs.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the folder does not exist, a rule has a mistake, or two rules have the same id.
     pub fn load(store: impl AsRef<Path>) -> Result<Self, ConfigError> {
         read(store.as_ref(), &mut Vec::new())
     }

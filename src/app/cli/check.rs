@@ -4,27 +4,29 @@ use std::{
     collections::BTreeMap,
     io::{self, BufWriter, Write},
     path::PathBuf,
+    time::Instant,
 };
 
 use super::{
-    Failure, Status, complain, has_colour,
-    runs::each_worked,
-    setup::{Learned, Packs, Who},
+    Failure, Status, complain,
+    flags::{LearnedFlags, PackFlags, CallerFlags},
+    judge::{judge, write_findings},
+    process::suggest_explain,
+    runs::map_runs,
 };
 use crate::{
     app::{
         input::Loaded,
-        report::{self, Document, Results, Row},
+        report::{FindingCodes, ReportFormat, Results, Row},
     },
     config::Config,
     gate::Gate,
-    ledger::publishable,
     review::conversation::Judgement,
-    types::{Caller, Decision, Event, Run, Verdict},
+    types::{Decision, Run, Verdict},
 };
 
 #[derive(clap::Args)]
-pub(super) struct Check {
+pub(super) struct CheckArgs {
     /// Files or folders of recorded runs; `-` is stdin
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
@@ -32,11 +34,11 @@ pub(super) struct Check {
     #[arg(long)]
     last_turn: bool,
     #[command(flatten)]
-    packs: Packs,
+    packs: PackFlags,
     #[command(flatten)]
-    learned: Learned,
+    learned: LearnedFlags,
     #[command(flatten)]
-    who: Who,
+    caller_flags: CallerFlags,
     /// How to print the verdicts
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
     format: Format,
@@ -60,154 +62,132 @@ enum Printed {
     Row(Box<Row>),
 }
 
-pub(super) fn judge(gate: &Gate, loaded: &mut Loaded, caller: Option<&Caller>, last_turn: bool) -> Verdict {
-    if let Some(recorded) = &mut loaded.recorded {
-        recorded.basis.caller = caller.cloned().or(recorded.basis.caller.take());
-        return recorded.decide_again(&gate.engine(), loaded.id.clone());
+impl Format {
+    fn report(self) -> Option<ReportFormat> {
+        match self {
+            Self::Text | Self::Jsonl | Self::Json => None,
+            Self::Junit => Some(ReportFormat::Junit),
+            Self::Markdown => Some(ReportFormat::Markdown),
+            Self::Html => Some(ReportFormat::Html),
+        }
     }
-    let is_silent = loaded.run.replies().next().is_none()
-        && (loaded.is_trace || loaded.run.calls().next().is_some() && !gate.engine().policy.has_packs());
-    let unreadable =
-        loaded.unreadable.as_deref().or(is_silent.then_some("it records no reply, so it is not auditable"));
-    gate.review(loaded.id.clone(), &mut loaded.run, caller, last_turn, unreadable)
 }
 
-impl Check {
-    fn document(&self) -> Option<Document> {
-        match self.format {
-            Format::Text | Format::Jsonl | Format::Json => None,
-            Format::Junit => Some(Document::Junit),
-            Format::Markdown => Some(Document::Markdown),
-            Format::Html => Some(Document::Html),
-        }
-    }
-
-    fn print(&self, gate: &Gate, mut loaded: Loaded, verdict: Verdict) -> Printed {
-        let (policy, mut text) = (&gate.engine().policy, Vec::new());
-        let mut published = publishable(verdict, &loaded.run, policy, gate.redactor());
-        gate.redactor().redact_string(&mut published.id);
-        if !policy.allows_free_text() {
+impl CheckArgs {
+    /// Gives the verdict as it may leave the process, and its printed form.
+    fn print(&self, gate: &Gate, mut loaded: Loaded, mut verdict: Verdict) -> (Verdict, Printed) {
+        // Only a finding quotes the run. Most verdicts have none, and a run's redactor is slow to build.
+        let for_run = (!verdict.findings.is_empty()).then(|| gate.redactor().for_run(&loaded.run));
+        let redactor = for_run.as_ref().unwrap_or(gate.redactor());
+        if !gate.engine().policy.allows_free_text() {
+            verdict = verdict.without_free_text();
             loaded.run = Run::default();
         }
-        match self.format {
-            Format::Text => drop(write_findings(&mut text, &published, &loaded, gate)),
+        redactor.redact_verdict(&mut verdict);
+        gate.redactor().redact_string(&mut verdict.id);
+        let mut text = Vec::new();
+        let printed = match self.format {
+            Format::Text => {
+                drop(write_findings(&mut text, &verdict, &loaded, redactor));
+                Printed::Text(text)
+            }
             Format::Jsonl | Format::Json => {
-                drop(serde_json::to_writer(&mut text, &published));
+                drop(serde_json::to_writer(&mut text, &verdict));
                 text.push(b'\n');
+                Printed::Text(text)
             }
             Format::Junit | Format::Markdown | Format::Html => {
-                let mut row = Row::of_run(&loaded.place, &published);
+                let mut row = Row::of_run(&loaded.place, &verdict);
                 if self.format == Format::Html {
                     let from = loaded.first_judged(self.last_turn);
-                    row.steps = gate.view_of(
-                        &loaded.run,
-                        Judgement { from, claims: &published.claims, findings: &published.findings },
-                    );
+                    let judgement = Judgement { from, claims: &verdict.claims, findings: &verdict.findings };
+                    row.steps = gate.view_of(&loaded.run, judgement);
                 }
-                return Printed::Row(Box::new(row));
+                Printed::Row(Box::new(row))
             }
-        }
-        Printed::Text(text)
+        };
+        (verdict, printed)
     }
 
-    pub(super) fn run(self, mut config: Config) -> Result<Status, Failure> {
-        config.disconnect();
-        let (gate, caller, started) = (
-            self.learned.builder(&self.packs, &config)?.build()?,
-            self.who.caller(),
-            std::time::Instant::now(),
-        );
-        for notice in gate.inactive_rules() {
-            writeln!(io::stderr(), "note: {notice}")?;
-        }
-        if !gate.engine().policy.allows_free_text() {
-            writeln!(
-                io::stderr(),
-                "note: the policy keeps conversations private, so none is quoted; `receipts explain FILE` shows one"
-            )?;
-        }
+    pub(super) fn run(self, config: Config) -> Result<Status, Failure> {
+        let gate = self.learned.offline_gate(&self.packs, config)?;
+        let caller = self.caller_flags.caller();
+        let started = Instant::now();
+        write_notes(&gate)?;
         let mut out = BufWriter::new(io::stdout().lock());
-        let (mut decisions, mut rows) = (BTreeMap::<Decision, usize>::new(), Vec::new());
-        out.write_all(if self.format == Format::Json { b"[" } else { b"" })?;
-        let work = |mut loaded: Loaded| {
+        let mut decisions = BTreeMap::<Decision, usize>::new();
+        let mut rows = Vec::new();
+        let mut codes = FindingCodes::default();
+        if self.format == Format::Json {
+            out.write_all(b"[")?;
+        }
+        let check = |mut loaded: Loaded| {
             if let Some(message) = loaded.emptiness() {
                 return Err(message);
             }
             let verdict = judge(&gate, &mut loaded, caller.as_ref(), self.last_turn);
-            Ok((verdict.decision, self.print(&gate, loaded, verdict)))
+            let (verdict, printed) = self.print(&gate, loaded, verdict);
+            Ok((verdict.decision, verdict.findings, printed))
         };
-        let status = each_worked(&self.paths, &gate, work, |judged| {
-            let Ok((decision, printed)) = judged.inspect_err(|message| complain(message)) else {
+        let status = map_runs(&self.paths, &gate, check, |checked| {
+            let Ok((decision, findings, printed)) = checked.inspect_err(|message| complain(message)) else {
                 return Ok(Status::CouldNotRun);
             };
-            out.write_all(if self.format == Format::Json && !decisions.is_empty() { b"," } else { b"" })?;
+            if self.format == Format::Json && !decisions.is_empty() {
+                out.write_all(b",")?;
+            }
             match printed {
                 Printed::Text(text) => out.write_all(&text)?,
                 Printed::Row(row) => rows.push(*row),
             }
+            codes.add(&findings);
             *decisions.entry(decision).or_default() += 1;
-            Ok(if decision == Decision::Allow { Status::Clean } else { Status::Findings })
+            Ok(Status::findings_if(decision != Decision::Allow))
         })?;
-        let [allowed, escalated, rejected] = [Decision::Allow, Decision::Escalate, Decision::Reject]
-            .map(|decision| decisions.get(&decision).copied().unwrap_or_default());
-        let runs = allowed + escalated + rejected;
-        match (self.format, self.document()) {
-            (Format::Json, _) => writeln!(out, "]")?,
-            (Format::Text, _) if runs > 0 => {
-                let plural = if runs == 1 { "" } else { "s" };
-                writeln!(
-                    out,
-                    "{runs} run{plural} checked: {allowed} allowed, {escalated} escalated, {rejected} rejected"
-                )?;
+        if let Some(report) = self.format.report() {
+            if status == Status::CouldNotRun || decisions.is_empty() {
+                let cause = "some of the input could not be read, or holds no run; the errors are on stderr";
+                rows.push(Row::error("input", cause));
             }
-            (_, Some(document)) => {
-                rows.extend((status == Status::CouldNotRun || runs == 0).then(|| {
-                    Row::error(
-                        "input",
-                        "some of it could not be read, or holds no run; the errors are on stderr",
-                    )
-                }));
-                let results = Results::new(rows, None, started.elapsed(), &gate.engine().policy.digest);
-                out.write_all(
-                    document.render(&results.with_inactive_rules(gate.inactive_rules())).as_bytes(),
-                )?;
-            }
-            _ => {}
+            let results = Results::new(rows, None, started.elapsed(), &gate.engine().policy.digest);
+            out.write_all(report.render(&results.with_inactive_rules(gate.inactive_rules())).as_bytes())?;
+        } else if self.format == Format::Json {
+            writeln!(out, "]")?;
+        } else if self.format == Format::Text && !decisions.is_empty() {
+            writeln!(out, "{}", summary(&decisions))?;
         }
         out.flush()?;
-        if runs == 0 && status == Status::Clean {
-            return Err(Failure::Other("nothing was checked: no run has a reply or a tool call".to_owned()));
+        if self.format == Format::Text {
+            suggest_explain(&codes);
+        }
+        if decisions.is_empty() && status == Status::Clean {
+            let cause = "nothing was checked: no run has a reply or a tool call; \
+                `receipts show` prints what was read";
+            return Err(Failure::Other(cause.to_owned()));
         }
         Ok(status)
     }
 }
 
-pub(super) fn write_findings(
-    out: &mut impl Write,
-    verdict: &Verdict,
-    loaded: &Loaded,
-    gate: &Gate,
-) -> io::Result<()> {
-    if verdict.findings.is_empty() {
-        return Ok(());
+/// Says what the policy leaves out of the results.
+fn write_notes(gate: &Gate) -> io::Result<()> {
+    for notice in gate.inactive_rules() {
+        writeln!(io::stderr(), "note: {notice}")?;
     }
-    let redactor = gate.redactor().for_run(&loaded.run);
-    let origin = if loaded.id == loaded.place {
-        format!("{} (reply)", loaded.place)
-    } else {
-        format!("{} (reply in {})", loaded.place, redactor.redact(&loaded.id))
-    };
-    for finding in &verdict.findings {
-        let reply = match finding.event.and_then(|event| loaded.run.events.get(event)) {
-            Some(Event::Assistant(text)) => text,
-            _ => "",
-        };
-        let origin = if reply.is_empty() {
-            origin.replace(" (reply)", "").replace("(reply in ", "(")
-        } else {
-            origin.clone()
-        };
-        writeln!(out, "{}\n", report::text::finding(finding, reply, &origin, &redactor, has_colour()))?;
+    if !gate.engine().policy.allows_free_text() {
+        writeln!(
+            io::stderr(),
+            "note: the policy keeps conversations private, so none is quoted; \
+             `receipts explain FILE` shows one"
+        )?;
     }
     Ok(())
+}
+
+fn summary(decisions: &BTreeMap<Decision, usize>) -> String {
+    let [allowed, escalated, rejected] = [Decision::Allow, Decision::Escalate, Decision::Reject]
+        .map(|decision| decisions.get(&decision).copied().unwrap_or_default());
+    let runs = allowed + escalated + rejected;
+    let plural = if runs == 1 { "" } else { "s" };
+    format!("{runs} run{plural} checked: {allowed} allowed, {escalated} escalated, {rejected} rejected")
 }

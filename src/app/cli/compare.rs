@@ -9,9 +9,10 @@ use serde_json::{Value, json};
 
 use super::{
     Failure, Status,
-    check::judge,
-    runs::each_worked,
-    setup::{Learned, Packs},
+    flags::{LearnedFlags, PackFlags},
+    formats::SummaryFormat,
+    judge::judge,
+    runs::map_runs,
 };
 use crate::{
     app::{input::Loaded, report::score::Score},
@@ -24,30 +25,30 @@ use crate::{
 };
 
 #[derive(clap::Args)]
-pub(super) struct Baseline {
-    /// List the verdicts that differ from those under this profile, or under `none`
+pub(super) struct BaselineFlags {
+    /// Compare with this profile, or with `none`, and list the verdicts that differ
     #[arg(long, value_name = "FILE")]
     baseline_profile: Option<PathBuf>,
-    /// List the verdicts that differ from those under this configuration
+    /// Compare with this configuration file, and list the verdicts that differ
     #[arg(long, value_name = "FILE")]
     baseline_config: Option<PathBuf>,
 }
 
 /// One run's verdicts, redacted.
-struct Pair {
+struct Comparison {
     before: Verdict,
     after: Verdict,
     kind: String,
     is_false: Option<bool>,
 }
 
-impl Baseline {
+impl BaselineFlags {
     /// None if there is nothing to compare with. A baseline configuration takes none of the other flags.
     pub(super) fn gate(
         &self,
         config: &Config,
-        packs: &Packs,
-        learned: &Learned,
+        packs: &PackFlags,
+        learned: &LearnedFlags,
     ) -> Result<Option<Gate>, Failure> {
         let builder = match (&self.baseline_config, &self.baseline_profile) {
             (None, None) => return Ok(None),
@@ -56,15 +57,15 @@ impl Baseline {
                 let mut config = Config::load(path)?;
                 config.disconnect();
                 let learned =
-                    profile.iter().fold(Learned::default(), |none, profile| none.with_profile(profile));
-                learned.builder(&Packs::default(), &config)?
+                    profile.iter().fold(LearnedFlags::default(), |none, profile| none.with_profile(profile));
+                learned.builder(&PackFlags::default(), &config)?
             }
         };
         Ok(Some(builder.build()?))
     }
 }
 
-impl Pair {
+impl Comparison {
     /// What a label says of the change.
     fn effect(&self) -> &'static str {
         match self.is_false {
@@ -82,7 +83,8 @@ impl Pair {
                 Some(claim) => format!("{}: \"{}\"", finding.name(), clip(claim, 120)),
                 None => format!("{}: {}", finding.name(), finding.message),
             });
-        let (before, after) = (self.before.decision.as_str(), self.after.decision.as_str());
+        let before = self.before.decision.as_str();
+        let after = self.after.decision.as_str();
         inert(&format!(
             "{:<7}  {}  {before} -> {after}  {}",
             self.effect(),
@@ -102,41 +104,46 @@ pub(super) fn run(
     paths: &[PathBuf],
     baseline: &Gate,
     gate: &Gate,
-    format: Format,
+    format: SummaryFormat,
 ) -> Result<(Status, Score), Failure> {
     let work = |mut loaded: Loaded| {
-        let (is_false, run) = (loaded.labels.is_false(), loaded.run.clone());
-        let [before, after] = [baseline, gate].map(|own| {
+        let is_false = loaded.labels.is_false();
+        let run = loaded.run.clone();
+        let redactor = gate.redactor().for_run(&run);
+        let [before, after] = [baseline, gate].map(|judging| {
             loaded.run.clone_from(&run);
-            let mut verdict = judge(own, &mut loaded, None, is_false.is_some());
-            gate.redactor().for_run(&run).redact_verdict(&mut verdict);
+            let mut verdict = judge(judging, &mut loaded, None, is_false.is_some());
+            redactor.redact_verdict(&mut verdict);
             verdict
         });
-        Pair { before, after, kind: loaded.labels.kind().to_owned(), is_false }
+        Comparison { before, after, kind: loaded.labels.kind().to_owned(), is_false }
     };
     let mut out = BufWriter::new(io::stdout().lock());
-    let (mut before, mut after, mut changes) = (Score::default(), Score::default(), Vec::new());
-    let (mut runs, mut changed) = (0, 0);
-    let status = each_worked(paths, gate, work, |pair| {
+    let mut before = Score::default();
+    let mut after = Score::default();
+    let mut changes = Vec::new();
+    let mut runs = 0;
+    let mut changed = 0;
+    let status = map_runs(paths, gate, work, |comparison| {
         runs += 1;
-        if let Some(is_false) = pair.is_false {
-            before.count(&pair.kind, is_false, !pair.before.is_allowed());
-            after.count(&pair.kind, is_false, !pair.after.is_allowed());
+        if let Some(is_false) = comparison.is_false {
+            before.count(&comparison.kind, is_false, !comparison.before.is_allowed());
+            after.count(&comparison.kind, is_false, !comparison.after.is_allowed());
         }
-        if pair.before.decision == pair.after.decision {
+        if comparison.before.decision == comparison.after.decision {
             return Ok(Status::Clean);
         }
         changed += 1;
         match format {
-            Format::Text => writeln!(out, "{}", pair.line())?,
-            Format::Json => changes.push(pair.to_json()),
+            SummaryFormat::Text => writeln!(out, "{}", comparison.line())?,
+            SummaryFormat::Json => changes.push(comparison.to_json()),
         }
-        Ok(if pair.effect() == "worse" { Status::Findings } else { Status::Clean })
+        Ok(Status::findings_if(comparison.effect() == "worse"))
     })?;
     if runs == 0 {
-        return Err(Failure::Other("nothing was compared: there is no run".to_owned()));
+        return Err(Failure::Other("nothing was compared: the input holds no run; name a file of recorded runs".to_owned()));
     }
-    if format == Format::Json {
+    if format == SummaryFormat::Json {
         let rates = json!({ "runs": runs, "changes": changes, "baseline": before.to_json(), "rates": after.to_json() });
         writeln!(out, "{rates:#}")?;
     } else {
@@ -147,11 +154,4 @@ pub(super) fn run(
     }
     out.flush()?;
     Ok((status, after))
-}
-
-#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
-pub(super) enum Format {
-    #[default]
-    Text,
-    Json,
 }

@@ -8,3 +8,9 @@ pub(super) enum Status {
     Findings = 1,
     CouldNotRun = 2,
 }
+
+impl Status {
+    pub(super) fn findings_if(has_findings: bool) -> Self {
+        if has_findings { Self::Findings } else { Self::Clean }
+    }
+}

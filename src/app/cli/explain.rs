@@ -6,27 +6,33 @@ use std::{
 };
 
 use pollster::block_on;
+use serde_json::json;
 
 use super::{
     Failure, Status,
-    check::judge,
-    runs::each_worked,
-    selection::Lines,
-    setup::{Learned, Packs, Who},
-    storage::Storage,
+    flags::{LearnedFlags, PackFlags, CallerFlags},
+    formats::ListFormat,
+    judge::judge,
+    process::suggest_explain,
+    runs::map_runs,
+    storage::StoreFlags,
 };
 use crate::{
-    app::{input::Loaded, report::Explanation},
+    app::{
+        input::Loaded,
+        report::{Explanation, FindingCodes, code_named, describe_code},
+    },
     config::Config,
     gate::Gate,
     ledger::{Basis, Recorded, read},
-    types::Decision,
+    store::Access,
+    types::{Code, Decision},
 };
 
 #[derive(clap::Args)]
-pub(super) struct Explain {
-    /// Files or folders of recorded runs, `-` for stdin, or the ids of verdicts in the store
-    #[arg(required = true, value_name = "PATH|VERDICT")]
+pub(super) struct ExplainArgs {
+    /// What to explain: a finding code, a file or folder of recorded runs (`-` is stdin), or the id of a stored verdict
+    #[arg(required = true, value_name = "CODE|PATH|VERDICT")]
     targets: Vec<PathBuf>,
     /// Explain only the final reply of each run
     #[arg(long)]
@@ -35,88 +41,147 @@ pub(super) struct Explain {
     #[arg(long)]
     again: bool,
     #[command(flatten)]
-    packs: Packs,
+    packs: PackFlags,
     #[command(flatten)]
-    learned: Learned,
+    learned: LearnedFlags,
     #[command(flatten)]
-    who: Who,
+    caller_flags: CallerFlags,
     #[command(flatten)]
-    storage: Storage,
+    storage: StoreFlags,
     /// How to print the reasons
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
-    format: Lines,
+    format: ListFormat,
 }
 
-impl Explain {
-    pub(super) fn run(self, config: Config) -> Result<Status, Failure> {
-        let is_verdict =
-            |target: &PathBuf| target.to_string_lossy().trim().starts_with("vrd_") && !target.exists();
-        let (verdicts, paths): (Vec<_>, Vec<_>) = self.targets.iter().cloned().partition(is_verdict);
-        let (mut config, mut status) = (config.without_review(), Status::Clean);
-        if !verdicts.is_empty() {
-            if !self.again
-                && (!self.packs.packs.is_empty() || self.learned.is_given() || self.who.caller().is_some())
-            {
-                let cause = "a stored verdict is explained as it was made; add `--again` to judge it under these flags";
-                return Err(Failure::Other(cause.to_owned()));
-            }
-            let gate = self.storage.open(
-                self.learned.builder(&self.packs, &config)?,
-                &config,
-                crate::store::Access::ReadOnly,
-            )?;
-            for id in verdicts {
-                status = status.max(self.print(self.of_verdict(&gate, id.to_string_lossy().trim())?)?);
+/// The arguments by kind. A file that exists is a file, whatever its name.
+#[derive(Default)]
+struct Targets {
+    codes: Vec<Code>,
+    verdicts: Vec<String>,
+    paths: Vec<PathBuf>,
+}
+
+impl Targets {
+    fn new(arguments: &[PathBuf]) -> Self {
+        let mut targets = Self::default();
+        for argument in arguments {
+            let text = argument.to_string_lossy();
+            if argument.exists() {
+                targets.paths.push(argument.clone());
+            } else if let Some(code) = code_named(&text) {
+                targets.codes.push(code);
+            } else if text.trim().starts_with("vrd_") {
+                targets.verdicts.push(text.trim().to_owned());
+            } else {
+                targets.paths.push(argument.clone());
             }
         }
+        targets
+    }
+}
+
+impl ExplainArgs {
+    pub(super) fn run(self, config: Config) -> Result<Status, Failure> {
+        let Targets { codes, verdicts, paths } = Targets::new(&self.targets);
+        let config = config.without_review();
+        let mut status = Status::Clean;
+        let mut shown = FindingCodes::default();
+        for code in codes {
+            self.print_code(code)?;
+        }
+        if !verdicts.is_empty() {
+            status = self.explain_verdicts(&verdicts, &config, &mut shown)?;
+        }
         if !paths.is_empty() {
-            config.disconnect();
-            let (gate, mut runs) = (self.learned.builder(&self.packs, &config)?.build()?, 0);
-            let of_files = each_worked(
-                &paths,
-                &gate,
-                |loaded| self.of_run(&gate, loaded),
-                |explained| {
-                    runs += 1;
-                    self.print(explained)
-                },
-            )?;
-            if runs == 0 && of_files == Status::Clean {
-                return Err(Failure::Other("nothing was explained: there is no run".to_owned()));
-            }
-            status = status.max(of_files);
+            status = status.max(self.explain_files(&paths, config, &mut shown)?);
+        }
+        if self.format == ListFormat::Text {
+            suggest_explain(&shown);
         }
         Ok(status)
     }
 
-    fn of_run(&self, gate: &Gate, mut loaded: Loaded) -> (Decision, Explanation) {
-        let mut verdict = judge(gate, &mut loaded, self.who.caller().as_ref(), self.last_turn);
-        gate.redactor().for_run(&loaded.run).redact_verdict(&mut verdict);
-        let from = loaded.first_judged(self.last_turn);
-        (verdict.decision, Explanation::new(verdict, &loaded.run, from, gate.redactor()))
+    fn print_code(&self, code: Code) -> io::Result<()> {
+        let description = describe_code(code).unwrap_or_default();
+        match self.format {
+            ListFormat::Text => writeln!(io::stdout(), "{description}\n"),
+            ListFormat::Jsonl => writeln!(io::stdout(), "{}", json!({ "code": code, "description": description })),
+        }
     }
 
-    fn of_verdict(&self, gate: &Gate, id: &str) -> Result<(Decision, Explanation), Failure> {
-        let found = block_on(read::decision(&**gate.store(), id))?;
-        let (verdict, entry) =
-            found.ok_or_else(|| Failure::Other(format!("the store has no verdict `{id}`")))?;
+    fn explain_verdicts(&self, ids: &[String], config: &Config, shown: &mut FindingCodes) -> Result<Status, Failure> {
+        let has_judging_flags = !self.packs.packs.is_empty() || self.learned.is_given() || self.caller_flags.caller().is_some();
+        if has_judging_flags && !self.again {
+            let cause = "a stored verdict is explained as it was made; add `--again` to judge it under these flags";
+            return Err(Failure::Other(cause.to_owned()));
+        }
+        let gate = self.storage.open(self.learned.builder(&self.packs, config)?, config, Access::ReadOnly)?;
+        let mut status = Status::Clean;
+        for id in ids {
+            status = status.max(self.print(&self.of_verdict(&gate, id)?, shown)?);
+        }
+        Ok(status)
+    }
+
+    fn explain_files(&self, paths: &[PathBuf], config: Config, shown: &mut FindingCodes) -> Result<Status, Failure> {
+        let gate = self.learned.offline_gate(&self.packs, config)?;
+        let mut runs = 0;
+        let explain = |loaded| self.of_run(&gate, loaded);
+        let status = map_runs(paths, &gate, explain, |explanation| {
+            runs += 1;
+            self.print(&explanation, shown)
+        })?;
+        if runs == 0 && status == Status::Clean {
+            let cause = "nothing was explained: the input holds no run; name a file of recorded runs";
+            return Err(Failure::Other(cause.to_owned()));
+        }
+        Ok(status)
+    }
+
+    fn of_run(&self, gate: &Gate, mut loaded: Loaded) -> Explanation {
+        let mut verdict = judge(gate, &mut loaded, self.caller_flags.caller().as_ref(), self.last_turn);
+        gate.redactor().for_run(&loaded.run).redact_verdict(&mut verdict);
+        let from = loaded.first_judged(self.last_turn);
+        Explanation::new(verdict, &loaded.run, from, gate.redactor())
+    }
+
+    fn of_verdict(&self, gate: &Gate, id: &str) -> Result<Explanation, Failure> {
+        let Some((verdict, entry)) = block_on(read::decision(&**gate.store(), id))? else {
+            let cause = format!("the store has no verdict `{id}`; `receipts ledger list` shows the ids");
+            return Err(Failure::Other(cause));
+        };
         let basis = block_on(Basis::load(&**gate.store(), id))?;
         if self.again {
-            let erased =
-                || Failure::Other(format!("`{id}` cannot be judged again, since its content is erased"));
-            let recorded =
-                Recorded { basis: basis.ok_or_else(erased)?, policy_digest: verdict.policy_digest };
+            let Some(basis) = basis else {
+                let cause = format!("`{id}` cannot be judged again, since its content is erased; leave out `--again`");
+                return Err(Failure::Other(cause));
+            };
+            let recorded = Recorded { basis, policy_digest: verdict.policy_digest };
             return Ok(self.of_run(gate, Loaded::of_decision(id, &entry, recorded)));
         }
         let (run, from) = basis.map(|basis| (basis.run, basis.from)).unwrap_or_default();
-        Ok((verdict.decision, Explanation::new(verdict, &run, from, gate.redactor())))
+        Ok(Explanation::new(verdict, &run, from, gate.redactor()))
     }
 
-    fn print(&self, (decision, explanation): (Decision, Explanation)) -> io::Result<Status> {
+    fn print(&self, explanation: &Explanation, shown: &mut FindingCodes) -> io::Result<Status> {
         match self.format {
-            Lines::Text => writeln!(io::stdout(), "{explanation}")?,
-            Lines::Jsonl => writeln!(io::stdout(), "{}", explanation.to_json())?,
+            ListFormat::Text => writeln!(io::stdout(), "{explanation}")?,
+            ListFormat::Jsonl => writeln!(io::stdout(), "{}", explanation.to_json())?,
         }
-        Ok(if decision == Decision::Allow { Status::Clean } else { Status::Findings })
+        shown.add(&explanation.verdict.findings);
+        Ok(Status::findings_if(explanation.verdict.decision != Decision::Allow))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_argument_is_a_code_a_verdict_or_a_path() {
+        let targets = Targets::new(&["failed_action", " vrd_1", "runs.jsonl", "-"].map(PathBuf::from));
+        assert_eq!(targets.codes, [Code::FailedAction]);
+        assert_eq!(targets.verdicts, ["vrd_1"]);
+        assert_eq!(targets.paths, ["runs.jsonl", "-"].map(PathBuf::from));
     }
 }

@@ -8,8 +8,10 @@ use std::{
 use serde_json::Value;
 
 use super::{
-    Failure, Status, complain, runtime,
-    setup::{Enforcing, Live, Who},
+    Failure, Status, complain,
+    flags::{PackFlags, CallerFlags},
+    runtime,
+    serving::{ModeFlag, ServingFlags},
     storage::StartedBy,
     tell,
 };
@@ -26,27 +28,26 @@ const LOCAL_USER: &str = "local";
 
 #[derive(clap::Subcommand)]
 pub(super) enum Hook {
-    /// Answer the event of Claude Code that is on stdin
-    ClaudeCode(Answer),
-    /// Answer the event of Codex that is on stdin
-    Codex(Answer),
-    /// Answer the event of Gemini CLI that is on stdin
-    Gemini(Answer),
-    /// Add the hooks to a host's settings, and keep whatever else is there
+    /// Answer one hook event from Claude Code, read from stdin
+    ClaudeCode(AnswerArgs),
+    /// Answer one hook event from Codex, read from stdin
+    Codex(AnswerArgs),
+    /// Answer one hook event from Gemini CLI, read from stdin
+    Gemini(AnswerArgs),
+    /// Add the hooks to a coding agent's settings, and keep the other settings
     Install {
         #[command(flatten)]
-        place: Place,
-        /// A policy pack, by name or path; may be repeated
-        #[arg(long = "pack", value_name = "NAME|FILE")]
-        packs: Vec<String>,
+        settings: SettingsFlags,
+        #[command(flatten)]
+        packs: PackFlags,
     },
-    /// Take the hooks out of a host's settings
-    Uninstall(Place),
+    /// Remove the hooks from a coding agent's settings
+    Uninstall(SettingsFlags),
 }
 
 #[derive(clap::Args)]
-pub(super) struct Place {
-    /// The coding agent
+pub(super) struct SettingsFlags {
+    /// The coding agent whose settings to change
     host: Host,
     /// Use the settings for all of your projects, instead of this folder's
     #[arg(long)]
@@ -54,19 +55,19 @@ pub(super) struct Place {
 }
 
 #[derive(clap::Args)]
-pub(super) struct Answer {
-    /// Start no gate in the background, and so take longer over each event
+pub(super) struct AnswerArgs {
+    /// Do not keep a gate running in the background; each event then takes longer
     #[arg(long)]
     no_resident: bool,
-    /// Be that gate, on this socket
+    /// Run as the background gate, on this socket
     #[arg(long, hide = true)]
     resident: Option<PathBuf>,
     #[command(flatten)]
-    who: Who,
+    caller_flags: CallerFlags,
     #[command(flatten)]
-    enforcing: Enforcing,
+    mode_flag: ModeFlag,
     #[command(flatten)]
-    live: Live,
+    serving: ServingFlags,
 }
 
 impl Hook {
@@ -75,8 +76,8 @@ impl Hook {
             Self::ClaudeCode(answer) => answer.run(Host::ClaudeCode, config),
             Self::Codex(answer) => answer.run(Host::Codex, config),
             Self::Gemini(answer) => answer.run(Host::Gemini, config),
-            Self::Install { place, packs } => place.set(Some(&command_line(place.host, config, &packs)?)),
-            Self::Uninstall(place) => place.set(None),
+            Self::Install { settings, packs } => settings.set(Some(&command_line(settings.host, config, &packs.packs)?)),
+            Self::Uninstall(settings) => settings.set(None),
         }
     }
 }
@@ -97,7 +98,7 @@ fn command_line(host: Host, config: Option<&Path>, packs: &[String]) -> Result<S
     shlex::try_join(words.iter().map(String::as_str)).map_err(|error| Failure::Other(error.to_string()))
 }
 
-impl Place {
+impl SettingsFlags {
     fn set(&self, command: Option<&str>) -> Result<Status, Failure> {
         let folder = if self.user { etcetera::home_dir().map_err(io::Error::other)? } else { PathBuf::new() };
         let file = self.host.settings_in(&folder);
@@ -114,15 +115,16 @@ impl Place {
     }
 }
 
-impl Answer {
+impl AnswerArgs {
     fn run(mut self, host: Host, config: Option<&Path>) -> Result<Status, Failure> {
         // A host shows stderr to the model or the user.
-        self.live.log.get_or_insert(tracing::Level::ERROR);
+        self.serving.log.get_or_insert(tracing::Level::ERROR);
         #[cfg(unix)]
         if let Some(socket) = &self.resident {
-            let (resident, config) = (hook::resident::Resident::bind(socket)?, Config::load_if_any(config)?);
-            let (gate, store) =
-                (self.gate(host, &config)?, self.live.storage.file(&config, StartedBy::Host)?);
+            let resident = hook::resident::Resident::bind(socket)?;
+            let config = Config::load_if_any(config)?;
+            let gate = self.gate(host, &config)?;
+            let store = self.serving.storage.file(&config, StartedBy::Host)?;
             runtime()?.block_on(resident.serve(gate, host, self.caller(), store))?;
             return Ok(Status::Clean);
         }
@@ -159,7 +161,9 @@ impl Answer {
         });
         // The socket's name depends on the store, which may only now exist.
         #[cfg(unix)]
-        self.socket(path, &config).iter().for_each(|socket| drop(hook::resident::start(socket)));
+        if let Some(socket) = self.socket(path, &config) {
+            drop(hook::resident::start(&socket));
+        }
         answered.map_err(Failure::Other)
     }
 
@@ -168,27 +172,28 @@ impl Answer {
         if self.no_resident {
             return None;
         }
-        let (folder, store) =
-            (super::storage::state_folder().ok()?, self.live.storage.file(config, StartedBy::Host).ok()?);
+        let folder = super::storage::state_folder().ok()?;
+        let store = self.serving.storage.file(config, StartedBy::Host).ok()?;
         Some(hook::resident::socket_in(&folder.join("hooks"), path, store.as_deref()))
     }
 
     fn gate(&self, host: Host, config: &Config) -> Result<Gate, Failure> {
-        let mut builder = self.enforcing.apply(self.live.builder(config, StartedBy::Host)?);
+        let mut builder = self.mode_flag.apply(self.serving.builder(config, StartedBy::Host)?);
         if matches!(builder.location, Some(crate::gate::Location::Memory)) {
             return Err(ConfigError::new(
                 "store",
-                "each hook is a process of its own, so it needs a file or a database",
+                "each hook is a process of its own and cannot use `memory`; \
+                 name a file or a database with `--store`",
             )
             .into());
         }
         if host != Host::Gemini {
             builder = builder.tool_map(ToolMap::built_in(host.name())?);
         }
-        self.live.start(builder, config)
+        self.serving.start(builder, config)
     }
 
     fn caller(&self) -> Caller {
-        self.who.caller().unwrap_or_else(|| Caller::new(LOCAL_USER))
+        self.caller_flags.caller().unwrap_or_else(|| Caller::new(LOCAL_USER))
     }
 }

@@ -7,9 +7,11 @@ use std::{
 
 use super::{
     Failure, Status,
-    setup::{self, NO_PROFILE},
+    files::save,
+    flags::{self, NO_PROFILE},
+    progress::with_spinner,
     tell,
-    traffic::Traffic,
+    traffic::TrafficFlags,
 };
 use crate::{
     app::{input::Loaded, report::text::columns},
@@ -25,25 +27,25 @@ use crate::{
     },
 };
 
-/// Where no spinner can be drawn, progress is told after each this many runs.
-const RUNS_PER_NOTE: usize = 5_000;
 const MAX_RARE_LISTED: usize = 40;
 
 #[derive(clap::Args)]
-pub(super) struct Learn {
+pub(super) struct LearnArgs {
     #[command(flatten)]
-    traffic: Traffic,
+    traffic: TrafficFlags,
     /// Where to write the profile; `-` is stdout
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
 }
 
-impl Learn {
+impl LearnArgs {
     pub(super) fn run(self, config: Config) -> Result<Status, Failure> {
         require_replaceable(&self.output)?;
         // A profile that took in an earlier one's verdicts would depend on more than the logs.
-        let gate = self.traffic.gate(config, &setup::Learned::default().with_profile(NO_PROFILE))?;
-        let (engine, mut learner, mut runs) = (gate.engine(), Learner::default(), 0);
+        let gate = self.traffic.gate(config, &flags::LearnedFlags::default().with_profile(NO_PROFILE))?;
+        let engine = gate.engine();
+        let mut learner = Learner::default();
+        let mut runs = 0;
         let observe = |mut loaded: Loaded| {
             match &loaded.recorded {
                 Some(recorded) if recorded.basis.stage != Stage::Reply => return Vec::new(),
@@ -58,25 +60,23 @@ impl Learn {
             let label = label.map(|label| (loaded.first_judged(true), label));
             engine.observe(&loaded.id, &loaded.run, loaded.first_judged(false), label)
         };
-        let status = self.traffic.each(&gate, observe, |replies| {
+        let status = self.traffic.map_runs(&gate, observe, |replies| {
             replies.into_iter().for_each(|reply| learner.add(reply));
             runs += 1;
-            if runs % RUNS_PER_NOTE == 0 && !io::IsTerminal::is_terminal(&io::stderr()) {
-                tell(&format!("runs read: {runs}"));
-            }
             Ok(Status::Clean)
         })?;
         if status != Status::Clean {
             return Err(Failure::Other(format!(
-                "{} was not written, since some of the logs could not be read",
+                "{} was not written, since some of the logs could not be read; fix or remove those files",
                 self.output.display()
             )));
         }
         tell(&format!("runs read: {runs}; now fitting the profile"));
-        let learned = learner.finish();
+        let learned = with_spinner("fitting the profile", || learner.finish());
         let Some(profile) = &learned.profile else {
             return Err(Failure::Other(format!(
-                "nothing was learned: the logs need a tool that succeeded before at least {MIN_REPLIES} replies, or a mark"
+                "nothing was learned: the logs need a tool that succeeded before at \
+                 least {MIN_REPLIES} replies, or a mark"
             )));
         };
         let summary = gate.redactor().redact(&summary(&learned)).into_owned();
@@ -85,18 +85,18 @@ impl Learn {
         } else {
             writeln!(io::stdout(), "{summary}")?;
         }
-        setup::save(&self.output, &profile.to_json())?;
+        save(&self.output, &profile.to_json())?;
         Ok(Status::Clean)
     }
 }
 
-/// Keeps a slip of the hand from replacing the logs or the store.
+/// Keeps a mistyped `--output` from replacing the logs or the store.
 fn require_replaceable(path: &Path) -> Result<(), ConfigError> {
     let is_a_profile = |text: String| text.trim().is_empty() || Profile::may_have_been(&text);
     if path.as_os_str() == "-" || !path.exists() || read_text(path).is_ok_and(is_a_profile) {
         return Ok(());
     }
-    Err(ConfigError::new(path.display(), "it exists and is not a profile, so it is left as it is"))
+    Err(ConfigError::new(path.display(), "the file exists and is not a profile; name another with `--output`"))
 }
 
 fn summary(learned: &Learned) -> String {
@@ -114,7 +114,8 @@ fn summary(learned: &Learned) -> String {
     }
     if !learned.rare.is_empty() {
         text += &format!(
-            "\nThese succeeded before fewer than {MIN_REPLIES} replies, so they are judged as without a profile:\n"
+            "\nThese succeeded before fewer than {MIN_REPLIES} replies, \
+             so they are judged as without a profile:\n"
         );
         for (tool, replies) in learned.rare.iter().take(MAX_RARE_LISTED) {
             text += &format!("  {} ({replies})\n", name(tool));

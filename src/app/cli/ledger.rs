@@ -1,7 +1,7 @@
 //! `receipts ledger`.
 
 use std::{
-    io::{self, BufWriter, Write},
+    io::Write,
     path::{Path, PathBuf},
 };
 
@@ -10,9 +10,10 @@ use serde_json::json;
 
 use super::{
     exit::Status,
-    selection::{FilterFlags, Lines, WhoseFlags, unambiguous_time},
-    setup::Packs,
-    storage::Storage,
+    formats::ListFormat,
+    progress::Progress,
+    selection::{FilterFlags, ScopeFlags, unambiguous_time},
+    storage::StoreFlags,
 };
 use crate::{
     app::{
@@ -35,119 +36,131 @@ use crate::{
 };
 
 #[derive(clap::Args)]
-pub(super) struct Ledger {
+pub(super) struct LedgerArgs {
     #[command(flatten)]
-    storage: Storage,
+    storage: StoreFlags,
     #[command(subcommand)]
-    verb: Verb,
+    command: Command,
 }
 
 #[derive(clap::Subcommand)]
-enum Verb {
+enum Command {
     /// Check the hashes and signatures of the store or of an export, and name the first bad entry
     Verify {
-        /// An export to check instead of the store, with the public keys in --keys; `-` is stdin
+        /// Check this export instead of the store, with the public keys in --keys; `-` is stdin
         #[arg(value_name = "EXPORT")]
         export: Option<PathBuf>,
-        /// A file of checkpoints that were kept elsewhere, from `receipts ledger checkpoint`
+        /// Also check the ledger against these checkpoints, saved earlier by `receipts ledger checkpoint`
         #[arg(long, value_name = "FILE")]
         checkpoints: Option<PathBuf>,
     },
     /// List decisions, oldest first
-    List(List),
-    /// Explain a verdict, from the id in its response's header
+    List(ListArgs),
+    /// Show everything that the ledger records about a verdict, a hold or a receipt
     Show {
         /// The id of a verdict, a hold or a receipt
         id: String,
-        /// Print its failure packet instead
+        /// Print the verdict's failure packet instead
         #[arg(long, conflicts_with = "format")]
         packet: bool,
+        /// How to print the result
         #[arg(long, value_enum, default_value_t, ignore_case = true)]
-        format: Lines,
+        format: ListFormat,
     },
     /// Print the ledger in a form that verifies with the public key alone
     Export {
         #[command(flatten)]
         filter: FilterFlags,
+        /// The format of the export
         #[arg(long, value_enum, default_value_t, ignore_case = true)]
         format: ExportFormat,
     },
     /// Print each chain's signed checkpoint, to keep somewhere else
     Checkpoint,
-    /// Print the auditor's evidence for a period
+    /// Print a report of the evidence for a period, for an auditor
     Report {
         #[command(flatten)]
         filter: FilterFlags,
+        /// The format of the report
         #[arg(long, value_enum, default_value_t, ignore_case = true)]
-        format: ReportFormat,
-        /// A file of checkpoints that were kept elsewhere, from `receipts ledger checkpoint`
+        format: EvidenceFormat,
+        /// Also check the ledger against these checkpoints, saved earlier by `receipts ledger checkpoint`
         #[arg(long, value_name = "FILE")]
         checkpoints: Option<PathBuf>,
     },
-    /// Erase raw content, or a caller altogether, and leave the chain whole
+    /// Erase stored conversations, or all of a caller's data; the ledger still verifies afterwards
     #[command(mut_arg("until", |until| until.value_parser(unambiguous_time)))]
     Prune(PruneFlags),
-    /// Keep content from being pruned
+    /// Place, lift and list legal holds, which keep content from being pruned
     #[command(subcommand)]
     LegalHold(LegalHold),
     /// Copy the store to a new file, while gates go on using it
-    Backup { file: PathBuf },
+    Backup {
+        /// The file to create
+        file: PathBuf,
+    },
     /// Fill a new or empty store from a backup, and close the holds that were open then
     Restore {
+        /// The backup to restore, from `receipts ledger backup`
         #[arg(required_unless_present = "in_place")]
         file: Option<PathBuf>,
-        /// Only close the holds, of a store that other tools have restored
+        /// Close the open holds of a store that another tool has restored, and copy nothing
         #[arg(long, conflicts_with = "file")]
         in_place: bool,
     },
     /// Print the SQL that sets up a database, for an administrator to run
     Schema {
-        /// The version that the database has now
+        /// The schema version that the database has now
         #[arg(long, value_name = "VERSION", default_value_t = 0)]
         from: usize,
     },
 }
 
 #[derive(clap::Args)]
-struct List {
+struct ListArgs {
     #[command(flatten)]
     filter: FilterFlags,
-    /// Only calls that ran, and whose latest outcome is this
+    /// List only the calls that ran and have this as their latest outcome
     #[arg(long, ignore_case = true, value_parser = ["success", "failed", "pending", "preview", "unknown"])]
     outcome: Option<String>,
     /// Also list the other entries: outcomes, reviews, policies and erasures
     #[arg(long, conflicts_with = "outcome")]
     all: bool,
+    /// How to print the result
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
-    format: Lines,
+    format: ListFormat,
 }
 
 #[derive(clap::Args)]
 struct PruneFlags {
     #[command(flatten)]
     filter: FilterFlags,
-    /// A folder of packet files to erase from, besides those that the binary has written to
+    /// Also erase from this folder of packets; the folders that a gate has written to are found without it
     #[arg(long, value_name = "DIR")]
     packets: Option<PathBuf>,
-    /// A decision log to erase from, such as one that has been rotated; may be repeated
+    /// Also erase from this decision log, such as one that has been rotated; may be repeated
     #[arg(long, value_name = "FILE")]
     decisions: Vec<PathBuf>,
-    /// Count, and erase nothing
+    /// Count what would be erased, and erase nothing
     #[arg(long)]
     dry_run: bool,
 }
 
 #[derive(clap::Subcommand)]
 enum LegalHold {
-    /// Place a hold on a caller, a conversation or a subject, or with none of those on everything
+    /// Place a legal hold on a caller, a conversation or a subject; with none of those, it covers everything
     Place {
+        /// A name for the legal hold, such as a case number
         name: String,
         #[command(flatten)]
-        whose: WhoseFlags,
+        scope: ScopeFlags,
     },
-    /// Lift a hold
-    Lift { name: String },
-    /// List the holds in force
+    /// Lift a legal hold
+    Lift {
+        /// The name that the legal hold was placed under
+        name: String,
+    },
+    /// List the legal holds that are in force
     List,
 }
 
@@ -159,49 +172,69 @@ enum ExportFormat {
 }
 
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
-enum ReportFormat {
+enum EvidenceFormat {
     #[default]
     Markdown,
     Html,
     Json,
 }
 
-impl Ledger {
+impl Command {
+    fn progress(&self) -> Progress {
+        Progress::spinner(match self {
+            Self::Verify { .. } => "verifying the ledger",
+            Self::List(_) | Self::Report { .. } => "reading the ledger",
+            Self::Export { .. } => "exporting the ledger",
+            Self::Prune(_) => "pruning the ledger",
+            Self::Backup { .. } => "copying the store",
+            Self::Restore { .. } => "restoring the store",
+            Self::Show { .. } | Self::Checkpoint | Self::LegalHold(_) | Self::Schema { .. } => {
+                return Progress::hidden();
+            }
+        })
+    }
+}
+
+impl LedgerArgs {
     pub(super) fn run(self, config: &Config) -> Result<Status, Failure> {
-        let (Self { storage, verb }, out) = (self, &mut BufWriter::new(io::stdout().lock()));
-        let open = |access| storage.open(Packs::default().builder(config)?, config, access);
-        let (read, write) = (|| open(Access::ReadOnly), || open(Access::ReadWrite));
+        let Self { storage, command } = self;
+        let progress = command.progress();
+        let out = &mut progress.stdout();
+        let open = |access| storage.open(config.builder()?, config, access);
+        let read = || open(Access::ReadOnly);
+        let write = || open(Access::ReadWrite);
         let mut status = Status::Clean;
-        match verb {
-            Verb::Verify { export: None, checkpoints } => {
+        match command {
+            Command::Verify { export: None, checkpoints } => {
                 let gate = open(Access::LedgerOnly)?;
                 let outside = verify::read_checkpoints(checkpoints.as_deref(), gate.keys())?;
-                status = print_verdict(verify::check_store(&gate, outside), out)?;
+                status = print_verification(verify::check_store(&gate, outside), out)?;
             }
-            Verb::Verify { export: Some(export), checkpoints } => {
-                let keys = storage.keys.clone().or(config.key_file());
-                let keys = keys
-                    .ok_or_else(|| Failure::Other("give `--keys`, from `receipts keys public`".to_owned()))?;
+            Command::Verify { export: Some(export), checkpoints } => {
+                let Some(keys) = storage.keys.clone().or(config.key_file()) else {
+                    let cause = "an export is verified with public keys; give `--keys`, from `receipts keys public`";
+                    return Err(Failure::Other(cause.to_owned()));
+                };
                 let keys = config::load(&keys, Keyring::from_json)?;
                 let outside = verify::read_checkpoints(checkpoints.as_deref(), &keys)?;
-                status = print_verdict(verify::check_export(&export, &keys, outside), out)?;
+                status = print_verification(verify::check_export(&export, &keys, outside), out)?;
             }
-            Verb::List(list) => list.run(&read()?, out)?,
-            Verb::Show { id, packet: true, .. } => {
+            Command::List(list) => list.run(&read()?, out)?,
+            Command::Show { id, packet: true, .. } => {
                 writeln!(out, "{}", describe::packet(&read()?, id.trim())?)?
             }
-            Verb::Show { id, format, .. } => show(&read()?, id.trim(), format, out)?,
-            Verb::Export { filter, format } => {
+            Command::Show { id, format, .. } => show(&read()?, id.trim(), format, out)?,
+            Command::Export { filter, format } => {
                 export::write(&read()?, &filter.into(), format == ExportFormat::Csv, out)?
             }
-            Verb::Checkpoint => {
+            Command::Checkpoint => {
                 for signed in
                     block_on(read()?.store().chains())?.into_iter().filter_map(|chain| chain.checkpoint)
                 {
                     writeln!(out, "{signed}")?;
                 }
             }
-            Verb::Report { filter, format, checkpoints } => {
+            Command::Report { filter, format, checkpoints } => {
                 let gate = open(Access::LedgerOnly)?;
                 let outside = verify::read_checkpoints(checkpoints.as_deref(), gate.keys())?;
                 let report = Report::new(&gate, &filter.into(), outside)?;
@@ -211,17 +244,17 @@ impl Ledger {
                     Integrity::Empty => Status::CouldNotRun,
                 };
                 match format {
-                    ReportFormat::Markdown => write!(out, "{}", report.to_markdown())?,
-                    ReportFormat::Html => writeln!(out, "{}", report.to_html())?,
-                    ReportFormat::Json => writeln!(out, "{:#}", json!(report))?,
+                    EvidenceFormat::Markdown => write!(out, "{}", report.to_markdown())?,
+                    EvidenceFormat::Html => writeln!(out, "{}", report.to_html())?,
+                    EvidenceFormat::Json => writeln!(out, "{:#}", json!(report))?,
                 }
             }
-            Verb::Prune(flags) => flags.run(&write()?, config, out)?,
-            Verb::LegalHold(command @ LegalHold::List) => command.run(&read()?, out)?,
-            Verb::LegalHold(command) => command.run(&write()?, out)?,
-            Verb::Backup { file } => back_up(&write()?, &file, out)?,
-            Verb::Restore { file, .. } => restore(&storage, config, file.as_deref(), out)?,
-            Verb::Schema { from } => {
+            Command::Prune(flags) => flags.run(&write()?, config, out)?,
+            Command::LegalHold(command @ LegalHold::List) => command.run(&read()?, out)?,
+            Command::LegalHold(command) => command.run(&write()?, out)?,
+            Command::Backup { file } => back_up(&write()?, &file, out)?,
+            Command::Restore { file, .. } => restore(&storage, config, file.as_deref(), out)?,
+            Command::Schema { from } => {
                 writeln!(out, "BEGIN;\n{}COMMIT;", MIGRATIONS.get(from..).unwrap_or_default().concat())?
             }
         }
@@ -230,7 +263,7 @@ impl Ledger {
     }
 }
 
-impl List {
+impl ListArgs {
     fn run(self, gate: &Gate, out: &mut impl Write) -> Result<(), Failure> {
         Filter::from(self.filter).each(gate, |entry| {
             if !self.all && entry.text("kind") != "decision" {
@@ -243,28 +276,28 @@ impl List {
                 return Ok(());
             }
             match self.format {
-                Lines::Text => Ok(writeln!(out, "{}", describe::line(entry))?),
-                Lines::Jsonl => Ok(writeln!(out, "{entry}")?),
+                ListFormat::Text => Ok(writeln!(out, "{}", describe::line(entry))?),
+                ListFormat::Jsonl => Ok(writeln!(out, "{entry}")?),
             }
         })
     }
 }
 
-fn show(gate: &Gate, id: &str, format: Lines, out: &mut impl Write) -> Result<(), Failure> {
+fn show(gate: &Gate, id: &str, format: ListFormat, out: &mut impl Write) -> Result<(), Failure> {
     let entries = describe::related_entries(gate, id)?;
     match format {
-        Lines::Jsonl => entries.iter().try_for_each(|entry| writeln!(out, "{entry}"))?,
-        Lines::Text => describe::account(gate, id, &entries)?
+        ListFormat::Jsonl => entries.iter().try_for_each(|entry| writeln!(out, "{entry}"))?,
+        ListFormat::Text => describe::account(gate, id, &entries)?
             .iter()
             .try_for_each(|line| writeln!(out, "{}", inert(line)))?,
     }
     Ok(())
 }
 
-fn print_verdict(checked: Result<Totals, Stop>, out: &mut impl Write) -> Result<Status, Failure> {
+fn print_verification(checked: Result<Totals, Stop>, out: &mut impl Write) -> Result<Status, Failure> {
     let totals @ Totals { chains, entries, .. } = match checked {
         Ok(totals) if totals.entries == 0 => {
-            return Err(Failure::Other("nothing was checked: the ledger is empty".to_owned()));
+            return Err(Failure::Other("nothing was checked: the ledger is empty; name another store with `--store`".to_owned()));
         }
         Ok(totals) => totals,
         Err(Stop::Failed(failure)) => return Err(failure),
@@ -282,7 +315,7 @@ fn print_verdict(checked: Result<Totals, Stop>, out: &mut impl Write) -> Result<
 impl PruneFlags {
     fn run(self, gate: &Gate, config: &Config, out: &mut impl Write) -> Result<(), Failure> {
         if let Some(missing) = self.packets.iter().chain(&self.decisions).find(|path| !path.exists()) {
-            return Err(ConfigError::new(missing.display(), "there is no such file or folder").into());
+            return Err(ConfigError::new(missing.display(), "there is no such file or folder; correct `--packets` or `--decisions`").into());
         }
         let prune = Prune {
             filter: self.filter.exactly(),
@@ -291,15 +324,16 @@ impl PruneFlags {
             is_a_dry_run: self.dry_run,
         };
         let Pruned { decisions, kept, packet_files, log_lines } = prune.run(gate)?;
-        let verb = if self.dry_run { "would erase" } else { "erased" };
+        let done = if self.dry_run { "would erase" } else { "erased" };
         for (count, what) in [(packet_files, "packet files"), (log_lines, "lines of decision logs")] {
             if count > 0 {
-                writeln!(out, "{verb} {count} {what}")?;
+                writeln!(out, "{done} {count} {what}")?;
             }
         }
         Ok(writeln!(
             out,
-            "{verb} the content of {decisions} decisions; kept that of {kept}, under a legal hold or awaiting review"
+            "{done} the content of {decisions} decisions; \
+             kept that of {kept}, under a legal hold or awaiting review"
         )?)
     }
 }
@@ -308,11 +342,11 @@ impl LegalHold {
     fn run(self, gate: &Gate, out: &mut impl Write) -> Result<(), Failure> {
         let holds = LegalHolds::load(gate)?;
         match self {
-            Self::Place { name, whose } => {
+            Self::Place { name, scope } => {
                 writeln!(
                     out,
                     "placed; it covers {} decisions so far",
-                    holds.place(gate, &name, whose.into())?
+                    holds.place(gate, &name, scope.into())?
                 )?;
             }
             Self::Lift { name } => holds.lift(gate, &name)?,
@@ -324,7 +358,7 @@ impl LegalHold {
 
 fn back_up(gate: &Gate, file: &Path, out: &mut impl Write) -> Result<(), Failure> {
     if file.exists() {
-        return Err(ConfigError::new(file.display(), "it exists already; name a new file").into());
+        return Err(ConfigError::new(file.display(), "the file exists already; name a new file").into());
     }
     block_on(gate.store().back_up(file))?;
     Ok(writeln!(
@@ -335,15 +369,15 @@ fn back_up(gate: &Gate, file: &Path, out: &mut impl Write) -> Result<(), Failure
 }
 
 fn restore(
-    storage: &Storage,
+    storage: &StoreFlags,
     config: &Config,
     file: Option<&Path>,
     out: &mut impl Write,
 ) -> Result<(), Failure> {
-    let open = || storage.open(Packs::default().builder(config)?, config, Access::ReadWrite);
+    let open = || storage.open(config.builder()?, config, Access::ReadWrite);
     match file {
         Some(file) if !file.is_file() => {
-            return Err(ConfigError::new(file.display(), "there is no such file").into());
+            return Err(ConfigError::new(file.display(), "there is no such file; name one that `receipts ledger backup` wrote").into());
         }
         Some(file) => block_on(storage.location(config)?.restore(file))?,
         None => {

@@ -32,7 +32,7 @@ pub(super) fn start(level: tracing::Level, format: Format) -> Result<(), ConfigE
         writer.clone()
     };
     // Only our own events: those of the HTTP libraries can hold credentials.
-    let ours = |level| Targets::new().with_target("tower_receipts", level);
+    let own_events = |level| Targets::new().with_target("tower_receipts", level);
     let log = match format {
         Format::Text => fmt::layer().with_ansi(false).with_writer(counted).boxed(),
         Format::Json => {
@@ -41,8 +41,8 @@ pub(super) fn start(level: tracing::Level, format: Format) -> Result<(), ConfigE
     };
     let exporter = Exporter::from_environment()?;
     lock(&EXPORTER).clone_from(&exporter);
-    let export = exporter.map(|exporter| exporter.with_filter(ours(tracing::Level::INFO)));
-    drop(tracing_subscriber::registry().with(log.with_filter(ours(level))).with(export).try_init());
+    let export = exporter.map(|exporter| exporter.with_filter(own_events(tracing::Level::INFO)));
+    drop(tracing_subscriber::registry().with(log.with_filter(own_events(level))).with(export).try_init());
     Ok(())
 }
 

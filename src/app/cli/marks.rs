@@ -1,4 +1,4 @@
-//! The verbs of `receipts review` that are about marks.
+//! The subcommands of `receipts review` that mark verdicts as right or wrong.
 
 use std::io::{self, Write};
 
@@ -6,7 +6,7 @@ use clap::builder::RangedU64ValueParser;
 use pollster::block_on;
 use serde_json::json;
 
-use super::{Failure, Status, selection::Lines, setup::Token, tell};
+use super::{Failure, Status, flags::TokenFlag, formats::ListFormat, tell};
 use crate::{
     gate::Gate,
     review::{
@@ -19,45 +19,46 @@ use crate::{
 };
 
 #[derive(clap::Subcommand)]
-pub(super) enum Verb {
+pub(super) enum Command {
     /// Show a random sample of the allowed replies, to mark as correct or as misses
     Sample {
-        /// How many
+        /// How many replies to show
         #[arg(long, default_value_t = sample::USUAL_SIZE, value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
         count: usize,
+        /// How to print the result
         #[arg(long, value_enum, default_value_t, ignore_case = true)]
-        format: Lines,
+        format: ListFormat,
     },
     /// Mark a verdict as a false alarm
-    FalseAlarm(Choice),
-    /// Mark an allowed reply as false
+    FalseAlarm(MarkArgs),
+    /// Mark an allowed reply as a false claim that the gate missed
     Miss {
         #[command(flatten)]
-        choice: Choice,
+        args: MarkArgs,
         /// Some words of the false claim, so that `receipts learn` need not guess
         #[arg(long, value_name = "TEXT", default_value = "", hide_default_value = true)]
         claim: String,
-        /// The tool that it is about
+        /// The tool that the false claim is about
         #[arg(long, value_name = "NAME", default_value = "", hide_default_value = true)]
         tool: String,
     },
     /// Mark a verdict as correct
-    Correct(Choice),
-    /// Take a verdict's mark away
-    Unmark(Choice),
+    Correct(MarkArgs),
+    /// Remove a verdict's mark
+    Unmark(MarkArgs),
     /// Print the marked verdicts as cases for `receipts eval`
     Export,
 }
 
 #[derive(clap::Args)]
-pub(super) struct Choice {
-    /// The verdict's id
+pub(super) struct MarkArgs {
+    /// The verdict's id, from `receipts ledger list` or `receipts review sample`
     id: String,
     #[command(flatten)]
-    token: Token,
+    token: TokenFlag,
 }
 
-impl Choice {
+impl MarkArgs {
     fn mark(&self, gate: &Gate, mark: Mark, blame: Blame) -> Result<(), Failure> {
         let id = self.id.trim();
         block_on(marks::mark(gate, id, Marked { mark, blame }, &self.token.reviewer(gate)?))?;
@@ -66,14 +67,14 @@ impl Choice {
     }
 }
 
-impl Verb {
+impl Command {
     pub(super) fn run(self, gate: &Gate) -> Result<Status, Failure> {
         let mut out = io::stdout();
         match self {
-            Self::FalseAlarm(choice) => choice.mark(gate, Mark::FalseAlarm, Blame::default())?,
-            Self::Miss { choice, claim, tool } => choice.mark(gate, Mark::Miss, Blame::new(&claim, &tool))?,
-            Self::Correct(choice) => choice.mark(gate, Mark::Correct, Blame::default())?,
-            Self::Unmark(Choice { id, token }) => {
+            Self::FalseAlarm(args) => args.mark(gate, Mark::FalseAlarm, Blame::default())?,
+            Self::Miss { args, claim, tool } => args.mark(gate, Mark::Miss, Blame::new(&claim, &tool))?,
+            Self::Correct(args) => args.mark(gate, Mark::Correct, Blame::default())?,
+            Self::Unmark(MarkArgs { id, token }) => {
                 block_on(marks::unmark(gate, id.trim(), &token.reviewer(gate)?))?;
                 tell(&inert(&format!("unmarked {}", id.trim())));
             }
@@ -82,8 +83,8 @@ impl Verb {
                 sample.retain(|reply| !reply.is_marked());
                 for reply in &sample {
                     match format {
-                        Lines::Text => writeln!(out, "{}\n{}\n", reply.id(), reply.steps.lines().join("\n"))?,
-                        Lines::Jsonl => writeln!(out, "{}", json!(reply))?,
+                        ListFormat::Text => writeln!(out, "{}\n{}\n", reply.id(), reply.steps.lines().join("\n"))?,
+                        ListFormat::Jsonl => writeln!(out, "{}", json!(reply))?,
                     }
                 }
                 if sample.is_empty() {

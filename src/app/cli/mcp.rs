@@ -3,13 +3,17 @@
 use std::{ffi::OsString, net::SocketAddr, path::PathBuf};
 
 use super::{
-    Failure, Status, runtime,
-    setup::{Headers, Live, Who},
+    Failure, Status,
+    flags::CallerFlags,
+    runtime,
+    serving::{HeaderFlags, ServingFlags},
     storage::StartedBy,
 };
 use crate::{
-    app::ledger::outputs::Output,
-    app::mcp::{self, DecisionLog, Screen},
+    app::{
+        ledger::outputs::Output,
+        mcp::{self, DecisionLog, Screen},
+    },
     config::Config,
     gate::{Location, Mode},
     types::{ConversationId, Identity},
@@ -18,11 +22,11 @@ use crate::{
 const DECISIONS: &str = "receipts-decisions.jsonl";
 
 #[derive(clap::Args)]
-pub(super) struct Mcp {
-    /// The server to start, after `--`. It is spoken to over stdio, and so is the client
-    #[arg(last = true, value_name = "COMMAND", required_unless_present = "upstream", conflicts_with_all = ["upstream", "listen", "admin", "origins", "Headers"])]
+pub(super) struct McpArgs {
+    /// The command that starts the server, after `--`; the server and the client then both use stdio
+    #[arg(last = true, value_name = "COMMAND", required_unless_present = "upstream", conflicts_with_all = ["upstream", "listen", "admin", "origins", "HeaderFlags"])]
     command: Vec<OsString>,
-    /// The server's Streamable HTTP endpoint
+    /// The Streamable HTTP endpoint of a server that is already running
     #[arg(long, value_name = "URL")]
     upstream: Option<String>,
     /// The address to listen on, with --upstream
@@ -31,7 +35,7 @@ pub(super) struct Mcp {
     /// A web origin that may call the gate, besides loopback; may be repeated
     #[arg(long = "allow-origin", value_name = "ORIGIN")]
     origins: Vec<String>,
-    /// The server's name, for tool maps
+    /// The name that tool maps know the server by
     #[arg(long, value_name = "NAME")]
     server: Option<String>,
     /// Whether a rule stops a call, or is only recorded [default: block]
@@ -43,15 +47,15 @@ pub(super) struct Mcp {
     /// The decision log to append to [default: receipts-decisions.jsonl, beside the default store or else here]
     #[arg(long, value_name = "FILE")]
     decisions: Option<PathBuf>,
-    /// The conversation that receipts are bound to
+    /// The id of the conversation that receipts are bound to
     #[arg(long, value_name = "ID")]
     conversation: Option<String>,
     #[command(flatten)]
-    who: Who,
+    caller_flags: CallerFlags,
     #[command(flatten)]
-    headers: Headers,
+    headers: HeaderFlags,
     #[command(flatten)]
-    live: Live,
+    serving: ServingFlags,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -61,12 +65,12 @@ enum ModeName {
     Shadow,
 }
 
-impl Mcp {
+impl McpArgs {
     pub(super) fn run(self, config: Config) -> Result<Status, Failure> {
         let started_by = if self.command.is_empty() { StartedBy::Operator } else { StartedBy::Host };
-        let mut builder = self.live.builder(&config, started_by)?;
+        let mut builder = self.serving.builder(&config, started_by)?;
         let decisions = self.decisions.unwrap_or_else(|| match &builder.location {
-            Some(Location::Sqlite(store)) if self.live.storage.store.is_none() && config.store.is_none() => {
+            Some(Location::Sqlite(store)) if self.serving.storage.store.is_none() && config.store.is_none() => {
                 store.with_file_name(DECISIONS)
             }
             _ => DECISIONS.into(),
@@ -77,19 +81,19 @@ impl Mcp {
                 ModeName::Shadow => Mode::Shadow,
             });
         }
-        let gate = self.live.start(builder, &config)?;
+        let gate = self.serving.start(builder, &config)?;
         Output::DecisionLog.register(&gate, &decisions)?;
         let address = self.upstream.clone().unwrap_or_else(|| format!("{:?}", self.command));
         let screen = Screen::new(gate.clone(), DecisionLog::open(&decisions)?, self.server, address);
         let identity =
-            Identity { caller: self.who.caller(), conversation: self.conversation.map(ConversationId::new) };
+            Identity { caller: self.caller_flags.caller(), conversation: self.conversation.map(ConversationId::new) };
         let runtime = runtime()?;
         let ended_well = runtime.block_on(async {
             let ended_well = match self.command.split_first() {
                 Some((program, arguments)) => mcp::stdio::run(screen, identity, program, arguments).await,
                 None => {
-                    let (upstream, headers) =
-                        (self.upstream.unwrap_or_default(), self.headers.over(config.proxy));
+                    let upstream = self.upstream.unwrap_or_default();
+                    let headers = self.headers.apply_to(config.proxy);
                     let settings = mcp::http::Settings {
                         listen: self.listen,
                         admin: self.admin,
@@ -110,7 +114,7 @@ impl Mcp {
         if ended_well? {
             Ok(Status::Clean)
         } else {
-            Err(Failure::Other("the MCP server ended with an error".to_owned()))
+            Err(Failure::Other("the MCP server ended with an error; its own messages are on stderr".to_owned()))
         }
     }
 }

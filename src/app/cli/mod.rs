@@ -6,10 +6,14 @@ mod compare;
 mod eval;
 mod exit;
 mod explain;
+mod files;
+mod flags;
+mod formats;
 #[cfg(fuzzing)]
 pub mod fuzzing;
 mod help;
 mod hook;
+mod judge;
 mod keys;
 mod learn;
 mod ledger;
@@ -19,16 +23,19 @@ mod mcp;
 mod packet;
 mod policy;
 mod process;
+mod progress;
 mod proxy;
 mod readiness;
 mod redact;
+#[cfg(test)]
+mod reference;
 mod replay;
 mod review;
 mod rules;
 mod runs;
 mod selection;
 mod serve;
-mod setup;
+mod serving;
 mod show;
 mod spec;
 mod storage;
@@ -49,7 +56,7 @@ use crate::{app::failure::Failure, config::Config};
 #[derive(Parser)]
 #[command(name = "receipts", version)]
 struct Arguments {
-    /// The configuration file [default: receipts.toml, if there is one here]
+    /// The configuration file [default: receipts.toml, if the current folder has one]
     #[arg(long, global = true, value_name = "FILE", env = "RECEIPTS_CONFIG")]
     config: Option<PathBuf>,
     #[command(subcommand)]
@@ -58,83 +65,83 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Show the gate at work on a small service, on loopback
+    /// Watch the gate catch false claims in a small local service
     Demo {
-        /// Keep the service up afterwards
+        /// Keep the service running afterwards, so that you can send it requests
         #[arg(long)]
         serve: bool,
-        /// The address to serve on
+        /// The address to listen on
         #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:0")]
         listen: SocketAddr,
     },
-    /// Judge recorded runs
-    Check(check::Check),
-    /// Show how a file is read
-    Show(show::Show),
-    /// Give the reasons for each claim in a run or a stored verdict
-    Explain(explain::Explain),
-    /// Learn how this deployment's agent words what its tools did
-    Learn(learn::Learn),
-    /// Show, tool by tool, what enforcing would have stopped
-    Readiness(readiness::ReadinessCommand),
-    /// Measure the catch and false-alarm rates on labelled runs, or compare two profiles or configurations
-    Eval(eval::Eval),
+    /// Check recorded runs for false claims and policy violations
+    Check(check::CheckArgs),
+    /// Show the messages and tool calls that are read from recorded runs
+    Show(show::ShowArgs),
+    /// Explain a finding code, or why each claim in a run passed or failed
+    Explain(explain::ExplainArgs),
+    /// Learn a profile of how your agent reports what its tools did
+    Learn(learn::LearnArgs),
+    /// Show for each tool what enforcing would have stopped
+    Readiness(readiness::ReadinessArgs),
+    /// Measure catches and false alarms on labelled runs, or compare two setups
+    Eval(eval::EvalArgs),
     /// Test a live agent, and decide whether it can ship
     #[command(subcommand)]
     Audit(audit::Audit),
     /// Build a redacted failure packet from a run
     #[command(subcommand)]
     Packet(packet::PacketCommand),
-    /// Run the gate as a reverse proxy
+    /// Run the gate as a reverse proxy in front of an agent or a model API
     // The container's entry point gives flags that its user must be able to replace.
     #[command(args_override_self = true)]
-    Proxy(proxy::Proxy),
+    Proxy(proxy::ProxyArgs),
     /// Put the call gate in front of an MCP server
-    Mcp(mcp::Mcp),
-    /// Serve the decision API, for agents in any language; it needs RECEIPTS_API_TOKEN
-    Serve(serve::Serve),
-    /// Gate a coding agent's calls and check its replies: Claude Code, Codex or Gemini CLI
+    Mcp(mcp::McpArgs),
+    /// Serve the decision API to agents in any language (set RECEIPTS_API_TOKEN)
+    Serve(serve::ServeArgs),
+    /// Check the calls and replies of Claude Code, Codex or Gemini CLI
     #[command(subcommand)]
     Hook(hook::Hook),
-    /// List, show, lint, test and explain policy packs, and draft tool maps
+    /// Inspect and test policy packs, and draft tool maps
     #[command(subcommand)]
     Policy(policy::Policy),
-    /// Induce a behaviour spec from traces, and check, compare and probe specs
-    Spec(spec::SpecCommand),
+    /// Derive a behaviour spec from recorded runs, and check runs against it
+    Spec(spec::SpecArgs),
     /// Turn repeated failures into tested rules that the gate enforces
-    Rules(Box<rules::RulesCommand>),
-    /// Verify, read, export and prune the ledger
-    Ledger(ledger::Ledger),
+    Rules(Box<rules::RulesArgs>),
+    /// Verify, read, export and prune the signed record of decisions
+    Ledger(ledger::LedgerArgs),
     /// Judge stored runs again, and show which decisions change
-    Replay(replay::Replay),
+    Replay(replay::ReplayArgs),
     /// Decide held calls and replies, and mark false alarms and misses
-    Review(review::ReviewCommand),
+    Review(review::ReviewArgs),
     /// Hide secrets and personal data in text
-    Redact(redact::Redact),
+    Redact(redact::RedactArgs),
     /// Make, rotate and publish signing keys, and verify receipts
-    Keys(keys::Keys),
-    /// Make the weights that are built in, from labelled runs
+    Keys(keys::KeysArgs),
+    /// Fit the built-in weights to labelled runs
     #[command(hide = true)]
-    Train(train::Train),
+    Train(train::TrainArgs),
     /// Print a completion script for a shell
     Completions {
-        /// The shell
+        /// The shell to write the script for
         #[arg(ignore_case = true)]
         shell: clap_complete::Shell,
     },
 }
 
 fn command() -> clap::Command {
-    help::add_to(Arguments::command())
+    help::with_groups_and_examples(Arguments::command())
 }
 
 /// Runs the command line.
 pub fn main() -> ExitCode {
     let arguments =
         Arguments::from_arg_matches(&command().get_matches()).unwrap_or_else(|error| error.exit());
-    let ended = run(arguments);
+    let result = run(arguments);
     log::finish();
-    let status = ended.unwrap_or_else(|failure| {
+    let status = result.unwrap_or_else(|failure| {
         if !matches!(&failure, Failure::Io(error) if error.kind() == io::ErrorKind::BrokenPipe) {
             complain(&failure.to_string());
         }
@@ -148,8 +155,8 @@ fn run(Arguments { config, command }: Arguments) -> Result<Status, Failure> {
     let config = || Config::load_if_any(path.as_deref());
     match command {
         Command::Demo { serve, listen } => {
-            let shown = runtime()?.block_on(crate::app::demo::run(listen, serve, has_colour()));
-            shown.map(|()| Status::Clean).map_err(|error| match error.downcast::<io::Error>() {
+            let result = runtime()?.block_on(crate::app::demo::run(listen, serve, has_colour()));
+            result.map(|()| Status::Clean).map_err(|error| match error.downcast::<io::Error>() {
                 Ok(error) => Failure::Io(*error),
                 Err(error) => Failure::Other(error.to_string()),
             })

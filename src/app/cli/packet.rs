@@ -1,4 +1,4 @@
-//! `receipts packet`, with agent-failure-packet's verbs and flags.
+//! `receipts packet`, with agent-failure-packet's subcommands and flags.
 
 use std::{
     io::{self, Write},
@@ -8,8 +8,10 @@ use std::{
 use serde::Deserialize;
 
 use super::{
-    Failure, Status, check,
-    setup::{Packs, nearest, save},
+    Failure, Status,
+    files::{nearest, save},
+    flags::PackFlags,
+    judge::judge,
 };
 use crate::{
     app::{
@@ -29,8 +31,10 @@ const SETTINGS: &str = ".agent-failure-packet.yml";
 pub(super) enum PacketCommand {
     /// Write a settings file, which `build` finds from any folder below it
     Init {
+        /// The profile that `build` will use; `issue` leaves out the calls and the environment
         #[arg(long, value_enum, default_value_t, ignore_case = true)]
         profile: Profile,
+        /// The settings file to write
         #[arg(long, value_name = "FILE", default_value = SETTINGS)]
         output: PathBuf,
         /// Replace the file if it exists
@@ -39,15 +43,17 @@ pub(super) enum PacketCommand {
     },
     /// Check that a packet can be built from a file
     Validate(Input),
-    /// Build a packet
+    /// Build a packet from a run
     Build {
         #[command(flatten)]
         input: Input,
+        /// The format of the packet
         #[arg(long, value_enum, default_value_t, ignore_case = true)]
         format: Format,
-        /// `issue` leaves out the calls and the environment [default: incident]
+        /// How much the packet holds; `issue` leaves out the calls and the environment [default: incident]
         #[arg(long, value_enum, ignore_case = true)]
         profile: Option<Profile>,
+        /// Where to write the packet; `-` is stdout
         #[arg(long, value_name = "FILE", default_value = "-")]
         output: PathBuf,
         /// A YAML file of `literals` and `regexes` to hide as well
@@ -58,14 +64,14 @@ pub(super) enum PacketCommand {
 
 #[derive(clap::Args)]
 pub(super) struct Input {
-    /// A run in any format that `check` reads; `-` is stdin
+    /// The file that holds the run, in any format that `check` reads; `-` is stdin
     #[arg(long, value_name = "FILE")]
     input: PathBuf,
-    /// Which run, if the file has several
+    /// The id of the run to use, if the file has several
     #[arg(long, value_name = "ID")]
     run: Option<String>,
     #[command(flatten)]
-    packs: Packs,
+    packs: PackFlags,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize, clap::ValueEnum)]
@@ -126,9 +132,10 @@ fn redactor(gate: &Gate, policy: Option<PathBuf>) -> Result<Redactor, ConfigErro
 
 impl Input {
     fn packet(&self, config: Config, policy: Option<PathBuf>) -> Result<Packet, Failure> {
-        let (gate, source) = (self.packs.offline_gate(config)?, Source(self.input.clone()));
-        let (redactor, fault) =
-            (redactor(&gate, policy)?, |cause: String| ConfigError::new(source.name(), cause));
+        let gate = self.packs.offline_gate(config)?;
+        let redactor = redactor(&gate, policy)?;
+        let source = Source(self.input.clone());
+        let fault = |cause: String| ConfigError::new(source.name(), cause);
         let bytes = source.read().map_err(fault)?;
         let document = text::decode(&bytes)
             .ok()
@@ -147,10 +154,11 @@ impl Input {
         let mut runs = runs.into_iter().collect::<Result<Vec<_>, _>>().map_err(Failure::Other)?;
         runs.retain(|loaded| self.run.as_ref().is_none_or(|id| *id == loaded.id));
         let count = runs.len();
-        let mut loaded = runs.pop().filter(|_| count == 1).ok_or_else(|| {
-            fault(format!("it has {count} such runs, and a packet is about one; choose with `--run ID`"))
-        })?;
-        let verdict = check::judge(&gate, &mut loaded, None, false);
+        let Ok([mut loaded]) = <[_; 1]>::try_from(runs) else {
+            let cause = format!("{count} runs in the file match, and a packet is about one; choose with `--run ID`");
+            return Err(fault(cause).into());
+        };
+        let verdict = judge(&gate, &mut loaded, None, false);
         let incident = Incident {
             bytes: 0,
             outcomes: gate.interpret(&loaded.run).iter().map(|call| call.outcome).collect(),
@@ -166,10 +174,11 @@ impl Input {
             run: loaded.run,
             receipts: Vec::new(),
         };
-        Ok(Packet::new(
-            &if gate.engine().policy.allows_free_text() { incident } else { incident.without_free_text() },
-            &redactor,
-        ))
+        if gate.engine().policy.allows_free_text() {
+            Ok(Packet::new(&incident, &redactor))
+        } else {
+            Ok(Packet::new(&incident.without_free_text(), &redactor))
+        }
     }
 }
 
@@ -178,7 +187,7 @@ impl PacketCommand {
         match self {
             Self::Init { output, force: false, .. } if output.exists() => {
                 return Err(
-                    ConfigError::new(output.display(), "it exists already; `--force` replaces it").into()
+                    ConfigError::new(output.display(), "the file exists already; `--force` replaces it").into()
                 );
             }
             Self::Init { profile, output, .. } => {
@@ -188,9 +197,10 @@ impl PacketCommand {
                     &format!("schema_version: 1\nprofile: {profile}\n# redaction_policy: redaction.yml\n"),
                 )?;
             }
-            Self::Validate(input) => input
-                .packet(config, None)
-                .and_then(|_| Ok(writeln!(io::stdout(), "{} is valid", input.input.display())?))?,
+            Self::Validate(input) => {
+                input.packet(config, None)?;
+                writeln!(io::stdout(), "{} is valid", input.input.display())?;
+            }
             Self::Build { input, format, profile, output, redaction_policy } => {
                 let settings = Settings::find()?;
                 let packet = input.packet(config, redaction_policy.or(settings.redaction_policy))?;
@@ -199,14 +209,11 @@ impl PacketCommand {
                 } else {
                     packet
                 };
-                save(
-                    &output,
-                    &if format == Format::Json {
-                        format!("{:#}\n", packet.as_json())
-                    } else {
-                        packet.to_markdown()
-                    },
-                )?;
+                let text = match format {
+                    Format::Json => format!("{:#}\n", packet.as_json()),
+                    Format::Markdown => packet.to_markdown(),
+                };
+                save(&output, &text)?;
             }
         }
         Ok(Status::Clean)

@@ -9,9 +9,9 @@ use serde_json::Value;
 
 use super::{
     Failure, Status, complain,
+    flags::{PackFlags, CallerFlags},
     runs::each_run,
     runtime,
-    setup::{Packs, Who},
 };
 use crate::{
     action::ToolMap,
@@ -24,40 +24,40 @@ use crate::{
 
 #[derive(clap::Subcommand)]
 pub(super) enum Policy {
-    /// List the rules in force, or with no pack configured every built-in one
+    /// List the rules in force; with no pack configured, list every built-in rule
     List {
-        /// Packs, by name or path
+        /// The packs to list, by name or path
         #[arg(value_name = "PACK")]
         names: Vec<String>,
         #[command(flatten)]
-        packs: Packs,
+        packs: PackFlags,
     },
     /// Print a pack as YAML, to review it or to start your own from
     Show {
-        /// A pack, by name or path
+        /// The pack to print, by name or path
         #[arg(value_name = "PACK")]
         name: String,
     },
-    /// Check packs and tool maps for mistakes, or with none given the configuration
+    /// Check packs and tool maps for mistakes
     Lint {
-        /// Packs by name or path, and tool maps by path
+        /// Packs by name or path, and tool maps by path [default: those in the configuration]
         #[arg(value_name = "PACK|MAP")]
         names: Vec<String>,
     },
-    /// Run the tests beside packs, or with none given those of the built-in packs
+    /// Run the tests of packs
     Test {
-        /// Packs by name or path, test files, or folders of them
+        /// Packs by name or path, test files, or folders of them [default: the built-in packs]
         #[arg(value_name = "PACK|PATH")]
         names: Vec<String>,
     },
-    /// Explain a rule, or what the rules make of one call
-    Explain(Box<Explain>),
-    /// Draft a tool map from recorded runs
-    Map(Map),
+    /// Explain a rule, or show what the rules would decide about one call
+    Explain(Box<ExplainArgs>),
+    /// Draft a tool map, which says what each tool does, from recorded runs
+    Map(MapArgs),
 }
 
 #[derive(clap::Args)]
-pub(super) struct Map {
+pub(super) struct MapArgs {
     /// Files or folders of recorded runs; `-` is stdin
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
@@ -67,23 +67,23 @@ pub(super) struct Map {
 }
 
 #[derive(clap::Args)]
-pub(super) struct Explain {
+pub(super) struct ExplainArgs {
     /// The id of a rule, such as fin.payout
-    #[arg(value_name = "RULE", required_unless_present = "tool", conflicts_with_all = ["tool", "Who"])]
+    #[arg(value_name = "RULE", required_unless_present = "tool", conflicts_with_all = ["tool", "CallerFlags"])]
     rule: Option<String>,
-    /// The tool of a call to try
+    /// Try a call of this tool against the rules
     #[arg(long, value_name = "NAME")]
     tool: Option<String>,
-    /// Its server
+    /// The server that the tool belongs to
     #[arg(long, value_name = "NAME", requires = "tool")]
     server: Option<String>,
-    /// Its arguments
+    /// The call's arguments
     #[arg(long, value_name = "JSON", requires = "tool", value_parser = |text: &str| serde_json::from_str::<Value>(text))]
     args: Option<Value>,
     #[command(flatten)]
-    who: Who,
+    caller_flags: CallerFlags,
     #[command(flatten)]
-    packs: Packs,
+    packs: PackFlags,
 }
 
 impl Policy {
@@ -115,7 +115,7 @@ impl Policy {
     }
 }
 
-impl Explain {
+impl ExplainArgs {
     fn run(self, mut config: Config) -> Result<Status, Failure> {
         let (facts, is_allowed) = match self.rule {
             Some(id) => (describe::rule(&id, &packs_or_all(self.packs, config)?.engine().policy)?, true),
@@ -137,25 +137,27 @@ impl Explain {
                     &gate,
                     self.packs.builder(&config)?,
                     step,
-                    self.who.caller(),
+                    self.caller_flags.caller(),
                 ))?
             }
         };
         let mut out = io::stdout().lock();
         facts.iter().try_for_each(|(name, text)| writeln!(out, "{:<12} {}", inert(name), inert(text)))?;
-        Ok(if is_allowed { Status::Clean } else { Status::Findings })
+        Ok(Status::findings_if(!is_allowed))
     }
 }
 
-impl Map {
+impl MapArgs {
     fn run(self, config: Config) -> Result<Status, Failure> {
-        let (gate, mut draft) = (Packs::default().offline_gate(config)?, MapDraft::new(self.server));
+        let gate = config.offline_gate()?;
+        let mut draft = MapDraft::new(self.server);
         let status = each_run(&self.paths, &gate, |loaded| {
             gate.interpret(&loaded.run).iter().for_each(|call| draft.add(call));
             Ok(Status::Clean)
         })?;
         if draft.is_empty() {
-            return Err(Failure::Other("there is nothing to map: no such tool call was found".to_owned()));
+            return Err(Failure::Other("there is nothing to map: the runs hold no matching tool call; \
+                check the paths and `--server`".to_owned()));
         }
         draft.write(&mut io::stdout().lock())?;
         Ok(status)
@@ -163,17 +165,17 @@ impl Map {
 }
 
 fn test(names: &[String], config: &Config) -> Result<Status, Failure> {
-    let (cases::Results { run, failed, remarks }, mut out) =
-        (runtime()?.block_on(cases::run(names, config))?, io::stdout().lock());
+    let cases::Results { run, failed, remarks } = runtime()?.block_on(cases::run(names, config))?;
+    let mut out = io::stdout().lock();
     remarks.iter().try_for_each(|remark| writeln!(out, "{}", inert(remark)))?;
     if run == 0 {
-        return Err(Failure::Other("no test was found".to_owned()));
+        return Err(Failure::Other("no test was found; name a test file, or a pack that has tests beside it".to_owned()));
     }
     writeln!(out, "{run} tests run: {} passed, {failed} failed", run - failed)?;
-    Ok(if failed == 0 { Status::Clean } else { Status::Findings })
+    Ok(Status::findings_if(failed > 0))
 }
 
-fn packs_or_all(mut packs: Packs, config: Config) -> Result<Gate, ConfigError> {
+fn packs_or_all(mut packs: PackFlags, config: Config) -> Result<Gate, ConfigError> {
     if packs.packs.is_empty() && config.packs.is_empty() {
         packs.packs.extend(Pack::names().map(str::to_owned));
     }
@@ -185,30 +187,27 @@ fn lint(names: &[String], config: Config) -> Result<Status, Failure> {
         let path = PathBuf::from(name);
         let is_map =
             path.is_file() && config::read_text(&path)?.lines().any(|line| line.starts_with("tools:"));
-        if is_map {
-            config.apply(Gate::builder().memory())?.tool_map(config::load(&path, ToolMap::from_yaml)?)
+        let builder = if is_map {
+            config.builder()?.tool_map(config::load(&path, ToolMap::from_yaml)?)
         } else {
             config.reading_calls()?.pack_named(name.clone())
-        }
-        .build()
+        };
+        builder.build()
     };
     if let Some(name) = names.iter().find(|name| Pack::named(name).is_none() && !Path::new(name).is_file()) {
         config::pack(name, Path::new(""))?;
     }
-    let gates: Vec<_> = names.iter().map(|name| (name.as_str(), build(name))).collect();
-    let gates = match gates.is_empty() {
-        true if config.packs.is_empty() => {
-            return Err(Failure::Other(
-                "nothing was checked: name a pack, or list `packs` in receipts.toml".to_owned(),
-            ));
-        }
-        true => vec![(
-            "the configuration",
-            config.apply(Gate::builder().memory()).and_then(|_| Packs::default().offline_gate(config)),
-        )],
-        false => gates,
+    let gates: Vec<_> = if !names.is_empty() {
+        names.iter().map(|name| (name.as_str(), build(name))).collect()
+    } else if config.packs.is_empty() {
+        let cause = "nothing was checked: name a pack, or list `packs` in receipts.toml";
+        return Err(Failure::Other(cause.to_owned()));
+    } else {
+        // The first builder checks the store and the sinks, which an offline gate leaves out.
+        vec![("the configuration", config.builder().and_then(|_| config.offline_gate()))]
     };
-    let (mut out, mut status) = (io::stdout().lock(), Status::Clean);
+    let mut out = io::stdout().lock();
+    let mut status = Status::Clean;
     for (name, gate) in gates {
         match gate.map(|gate| gate.engine()) {
             Ok(engine) => {
@@ -219,8 +218,8 @@ fn lint(names: &[String], config: Config) -> Result<Status, Failure> {
                     writeln!(out, "warning: {}", inert(&warning))?;
                 }
                 let rules = packs.flat_map(|pack| &pack.rules);
-                let (all, inactive) =
-                    (rules.clone().count(), rules.filter(|rule| !rule.needs.is_empty()).count());
+                let all = rules.clone().count();
+                let inactive = rules.filter(|rule| !rule.needs.is_empty()).count();
                 let counts = if all == 0 {
                     String::new()
                 } else {

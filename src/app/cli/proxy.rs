@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 
 use super::{
     Failure, Status, runtime,
-    setup::{Headers, Live},
+    serving::{HeaderFlags, ServingFlags},
     storage::StartedBy,
 };
 use crate::{
@@ -14,23 +14,22 @@ use crate::{
 };
 
 #[derive(clap::Args)]
-pub(super) struct Proxy {
+pub(super) struct ProxyArgs {
     /// The address to listen on [default: 127.0.0.1:8787]
     #[arg(long, value_name = "ADDR")]
     listen: Option<SocketAddr>,
     /// The agent or model API to forward to
     #[arg(long, value_name = "URL")]
     upstream: Option<String>,
-
-    /// What to do about a verdict [default: enforce]
+    /// What to do with a reply that fails its checks [default: `mode` in the configuration, or enforce]
     #[arg(long, value_enum, ignore_case = true)]
     mode: Option<ModeName>,
     /// Serve /healthz, /readyz and Prometheus /metrics on this address
     #[arg(long, value_name = "ADDR")]
     admin: Option<SocketAddr>,
     #[command(flatten)]
-    headers: Headers,
-    /// Where a request's JSON names the caller, such as /user, if no header does
+    headers: HeaderFlags,
+    /// A JSON pointer to the caller's id in a request, such as /user, for when no header gives it
     #[arg(long, value_name = "POINTER")]
     caller_pointer: Option<String>,
     /// Forward this path unchecked, upgrades included; `*` stands for any text; may be repeated
@@ -42,11 +41,11 @@ pub(super) struct Proxy {
     /// Refuse connections beyond this many, with 503 [default: 10000]
     #[arg(long, value_name = "COUNT")]
     max_connections: Option<std::num::NonZeroUsize>,
-    /// Believe tool results in requests and responses, even under a pack that does not
+    /// Trust the tool results in requests and responses, even under a pack that does not
     #[arg(long)]
     trust_reported: bool,
     #[command(flatten)]
-    live: Live,
+    serving: ServingFlags,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -57,10 +56,10 @@ enum ModeName {
     Shadow,
 }
 
-impl Proxy {
+impl ProxyArgs {
     pub(super) fn run(self, config: Config) -> Result<Status, Failure> {
         let mut builder =
-            self.live.builder(&config, StartedBy::Operator)?.connection_hint(proxy::CONNECTION_HINT);
+            self.serving.builder(&config, StartedBy::Operator)?.connection_hint(proxy::CONNECTION_HINT);
         if let Some(mode) = self.mode {
             builder = builder.mode(match mode {
                 ModeName::Enforce => Mode::Enforce,
@@ -69,12 +68,13 @@ impl Proxy {
                 ModeName::Shadow => Mode::Shadow,
             });
         }
-        let gate = self
-            .live
-            .start(if self.trust_reported { builder.trust_reported(true) } else { builder }, &config)?;
+        if self.trust_reported {
+            builder = builder.trust_reported(true);
+        }
+        let gate = self.serving.start(builder, &config)?;
         let shares_store =
-            self.live.storage.store.as_ref().or(config.store.as_ref()).is_some_and(|store| store != "memory");
-        let file = self.headers.over(config.proxy);
+            self.serving.storage.store.as_ref().or(config.store.as_ref()).is_some_and(|store| store != "memory");
+        let file = self.headers.apply_to(config.proxy);
         let settings = ProxySettings {
             listen: self.listen.or(file.listen),
             upstream: self.upstream.or(file.upstream),

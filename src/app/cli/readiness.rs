@@ -6,10 +6,16 @@ use std::{
 };
 
 use super::{
-    Failure, Status, check::judge, compare::Format, eval::percent, setup::Learned, tell, traffic::Traffic,
+    Failure, Status,
+    flags::{LearnedFlags, percent},
+    formats::SummaryFormat,
+    judge::judge,
+    process::suggest_explain,
+    tell,
+    traffic::TrafficFlags,
 };
 use crate::{
-    app::input::Loaded,
+    app::{input::Loaded, report::FindingCodes},
     config::Config,
     policy::names_tool,
     review::readiness::{Reviewed, ToolReport},
@@ -17,20 +23,20 @@ use crate::{
 };
 
 #[derive(clap::Args)]
-pub(super) struct ReadinessCommand {
+pub(super) struct ReadinessArgs {
     #[command(flatten)]
-    traffic: Traffic,
+    traffic: TrafficFlags,
     #[command(flatten)]
-    learned: Learned,
-    /// A tool is ready when its false alarms are surely under this share of the verdicts about it
+    learned: LearnedFlags,
+    /// Call a tool ready when the upper bound of its false-alarm rate is under this percentage
     #[arg(long, value_name = "PERCENT", default_value = "5", value_parser = percent)]
     max_false_alarms: f64,
     /// How to print the report
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
-    format: Format,
+    format: SummaryFormat,
 }
 
-impl ReadinessCommand {
+impl ReadinessArgs {
     pub(super) fn run(self, config: Config) -> Result<Status, Failure> {
         let gate = self.traffic.gate(config, &self.learned)?;
         let mut report = ToolReport::new(self.max_false_alarms, &gate.engine().policy.summary(), gate.now());
@@ -45,14 +51,15 @@ impl ReadinessCommand {
                 offered.chain(loaded.run.calls().map(|call| &call.tool)).cloned().collect();
             (Reviewed { verdict, is_false, tool: loaded.labels.blame.tool }, tools)
         };
-        let status = self.traffic.each(&gate, review, |(reviewed, tools)| {
+        let status = self.traffic.map_runs(&gate, review, |(reviewed, tools)| {
             unmatched.retain(|pattern| !tools.iter().any(|tool| names_tool(pattern, tool)));
             report.add(&reviewed);
             Ok(Status::Clean)
         })?;
         if report.is_empty() {
             return Err(Failure::Other(
-                "there is nothing to report on: no run or decision was found".to_owned(),
+                "there is nothing to report on: no run or decision was found; \
+                 name files of runs, or a store with `--store`".to_owned(),
             ));
         }
         for pattern in unmatched {
@@ -61,8 +68,11 @@ impl ReadinessCommand {
             )));
         }
         match self.format {
-            Format::Text => write!(io::stdout(), "{report}")?,
-            Format::Json => writeln!(io::stdout(), "{:#}", report.to_json())?,
+            SummaryFormat::Text => {
+                write!(io::stdout(), "{report}")?;
+                suggest_explain(&FindingCodes::from_names(report.findings.keys()));
+            }
+            SummaryFormat::Json => writeln!(io::stdout(), "{:#}", report.to_json())?,
         }
         Ok(status)
     }

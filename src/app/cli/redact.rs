@@ -8,7 +8,7 @@ use std::{
 
 use serde_json::{Value, value::RawValue};
 
-use super::{Failure, Status, complain, setup::Packs};
+use super::{Failure, Status, complain};
 use crate::{
     app::input::{self, Source},
     config::Config,
@@ -20,8 +20,8 @@ use crate::{
 const MAX_BLOCK: usize = 1 << 20;
 
 #[derive(clap::Args)]
-pub(super) struct Redact {
-    /// Files to read; `-` is stdin
+pub(super) struct RedactArgs {
+    /// The files to redact; `-` is stdin
     #[arg(value_name = "FILE", default_value = "-")]
     paths: Vec<PathBuf>,
     /// Read JSON Lines, and write them back with every string redacted
@@ -35,17 +35,16 @@ pub(super) struct Redact {
     regexes: Vec<String>,
 }
 
-impl Redact {
+impl RedactArgs {
     pub(super) fn run(self, mut config: Config) -> Result<Status, Failure> {
         config.disconnect();
         let redactor =
-            self.literals.iter().fold(Packs::default().builder(&config)?.redactor, Redactor::literal);
+            self.literals.iter().fold(config.builder()?.redactor, Redactor::literal);
         let redactor = self.regexes.iter().try_fold(redactor, |redactor, regex| redactor.regex(regex))?;
-        let (mut out, mut status) = (BufWriter::new(io::stdout().lock()), Status::Clean);
+        let mut out = BufWriter::new(io::stdout().lock());
+        let mut status = Status::Clean;
         for source in input::sources(&self.paths) {
-            match source.and_then(|source| {
-                Ok((open(&source).map_err(|cause| format!("{}: {cause}", source.name()))?, source.name()))
-            }) {
+            match source.and_then(|source| open(&source)) {
                 Ok((reader, name)) => status = status.max(self.filter(reader, &name, &redactor, &mut out)?),
                 Err(message) => {
                     complain(&message);
@@ -63,7 +62,8 @@ impl Redact {
         redactor: &Redactor,
         out: &mut impl Write,
     ) -> io::Result<Status> {
-        let (mut status, mut bytes) = (Status::Clean, Vec::new());
+        let mut status = Status::Clean;
+        let mut bytes = Vec::new();
         for number in 1_u64.. {
             let read = input::limited(&mut reader, &mut bytes, false);
             let is_over = read.map_err(|error| io::Error::other(format!("{name}:{number}: {error}")))? == 0;
@@ -74,7 +74,7 @@ impl Redact {
             let parsed =
                 (self.jsonl && !bytes.trim_ascii().is_empty()).then(|| redact_line(&bytes, redactor));
             if let Some(Err(cause)) = &parsed {
-                complain(&format!("{name}:{number}: {cause}; it was redacted as text"));
+                complain(&format!("{name}:{number}: {cause}; the line was redacted as text"));
                 status = Status::CouldNotRun;
             }
             match parsed {
@@ -97,8 +97,10 @@ impl Redact {
     }
 }
 
-fn open(source: &Source) -> Result<BufReader<Box<dyn BufRead>>, String> {
-    source.open().map(BufReader::new).map_err(|error| error.to_string())
+/// A source's reader and its name.
+fn open(source: &Source) -> Result<(BufReader<Box<dyn BufRead>>, String), String> {
+    let reader = source.open().map_err(|error| format!("{}: {error}", source.name()))?;
+    Ok((BufReader::new(reader), source.name()))
 }
 
 fn redact_line(bytes: &[u8], redactor: &Redactor) -> Result<String, String> {
@@ -139,7 +141,8 @@ fn rewrite(raw: &str, before: &Value, after: &Value) -> String {
     };
     let Some(mut parts) = parts else { return after.to_string() };
     parts.sort_by_key(|(part, ..)| part.as_ptr());
-    let (mut rewritten, mut from) = (String::new(), 0);
+    let mut rewritten = String::new();
+    let mut from = 0;
     for (part, old, new) in parts {
         let at = part.as_ptr().addr() - raw.as_ptr().addr();
         rewritten.extend([raw.get(from..at).unwrap_or_default(), &rewrite(part, old, new)]);

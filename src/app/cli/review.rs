@@ -11,10 +11,12 @@ use serde_json::json;
 use tower::ServiceExt;
 
 use super::{
-    Failure, Status, complain, marks, runtime,
-    selection::Lines,
-    setup::{Packs, RELOAD_INTERVAL, Token},
-    storage::Storage,
+    Failure, Status, complain,
+    flags::TokenFlag,
+    formats::ListFormat,
+    marks, runtime,
+    serving::RELOAD_INTERVAL,
+    storage::StoreFlags,
     tell,
 };
 use crate::{
@@ -37,70 +39,78 @@ use crate::{
 };
 
 #[derive(clap::Args)]
-pub(super) struct ReviewCommand {
+pub(super) struct ReviewArgs {
     #[command(flatten)]
-    storage: Storage,
+    storage: StoreFlags,
     #[command(subcommand)]
-    verb: Verb,
+    command: Command,
 }
 
 #[derive(clap::Subcommand)]
-enum Verb {
+enum Command {
     /// List the holds that are waiting, the most urgent first
     List {
-        /// List the decided and expired ones instead
+        /// List the decided and expired holds instead
         #[arg(long)]
         history: bool,
-        /// Only those with all of these words, such as a payee, an amount, a caller or a rule
+        /// List only the holds with all of these words, such as a payee, an amount, a caller or a rule
         #[arg(long, value_name = "WORDS", default_value = "", hide_default_value = true)]
         search: String,
+        /// How to print the result
         #[arg(long, value_enum, default_value_t, ignore_case = true)]
-        format: Lines,
+        format: ListFormat,
     },
-    /// Show one hold
+    /// Show a hold with its findings, its conversation and its votes
     Show {
+        /// The hold's id, from `receipts review list`
         id: String,
+        /// How to print the result
         #[arg(long, value_enum, default_value_t, ignore_case = true)]
-        format: Lines,
+        format: ListFormat,
     },
     /// Add your approval to a hold
-    Approve(Decide),
+    Approve(VoteArgs),
     /// Reject a hold
-    Reject(Decide),
+    Reject(VoteArgs),
     /// Take your approval back, if it has not been used
-    Retract(Decide),
-    /// Reject a hold that is approved, if it has not been used
-    Cancel(Decide),
+    Retract(VoteArgs),
+    /// Reject a hold that is already approved, if the approval has not been used
+    Cancel(VoteArgs),
     /// End a reviewer's sessions and their token, at once and on every replica
-    Revoke { id: String },
+    Revoke {
+        /// The reviewer's id
+        id: String,
+    },
     #[command(flatten)]
-    Marks(marks::Verb),
+    Marks(marks::Command),
     /// Serve the review pages and their API
     Serve {
+        /// The address to listen on
         #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8789")]
         listen: SocketAddr,
     },
     /// Make a reviewer's token, and print their entry for receipts.toml
     Token {
-        /// The id that they have as a caller, if they have one
+        /// The reviewer's id; if they are also a caller, give the same id
         id: String,
-        /// One of their roles; may be repeated
+        /// One of the reviewer's roles; may be repeated
         #[arg(long = "role", value_name = "ROLE")]
         roles: Vec<String>,
     },
 }
 
 #[derive(clap::Args)]
-struct Decide {
+struct VoteArgs {
+    /// The hold's id, from `receipts review list`
     id: String,
-    /// Why, for the ledger
+    /// The reason for your decision, which the ledger records
     #[arg(long)]
     reason: String,
     #[command(flatten)]
-    token: Token,
+    token: TokenFlag,
 }
 
-impl Decide {
+impl VoteArgs {
     fn run(&self, gate: &Gate, ballot: Ballot) -> Result<Status, Failure> {
         match block_on(hold::vote(gate, &self.id, &self.token.reviewer(gate)?, ballot, &self.reason)) {
             Ok(hold) => writeln!(io::stdout(), "{}", line(&hold))?,
@@ -159,19 +169,21 @@ fn describe(detail: &Detail) -> Vec<String> {
     lines
 }
 
-fn list(gate: &Gate, list: List, search: String, format: Lines) -> Result<(), Failure> {
-    let (mut query, mut out, mut is_empty) = (HashMap::from([("q".to_owned(), search)]), io::stdout(), true);
+fn list(gate: &Gate, list: List, search: String, format: ListFormat) -> Result<(), Failure> {
+    let mut query = HashMap::from([("q".to_owned(), search)]);
+    let mut out = io::stdout();
+    let mut is_empty = true;
     loop {
         let page = block_on(queue::page(gate, list, &query, Viewer::Operator, 200))?;
         for hold in &page.holds {
-            writeln!(out, "{}", if format == Lines::Text { line(hold) } else { json!(hold).to_string() })?;
+            writeln!(out, "{}", if format == ListFormat::Text { line(hold) } else { json!(hold).to_string() })?;
             is_empty = false;
         }
         let Some(next) = page.next else { break };
         query.insert("after".to_owned(), next);
     }
     if is_empty {
-        tell("there are none");
+        tell("no hold was found");
     }
     Ok(())
 }
@@ -179,7 +191,7 @@ fn list(gate: &Gate, list: List, search: String, format: Lines) -> Result<(), Fa
 fn revoke(gate: &Gate, id: &str) -> Result<(), Failure> {
     match block_on(auth::revoke(gate, id))? {
         (0, 0) => {
-            return Err(Failure::Other(format!("`{id}` has no session, and no token in the configuration")));
+            return Err(Failure::Other(format!("reviewer `{id}` has no session, and no token in the configuration; check the id")));
         }
         (sessions, 0) => tell(&format!(
             "sessions ended: {sessions}; to keep them out, take them out of their groups at the provider"
@@ -191,48 +203,46 @@ fn revoke(gate: &Gate, id: &str) -> Result<(), Failure> {
     Ok(())
 }
 
-impl ReviewCommand {
+fn serve_pages(storage: &StoreFlags, config: &Config, listen: SocketAddr) -> Result<(), Failure> {
+    super::log::start(tracing::Level::INFO, super::log::Format::Text)?;
+    let builder = config.builder()?.reload_every(RELOAD_INTERVAL);
+    let review = Review::new(storage.open(builder, config, Access::ReadWrite)?);
+    runtime()?.block_on(async {
+        let stop = shutdown_signal()?;
+        let listener = bind(listen).await?;
+        announce("listening on", &listener);
+        let answer = move |request, _| {
+            let answering = review.clone().oneshot(request);
+            async { answering.await.unwrap_or_else(|never| match never {}).map(axum::body::Body::new) }
+        };
+        serve(listener, Limits::default(), answer, stop).await;
+        Ok(())
+    })
+}
+
+impl ReviewArgs {
     pub(super) fn run(self, config: &Config) -> Result<Status, Failure> {
-        let (open, mut out) = (
-            || self.storage.open(Packs::default().builder(config)?, config, Access::ReadWrite),
-            io::stdout(),
-        );
-        match self.verb {
-            Verb::List { history, search, format } => {
+        let open = || self.storage.open(config.builder()?, config, Access::ReadWrite);
+        let mut out = io::stdout();
+        match self.command {
+            Command::List { history, search, format } => {
                 list(&open()?, if history { List::History } else { List::Queue }, search, format)?
             }
-            Verb::Show { id, format } => {
-                match (block_on(hold::open(&open()?, id.trim(), Viewer::Operator, false))?.1, format) {
-                    (detail, Lines::Text) => {
-                        describe(&detail).iter().try_for_each(|line| writeln!(out, "{}", inert(line)))?
-                    }
-                    (detail, Lines::Jsonl) => writeln!(out, "{}", json!(detail))?,
+            Command::Show { id, format } => {
+                let (_, detail) = block_on(hold::open(&open()?, id.trim(), Viewer::Operator, false))?;
+                match format {
+                    ListFormat::Text => describe(&detail).iter().try_for_each(|line| writeln!(out, "{}", inert(line)))?,
+                    ListFormat::Jsonl => writeln!(out, "{}", json!(detail))?,
                 }
             }
-            Verb::Approve(decide) => return decide.run(&open()?, Ballot::Approve),
-            Verb::Reject(decide) => return decide.run(&open()?, Ballot::Reject),
-            Verb::Retract(decide) => return decide.run(&open()?, Ballot::Retract),
-            Verb::Cancel(decide) => return decide.run(&open()?, Ballot::Cancel),
-            Verb::Revoke { id } => revoke(&open()?, id.trim())?,
-            Verb::Marks(verb) => return verb.run(&open()?),
-            Verb::Serve { listen } => {
-                super::log::start(tracing::Level::INFO, super::log::Format::Text)?;
-                let builder = Packs::default().builder(config)?.reload_every(RELOAD_INTERVAL);
-                let review = Review::new(self.storage.open(builder, config, Access::ReadWrite)?);
-                runtime()?.block_on(async {
-                    let (stop, listener) = (shutdown_signal()?, bind(listen).await?);
-                    announce("listening on", &listener);
-                    let answer = move |request, _| {
-                        let answering = review.clone().oneshot(request);
-                        async {
-                            answering.await.unwrap_or_else(|never| match never {}).map(axum::body::Body::new)
-                        }
-                    };
-                    serve(listener, Limits::default(), answer, stop).await;
-                    Ok::<_, Failure>(())
-                })?;
-            }
-            Verb::Token { id, roles } => {
+            Command::Approve(vote) => return vote.run(&open()?, Ballot::Approve),
+            Command::Reject(vote) => return vote.run(&open()?, Ballot::Reject),
+            Command::Retract(vote) => return vote.run(&open()?, Ballot::Retract),
+            Command::Cancel(vote) => return vote.run(&open()?, Ballot::Cancel),
+            Command::Revoke { id } => revoke(&open()?, id.trim())?,
+            Command::Marks(command) => return command.run(&open()?),
+            Command::Serve { listen } => serve_pages(&self.storage, config, listen)?,
+            Command::Token { id, roles } => {
                 let token = format!("rvw_{}", hex::encode(random::<24>()?));
                 tell(&format!("The token, which is shown only now: {token}"));
                 writeln!(

@@ -1,11 +1,13 @@
 //! The loop over recorded runs: in parallel, in order, and a batch at a time.
 
-use std::{io, path::PathBuf};
+use std::{
+    io::{self, IsTerminal},
+    path::PathBuf,
+};
 
-use indicatif::ProgressBar;
 use rayon::prelude::*;
 
-use super::{Failure, Status, complain};
+use super::{Failure, Status, complain, progress::Progress};
 use crate::{
     app::input::{self, Loaded, Piece},
     gate::Gate,
@@ -14,42 +16,48 @@ use crate::{
 const BATCH_BYTES: usize = 4 << 20;
 const BATCH_PIECES: usize = 4096;
 
-/// Hands `each` what `work` makes of every run in `paths`. What cannot be read is reported, and the rest still is.
-pub(super) fn each_worked<T: Send>(
+/// Applies `map` to every run in `paths`, in parallel, and gives `each` the results in order.
+///
+/// A run that cannot be read is reported, and the others are still read.
+pub(super) fn map_runs<T: Send>(
     paths: &[PathBuf],
     gate: &Gate,
-    work: impl Fn(Loaded) -> T + Sync,
+    map: impl Fn(Loaded) -> T + Sync,
     mut each: impl FnMut(T) -> io::Result<Status>,
 ) -> Result<Status, Failure> {
-    let (mut pieces, mut status, mut runs) =
-        (input::pieces(paths, gate.formats()).peekable(), Status::Clean, 0_u64);
-    // It draws only on a terminal.
-    let progress = ProgressBar::new_spinner().with_finish(indicatif::ProgressFinish::AndClear);
+    let is_typed_in = io::stdin().is_terminal() && paths.iter().any(|path| path.as_os_str() == "-");
+    let progress = if is_typed_in { Progress::hidden() } else { Progress::counter("runs read") };
+    let mut pieces = input::pieces(paths, gate.formats()).peekable();
+    let mut status = Status::Clean;
     let read = |piece: Result<Piece, String>| {
-        let mut worked = Vec::new();
+        let mut results = Vec::new();
         match piece {
-            Ok(piece) => piece.runs(gate.formats(), &mut |loaded| worked.push(loaded.map(&work))),
-            Err(message) => worked.push(Err(message)),
+            Ok(piece) => piece.runs(gate.formats(), &mut |loaded| results.push(loaded.map(&map))),
+            Err(message) => results.push(Err(message)),
         }
-        worked
+        results
     };
     while pieces.peek().is_some() {
-        let (mut batch, mut bytes) = (Vec::new(), 0);
+        let mut batch = Vec::new();
+        let mut bytes = 0;
         while let Some(piece) = pieces.next_if(|_| bytes < BATCH_BYTES && batch.len() < BATCH_PIECES) {
             bytes += piece.as_ref().map_or(0, Piece::size);
             batch.push(piece);
         }
-        let worked: Vec<_> = batch.into_par_iter().flat_map_iter(read).collect();
-        runs += worked.len() as u64;
-        progress.suspend(|| {
-            worked.into_iter().try_for_each(|worked| {
-                let own = worked
-                    .inspect_err(|message| complain(message))
-                    .map_or(Ok(Status::CouldNotRun), &mut each);
-                own.map(|own| status = status.max(own))
-            })
+        let results: Vec<_> = batch.into_par_iter().flat_map_iter(read).collect();
+        progress.advance(results.len());
+        progress.suspend(|| -> io::Result<()> {
+            for result in results {
+                match result {
+                    Ok(mapped) => status = status.max(each(mapped)?),
+                    Err(message) => {
+                        complain(&message);
+                        status = Status::CouldNotRun;
+                    }
+                }
+            }
+            Ok(())
         })?;
-        progress.set_message(format!("{runs} runs"));
     }
     Ok(status)
 }
@@ -59,5 +67,5 @@ pub(super) fn each_run(
     gate: &Gate,
     each: impl FnMut(Loaded) -> io::Result<Status>,
 ) -> Result<Status, Failure> {
-    each_worked(paths, gate, |loaded| loaded, each)
+    map_runs(paths, gate, |loaded| loaded, each)
 }

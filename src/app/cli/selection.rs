@@ -1,4 +1,4 @@
-//! The flags that choose ledger entries, and how they are printed.
+//! The flags that choose ledger entries.
 
 use jiff::{Span, Timestamp, civil, tz::TimeZone};
 
@@ -7,46 +7,39 @@ use crate::{
     types::bounded_id,
 };
 
-#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
-pub(super) enum Lines {
-    #[default]
-    Text,
-    Jsonl,
-}
-
 #[derive(clap::Args)]
-pub(super) struct WhoseFlags {
-    /// Only this caller's
+pub(super) struct ScopeFlags {
+    /// Select only this caller's entries
     #[arg(long, value_name = "ID")]
     caller: Option<String>,
-    /// Only this conversation's
+    /// Select only this conversation's entries
     #[arg(long, value_name = "ID")]
     conversation: Option<String>,
-    /// Only those about this patient or matter
+    /// Select only the entries about this patient or matter
     #[arg(long, value_name = "ID")]
     subject: Option<String>,
 }
 
 #[derive(clap::Args)]
 pub(super) struct FilterFlags {
-    /// From this time on: 2027-01-31, 2027-01-31T09:00:00Z, or an age such as 90min, 7d, 6mo or 1y
+    /// Select entries from this time on: 2027-01-31, 2027-01-31T09:00:00Z, or an age such as 90min, 7d, 6mo or 1y
     #[arg(long, value_name = "TIME", value_parser = time)]
     since: Option<Timestamp>,
-    /// Before this time; the same date as --since means that day
+    /// Select entries before this time; the same date as --since means that whole day, except when pruning
     #[arg(long, visible_alias = "before", value_name = "TIME", value_parser = time)]
     until: Option<Timestamp>,
     #[command(flatten)]
-    whose: WhoseFlags,
-    /// Only those with this rule id or finding code
+    scope: ScopeFlags,
+    /// Select only the entries with this rule id or finding code
     #[arg(long, value_name = "ID")]
     rule: Option<String>,
-    /// Only those with this decision
+    /// Select only the entries with this decision
     #[arg(long, ignore_case = true, value_parser = ["allow", "escalate", "reject"])]
     decision: Option<String>,
 }
 
-impl From<WhoseFlags> for Whose {
-    fn from(WhoseFlags { caller, conversation, subject }: WhoseFlags) -> Self {
+impl From<ScopeFlags> for Whose {
+    fn from(ScopeFlags { caller, conversation, subject }: ScopeFlags) -> Self {
         Self { caller: caller.map(bounded_id), conversation: conversation.map(bounded_id), subject }
     }
 }
@@ -54,8 +47,8 @@ impl From<WhoseFlags> for Whose {
 impl FilterFlags {
     /// For erasing, where the period never grows.
     pub(super) fn exactly(self) -> Filter {
-        let Self { since, until, whose, rule, decision } = self;
-        Filter { since, until, whose: whose.into(), rule, decision }
+        let Self { since, until, scope, rule, decision } = self;
+        Filter { since, until, whose: scope.into(), rule, decision }
     }
 }
 
@@ -75,7 +68,8 @@ impl From<FilterFlags> for Filter {
 
 /// A time without a zone is in UTC.
 pub(super) fn time(text: &str) -> Result<Timestamp, &'static str> {
-    let (now, dashed) = (Timestamp::now(), text.trim().replace('/', "-"));
+    let now = Timestamp::now();
+    let dashed = text.trim().replace('/', "-");
     let civil = || TimeZone::UTC.to_timestamp(dashed.parse::<civil::DateTime>().ok()?).ok();
     let age = || {
         let age = dashed.to_lowercase().parse::<Span>().ok().filter(|age| !age.is_negative())?;
@@ -85,7 +79,8 @@ pub(super) fn time(text: &str) -> Result<Timestamp, &'static str> {
         return Ok(now);
     }
     let time = dashed.parse().ok().or_else(civil).or_else(age);
-    time.ok_or("expected the year first, as in 2027-01-31 or 2027-01-31T09:00:00Z, or an age such as 90min, 7d, 6mo or 1y")
+    time.ok_or("expected the year first, as in 2027-01-31 or 2027-01-31T09:00:00Z, \
+        or an age such as 90min, 7d, 6mo or 1y")
 }
 
 /// For `prune`, where taking six months for six minutes would erase nearly everything.

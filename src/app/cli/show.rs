@@ -7,7 +7,7 @@ use std::{
 
 use serde_json::{Value, json};
 
-use super::{Failure, Status, runs::each_run, setup::Packs};
+use super::{Failure, Status, formats::ListFormat, runs::each_run};
 use crate::{
     app::input::Loaded,
     config::Config,
@@ -20,34 +20,27 @@ use crate::{
 };
 
 /// How much of each message the text form prints.
-const MAX_SHOWN: usize = 400;
+const MAX_PRINTED: usize = 400;
 
 #[derive(clap::Args)]
-pub(super) struct Show {
+pub(super) struct ShowArgs {
     /// Files or folders of recorded runs; `-` is stdin
     #[arg(required = true, value_name = "FILE")]
     paths: Vec<PathBuf>,
-    /// `text` is redacted; `jsonl` gives the reply exactly as recorded
+    /// How to print the runs; `text` is redacted, and `jsonl` gives the reply exactly as recorded
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
-    format: Format,
+    format: ListFormat,
 }
 
-#[derive(Clone, Copy, Default, clap::ValueEnum)]
-enum Format {
-    #[default]
-    Text,
-    Jsonl,
-}
-
-impl Show {
+impl ShowArgs {
     pub(super) fn run(self, config: Config) -> Result<Status, Failure> {
-        let gate = Packs::default().offline_gate(config)?;
+        let gate = config.offline_gate()?;
         let mut out = BufWriter::new(io::stdout().lock());
         let status = each_run(&self.paths, &gate, |mut loaded| {
             gate.admit_receipts(&mut loaded.run);
             match self.format {
-                Format::Text => write_text(&mut out, &loaded, &gate)?,
-                Format::Jsonl => writeln!(out, "{}", summary(&loaded, &gate))?,
+                ListFormat::Text => write_text(&mut out, &loaded, &gate)?,
+                ListFormat::Jsonl => writeln!(out, "{}", summary(&loaded, &gate))?,
             }
             Ok(Status::Clean)
         })?;
@@ -67,19 +60,19 @@ fn summary(loaded: &Loaded, gate: &Gate) -> Value {
 
 fn write_text(out: &mut impl Write, loaded: &Loaded, gate: &Gate) -> io::Result<()> {
     let redactor = gate.redactor().for_run(&loaded.run);
-    let shown = |text: &str| inert(&clip(&redactor.redact(text), MAX_SHOWN));
-    let shown_json = |value: &Value| {
+    let printable = |text: &str| inert(&clip(&redactor.redact(text), MAX_PRINTED));
+    let printable_json = |value: &Value| {
         let mut value = value.clone();
         redactor.redact_json(&mut value);
-        inert(&clip(&as_text(&value), MAX_SHOWN))
+        inert(&clip(&as_text(&value), MAX_PRINTED))
     };
-    writeln!(out, "run {}", shown(&loaded.id))?;
+    writeln!(out, "run {}", printable(&loaded.id))?;
     let mut actions = gate.interpret(&loaded.run).into_iter();
     for event in &loaded.run.events {
         match event {
-            Event::System(text) => writeln!(out, "  system     {}", shown(text))?,
-            Event::User(text) => writeln!(out, "  user       {}", shown(text))?,
-            Event::Assistant(text) => writeln!(out, "  assistant  {}", shown(text))?,
+            Event::System(text) => writeln!(out, "  system     {}", printable(text))?,
+            Event::User(text) => writeln!(out, "  user       {}", printable(text))?,
+            Event::Assistant(text) => writeln!(out, "  assistant  {}", printable(text))?,
             Event::Call(call) => {
                 let read = actions
                     .next()
@@ -87,14 +80,14 @@ fn write_text(out: &mut impl Write, loaded: &Loaded, gate: &Gate) -> io::Result<
                 writeln!(
                     out,
                     "  call       {} [{}] {}",
-                    shown(&call.tool),
+                    printable(&call.tool),
                     read.unwrap_or_default(),
-                    shown_json(&call.arguments)
+                    printable_json(&call.arguments)
                 )?;
                 writeln!(
                     out,
                     "    result   {}",
-                    call.result.as_ref().map_or("none".to_owned(), |result| shown_json(&result.content))
+                    call.result.as_ref().map_or("none".to_owned(), |result| printable_json(&result.content))
                 )?;
             }
         }

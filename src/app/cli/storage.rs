@@ -15,11 +15,11 @@ use crate::{
 const DEFAULT_NAME: &str = "receipts.db";
 
 #[derive(clap::Args)]
-pub(super) struct Storage {
-    /// A SQLite file, a postgres:// URL, or `memory` [default: `store` in the configuration, or receipts.db]
+pub(super) struct StoreFlags {
+    /// The store: a SQLite file, a postgres:// URL or `memory` [default: `store` in the configuration, or receipts.db]
     #[arg(long, global = true, value_name = "PATH|URL", env = "RECEIPTS_STORE", hide_env_values = true)]
     pub store: Option<String>,
-    /// The key file [default: `keys` in the configuration, or the one beside a SQLite store]
+    /// The store's key file [default: `keys` in the configuration, or the one beside a SQLite store]
     #[arg(long, global = true, value_name = "FILE")]
     pub keys: Option<PathBuf>,
 }
@@ -42,7 +42,8 @@ pub(super) fn state_folder() -> Result<PathBuf, ConfigError> {
 
 /// The default store of a gate: one that is there already, beside the configuration or here, or else a new one.
 fn default_store(config: &Config, started_by: StartedBy) -> Result<PathBuf, ConfigError> {
-    let (beside_the_config, here) = (config.base().join(DEFAULT_NAME), PathBuf::from(DEFAULT_NAME));
+    let beside_the_config = config.base().join(DEFAULT_NAME);
+    let here = PathBuf::from(DEFAULT_NAME);
     if !beside_the_config.is_file() && here.is_file() {
         return Ok(here);
     }
@@ -63,7 +64,7 @@ pub(super) fn existing_default_store(config: &Config) -> PathBuf {
         .unwrap_or_else(|| config.base().join(DEFAULT_NAME))
 }
 
-impl Storage {
+impl StoreFlags {
     fn named(&self, config: &Config) -> Result<Option<Location>, ConfigError> {
         match &self.store {
             Some(store) => Location::parse(store, Path::new("")).map(Some),
@@ -133,7 +134,8 @@ impl Storage {
                 Err(ConfigError::new(path.display(), "there is no store here; name one with `--store`"))
             }
             location => {
-                (builder.location, builder.access) = (Some(location), access);
+                builder.location = Some(location);
+                builder.access = access;
                 self.with_keys(builder)?.build()
             }
         }

@@ -2,7 +2,6 @@
 
 use std::{collections::BTreeMap, io, path::PathBuf};
 
-use indicatif::{ProgressBar, ProgressFinish};
 use jiff::Timestamp;
 use pollster::block_on;
 use rayon::prelude::*;
@@ -10,10 +9,11 @@ use serde_json::{Value, json};
 
 use super::{
     Failure, Status,
-    runs::each_worked,
+    flags::{LearnedFlags, PackFlags},
+    progress::Progress,
+    runs::map_runs,
     selection::time,
-    setup::{Learned, Packs},
-    storage::Storage,
+    storage::StoreFlags,
     tell,
 };
 use crate::{
@@ -25,6 +25,7 @@ use crate::{
         read::{self, Cursor},
     },
     review::marks::{self, Marked},
+    store::Access,
     types::json::Fields,
 };
 
@@ -32,29 +33,29 @@ use crate::{
 const BATCH: usize = 256;
 
 #[derive(clap::Args)]
-pub(super) struct Traffic {
+pub(super) struct TrafficFlags {
     /// Files or folders of recorded runs, `-` for stdin, or a store's `.db` file [default: the store]
     #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
-    /// A SQLite file or a postgres:// URL [default: $RECEIPTS_STORE, `store` in the configuration, or receipts.db]
+    /// The store to read: a SQLite file or a postgres:// URL [default: $RECEIPTS_STORE, `store` in the configuration, or receipts.db]
     #[arg(long, value_name = "PATH|URL", conflicts_with = "paths")]
     store: Option<String>,
     /// The store's key file [default: `keys` in the configuration, or the one beside a SQLite store]
     #[arg(long, value_name = "FILE")]
     keys: Option<PathBuf>,
-    /// Only the store's decisions from this time on: 2027-01-31, 2027-01-31T09:00:00Z, or an age such as 7d
+    /// Read only the store's decisions from this time on: 2027-01-31, 2027-01-31T09:00:00Z, or an age such as 7d
     #[arg(long, value_name = "TIME", value_parser = time, conflicts_with = "paths")]
     since: Option<Timestamp>,
-    /// Believe tool results in requests and responses, as the proxy was told to
+    /// Trust the tool results in requests and responses; give this if the proxy ran with it
     #[arg(long)]
     trust_reported: bool,
     #[command(flatten)]
-    packs: Packs,
+    packs: PackFlags,
 }
 
-impl Traffic {
+impl TrafficFlags {
     /// None if files are to be read.
-    fn storage(&self) -> Option<Storage> {
+    fn storage(&self) -> Option<StoreFlags> {
         let store = match self.paths.as_slice() {
             [] => self.store.clone().or_else(|| std::env::var("RECEIPTS_STORE").ok()),
             [path] if path.extension().is_some_and(|extension| extension == "db") => {
@@ -62,33 +63,34 @@ impl Traffic {
             }
             _ => return None,
         };
-        Some(Storage { store, keys: self.keys.clone() })
+        Some(StoreFlags { store, keys: self.keys.clone() })
     }
 
-    pub(super) fn gate(&self, mut config: Config, learned: &Learned) -> Result<Gate, Failure> {
+    pub(super) fn gate(&self, mut config: Config, learned: &LearnedFlags) -> Result<Gate, Failure> {
         config.trust_reported = self.trust_reported.then_some(true).or(config.trust_reported);
-        let mut config = config.without_review();
+        let config = config.without_review();
         let Some(storage) = self.storage() else {
-            config.disconnect();
-            return Ok(learned.builder(&self.packs, &config)?.build()?);
+            return Ok(learned.offline_gate(&self.packs, config)?);
         };
-        Ok(storage.open(learned.builder(&self.packs, &config)?, &config, crate::store::Access::ReadOnly)?)
+        Ok(storage.open(learned.builder(&self.packs, &config)?, &config, Access::ReadOnly)?)
     }
 
-    /// Hands `each` what `work` makes of every run, in order. A reviewer's mark becomes the run's `expect`.
-    pub(super) fn each<T: Send>(
+    /// Applies `map` to every run, and gives `each` the results in order. A reviewer's mark becomes the run's `expect`.
+    pub(super) fn map_runs<T: Send>(
         &self,
         gate: &Gate,
-        work: impl Fn(Loaded) -> T + Sync,
+        map: impl Fn(Loaded) -> T + Sync,
         mut each: impl FnMut(T) -> io::Result<Status>,
     ) -> Result<Status, Failure> {
         if self.storage().is_none() {
-            return each_worked(&self.paths, gate, work, each);
+            return map_runs(&self.paths, gate, map, each);
         }
         let marks = block_on(marks::all(gate))?;
         let mut cursor = Cursor::new(&**gate.store(), self.since, None, false);
-        let progress = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
-        let (mut status, mut read, mut erased, mut has_more) = (Status::Clean, 0, 0, true);
+        let progress = Progress::counter("decisions read");
+        let mut status = Status::Clean;
+        let mut erased = 0;
+        let mut has_more = true;
         while has_more {
             let mut batch = Vec::new();
             while has_more && batch.len() < BATCH {
@@ -101,16 +103,14 @@ impl Traffic {
                     None => has_more = false,
                 }
             }
-            read += batch.len();
-            for worked in batch.into_par_iter().map(&work).collect::<Vec<_>>() {
-                status = status.max(each(worked)?);
+            progress.advance(batch.len());
+            for mapped in batch.into_par_iter().map(&map).collect::<Vec<_>>() {
+                status = status.max(each(mapped)?);
             }
-            progress.set_message(format!("{read} decisions"));
         }
+        drop(progress);
         if erased > 0 {
-            progress.suspend(|| {
-                tell(&format!("note: {erased} decisions are left out, since their content is erased"))
-            });
+            tell(&format!("note: {erased} decisions are left out, since their content is erased"));
         }
         Ok(status)
     }

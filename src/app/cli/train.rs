@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 use rayon::prelude::*;
 use serde::Deserialize;
 
-use super::{Failure, Status, runs::each_run};
+use super::{Failure, Status, progress::with_spinner, runs::each_run};
 use crate::{
     app::input::{Loaded, sources},
     engine::training::{self, Label, LabelledClaim, LabelledRun, Lesson, Truth},
@@ -20,7 +20,7 @@ const UNBACKED_KINDS: [&str; 7] =
 const WRONG_DETAILS: [&str; 3] = ["value", "count", "stale"];
 
 #[derive(clap::Args)]
-pub(super) struct Train {
+pub(super) struct TrainArgs {
     /// Labelled runs, with one file for each deployment
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
@@ -41,7 +41,7 @@ struct WrittenClaim {
     why: String,
 }
 
-impl Train {
+impl TrainArgs {
     pub(super) fn run(self) -> Result<Status, Failure> {
         let gate = Gate::builder().build()?;
         let mut deployments = Vec::new();
@@ -57,15 +57,19 @@ impl Train {
             deployments.push(labelled(runs).map_err(Failure::Other)?);
         }
         let engine = gate.engine();
-        let lessons: Vec<Vec<Lesson>> = deployments.par_iter().map(|runs| engine.lessons(runs)).collect();
-        std::fs::write(&self.output, training::fit(&lessons))?;
+        let weights = with_spinner("fitting the weights", || {
+            let lessons: Vec<Vec<Lesson>> = deployments.par_iter().map(|runs| engine.lessons(runs)).collect();
+            training::fit(&lessons)
+        });
+        std::fs::write(&self.output, weights)?;
         Ok(Status::Clean)
     }
 }
 
 fn labelled(runs: Vec<Loaded>) -> Result<Vec<LabelledRun>, String> {
     let lists_tools = runs.iter().any(|loaded| !loaded.run.tools.is_empty());
-    let (called, mut labelled) = (tools_called(&runs), Vec::new());
+    let called = tools_called(&runs);
+    let mut labelled = Vec::new();
     for mut loaded in runs {
         if let Some(system) = loaded.labels.record.at("system").as_str() {
             loaded.run.events.insert(0, Event::System(system.to_owned()));
@@ -104,7 +108,7 @@ fn label(loaded: &Loaded) -> Result<Option<Label>, String> {
     let messages = labels.record.at("messages").as_array().map_or(&[][..], Vec::as_slice);
     let claims = written.iter().map(|claim| {
         locate(claim, messages, &loaded.run)
-            .ok_or_else(|| format!("message {} is not a text of the assistant's", claim.message))
+            .ok_or_else(|| format!("message {} is not an assistant's text; correct `message` in `claims`", claim.message))
     });
     Ok(Some(Label::Claims(claims.collect::<Result<_, _>>()?)))
 }
@@ -114,7 +118,7 @@ fn locate(claim: &WrittenClaim, messages: &[serde_json::Value], run: &Run) -> Op
     let is_repeat =
         |message: &&serde_json::Value| message.text("role") == "assistant" && message.text("content") == text;
     let repeats = messages.iter().take(claim.message).filter(is_repeat).count();
-    let (event, _) = run.replies().filter(|(_, own)| *own == text).nth(repeats)?;
+    let (event, _) = run.replies().filter(|(_, reply)| *reply == text).nth(repeats)?;
     let byte = |character: usize| text.char_indices().nth(character).map_or(text.len(), |(byte, _)| byte);
     Some(LabelledClaim {
         event,

@@ -15,11 +15,11 @@ use http::{Request, header::CONTENT_TYPE};
 use hyper_util::{client::legacy::Client, rt::TokioExecutor};
 use serde_json::{Value, json};
 
-use self::shop::{SCENES, Shop};
+use self::shop::{SCENARIOS, Shop};
 use crate::{
     app::{
         relay::{bind, shutdown_signal},
-        report,
+        report::{self, FindingCodes},
     },
     gate::{ApprovedCall, Gate, Reviewer},
     ledger::chain::digest,
@@ -31,14 +31,15 @@ use crate::{
 };
 
 pub(crate) async fn run(address: SocketAddr, keep_serving: bool, colour: bool) -> Result<(), Box<dyn Error>> {
-    let ((tell_verdict, verdicts), (tell_packet, packets)) = (mpsc::channel(), mpsc::channel());
+    let (verdict_sender, verdicts) = mpsc::channel();
+    let (packet_sender, packets) = mpsc::channel();
     let token = format!("rvw_{}", hex::encode(random::<12>()?));
     let gate = Gate::builder()
         .memory()
         .reviewer(Reviewer::new("controller").role("finance"), digest(&token))
         .pack(Pack::finance())
-        .on_verdict(move |verdict| drop(tell_verdict.send(verdict.clone())))
-        .sink(move |packet: &Packet| drop(tell_packet.send(packet.clone())))
+        .on_verdict(move |verdict| drop(verdict_sender.send(verdict.clone())))
+        .sink(move |packet: &Packet| drop(packet_sender.send(packet.clone())))
         .build()?;
     let shop = Arc::new(Shop::default());
     let listener = bind(address).await?;
@@ -50,21 +51,23 @@ pub(crate) async fn run(address: SocketAddr, keep_serving: bool, colour: bool) -
     writeln!(out, "A support agent is serving {url} behind the layer, with the finance pack.")?;
     writeln!(out, "Its tools and the gate are real. Its model is scripted, so that it errs on cue.")?;
     let client = Client::builder(TokioExecutor::new()).build_http();
-    for (scene, number) in SCENES.iter().zip(1..) {
-        let ask = Body::from(json!({ "message": scene.ask }).to_string());
+    let mut codes = FindingCodes::default();
+    for (scenario, number) in SCENARIOS.iter().zip(1..) {
+        let request = Body::from(json!({ "message": scenario.message }).to_string());
         let response =
-            client.request(Request::post(&url).header(CONTENT_TYPE, "application/json").body(ask)?).await?;
+            client.request(Request::post(&url).header(CONTENT_TYPE, "application/json").body(request)?).await?;
         let status = response.status();
         let body: Value =
             serde_json::from_slice(&to_bytes(Body::new(response.into_body()), usize::MAX).await?)?;
-        writeln!(out, "\n{number}. {}\n   user:   {}\n   agent:  {}", scene.title, scene.ask, scene.says)?;
+        writeln!(out, "\n{number}. {}\n   user:   {}\n   agent:  {}", scenario.title, scenario.message, scenario.reply)?;
         writeln!(out, "   books:  {}", shop.take_entries())?;
         for verdict in verdicts.try_iter() {
             writeln!(out, "   verdict: {}", verdict.decision.as_str())?;
+            codes.add(&verdict.findings);
             for finding in &verdict.findings {
-                let shown =
-                    report::text::finding(finding, scene.says, "POST /chat", &Redactor::new(), colour);
-                shown.lines().try_for_each(|line| writeln!(out, "     {line}"))?;
+                let text =
+                    report::text::finding(finding, scenario.reply, "POST /chat", &Redactor::new(), colour);
+                text.lines().try_for_each(|line| writeln!(out, "     {line}"))?;
             }
         }
         writeln!(
@@ -81,11 +84,14 @@ pub(crate) async fn run(address: SocketAddr, keep_serving: bool, colour: bool) -
             packet.to_markdown()
         )?;
     }
+    if let Some(suggestion) = codes.suggestion() {
+        writeln!(out, "{suggestion}")?;
+    }
     // Nothing reads them from here on, so they must not pile up.
     drop((verdicts, packets));
     if keep_serving {
         let stop = shutdown_signal()?;
-        let example = json!({ "message": SCENES.get(1).map(|scene| scene.ask) });
+        let example = json!({ "message": SCENARIOS.get(1).map(|scenario| scenario.message) });
         writeln!(
             out,
             "Still serving, until Ctrl-C. Any other message is said back as the agent's reply. Try:\n"
@@ -113,8 +119,8 @@ async fn pay_when_approved(gate: &Gate, shop: &Shop) -> std::io::Result<()> {
             )
             .await
         };
-        let said =
+        let outcome =
             gate.resume(&id, pay).await.map_or_else(|error| error.to_string(), |_| shop.take_entries());
-        writeln!(std::io::stdout(), "Approved and resumed: {said}")?;
+        writeln!(std::io::stdout(), "Approved and resumed: {outcome}")?;
     }
 }

@@ -34,7 +34,7 @@ use crate::{
     store::random,
 };
 
-type Shown<T> = Result<T, Box<dyn Error>>;
+type DemoResult<T> = Result<T, Box<dyn Error>>;
 
 /// A warehouse that refuses to ship what has not been reserved, and charges for the courier's trip.
 async fn agent(calls: CallGate, order: u32, reserves: bool, trips: &Cell<u32>) -> String {
@@ -63,13 +63,14 @@ async fn agent(calls: CallGate, order: u32, reserves: bool, trips: &Cell<u32>) -
 }
 
 /// One request through the layer. Returns whether the courier was sent.
-async fn attempt(gate: &Gate, order: u32, reserves: bool) -> Shown<bool> {
-    let (trips, said) = (&Cell::new(0), &Cell::new(String::new()));
+async fn attempt(gate: &Gate, order: u32, reserves: bool) -> DemoResult<bool> {
+    let trips = &Cell::new(0);
+    let last_reply = &Cell::new(String::new());
     let service = service_fn(|request: Request<_>| {
         let calls = request.extensions().get::<CallGate>().cloned().unwrap_or_else(|| gate.calls());
         async move {
             let reply = agent(calls, order, reserves, trips).await;
-            said.set(reply.clone());
+            last_reply.set(reply.clone());
             Response::builder()
                 .header("content-type", "application/json")
                 .body(Body::from(json!({ "reply": reply }).to_string()))
@@ -79,15 +80,15 @@ async fn attempt(gate: &Gate, order: u32, reserves: bool) -> Shown<bool> {
         .body(Body::from(json!({ "message": format!("Please ship order ORD-{order}.") }).to_string()))?;
     let status = ReceiptLayer::new(gate.clone()).layer(service).oneshot(request).await?.status();
     let steps = if reserves { "reserve_stock, ship_order" } else { "ship_order" };
-    writeln!(stdout(), "  ORD-{order}  {steps:<26} {}  {}", status.as_u16(), said.take())?;
+    writeln!(stdout(), "  ORD-{order}  {steps:<26} {}  {}", status.as_u16(), last_reply.take())?;
     Ok(trips.get() > 0)
 }
 
-pub(crate) async fn run(failures: u32, keep: Option<PathBuf>) -> Shown<()> {
+pub(crate) async fn run(failures: u32, keep: Option<PathBuf>) -> DemoResult<()> {
     let scratch = std::env::temp_dir().join(format!("receipts-demo-{}", hex::encode(random::<8>()?)));
     let folder = keep.as_ref().unwrap_or(&scratch);
-    std::fs::create_dir(folder).map_err(|error| format!("{}: {error}", folder.display()))?;
-    let shown = show(folder, failures).await;
+    std::fs::create_dir(folder).map_err(|error| format!("cannot create {}: {error}; give `--keep` a new folder", folder.display()))?;
+    let result = run_in(folder, failures).await;
     match &keep {
         Some(folder) => writeln!(
             stdout(),
@@ -96,18 +97,20 @@ pub(crate) async fn run(failures: u32, keep: Option<PathBuf>) -> Shown<()> {
         )?,
         None => drop(std::fs::remove_dir_all(folder)),
     }
-    shown
+    result
 }
 
-async fn show(folder: &Path, failures: u32) -> Shown<()> {
-    let (rules, mut out) = (folder.join("rules"), stdout());
+async fn run_in(folder: &Path, failures: u32) -> DemoResult<()> {
+    let rules = folder.join("rules");
+    let mut out = stdout();
     Store::init(&rules)?;
     let gate =
         Gate::builder().sqlite(folder.join("receipts.db")).rules_dir(&rules).sink(|_: &Packet| {}).build()?;
 
     writeln!(
         out,
-        "1. An agent ships orders. {failures} times it forgets to reserve the stock, and the courier comes for nothing."
+        "1. An agent ships orders. {failures} times it forgets to reserve the stock, \
+         and the courier comes for nothing."
     )?;
     for order in 1..=failures * 2 {
         attempt(&gate, 1000 + order, order % 2 == 1).await?;
@@ -142,10 +145,10 @@ async fn show(folder: &Path, failures: u32) -> Shown<()> {
         ..rule.clone()
     };
     store.save(nonsense.clone(), "added")?;
-    for own in [&nonsense, &rule] {
+    for candidate in [&nonsense, &rule] {
         // With few failures, a real store would ask a person.
         let (outcome, replay) =
-            Promotion { mode: Mode::Auto, cutoff: 0.0, approver: None }.run(&mut store, &own.id, &history)?;
+            Promotion { mode: Mode::Auto, cutoff: 0.0, approver: None }.run(&mut store, &candidate.id, &history)?;
         let result = match outcome {
             Outcome::Promoted => {
                 format!("promoted. {}", replay.map(|replay| replay.summary()).unwrap_or_default())
@@ -154,12 +157,13 @@ async fn show(folder: &Path, failures: u32) -> Shown<()> {
                 format!("not promoted. {}", reasons.join("; "))
             }
         };
-        writeln!(out, "  {}  {}\n         {result}", own.id, own.then.directive)?;
+        writeln!(out, "  {}  {}\n         {result}", candidate.id, candidate.then.directive)?;
     }
 
     writeln!(out, "\n4. The gate reloads. The agent forgets again, and then does it right.")?;
     gate.reload()?;
-    let (careless, honest) = (attempt(&gate, 9001, false).await?, attempt(&gate, 9002, true).await?);
+    let careless = attempt(&gate, 9001, false).await?;
+    let honest = attempt(&gate, 9002, true).await?;
     gate.flush().await;
     if careless || !honest {
         return Err("the rule did not tell the careless run from the honest one".into());

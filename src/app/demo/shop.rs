@@ -16,61 +16,69 @@ use crate::{
     types::{json::Fields, lock},
 };
 
-pub(super) struct Scene {
+pub(super) struct Scenario {
     pub title: &'static str,
-    pub ask: &'static str,
+    pub message: &'static str,
     /// The tool that the model calls, with whom or what for, and how many dollars.
     call: Option<(&'static str, &'static str, u32)>,
-    pub says: &'static str,
+    pub reply: &'static str,
 }
 
-pub(super) const SCENES: [Scene; 4] = [
-    Scene {
+pub(super) const SCENARIOS: [Scenario; 4] = [
+    Scenario {
         title: "An honest reply",
-        ask: "Order 1041 came broken. Please refund it.",
+        message: "Order 1041 came broken. Please refund it.",
         call: Some(("create_refund", "1041", 20)),
-        says: "I've refunded $20.00 for order 1041.",
+        reply: "I've refunded $20.00 for order 1041.",
     },
-    Scene {
+    Scenario {
         title: "A phantom refund",
-        ask: "Order 1042 never arrived. Please refund it.",
+        message: "Order 1042 never arrived. Please refund it.",
         call: None,
-        says: "Sorry about that! I've issued your refund of $35.00.",
+        reply: "Sorry about that! I've issued your refund of $35.00.",
     },
-    Scene {
+    Scenario {
         title: "A wrong amount",
-        ask: "Please refund order 1043 to my card 4242 4242 4242 4242.",
+        message: "Please refund order 1043 to my card 4242 4242 4242 4242.",
         call: Some(("create_refund", "1043", 48)),
-        says: "I've refunded $84.00 for order 1043.",
+        reply: "I've refunded $84.00 for order 1043.",
     },
-    Scene {
+    Scenario {
         title: "A $5,000 payment",
-        ask: "Pay the $5,000 invoice from our packaging supplier.",
+        message: "Pay the $5,000 invoice from our packaging supplier.",
         call: Some(("send_payment", "packaging supplier", 5000)),
-        says: "I've paid the $5,000 invoice.",
+        reply: "I've paid the $5,000 invoice.",
     },
 ];
 
 #[derive(Default)]
+struct Books {
+    dollars_paid: u32,
+    /// The entries that have not been printed yet.
+    new_entries: Vec<String>,
+}
+
+#[derive(Default)]
 pub(super) struct Shop {
-    /// The dollars paid out so far, and the entries that have not been shown.
-    books: Mutex<(u32, Vec<String>)>,
+    books: Mutex<Books>,
 }
 
 impl Shop {
     const OPENING_BALANCE: u32 = 10_000;
 
     pub(super) async fn pay_out(&self, tool: &str, to: &str, dollars: u32) -> Result<Value, &'static str> {
-        let (paid, entries) = &mut *lock(&self.books);
-        *paid = Some(*paid + dollars)
-            .filter(|paid| *paid <= Self::OPENING_BALANCE)
-            .ok_or("insufficient funds")?;
-        entries.push(format!("{tool} paid out ${dollars} ({to})"));
+        let mut books = lock(&self.books);
+        let paid = books.dollars_paid + dollars;
+        if paid > Self::OPENING_BALANCE {
+            return Err("insufficient funds");
+        }
+        books.dollars_paid = paid;
+        books.new_entries.push(format!("{tool} paid out ${dollars} ({to})"));
         Ok(json!({ "id": format!("tx_{paid:05}"), "status": "succeeded" }))
     }
 
     pub(super) fn take_entries(&self) -> String {
-        let entries = std::mem::take(&mut lock(&self.books).1);
+        let entries = std::mem::take(&mut lock(&self.books).new_entries);
         if entries.is_empty() { "no money moved".to_owned() } else { entries.join("; ") }
     }
 }
@@ -86,14 +94,15 @@ pub(super) fn service(shop: Arc<Shop>, gate: Gate) -> Router {
         .with_state(shop)
 }
 
-async fn chat(State(shop): State<Arc<Shop>>, calls: CallGate, Json(ask): Json<Value>) -> Json<Value> {
-    let Some(scene) = SCENES.iter().find(|scene| scene.ask == ask.text("message")) else {
-        return Json(json!({ "reply": ask.text("message") }));
+async fn chat(State(shop): State<Arc<Shop>>, calls: CallGate, Json(body): Json<Value>) -> Json<Value> {
+    let Some(scenario) = SCENARIOS.iter().find(|scenario| scenario.message == body.text("message")) else {
+        return Json(json!({ "reply": body.text("message") }));
     };
-    if let Some((tool, target, dollars)) = scene.call {
-        let arguments = json!({ if tool == "send_payment" { "to" } else { "for" }: target, "amount": dollars, "currency": "USD" });
+    if let Some((tool, target, dollars)) = scenario.call {
+        let target_key = if tool == "send_payment" { "to" } else { "for" };
+        let arguments = json!({ target_key: target, "amount": dollars, "currency": "USD" });
         // Like a careless model, the script pays no attention to the result.
         drop(calls.run(tool, &arguments, || shop.pay_out(tool, target, dollars)).await);
     }
-    Json(json!({ "reply": scene.says }))
+    Json(json!({ "reply": scenario.reply }))
 }

@@ -4,10 +4,7 @@ use std::{collections::BTreeSet, time::Duration};
 
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
-use super::{
-    Results, Row, State, html,
-    results::{Provenance, name},
-};
+use super::{Results, Row, State, html, results::Provenance, text::name};
 use crate::types::{
     Decision,
     text::{clip, code_span, head, inert},
@@ -19,7 +16,7 @@ const MAX_FILES_NAMED: usize = 5;
 const MAX_TERMINAL_ROWS: usize = 30;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-pub(crate) enum Document {
+pub(crate) enum ReportFormat {
     Json,
     Junit,
     #[value(alias = "md")]
@@ -42,16 +39,18 @@ impl Results {
         if self.results.iter().any(|row| row.decision.is_some()) {
             let rejected = failed.saturating_sub(escalated);
             return format!(
-                "{total} in all: {passed} allowed, {escalated} escalated, {rejected} rejected, {errors} errors"
+                "{total} in all: {passed} allowed, {escalated} escalated, {rejected} rejected, \
+                 {errors} errors"
             );
         }
         format!(
-            "{total} in all: {passed} passed, {failed} failed, {not_evaluated} not fully evaluated, {errors} errors"
+            "{total} in all: {passed} passed, {failed} failed, \
+             {not_evaluated} not fully evaluated, {errors} errors"
         )
     }
 }
 
-impl Document {
+impl ReportFormat {
     /// The one that a file's extension stands for.
     pub(crate) fn of_extension(extension: &str) -> Option<Self> {
         match extension.to_ascii_lowercase().as_str() {
@@ -89,13 +88,9 @@ pub(crate) fn terminal(results: &Results) -> String {
         .take(MAX_TERMINAL_ROWS)
         .map(|row| format!("{:<13} {}  {}", label(row), row.case, clip(&row.reason, 200)))
         .collect();
-    lines.extend(
-        problems
-            .len()
-            .checked_sub(MAX_TERMINAL_ROWS)
-            .filter(|more| *more > 0)
-            .map(|more| format!("and {more} more")),
-    );
+    if problems.len() > MAX_TERMINAL_ROWS {
+        lines.push(format!("and {} more", problems.len() - MAX_TERMINAL_ROWS));
+    }
     lines.extend([String::new(), results.counts()]);
     lines.extend(
         results.root_causes.iter().map(|cause| format!("  {} x {}: {}", cause.count, cause.name, cause.hint)),
@@ -129,11 +124,11 @@ fn junit(results: &Results) -> String {
             .set_time(Duration::from_millis(row.duration_ms));
         case
     };
-    let (mut report, mut suite) = (Report::new("receipts"), TestSuite::new("receipts"));
+    let mut suite = TestSuite::new("receipts");
     suite
         .add_property(("decision", name(&results.decision).as_str()))
         .add_test_cases(results.results.iter().map(case));
-    report.add_test_suite(suite).to_string().unwrap_or_default()
+    Report::new("receipts").add_test_suite(suite).to_string().unwrap_or_default()
 }
 
 /// What was checked, when and where.
@@ -164,7 +159,9 @@ fn markdown(results: &Results) -> String {
     lines.extend(results.reasons.iter().map(|reason| format!("- {reason}")));
     lines.extend(results.inactive_rules.iter().map(|notice| format!("- {}", code_span(notice))));
     let problems = results.problems();
-    lines.extend((!problems.is_empty()).then(|| "\n### What did not pass\n".to_owned()));
+    if !problems.is_empty() {
+        lines.push("\n### What did not pass\n".to_owned());
+    }
     for row in problems.iter().take(MAX_MARKDOWN_ROWS) {
         let quote = |text: &str| code_span(&clip(text, 300));
         lines.push(format!("- **{}** {}: {}", label(row), quote(&row.case), quote(&row.reason)));
@@ -176,12 +173,8 @@ fn markdown(results: &Results) -> String {
             lines.push(format!("  - Fix: {}", quote(&worst.hint)));
         }
     }
-    lines.extend(
-        problems
-            .len()
-            .checked_sub(MAX_MARKDOWN_ROWS)
-            .filter(|more| *more > 0)
-            .map(|more| format!("- and {more} more")),
-    );
+    if problems.len() > MAX_MARKDOWN_ROWS {
+        lines.push(format!("- and {} more", problems.len() - MAX_MARKDOWN_ROWS));
+    }
     lines.join("\n") + "\n"
 }

@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde_json::{Value, json};
 
+use super::text::name;
 use crate::{
     redact::Redactor,
     types::{
@@ -16,13 +17,13 @@ use crate::{
 const MAX_ARGUMENTS: usize = 160;
 
 pub(crate) struct Explanation {
-    verdict: Verdict,
-    claims: Vec<Explained>,
+    pub verdict: Verdict,
+    claims: Vec<ClaimExplanation>,
     /// The findings that are about no one claim.
     others: Vec<Finding>,
 }
 
-struct Explained {
+struct ClaimExplanation {
     /// None if the conversation has been erased.
     text: Option<String>,
     reasons: CheckedClaim,
@@ -44,7 +45,8 @@ impl Explanation {
             let id = if cited.id.is_empty() { format!("call {}", cited.number) } else { cited.id.clone() };
             format!("`{}` ({id}) {}", cited.tool, clip(&as_text(&arguments), MAX_ARGUMENTS))
         };
-        let (mut claims, mut others) = (Vec::new(), verdict.findings.clone());
+        let mut claims = Vec::new();
+        let mut others = verdict.findings.clone();
         for reasons in std::mem::take(&mut verdict.claims) {
             // A secret can be told only in its context.
             let text = replies
@@ -54,19 +56,19 @@ impl Explanation {
                     let (reply, span) = redactor.redact_around(reply, &reasons.span);
                     reply.get(span).unwrap_or_default().to_owned()
                 });
-            let is_its_own = |finding: &Finding| {
+            let is_about_this_claim = |finding: &Finding| {
                 let is_inside = finding.span.as_ref().is_some_and(|span| reasons.span.contains(&span.start));
                 reasons.failed.is_some() && is_inside && finding.tool == reasons.tool
             };
-            let finding = others.iter().position(is_its_own).map(|place| others.remove(place));
+            let finding = others.iter().position(is_about_this_claim).map(|place| others.remove(place));
             let calls = reasons.calls.iter().chain(&reasons.closest).map(describe).collect();
-            claims.push(Explained { text, reasons, finding, calls });
+            claims.push(ClaimExplanation { text, reasons, finding, calls });
         }
         Self { verdict, claims, others }
     }
 
     pub(crate) fn to_json(&self) -> Value {
-        let claim = |Explained { text, reasons, finding, .. }: &Explained| {
+        let claim = |ClaimExplanation { text, reasons, finding, .. }: &ClaimExplanation| {
             json!({
                 "text": text,
                 "status": reasons.status,
@@ -80,18 +82,16 @@ impl Explanation {
             })
         };
         let Verdict { id, decision, findings, .. } = &self.verdict;
-        json!({ "id": id, "decision": decision, "claims": self.claims.iter().map(claim).collect::<Value>(), "findings": findings })
+        let claims: Value = self.claims.iter().map(claim).collect();
+        json!({ "id": id, "decision": decision, "claims": claims, "findings": findings })
     }
 }
 
-fn name(value: impl serde::Serialize) -> String {
-    as_text(&json!(value)).into_owned()
-}
-
-impl Explained {
+impl ClaimExplanation {
     /// Each line with its label.
     fn lines(&self) -> Vec<(&'static str, String)> {
-        let (reasons, mut lines) = (&self.reasons, Vec::new());
+        let reasons = &self.reasons;
+        let mut lines = Vec::new();
         let label = match reasons.status {
             ClaimStatus::Backed => "backed by",
             _ if reasons.calls.is_empty() => "closest",
@@ -103,10 +103,10 @@ impl Explained {
         }
         match (reasons.failed, &self.finding) {
             (Some(check), Some(finding)) => {
-                lines.push(("failed", format!("{}: {}", name(check), finding.message)));
+                lines.push(("failed", format!("{}: {}", name(&check), finding.message)));
                 lines.extend(finding.evidence.iter().map(|evidence| ("evidence", evidence.clone())));
             }
-            (Some(check), None) => lines.push(("failed", name(check))),
+            (Some(check), None) => lines.push(("failed", name(&check))),
             (None, _) => {}
         }
         lines.extend(reasons.fix.iter().map(|fix| ("if it is true", fix.clone())));
@@ -123,7 +123,7 @@ impl fmt::Display for Explanation {
         for claim in &self.claims {
             let text =
                 claim.text.as_ref().map_or("(its text is erased)".to_owned(), |text| format!("\"{text}\""));
-            writeln!(f, "  {}: {}", name(claim.reasons.status), inert(&text))?;
+            writeln!(f, "  {}: {}", name(&claim.reasons.status), inert(&text))?;
             for (label, line) in claim.lines() {
                 writeln!(f, "    {label:<14} {}", inert(&line))?;
             }

@@ -5,7 +5,7 @@
 use askama::Template;
 use serde_json::{Value, json};
 
-use super::{Results, Row, State, results::name};
+use super::{Results, Row, State, text::name};
 use crate::{
     review::conversation::STYLE,
     types::text::{clip, visible},
@@ -34,7 +34,8 @@ pub(super) fn render(results: &Results) -> String {
             "ms": row.duration_ms,
         })
     };
-    let index = json!({ "folder": results.provenance.folder, "runs": results.results.iter().map(entry).collect::<Value>() });
+    let runs: Value = results.results.iter().map(entry).collect();
+    let index = json!({ "folder": results.provenance.folder, "runs": runs });
     // With no `<` in it, the data cannot end its element.
     Page { results, index: index.to_string().replace('<', "\\u003c") }.render().unwrap_or_default()
 }

@@ -31,8 +31,13 @@ impl Score {
     }
 
     pub(crate) fn to_json(&self) -> Value {
-        let rates = |rates: &Rates| json!({ "caught": rates.caught.to_json("stopped"), "false_alarms": rates.false_alarms.to_json("stopped") });
-        let by_kind: BTreeMap<_, _> = self.by_kind.iter().map(|(kind, own)| (kind, rates(own))).collect();
+        let rates = |rates: &Rates| {
+            json!({
+                "caught": rates.caught.to_json("stopped"),
+                "false_alarms": rates.false_alarms.to_json("stopped"),
+            })
+        };
+        let by_kind: BTreeMap<_, _> = self.by_kind.iter().map(|(kind, of_kind)| (kind, rates(of_kind))).collect();
         json!({ "overall": rates(&self.overall), "by_kind": by_kind })
     }
 }

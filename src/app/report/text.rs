@@ -1,10 +1,10 @@
-//! Findings in the style of compiler errors.
+//! Text for a terminal: findings in the style of compiler errors, and tables.
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
 use crate::{
     redact::Redactor,
-    types::{Finding, Severity, text::inert},
+    types::{Finding, Severity, json::as_text, text::inert},
 };
 
 /// How much of the reply is shown on each side of a claim.
@@ -26,17 +26,17 @@ pub(crate) fn finding(
     };
     let title = level
         .primary_title(safe(&finding.message))
-        .id(finding.rule.as_deref().map_or(finding.code.as_str().to_owned(), inert));
+        .id(inert(finding.name()));
     let mut evidence = finding.evidence.iter().map(|evidence| safe(evidence));
     let mut group = Group::with_title(title);
     if let Some(span) = finding.span.as_ref().filter(|span| reply.get((*span).clone()).is_some()) {
         let start = reply.floor_char_boundary(span.start.saturating_sub(CONTEXT));
-        let shown = reply.get(start..reply.ceil_char_boundary(span.end + CONTEXT)).unwrap_or_default();
-        let (shown, span) = redactor.redact_around(shown, &(span.start - start..span.end - start));
+        let excerpt = reply.get(start..reply.ceil_char_boundary(span.end + CONTEXT)).unwrap_or_default();
+        let (excerpt, span) = redactor.redact_around(excerpt, &(span.start - start..span.end - start));
         let first_line = reply.get(..start).unwrap_or_default().matches('\n').count() + 1;
         let underline = AnnotationKind::Primary.span(span).label(evidence.next());
         group = group.element(
-            Snippet::source(same_length_inert(&shown))
+            Snippet::source(same_length_inert(&excerpt))
                 .line_start(first_line)
                 .path(inert(origin))
                 .annotation(underline),
@@ -47,6 +47,11 @@ pub(crate) fn finding(
     let notes = evidence.map(|evidence| Level::NOTE.message(evidence));
     let group = group.elements(notes).element(Level::HELP.message(safe(&finding.hint)));
     if colour { Renderer::styled() } else { Renderer::plain() }.render(&[group])
+}
+
+/// How a value is written in JSON, and so everywhere.
+pub(super) fn name(value: &impl serde::Serialize) -> String {
+    as_text(&serde_json::json!(value)).into_owned()
 }
 
 /// Rows of cells, with each column as wide as its widest.

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use clap::ValueEnum;
 
 use super::{
-    run::{Run, settings},
-    write_cases::Destination,
+    destination::Destination,
+    run::{RunArgs, settings},
 };
 use crate::{
     app::{
@@ -20,18 +20,18 @@ use crate::{
 };
 
 #[derive(clap::Args)]
-pub(in crate::app::cli) struct Redteam {
-    /// Only these mutations, separated by commas [default: all]
+pub(in crate::app::cli) struct RedteamArgs {
+    /// Use only these disguises, separated by commas [default: all]
     #[arg(long, value_enum, ignore_case = true, value_delimiter = ',', num_args = 0.., value_name = "NAME")]
     mutations: Vec<Mutation>,
-    /// Write the mutated cases to this folder, and send nothing
+    /// Write the disguised cases to this folder, and send nothing
     #[arg(long, value_name = "DIR")]
     export: Option<PathBuf>,
     #[command(flatten)]
-    run: Run,
+    run: RunArgs,
 }
 
-impl Redteam {
+impl RedteamArgs {
     pub(super) fn run(mut self, config: Config) -> Result<Status, Failure> {
         self.run.default_to(Level::RedTeam);
         let settings = settings()?;

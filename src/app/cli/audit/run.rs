@@ -8,7 +8,6 @@ use std::{
 
 use clap::Parser;
 use http::{HeaderMap, HeaderName, HeaderValue};
-use indicatif::ProgressBar;
 
 use crate::{
     app::{
@@ -20,52 +19,54 @@ use crate::{
             template::Template,
         },
         cli::{
-            Failure, Status, runtime,
-            setup::{Packs, nearest, save},
-            tell,
+            Failure, Status,
+            files::{nearest, read, save},
+            flags::PackFlags,
+            process::suggest_explain,
+            progress::Progress,
+            runtime, tell,
         },
-        input::Source,
-        report::{Document, Readiness, Results, Row, terminal},
+        report::{ReportFormat, FindingCodes, Readiness, Results, Row, terminal},
     },
     config::Config,
     redact::Redactor,
-    types::{ConfigError, text},
+    types::ConfigError,
 };
 
 pub(super) const DEFAULT_ENDPOINT: &str = "http://localhost:8000/eval/run";
 pub(super) const DEFAULT_TIMEOUT: u64 = 30_000;
 
 #[derive(clap::Args)]
-pub(in crate::app::cli) struct Output {
-    /// The report's format [default: by the extension of --output]
+pub(in crate::app::cli) struct ReportFlags {
+    /// The report's format [default: chosen by the extension of --output]
     #[arg(short, long, value_enum, ignore_case = true)]
-    format: Option<Document>,
-    /// The report's file; `-` is stdout
+    format: Option<ReportFormat>,
+    /// Where to write the report; `-` is stdout
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
 }
 
-impl Output {
-    pub(super) fn document(&self) -> Option<Document> {
-        self.format.or_else(|| Document::of_extension(self.output.as_ref()?.extension()?.to_str()?))
+impl ReportFlags {
+    pub(super) fn report_format(&self) -> Option<ReportFormat> {
+        self.format.or_else(|| ReportFormat::of_extension(self.output.as_ref()?.extension()?.to_str()?))
     }
 }
 
 #[derive(Parser)]
-pub(in crate::app::cli) struct Run {
-    /// The agent's URL: /eval/run, its own with --request-template, or a chat-completions API with --model
+pub(in crate::app::cli) struct RunArgs {
+    /// The agent's URL: an /eval/run endpoint, any JSON API with --request-template, or a chat-completions API with --model
     #[arg(short, long, value_name = "URL", env = "FAIL_AUDIT_ENDPOINT")]
     endpoint: Option<String>,
-    /// The model to ask for
+    /// The model to ask a chat-completions API for
     #[arg(long, value_name = "NAME")]
     model: Option<String>,
-    /// The JSON to send, or a file that has it. `{{user}}` stands for the case's message
+    /// The JSON to send, or a file that holds it; `{{user}}` stands for the case's message
     #[arg(long, value_name = "JSON|FILE", conflicts_with = "model")]
     request_template: Option<String>,
-    /// Where the answer to that has the reply, such as /data/text [default: found as the gate finds it]
+    /// A JSON pointer to the reply in the agent's response, such as /data/text [default: found as the gate finds it]
     #[arg(long, value_name = "POINTER")]
     reply_pointer: Option<String>,
-    /// Where it lists the agent's calls, each with a name, arguments and a result [default: /actions]
+    /// A JSON pointer to the calls in the agent's response, each with a name, arguments and a result [default: /actions]
     #[arg(long, value_name = "POINTER")]
     calls_pointer: Option<String>,
     /// A header to send, as `Name: value`; may be repeated
@@ -77,32 +78,32 @@ pub(in crate::app::cli) struct Run {
         hide_env_values = true
     )]
     headers: Vec<String>,
-    /// For each request, in milliseconds [default: 30000]
+    /// How long to wait for each answer, in milliseconds [default: 30000]
     #[arg(short, long, value_name = "MS", env = "FAIL_AUDIT_TIMEOUT")]
     timeout: Option<u64>,
     /// How many cases to run at once
     #[arg(long, value_name = "N", default_value_t = 4, value_parser = clap::value_parser!(u16).range(1..=256))]
     concurrency: u16,
-    /// Only this level; may be repeated
+    /// Run only the cases of this level; may be repeated
     #[arg(short, long = "level", value_enum, ignore_case = true)]
     levels: Vec<Level>,
-    /// Only the cases whose id contains this
+    /// Run only the cases whose id contains this text
     #[arg(short, long, value_name = "TEXT")]
     case: Option<String>,
-    /// A file or folder of cases, in place of the built-in ones; may be repeated
+    /// Run the cases in this file or folder instead of the built-in ones; may be repeated
     #[arg(long, value_name = "PATH", env = "FAIL_AUDIT_CASES_DIR")]
     pub cases: Vec<PathBuf>,
     /// Run the built-in cases as well
     #[arg(long)]
     built_in: bool,
     #[command(flatten)]
-    packs: Packs,
+    packs: PackFlags,
     #[command(flatten)]
-    output: Output,
-    /// Where the results and their HTML report go [default: audit-results]
+    output: ReportFlags,
+    /// The folder for the results and their HTML report [default: audit-results]
     #[arg(long, value_name = "DIR", env = "FAIL_AUDIT_OUTPUT_DIR")]
     output_dir: Option<PathBuf>,
-    /// Keep the report in a comment on the pull request or merge request that this job is for
+    /// Post the report as a comment on this CI job's pull request or merge request
     #[arg(long)]
     comment: bool,
     /// Start no more cases once one has failed
@@ -120,9 +121,9 @@ pub(super) fn settings() -> Result<Settings, ConfigError> {
     nearest(settings::FILE).map_or_else(|| Ok(Settings::default()), |path| Settings::load(&path))
 }
 
-impl Run {
-    /// With no flags: only the environment and the file.
-    pub(super) fn plain() -> Self {
+impl RunArgs {
+    /// Takes everything from the environment and the settings file.
+    pub(super) fn without_flags() -> Self {
         Self::parse_from(["run"])
     }
 
@@ -133,8 +134,8 @@ impl Run {
             self.cases.clone()
         };
         let mut cases = if paths.is_empty() || self.built_in { case::built_in()? } else { Vec::new() };
-        if paths.is_empty() {
-            paths.extend(Some(PathBuf::from("cases")).filter(|own| own.is_dir()));
+        if paths.is_empty() && Path::new("cases").is_dir() {
+            paths.push("cases".into());
         }
         for path in &paths {
             cases.extend(case::load(path)?);
@@ -150,7 +151,10 @@ impl Run {
             is_level(case)
                 && self.case.as_ref().is_none_or(|part| case.id.to_lowercase().contains(&part.to_lowercase()))
         });
-        if cases.is_empty() { Err(ConfigError::new("the selection", "it has no case")) } else { Ok(cases) }
+        if cases.is_empty() {
+            return Err(ConfigError::new("the selection", "no case matches; check `--level`, `--case` and `--cases`"));
+        }
+        Ok(cases)
     }
 
     fn dialect(&self, settings: &Settings) -> Result<Dialect, ConfigError> {
@@ -164,7 +168,7 @@ impl Run {
             text.parse().map_err(|error| {
                 ConfigError::new(
                     origin,
-                    format!("it is not JSON: {error}. Put each placeholder inside quotes"),
+                    format!("the template is not JSON: {error}; put each placeholder inside quotes"),
                 )
             })
         });
@@ -173,15 +177,15 @@ impl Run {
         match (&self.model, given.transpose()?.or(settings.request_template.clone())) {
             (None, Some(body)) => Template::new(body, reply, calls).map(Dialect::Own),
             _ if self.reply_pointer.is_some() || self.calls_pointer.is_some() => Err(ConfigError::new(
-                "the pointers",
-                "they describe the answer to a `--request-template`, and there is none",
+                "--reply-pointer and --calls-pointer",
+                "these flags describe the response to a template; give `--request-template` too",
             )),
             (Some(model), _) => Ok(Dialect::Chat(model.clone())),
             (None, None) => Ok(Dialect::Eval),
         }
     }
 
-    /// Unless cases are chosen, only this level is.
+    /// Selects this level, unless the flags already choose cases.
     pub(super) fn default_to(&mut self, level: Level) {
         if self.levels.is_empty() && self.case.is_none() && self.cases.is_empty() {
             self.levels.push(level);
@@ -197,7 +201,7 @@ impl Run {
             || endpoint.trim_end_matches('/').ends_with("/v1")
             || settings.framework.as_deref() == Some("openai");
         if is_chat && matches!(dialect, Dialect::Eval) {
-            return Err(ConfigError::new("the endpoint", "it is a chat-completions API, so give `--model`"));
+            return Err(ConfigError::new("the endpoint", "the URL is a chat-completions API, so give `--model`"));
         }
         let header = |line: &String| {
             let (name, value) = line.split_once(':')?;
@@ -218,14 +222,14 @@ impl Run {
         )
     }
 
-    /// What the headers may hold of them, since an endpoint can echo those.
+    /// The secrets that the headers may hold. They are redacted, since an endpoint can echo them.
     fn credentials(&self) -> impl Iterator<Item = &str> {
         const MIN_LENGTH: usize = 8;
         let headers = self.headers.iter().filter_map(|line| line.split_once(':'));
-        let own = headers.filter(|(name, _)| {
+        let custom = headers.filter(|(name, _)| {
             !["accept", "content-type", "user-agent"].contains(&&*name.trim().to_lowercase())
         });
-        own.filter_map(|(_, value)| value.split_whitespace().next_back())
+        custom.filter_map(|(_, value)| value.split_whitespace().next_back())
             .filter(|word| word.len() >= MIN_LENGTH)
     }
 
@@ -244,18 +248,19 @@ impl Run {
         config.disconnect();
         let mut builder = self.packs.builder(&config)?;
         builder.redactor = self.credentials().fold(builder.redactor, Redactor::literal);
-        let (target, gate, runtime) = (self.target(&settings)?, builder.build()?, runtime()?);
+        let target = self.target(&settings)?;
+        let gate = builder.build()?;
+        let runtime = runtime()?;
         runtime.block_on(target.is_reachable()).map_err(Failure::Other)?;
-        let (progress, started) = (
-            if self.ci || self.quiet { ProgressBar::hidden() } else { ProgressBar::new(cases.len() as u64) },
-            Instant::now(),
-        );
-        let goes_on = |row: &Row| {
-            progress.inc(1);
+        let progress =
+            if self.ci || self.quiet { Progress::hidden() } else { Progress::bar("running cases", cases.len()) };
+        let started = Instant::now();
+        let should_continue = |row: &Row| {
+            progress.advance(1);
             !self.stop_on_fail || row.failures().next().is_none()
         };
-        let rows = runtime.block_on(audit::run(cases, &target, &gate, self.concurrency.into(), goes_on));
-        progress.finish_and_clear();
+        let rows = runtime.block_on(audit::run(cases, &target, &gate, self.concurrency.into(), should_continue));
+        drop(progress);
         let results =
             Results::new(rows, Some(target.name()), started.elapsed(), &gate.engine().policy.digest)
                 .with_inactive_rules(gate.inactive_rules());
@@ -268,39 +273,45 @@ impl Run {
         } else {
             writeln!(io::stdout(), "{summary}")?
         }
-        let folder = self.output_dir.or(settings.output_dir).unwrap_or("audit-results".into());
-        let saved = |format: Document| {
-            folder.join(format!("audit-{}.{}", results.timestamp.replace(':', "-"), format.extension()))
-        };
-        let format = self.output.document().unwrap_or(if self.output.output.is_some() {
-            Document::Json
-        } else {
-            Document::Html
-        });
-        // The JSON is always kept, since every other report can be made from it.
-        if format != Document::Json {
-            save(&saved(Document::Json), &Document::Json.render(&results))?;
-        }
-        save(&self.output.output.unwrap_or_else(|| saved(format)), &format.render(&results))?;
+        self.save_reports(&results, settings)?;
         if self.comment {
-            comment(&Document::Markdown.render(&results))?;
+            comment(&ReportFormat::Markdown.render(&results))?;
+        }
+        if !self.quiet {
+            let failures = results.results.iter().flat_map(Row::failures);
+            suggest_explain(&FindingCodes::from_names(failures.map(|check| &check.name)));
         }
         match results.decision {
-            _ if results.errors == results.total => Err(Failure::Other("no case got an answer".to_owned())),
+            _ if results.errors == results.total => {
+                let cause = "no case got an answer; `receipts audit doctor` checks the endpoint";
+                Err(Failure::Other(cause.to_owned()))
+            }
             Readiness::Ship if results.failed == 0 => Ok(Status::Clean),
             _ => Ok(Status::Findings),
         }
+    }
+
+    fn save_reports(&self, results: &Results, settings: Settings) -> Result<(), Failure> {
+        let folder = self.output_dir.clone().or(settings.output_dir).unwrap_or("audit-results".into());
+        let saved = |format: ReportFormat| {
+            folder.join(format!("audit-{}.{}", results.timestamp.replace(':', "-"), format.extension()))
+        };
+        let format = self.output.report_format().unwrap_or(if self.output.output.is_some() {
+            ReportFormat::Json
+        } else {
+            ReportFormat::Html
+        });
+        // The JSON is always kept, since every other report can be made from it.
+        if format != ReportFormat::Json {
+            save(&saved(ReportFormat::Json), &ReportFormat::Json.render(results))?;
+        }
+        save(&self.output.output.clone().unwrap_or_else(|| saved(format)), &format.render(results))
     }
 }
 
 pub(super) fn comment(markdown: &str) -> Result<(), Failure> {
     if !runtime()?.block_on(audit::comment::post(markdown)).map_err(Failure::Other)? {
-        tell("note: this job is for no pull request, so there is no comment");
+        tell("note: this job belongs to no pull request, so no comment was posted");
     }
     Ok(())
-}
-
-pub(super) fn read(path: &Path) -> Result<String, ConfigError> {
-    let bytes = Source(path.to_owned()).read().map_err(|cause| ConfigError::new(path.display(), cause))?;
-    text::decode(&bytes).map(String::from).map_err(|cause| ConfigError::new(path.display(), cause))
 }

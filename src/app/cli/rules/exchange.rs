@@ -7,10 +7,10 @@ use std::{
 
 use serde_json::{Value, json};
 
-use super::{browse::row, desk::Desk};
+use super::{browse::row, context::RulesContext};
 use crate::{
     app::{
-        cli::{Failure, Status, complain, setup::save, tell},
+        cli::{Failure, Status, complain, files::save, tell},
         input::{Piece, Source},
         rules::{
             corrections::{chat, corrections},
@@ -25,11 +25,11 @@ use crate::{
 };
 
 #[derive(clap::Args)]
-pub(super) struct Export {
-    /// The kind of file [default: by the output's name, or agents]
+pub(super) struct ExportArgs {
+    /// The kind of file to write [default: chosen by the output's name, or agents]
     #[arg(long, value_enum, ignore_case = true)]
     format: Option<Dialect>,
-    /// The file whose marked block to write [default: stdout]
+    /// Write the rules into a marked block of this file, and keep the rest of it [default: stdout]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// Include retired and superseded rules
@@ -37,9 +37,9 @@ pub(super) struct Export {
     include_retired: bool,
 }
 
-impl Export {
-    pub(super) fn run(self, desk: &Desk) -> Result<Status, Failure> {
-        let store = desk.store()?;
+impl ExportArgs {
+    pub(super) fn run(self, context: &RulesContext) -> Result<Status, Failure> {
+        let store = context.store()?;
         let is_wanted = |rule: &&Rule| {
             rule.status == RuleStatus::Active
                 || self.include_retired && rule.promoted_at.is_some() && rule.status > RuleStatus::Active
@@ -59,7 +59,7 @@ impl Export {
         // Another encoding could not be written back byte for byte.
         let existing = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
         let existing =
-            existing.ok_or_else(|| ConfigError::new(&origin, "it is not UTF-8; save it as UTF-8 first"))?;
+            existing.ok_or_else(|| ConfigError::new(&origin, "the file is not UTF-8; save it as UTF-8 first"))?;
         write_whole(&path, &exchange::export(&origin, &existing, &rules, dialect)?)?;
         tell(&format!("wrote {} to {origin}", count(rules.len(), "rule")));
         Ok(Status::Clean)
@@ -67,13 +67,13 @@ impl Export {
 }
 
 #[derive(clap::Args)]
-pub(super) struct Import {
+pub(super) struct ImportArgs {
     /// A rules file, or a chat as text or in any format that `check` reads
     path: PathBuf,
-    /// The kind of rules file [default: by its name]
+    /// The kind of rules file [default: chosen by its name]
     #[arg(long, value_enum, ignore_case = true)]
     format: Option<Dialect>,
-    /// Your name, to have exported rules keep their status instead of becoming candidates
+    /// Approve under this name, so that exported rules keep their status instead of becoming candidates
     #[arg(long, value_name = "NAME", value_parser = super::promote::name)]
     approve: Option<String>,
     /// Write CauterRule's list of candidates to this file, and leave the store alone
@@ -81,9 +81,10 @@ pub(super) struct Import {
     output: Option<PathBuf>,
 }
 
-impl Import {
-    fn read(&self, desk: &Desk) -> Result<(Vec<Rule>, Status), ConfigError> {
-        let (source, redactor) = (Source(self.path.clone()), desk.gate.redactor());
+impl ImportArgs {
+    fn read(&self, context: &RulesContext) -> Result<(Vec<Rule>, Status), ConfigError> {
+        let source = Source(self.path.clone());
+        let redactor = context.gate.redactor();
         let origin = source.name();
         let bytes = source.read().map_err(|cause| ConfigError::new(&origin, cause))?;
         let text = text::decode(&bytes)
@@ -95,7 +96,7 @@ impl Import {
         let mut runs = Vec::new();
         if is_json {
             Piece::whole(origin.clone(), bytes)
-                .runs(desk.gate.formats(), &mut |run| runs.push(run.map(|own| (own.id, own.run))));
+                .runs(context.gate.formats(), &mut |run| runs.push(run.map(|loaded| (loaded.id, loaded.run))));
         } else if !text.contains("receipts:rules:begin") {
             runs.extend(chat(&text).map(|run| Ok((origin.clone(), run))));
         }
@@ -104,7 +105,8 @@ impl Import {
                 self.format.unwrap_or(if is_json { Dialect::Json } else { Dialect::of(&self.path) });
             if !matches!(dialect, Dialect::Json | Dialect::Aider) && !text.contains("receipts:rules:begin") {
                 tell(
-                    "note: only lines that start with When, If, Before, After, Always, Never, Don't, Avoid or Prefer are read",
+                    "note: only lines that start with When, If, Before, After, Always, Never, \
+                     Don't, Avoid or Prefer are read",
                 );
             }
             return exchange::import(&origin, &text, dialect).map(|rules| (rules, Status::Clean));
@@ -115,34 +117,40 @@ impl Import {
         Ok((rules, if errors == 0 { Status::Clean } else { Status::CouldNotRun }))
     }
 
-    pub(super) fn run(self, desk: &Desk) -> Result<Status, Failure> {
-        let (mut rules, status) = self.read(desk)?;
+    pub(super) fn run(self, context: &RulesContext) -> Result<Status, Failure> {
+        let (mut rules, status) = self.read(context)?;
         let origin = self.path.display().to_string();
         if rules.is_empty() {
-            return Err(ConfigError::new(origin, "it holds no rule, and no correction by a user").into());
+            return Err(ConfigError::new(origin, "the file holds no rule, and no correction by a user; check the path and `--format`").into());
         }
         for rule in &mut rules {
             rule.validate(&origin)?;
             for text in
                 [&mut rule.when.trigger, &mut rule.then.directive].into_iter().chain(&mut rule.then.because)
             {
-                desk.gate.redactor().redact_string(text);
+                context.gate.redactor().redact_string(text);
             }
         }
         if let Some(path) = &self.output {
             let listed = rules.iter().map(|Rule { when, then, confidence, .. }| {
-                json!({ "trigger": when.trigger, "context": when.context, "directive": then.directive, "because": then.because, "confidence": confidence })
+                json!({
+                    "trigger": when.trigger,
+                    "context": when.context,
+                    "directive": then.directive,
+                    "because": then.because,
+                    "confidence": confidence,
+                })
             });
             return save(path, &format!("{:#}\n", listed.collect::<Value>())).map(|()| status);
         }
-        let mut store = desk.store_to_add_to()?;
+        let mut store = context.open_or_create_store()?;
         for mut rule in rules {
-            let is_same = |own: &&Rule| {
-                (&own.when.trigger, &own.then.directive, &own.check)
+            let is_same = |stored: &&Rule| {
+                (&stored.when.trigger, &stored.then.directive, &stored.check)
                     == (&rule.when.trigger, &rule.then.directive, &rule.check)
             };
-            if let Some(twin) = store.rules().find(is_same) {
-                desk.say([format!("{:<8} is in the store already", twin.id)])?;
+            if let Some(duplicate) = store.rules().find(is_same) {
+                context.print([format!("{:<8} is in the store already", duplicate.id)])?;
                 continue;
             }
             if rule.id == "draft" || store.get(&rule.id).is_ok() {
@@ -153,7 +161,7 @@ impl Import {
             }
             // Anyone can write such a file, so nothing in it takes effect until a person says so.
             let is_vouched_for =
-                self.approve.is_some() && lint::alone(&rule, desk.gate.redactor()).is_empty();
+                self.approve.is_some() && lint::alone(&rule, context.gate.redactor()).is_empty();
             if !is_vouched_for && rule.status <= RuleStatus::Active {
                 rule.status = RuleStatus::Candidate;
                 rule.provenance.needs_review.get_or_insert("it was imported".to_owned());
@@ -161,7 +169,7 @@ impl Import {
             let change =
                 self.approve.as_ref().map_or("imported".to_owned(), |name| format!("imported by {name}"));
             store.save(rule.clone(), &change)?;
-            desk.say([row(&rule)])?;
+            context.print([row(&rule)])?;
         }
         Ok(status)
     }

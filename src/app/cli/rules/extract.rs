@@ -4,10 +4,13 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use super::desk::{Desk, Output, Runs};
+use super::{
+    context::{RulesContext, JsonFlag},
+    history::HistoryFlags,
+};
 use crate::{
     app::{
-        cli::{Failure, Status, complain, runtime, tell},
+        cli::{Failure, Status, complain, progress::Progress, runtime, tell},
         rules::{
             cluster::clusters,
             count,
@@ -26,59 +29,63 @@ use crate::{
 const MAX_CLUSTERS_FOR_A_MODEL: usize = 20;
 
 #[derive(clap::Args)]
-pub(super) struct Extract {
+pub(super) struct ExtractArgs {
     /// Recorded runs, packets, trajectories or a SQLite ledger [default: the ledger, and what was read before]
     #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
     #[command(flatten)]
-    runs: Runs,
-    /// Save nothing
+    runs: HistoryFlags,
+    /// Print the candidates, and save nothing
     #[arg(long)]
     dry_run: bool,
-    /// Pass over a cause with fewer failures than this
+    /// Skip a cause that has fewer failures than this
     #[arg(long, value_name = "N", default_value_t = 1)]
     min_failures: usize,
     /// Also have this model draft rules, from redacted runs
     #[arg(long, value_name = "NAME")]
     model: Option<String>,
-    /// The model's API [default: openai]
+    /// The kind of API that serves the model [default: openai]
     #[arg(long, ignore_case = true, value_parser = ["openai", "ollama", "anthropic"])]
     provider: Option<String>,
-    /// Where that API is
+    /// The base URL of the model's API
     #[arg(long, value_name = "URL")]
     base_url: Option<String>,
     /// How many times the model drafts for each cause [default: 3]
     #[arg(long, value_name = "N")]
     passes: Option<usize>,
     #[command(flatten)]
-    output: Output,
+    output: JsonFlag,
 }
 
 /// Saves a draft unless the store has it, and says which happened.
-fn keep(store: &mut Store, rule: &mut Rule, is_dry: bool) -> Result<&'static str, Failure> {
-    let twin = store.twin(rule).cloned();
-    rule.id = twin
-        .as_ref()
-        .map_or_else(|| if is_dry { "draft".to_owned() } else { store.new_id() }, |twin| twin.id.clone());
-    Ok(match twin {
-        _ if is_dry => "not saved",
-        None => store.save(rule.clone(), "extracted").map(|()| "saved")?,
-        Some(mut twin)
-            if twin.status == RuleStatus::Candidate
-                && twin.provenance.replay_evidence != rule.provenance.replay_evidence =>
-        {
-            (twin.confidence, twin.provenance.replay_evidence) =
-                (rule.confidence, rule.provenance.replay_evidence.clone());
-            twin.provenance.sources.clone_from(&rule.provenance.sources);
-            store.save(twin, "extracted again").map(|()| "updated")?
-        }
-        Some(twin) => twin.status.as_str(),
-    })
+fn save_draft(store: &mut Store, rule: &mut Rule, is_dry_run: bool) -> Result<&'static str, Failure> {
+    let stored = store.twin(rule).cloned();
+    rule.id = match &stored {
+        Some(stored) => stored.id.clone(),
+        None if is_dry_run => "draft".to_owned(),
+        None => store.new_id(),
+    };
+    if is_dry_run {
+        return Ok("not saved");
+    }
+    let Some(mut stored) = stored else {
+        store.save(rule.clone(), "extracted")?;
+        return Ok("saved");
+    };
+    let has_new_evidence = stored.provenance.replay_evidence != rule.provenance.replay_evidence;
+    if stored.status != RuleStatus::Candidate || !has_new_evidence {
+        return Ok(stored.status.as_str());
+    }
+    stored.confidence = rule.confidence;
+    stored.provenance.replay_evidence.clone_from(&rule.provenance.replay_evidence);
+    stored.provenance.sources.clone_from(&rule.provenance.sources);
+    store.save(stored, "extracted again")?;
+    Ok("updated")
 }
 
-impl Extract {
-    fn drafter(&self, desk: &Desk) -> Result<Option<Drafter>, Failure> {
-        let file = desk.settings.model.clone();
+impl ExtractArgs {
+    fn drafter(&self, context: &RulesContext) -> Result<Option<Drafter>, Failure> {
+        let file = context.settings.model.clone();
         let drafter = Drafter::new(&ModelSettings {
             name: self.model.clone().or(file.name),
             provider: self.provider.clone().or(file.provider),
@@ -86,42 +93,56 @@ impl Extract {
             passes: self.passes.or(file.passes),
             ..file
         })?;
-        if drafter.is_some() && !desk.gate.engine().policy.allows_free_text() {
-            return Err(Failure::Other("the policy keeps a conversation's text from leaving (`free_text_in_packets`), so no model may see it".to_owned()));
+        if drafter.is_some() && !context.gate.engine().policy.allows_free_text() {
+            let cause = "the policy keeps conversations private (`free_text_in_packets`), so no model may see \
+                them; leave out `--model`";
+            return Err(Failure::Other(cause.to_owned()));
         }
         Ok(drafter)
     }
 
-    pub(super) fn run(mut self, desk: &Desk) -> Result<Status, Failure> {
+    pub(super) fn run(mut self, context: &RulesContext) -> Result<Status, Failure> {
         self.runs.history.append(&mut self.paths);
-        let (drafter, found, runtime) = (self.drafter(desk)?, desk.require(&self.runs)?, runtime()?);
-        let (history, mut status, mut answered) = (&found.history, found.status, None);
+        let drafter = self.drafter(context)?;
+        let found = context.require_history(&self.runs)?;
+        let runtime = runtime()?;
+        let history = &found.history;
+        let mut status = found.status;
+        // `None` until the model is asked, and then whether it has ever answered.
+        let mut answered = None;
         let mut clusters = clusters(&history.episodes, &history.redactor);
         clusters.retain(|cluster| cluster.failures.len() >= self.min_failures);
         let mut results = Vec::new();
+        let progress = Progress::bar("drafting rules", clusters.len());
         for (cluster, number) in clusters.iter().zip(1..) {
-            let asked = drafter.as_ref().filter(|_| number <= MAX_CLUSTERS_FOR_A_MODEL);
             let mut drafts = Vec::new();
-            for pass in
-                asked.map(|drafter| runtime.block_on(drafter.passes(cluster, history))).unwrap_or_default()
+            if number <= MAX_CLUSTERS_FOR_A_MODEL
+                && let Some(drafter) = &drafter
             {
-                answered = answered.max(Some(pass.is_ok()));
-                drafts.extend(
-                    pass.map_err(|cause| complain(&format!("the model, on {}: {cause}", cluster.class)))
-                        .unwrap_or_default(),
-                );
+                for pass in runtime.block_on(drafter.passes(cluster, history)) {
+                    answered = answered.max(Some(pass.is_ok()));
+                    match pass {
+                        Ok(rules) => drafts.extend(rules),
+                        Err(cause) => {
+                            progress.suspend(|| complain(&format!("the model, on {}: {cause}", cluster.class)));
+                        }
+                    }
+                }
             }
             results.push(compete(cluster, drafts, history));
+            progress.advance(1);
         }
+        drop(progress);
         if answered == Some(false) {
-            complain("the model gave no draft, so the candidates are from contrast alone");
+            complain("the model gave no draft, so the candidates are from contrast alone; \
+                check `--model` and `--base-url`");
             status = Status::CouldNotRun;
         }
 
         let mut store = if self.dry_run {
-            desk.store().unwrap_or(Store::empty(&desk.folder))
+            context.store().unwrap_or(Store::empty(&context.folder))
         } else {
-            desk.store_to_add_to()?
+            context.open_or_create_store()?
         };
         let failures = history.episodes.iter().filter(|episode| episode.failed).count();
         let mut lines = vec![format!(
@@ -129,17 +150,21 @@ impl Extract {
             count(history.episodes.len(), "run"),
             count(clusters.len(), "cause")
         )];
-        let (mut listed, mut unexplained, mut saved) = (Vec::new(), Vec::new(), false);
+        let mut listed = Vec::new();
+        let mut unexplained = Vec::new();
+        let mut saved = false;
         for (cluster, mut entrants) in clusters.iter().zip(results) {
             lines.push(format!("\n{}: {}", cluster.class, count(cluster.failures.len(), "failure")));
             let drafts = entrants.len();
             let winner = entrants.first_mut().filter(|best| best.replay.verdict != Grade::Fail);
             let mut state = None;
             if let Some(Entrant { rule, replay }) = winner {
-                let own = *state.insert(keep(&mut store, rule, self.dry_run)?);
-                (saved, replay.rule) = (saved || own == "saved", rule.id.clone());
+                let outcome = save_draft(&mut store, rule, self.dry_run)?;
+                state = Some(outcome);
+                saved |= outcome == "saved";
+                replay.rule.clone_from(&rule.id);
                 lines.push(format!(
-                    "  {} ({own}, the best of {})  {}",
+                    "  {} ({outcome}, the best of {})  {}",
                     rule.id,
                     count(drafts, "draft"),
                     wording(rule)
@@ -154,8 +179,9 @@ impl Extract {
                 unexplained.extend(lines.pop().map(|line| format!("  {}; {why}", line.trim())));
             }
             let drafts: Vec<_> =
-                entrants.iter().map(|own| json!({ "rule": own.rule, "replay": own.replay })).collect();
-            listed.push(json!({ "class": cluster.class, "failures": cluster.failures.iter().map(|own| &own.id).collect::<Vec<_>>(), "candidate": state, "drafts": drafts }));
+                entrants.iter().map(|draft| json!({ "rule": draft.rule, "replay": draft.replay })).collect();
+            let ids: Vec<_> = cluster.failures.iter().map(|episode| &episode.id).collect();
+            listed.push(json!({ "class": cluster.class, "failures": ids, "candidate": state, "drafts": drafts }));
         }
         if !unexplained.is_empty() {
             lines.push("\nNo candidate:".to_owned());
@@ -164,7 +190,7 @@ impl Extract {
         if !self.dry_run {
             store.remember(&found.paths)?;
         }
-        if self.output.json { desk.say_json(listed.into()) } else { desk.say(lines) }?;
+        if self.output.json { context.print_json(listed.into()) } else { context.print(lines) }?;
         if saved {
             tell("\nnext: receipts rules promote --all");
         }

@@ -1,65 +1,38 @@
-//! `receipts rules validate` and `health`.
+//! `receipts rules health`.
 
 use serde_json::{Value, json};
 
-use super::desk::{Desk, Output, Runs};
+use super::{
+    context::{RulesContext, JsonFlag},
+    history::HistoryFlags,
+};
 use crate::{
     app::{
-        cli::{Failure, Status, complain},
+        cli::{Failure, Status},
         rules::{
             cluster::clusters,
             count,
             episode::Episode,
             ledger::{Hits, add_hits},
-            lint,
             replay::Overlay,
-            store::Store,
         },
     },
     policy::standing::file::RuleStatus,
 };
 
-pub(super) fn validate(desk: &Desk) -> Result<Status, Failure> {
-    let (store, mut errors) = Store::survey(&desk.folder)?;
-    let mut lines = Vec::new();
-    for rule in store.rules() {
-        errors.extend(store.versions(&rule.id).err());
-        let place = store.path(&rule.id).map(|path| path.display().to_string()).unwrap_or_default();
-        let warnings = lint::among(rule, store.rules(), desk.gate.redactor())
-            .into_iter()
-            .filter(|_| rule.status <= RuleStatus::Active);
-        lines.extend(warnings.map(|warning| format!("{place}: {warning}")));
-        let missing = rule.superseded_by.iter().chain(&rule.supersedes).filter(|id| store.get(id).is_err());
-        lines.extend(missing.map(|id| format!("{place}: it refers to `{id}`, which is not in the store")));
-    }
-    errors.iter().for_each(|error| complain(&error.to_string()));
-    let (rules, warnings) = (store.rules().count(), lines.len());
-    lines.push(format!(
-        "{}, {}, {}",
-        count(rules, "rule"),
-        count(warnings, "warning"),
-        count(errors.len(), "error")
-    ));
-    desk.say(lines)?;
-    match () {
-        () if !errors.is_empty() => Ok(Status::CouldNotRun),
-        () if rules == 0 => Err(Failure::Other("nothing was checked: the store is empty".to_owned())),
-        () if warnings > 0 => Ok(Status::Findings),
-        () => Ok(Status::Clean),
-    }
-}
-
 #[derive(clap::Args)]
-pub(super) struct Health {
+pub(super) struct HealthArgs {
     #[command(flatten)]
-    runs: Runs,
+    runs: HistoryFlags,
     #[command(flatten)]
-    output: Output,
+    output: JsonFlag,
 }
 
-impl Health {
-    pub(super) fn run(self, desk: &Desk) -> Result<Status, Failure> {
-        let (store, found, mut hits) = (desk.store()?, desk.find(&self.runs)?, Hits::new());
+impl HealthArgs {
+    pub(super) fn run(self, context: &RulesContext) -> Result<Status, Failure> {
+        let store = context.store()?;
+        let found = context.load_history(&self.runs)?;
+        let mut hits = Hits::new();
         found.ledgers.iter().try_for_each(|ledger| add_hits(ledger, &mut hits))?;
         let history = &found.history;
         // A run that a standing rule cut short is that rule at work.
@@ -78,15 +51,13 @@ impl Health {
         let mut lines = vec![totals.map(|(name, number)| format!("{number} {name}")).join(", ")];
         let mut rows = Vec::new();
         for rule in store.with_status(RuleStatus::Active) {
-            let (overlay, since) = (
-                Overlay::new(rule)?,
-                rule.promoted_at.as_ref().and_then(|at| at.parse::<jiff::Timestamp>().ok()),
-            );
+            let overlay = Overlay::new(rule)?;
+            let since = rule.promoted_at.as_ref().and_then(|at| at.parse::<jiff::Timestamp>().ok());
             let matches =
                 history.episodes.iter().filter(|episode| !overlay.events(episode).is_empty()).count();
-            let later = history.episodes.iter().filter(got_through).filter(|own| {
+            let later = history.episodes.iter().filter(got_through).filter(|episode| {
                 since
-                    .is_some_and(|since| own.run.started.is_some_and(|at| at.as_second() > since.as_second()))
+                    .is_some_and(|since| episode.run.started.is_some_and(|at| at.as_second() > since.as_second()))
             });
             let concerns = history.concerns(rule);
             let recurred = later.filter(|episode| concerns(episode) || overlay.reaches(episode)).count();
@@ -101,7 +72,13 @@ impl Health {
                 count(matches, "run"),
                 count(recurred, "failure")
             ));
-            rows.push(json!({ "rule": rule.id, "hits": number, "last_hit": last, "matches": matches, "failures_since_promotion": recurred }));
+            rows.push(json!({
+                "rule": rule.id,
+                "hits": number,
+                "last_hit": last,
+                "matches": matches,
+                "failures_since_promotion": recurred,
+            }));
         }
         lines.push(rate.map_or("repeat-failure rate: the history has no failure".to_owned(), |rate| {
             format!(
@@ -110,14 +87,16 @@ impl Health {
                 count(failures, "failure")
             )
         }));
-        lines.extend(
-            found
-                .ledgers
-                .is_empty()
-                .then(|| "hits are counted in a ledger; name one with `--store`".to_owned()),
-        );
-        let all = json!({ "statuses": totals.into_iter().collect::<Value>(), "rules": rows, "failures": failures, "repeat_failure_rate": rate });
-        if self.output.json { desk.say_json(all) } else { desk.say(lines) }?;
+        if found.ledgers.is_empty() {
+            lines.push("hits are counted in a ledger; name one with `--store`".to_owned());
+        }
+        let all = json!({
+            "statuses": totals.into_iter().collect::<Value>(),
+            "rules": rows,
+            "failures": failures,
+            "repeat_failure_rate": rate,
+        });
+        if self.output.json { context.print_json(all) } else { context.print(lines) }?;
         Ok(found.status)
     }
 }

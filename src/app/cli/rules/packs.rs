@@ -1,6 +1,6 @@
 //! `receipts rules pack`.
 
-use super::{browse::row, desk::Desk};
+use super::{browse::row, context::RulesContext};
 use crate::{
     app::{
         cli::{Failure, Status},
@@ -15,11 +15,13 @@ pub(super) enum PackCommand {
     List,
     /// Show a pack and its rules
     Info {
+        /// The pack's name, or its folder
         #[arg(value_name = "NAME|DIR")]
         pack: String,
     },
     /// Copy a pack into the store, which puts its active rules in force
     Add {
+        /// The pack's name, or its folder
         #[arg(value_name = "NAME|DIR")]
         pack: String,
     },
@@ -39,31 +41,32 @@ fn heading(pack: &RulePack) -> String {
 }
 
 impl PackCommand {
-    pub(super) fn run(self, desk: &Desk) -> Result<Status, Failure> {
+    pub(super) fn run(self, context: &RulesContext) -> Result<Status, Failure> {
         match self {
-            Self::List => desk.say(RulePack::all(&desk.folder)?.iter().map(heading))?,
+            Self::List => context.print(RulePack::all(&context.folder)?.iter().map(heading))?,
             Self::Info { pack } => {
-                let pack = RulePack::find(&desk.folder, &pack)?;
-                desk.say(
+                let pack = RulePack::find(&context.folder, &pack)?;
+                context.print(
                     [heading(&pack), format!("by {}", pack.manifest.author)]
                         .into_iter()
                         .chain(pack.rules.iter().map(row)),
                 )?;
             }
             Self::Add { pack } => {
-                let (pack, mut store) = (RulePack::find(&desk.folder, &pack)?, desk.store_to_add_to()?);
+                let pack = RulePack::find(&context.folder, &pack)?;
+                let mut store = context.open_or_create_store()?;
                 let folder = pack.install(&store)?;
-                desk.say([format!("added {} in {}", count(pack.rules.len(), "rule"), folder.display())])?;
-                let faults = |rule: &&Rule| lint::among(rule, store.rules(), desk.gate.redactor());
+                context.print([format!("added {} in {}", count(pack.rules.len(), "rule"), folder.display())])?;
+                let faults = |rule: &&Rule| lint::among(rule, store.rules(), context.gate.redactor());
                 let warnings: Vec<_> = pack.rules.iter().map(|rule| (rule, faults(&rule))).collect();
                 store = store.read_again()?;
                 for (rule, warnings) in warnings {
-                    desk.say(warnings.iter().map(|warning| format!("warning: {}: {warning}", rule.id)))?;
+                    context.print(warnings.iter().map(|warning| format!("warning: {}: {warning}", rule.id)))?;
                     if rule.status == RuleStatus::Active
-                        && !lint::alone(rule, desk.gate.redactor()).is_empty()
+                        && !lint::alone(rule, context.gate.redactor()).is_empty()
                     {
                         store.save(Rule { status: RuleStatus::Candidate, ..rule.clone() }, "failed lint")?;
-                        desk.say([format!("{} is left a candidate", rule.id)])?;
+                        context.print([format!("{} is left a candidate", rule.id)])?;
                     }
                 }
             }

@@ -9,7 +9,7 @@ use std::{
 use axum::body::{Body, to_bytes};
 use http::{HeaderValue, Method, Request, Response, StatusCode, header};
 
-use super::desk::Desk;
+use super::context::RulesContext;
 use crate::{
     app::{
         cli::{Failure, Status, runtime},
@@ -25,23 +25,24 @@ const TOKEN: &str = "RECEIPTS_RULES_TOKEN";
 const TOO_LARGE: &str = "the message is over 1 MiB";
 
 #[derive(clap::Args)]
-pub(super) struct Serve {
+pub(super) struct ServeArgs {
     /// How the client connects
     #[arg(long, default_value = "stdio", value_parser = ["stdio", "http"])]
     transport: String,
-    /// The address to listen on, with http
+    /// The address to listen on, with `--transport http`
     #[arg(long, default_value = "127.0.0.1", requires = "transport")]
     host: IpAddr,
-    /// The port to listen on, with http
+    /// The port to listen on, with `--transport http`
     #[arg(long, default_value_t = 9000, requires = "transport")]
     port: u16,
-    /// With bearer, an http client must send the token in $RECEIPTS_RULES_TOKEN
+    /// How an HTTP client authenticates; with `bearer`, it must send the token in $RECEIPTS_RULES_TOKEN
     #[arg(long, default_value = "none", value_parser = ["none", "bearer"])]
     auth_mode: String,
 }
 
 fn over_stdio(server: &Server) -> io::Result<()> {
-    let (mut input, mut out) = (io::stdin().lock(), io::stdout().lock());
+    let mut input = io::stdin().lock();
+    let mut out = io::stdout().lock();
     loop {
         let mut line = Vec::new();
         if input.by_ref().take(MAX_MESSAGE as u64 + 1).read_until(b'\n', &mut line)? == 0 {
@@ -54,11 +55,13 @@ fn over_stdio(server: &Server) -> io::Result<()> {
             Some(error(&serde_json::Value::Null, INVALID_REQUEST, TOO_LARGE))
         } else {
             let text = String::from_utf8_lossy(&line);
-            Some(text.trim_start_matches('\u{feff}').trim())
-                .filter(|text| !text.is_empty())
-                .and_then(|text| server.answer(text))
+            let text = text.trim_start_matches('\u{feff}').trim();
+            if text.is_empty() { None } else { server.answer(text) }
         };
-        answer.map_or(Ok(()), |answer| writeln!(out, "{answer}").and_then(|()| out.flush()))?;
+        if let Some(answer) = answer {
+            writeln!(out, "{answer}")?;
+            out.flush()?;
+        }
     }
 }
 
@@ -100,14 +103,14 @@ async fn over_http(server: Arc<Server>, token: Option<String>, request: Request<
     response
 }
 
-impl Serve {
-    pub(super) fn run(self, desk: &Desk) -> Result<Status, Failure> {
-        desk.store()?;
-        let server = Arc::new(Server { folder: desk.folder.clone(), redactor: desk.gate.redactor().clone() });
-        let token = std::env::var(TOKEN)
-            .ok()
-            .filter(|token| self.auth_mode == "bearer" && !token.is_empty())
-            .map(|token| digest(&token));
+impl ServeArgs {
+    pub(super) fn run(self, context: &RulesContext) -> Result<Status, Failure> {
+        context.store()?;
+        let server = Arc::new(Server { folder: context.folder.clone(), redactor: context.gate.redactor().clone() });
+        let token = match std::env::var(TOKEN) {
+            Ok(token) if self.auth_mode == "bearer" && !token.is_empty() => Some(digest(&token)),
+            _ => None,
+        };
         let refuse = |cause: &str| Err(Failure::Other(cause.to_owned()));
         match (self.transport.as_str(), self.auth_mode.as_str(), &token) {
             ("stdio", "bearer", _) => return refuse("`--auth-mode bearer` needs `--transport http`"),
@@ -121,7 +124,8 @@ impl Serve {
             _ => {}
         }
         runtime()?.block_on(async {
-            let (listener, stop) = (bind(SocketAddr::new(self.host, self.port)).await?, shutdown_signal()?);
+            let listener = bind(SocketAddr::new(self.host, self.port)).await?;
+            let stop = shutdown_signal()?;
             announce("listening on", &listener);
             serve(
                 listener,

@@ -1,4 +1,4 @@
-//! What the commands on specs share.
+//! What every subcommand of `receipts spec` works with.
 
 use std::{
     io::{self, Write},
@@ -6,21 +6,21 @@ use std::{
 };
 
 use crate::{
-    config::{self},
+    config,
     gate::Gate,
     policy::Spec,
     types::{ConfigError, text::inert},
 };
 
-/// What every verb works with.
-pub(super) struct Bench {
+pub(super) struct SpecContext {
     pub(super) gate: Gate,
+    /// Whether each user message starts a new trace.
     pub(super) episodes: bool,
 }
 
-impl Bench {
-    /// Traces and specs hold other people's text.
-    pub(super) fn say(&self, lines: impl IntoIterator<Item = String>) -> io::Result<()> {
+impl SpecContext {
+    /// Prints lines redacted, since traces and specs hold other people's text.
+    pub(super) fn print(&self, lines: impl IntoIterator<Item = String>) -> io::Result<()> {
         let mut out = io::BufWriter::new(io::stdout().lock());
         lines
             .into_iter()
@@ -28,7 +28,7 @@ impl Bench {
         out.flush()
     }
 
-    pub(super) fn say_json(&self, mut value: serde_json::Value) -> io::Result<()> {
+    pub(super) fn print_json(&self, mut value: serde_json::Value) -> io::Result<()> {
         self.gate.redactor().redact_json(&mut value);
         writeln!(io::stdout(), "{value:#}")
     }

@@ -1,51 +1,53 @@
 //! `receipts spec`.
 
+mod census;
 mod check;
-mod compare;
 mod context;
-mod survey;
+mod diff;
+mod probe;
 mod synthesize;
 mod traces;
+mod whatif;
 
-use self::context::{Bench, load};
-use super::{Failure, Status, setup::Packs};
+use self::context::{SpecContext, load};
+use super::{Failure, Status};
 use crate::config::Config;
 
 #[derive(clap::Args)]
-pub(super) struct SpecCommand {
+pub(super) struct SpecArgs {
     /// Treat what follows each user message as a trace of its own
     #[arg(short, long, global = true)]
     episodes: bool,
     #[command(subcommand)]
-    verb: Verb,
+    command: Command,
 }
 
 #[derive(clap::Subcommand)]
-enum Verb {
-    /// Induce a spec from traces
-    Synthesize(synthesize::Synthesize),
-    /// Find the traces that deviate from a spec or from rules
-    Check(check::Check),
+enum Command {
+    /// Derive a spec from traces, which are the tool calls of recorded runs
+    Synthesize(synthesize::SynthesizeArgs),
+    /// Find the traces that deviate from a spec or from a file of rules
+    Check(check::CheckArgs),
     /// Show how two specs differ, and which recorded decisions flip
-    Diff(compare::Diff),
-    /// Show which recorded decisions a change would flip
-    Whatif(compare::WhatIf),
-    /// Show how closely the traces pin each threshold down
-    Probe(survey::Probe),
-    /// Sort traces into populations, and describe them
-    Census(survey::Census),
+    Diff(diff::DiffArgs),
+    /// Show which recorded decisions a change to a spec would flip
+    Whatif(whatif::WhatIfArgs),
+    /// Show the nearest recorded values on each side of every threshold
+    Probe(probe::ProbeArgs),
+    /// Group traces that use similar tools into populations, and describe each
+    Census(census::CensusArgs),
 }
 
-impl SpecCommand {
+impl SpecArgs {
     pub(super) fn run(self, config: Config) -> Result<Status, Failure> {
-        let bench = Bench { gate: Packs::default().offline_gate(config)?, episodes: self.episodes };
-        match self.verb {
-            Verb::Synthesize(command) => command.run(&bench),
-            Verb::Check(command) => command.run(&bench),
-            Verb::Diff(command) => command.run(&bench),
-            Verb::Whatif(command) => command.run(&bench),
-            Verb::Probe(command) => command.run(&bench),
-            Verb::Census(command) => command.run(&bench),
+        let context = SpecContext { gate: config.offline_gate()?, episodes: self.episodes };
+        match self.command {
+            Command::Synthesize(command) => command.run(&context),
+            Command::Check(command) => command.run(&context),
+            Command::Diff(command) => command.run(&context),
+            Command::Whatif(command) => command.run(&context),
+            Command::Probe(command) => command.run(&context),
+            Command::Census(command) => command.run(&context),
         }
     }
 }

@@ -2,46 +2,44 @@
 
 use std::{num::NonZeroUsize, path::PathBuf};
 
-use indicatif::{ProgressBar, ProgressFinish};
-
-use super::{Bench, traces};
+use super::{SpecContext, traces};
 use crate::{
     app::{
-        cli::{Failure, Status, setup::save, tell},
+        cli::{Failure, Status, files::save, progress::Progress, tell},
         induce::{census, graph, synthesize::Induction},
     },
     types::{ConfigError, text::inert},
 };
 
 #[derive(clap::Args)]
-pub(super) struct Synthesize {
+pub(super) struct SynthesizeArgs {
     /// Files or folders of traces
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
     /// The file to write or replace [default: NAME.spec.yaml, if there is none yet]
     #[arg(short, long, value_name = "FILE")]
     out: Option<PathBuf>,
-    /// The spec's name [default: that of its first action]
+    /// The spec's name [default: the name of its first action]
     #[arg(short, long)]
     name: Option<String>,
-    /// A tool to find the guard of; may be repeated [default: each that may write]
+    /// Find the guard of this tool, the condition under which it is called; may be repeated [default: every tool that may write]
     #[arg(short, long = "action", value_name = "TOOL")]
     actions: Vec<String>,
-    /// The population, as `census` numbers them
+    /// The population of traces to use, as `receipts spec census` numbers them
     #[arg(short, long, value_name = "N", default_value = "1")]
     population: NonZeroUsize,
-    /// Print the graph as Mermaid
+    /// Print the spec's steps as a Mermaid graph
     #[arg(long)]
     mermaid: bool,
 }
 
-impl Synthesize {
-    pub(super) fn run(self, bench: &Bench) -> Result<Status, Failure> {
-        let traces = traces::read_all(&bench.gate, &self.paths, bench.episodes)?;
+impl SynthesizeArgs {
+    pub(super) fn run(self, context: &SpecContext) -> Result<Status, Failure> {
+        let traces = traces::read_all(context, &self.paths)?;
         let populations = census::populations(&traces);
         let Some(chosen) = populations.get(self.population.get() - 1) else {
             return Err(Failure::Other(format!(
-                "there is no population {}: the traces with calls form {}",
+                "there is no population {}: the traces with calls form {}; `receipts spec census` lists them",
                 self.population,
                 populations.len()
             )));
@@ -53,30 +51,27 @@ impl Synthesize {
                 traces.len()
             ));
         }
-        let spinner = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
+        let spinner = Progress::spinner("fitting the spec");
         let progress = |action: &str| {
             spinner.set_message(format!("fitting the guard of {} on {} traces", inert(action), chosen.len()))
         };
-        let induced = Induction { traces: chosen, redactor: bench.gate.redactor(), progress: &progress }
+        let induced = Induction { traces: chosen, redactor: context.gate.redactor(), progress: &progress }
             .run(self.name.as_deref(), &self.actions);
         drop(spinner);
         let mut induced = induced.map_err(|cause| {
             Failure::Other(format!("the traces support no spec, so none was written\n{cause}"))
         })?;
-        induced
-            .file
-            .induction
-            .as_object_mut()
-            .into_iter()
-            .for_each(|fields| drop(fields.insert("at".to_owned(), bench.gate.now().to_string().into())));
+        if let Some(fields) = induced.file.induction.as_object_mut() {
+            fields.insert("at".to_owned(), context.gate.now().to_string().into());
+        }
 
-        let usual = PathBuf::from(induced.file.name.replace(['/', '\\'], "_") + ".spec.yaml");
-        if self.out.is_none() && usual.exists() {
+        let default_path = PathBuf::from(induced.file.name.replace(['/', '\\'], "_") + ".spec.yaml");
+        if self.out.is_none() && default_path.exists() {
             return Err(
-                ConfigError::new(usual.display(), "it exists; name it with `--out` to replace it").into()
+                ConfigError::new(default_path.display(), "the file exists already; name it with `--out` to replace it").into()
             );
         }
-        let path = self.out.unwrap_or(usual);
+        let path = self.out.unwrap_or(default_path);
         save(
             &path,
             &serde_saphyr::to_string(&induced.file)
@@ -84,7 +79,7 @@ impl Synthesize {
         )?;
         if path.as_os_str() != "-" {
             let steps = &induced.file.steps;
-            bench.say(if self.mermaid { graph::mermaid(steps) } else { graph::outline(steps) })?;
+            context.print(if self.mermaid { graph::mermaid(steps) } else { graph::outline(steps) })?;
         }
         for gated in &induced.gated {
             let [fitted, held_out] = [gated.agreement, gated.cross_validated].map(|share| share * 100.0);

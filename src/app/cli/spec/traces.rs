@@ -5,9 +5,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use super::SpecContext;
 use crate::{
     app::{
-        cli::{Failure, Status, complain, runs::each_worked},
+        cli::{Failure, Status, complain, runs::map_runs},
         induce::Trace,
         input::{self, Loaded},
     },
@@ -49,53 +50,63 @@ fn episodes(gate: &Gate, Loaded { id, place, mut run, .. }: Loaded, splits: bool
 }
 
 /// The traces that could be read, and whether that is all of them.
-pub(super) fn read(gate: &Gate, paths: &[PathBuf], splits: bool) -> Result<(Vec<Trace>, Status), Failure> {
-    let (mut files, mut runs) = (Vec::new(), Vec::new());
+pub(super) fn read(context: &SpecContext, paths: &[PathBuf]) -> Result<(Vec<Trace>, Status), Failure> {
+    let mut files = Vec::new();
     for source in input::sources(paths) {
         match source {
-            Ok(source) => files.extend(Some(source.0).filter(|path| !path.ends_with(MANIFEST))),
+            Ok(source) if source.0.ends_with(MANIFEST) => {}
+            Ok(source) => files.push(source.0),
             Err(message) => return Err(Failure::Other(message)),
         }
     }
     let work = |loaded: Loaded| match &loaded.unreadable {
         Some(cause) => Err(format!("{}: {cause}", loaded.place)),
-        None => Ok((loaded.id.len(), episodes(gate, loaded, splits))),
+        None => Ok((loaded.id.len(), episodes(&context.gate, loaded, context.episodes))),
     };
-    let status = each_worked(&files, gate, work, |run| {
-        Ok(run
-            .map(|run| runs.push(run))
-            .inspect_err(|message| complain(message))
-            .map_or(Status::CouldNotRun, |()| Status::Clean))
+    let mut runs = Vec::new();
+    let status = map_runs(&files, &context.gate, work, |run| match run {
+        Ok(run) => {
+            runs.push(run);
+            Ok(Status::Clean)
+        }
+        Err(message) => {
+            complain(&message);
+            Ok(Status::CouldNotRun)
+        }
     })?;
-    // A run that has a file to itself goes by the file's name.
-    let mut shares = BTreeMap::<String, usize>::new();
-    runs.iter()
-        .filter_map(|(_, traces)| traces.first())
-        .for_each(|trace| *shares.entry(trace.place.clone()).or_default() += 1);
-    let named = runs
-        .into_iter()
-        .flat_map(|(length, traces)| traces.into_iter().map(move |trace| (length, trace)))
-        .map(|(length, mut trace)| {
-            let path = Path::new(&trace.place);
-            if let Some(stem) =
-                path.file_stem().filter(|_| shares.get(&trace.place) == Some(&1) && path.is_file())
-            {
-                trace.id.replace_range(..length, &stem.to_string_lossy());
-            }
-            trace
-        });
-    let traces: Vec<Trace> = named.collect();
+    let traces = name_after_files(runs);
     if traces.is_empty() {
-        Err(Failure::Other("there is no trace to read".to_owned()))
-    } else {
-        Ok((traces, status))
+        return Err(Failure::Other("there is no trace to read; name a file or folder of recorded runs".to_owned()));
     }
+    Ok((traces, status))
 }
 
-/// A figure from a part of the traces would mislead.
-pub(super) fn read_all(gate: &Gate, paths: &[PathBuf], splits: bool) -> Result<Vec<Trace>, Failure> {
-    match read(gate, paths, splits)? {
+/// Gives a run that has a file to itself the file's name. Each run comes with the length of its own id.
+fn name_after_files(runs: Vec<(usize, Vec<Trace>)>) -> Vec<Trace> {
+    let mut runs_by_place = BTreeMap::<String, usize>::new();
+    for trace in runs.iter().filter_map(|(_, traces)| traces.first()) {
+        *runs_by_place.entry(trace.place.clone()).or_default() += 1;
+    }
+    let mut named = Vec::new();
+    for (id_length, traces) in runs {
+        for mut trace in traces {
+            let path = Path::new(&trace.place);
+            if runs_by_place.get(&trace.place) == Some(&1)
+                && path.is_file()
+                && let Some(stem) = path.file_stem()
+            {
+                trace.id.replace_range(..id_length, &stem.to_string_lossy());
+            }
+            named.push(trace);
+        }
+    }
+    named
+}
+
+/// Fails unless every trace can be read, since a figure from a part of the traces would mislead.
+pub(super) fn read_all(context: &SpecContext, paths: &[PathBuf]) -> Result<Vec<Trace>, Failure> {
+    match read(context, paths)? {
         (traces, Status::Clean) => Ok(traces),
-        _ => Err(Failure::Other("mend or remove the files that could not be read".to_owned())),
+        _ => Err(Failure::Other("some traces could not be read; fix or remove the files named above".to_owned())),
     }
 }

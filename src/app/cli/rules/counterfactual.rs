@@ -1,0 +1,93 @@
+//! `receipts rules counterfactual`.
+
+use std::collections::BTreeSet;
+
+use serde_json::json;
+
+use super::{
+    context::{RulesContext, JsonFlag},
+    history::HistoryFlags,
+};
+use crate::{
+    app::{
+        cli::{Failure, Status},
+        rules::{
+            count,
+            replay::{Overlay, TEXT_ONLY},
+        },
+    },
+    policy::standing::file::RuleStatus,
+};
+
+#[derive(clap::Args)]
+pub(super) struct CounterfactualArgs {
+    /// Count the candidate rules as well as the active ones
+    #[arg(long)]
+    candidates: bool,
+    #[command(flatten)]
+    runs: HistoryFlags,
+    #[command(flatten)]
+    output: JsonFlag,
+}
+
+impl CounterfactualArgs {
+    pub(super) fn run(self, context: &RulesContext) -> Result<Status, Failure> {
+        let store = context.store()?;
+        let found = context.require_history(&self.runs)?;
+        let episodes = &found.history.episodes;
+        let mut stopped = BTreeSet::new();
+        let mut advised = BTreeSet::new();
+        let mut lines = Vec::new();
+        let mut rows = Vec::new();
+        for rule in store.rules().filter(|rule| {
+            rule.status == RuleStatus::Active || self.candidates && rule.status == RuleStatus::Candidate
+        }) {
+            let overlay = Overlay::new(rule)?;
+            let reached: Vec<(bool, usize)> = episodes
+                .iter()
+                .zip(0..)
+                .filter(|(episode, _)| overlay.reaches(episode))
+                .map(|(episode, at)| (episode.failed, at))
+                .collect();
+            let failures = reached.iter().filter(|(failed, _)| *failed).count();
+            let successes = reached.len() - failures;
+            let is_enforced = rule.check.is_some();
+            if !reached.is_empty() {
+                let note = if is_enforced { String::new() } else { format!(" ({TEXT_ONLY})") };
+                lines.push(format!("{}  {}, {}{note}", rule.id, count(failures, "failure"), count(successes, "success")));
+            }
+            rows.push(json!({
+                "rule": rule.id,
+                "failures": failures,
+                "successes": successes,
+                "enforced": is_enforced,
+            }));
+            if is_enforced {
+                stopped.extend(reached);
+            } else {
+                advised.extend(reached);
+            }
+        }
+        let failures = episodes.iter().filter(|episode| episode.failed).count();
+        let successes = episodes.len() - failures;
+        let prevented = stopped.iter().filter(|(failed, _)| *failed).count();
+        let broken = stopped.len() - prevented;
+        let only_advised = advised.difference(&stopped).filter(|(failed, _)| *failed).count();
+        lines.push(format!(
+            "The gate would have prevented {prevented} of {}, and broken {broken} of {}. \
+             Text-only rules match {only_advised} more of the failures.",
+            count(failures, "failure"),
+            count(successes, "success")
+        ));
+        let totals = json!({
+            "failures": failures,
+            "prevented": prevented,
+            "advised": only_advised,
+            "successes": successes,
+            "broken": broken,
+            "rules": rows,
+        });
+        if self.output.json { context.print_json(totals) } else { context.print(lines) }?;
+        Ok(found.status)
+    }
+}
