@@ -13,7 +13,7 @@ use super::{
     Pack,
     condition::{Condition, Fault, Names},
     file::{Effect, FORMAT, Grouping, PackFile, RuleFile, Stage},
-    situation::Constants,
+    input::Constants,
 };
 use crate::{
     redact::Redactor,
@@ -54,7 +54,7 @@ pub(super) struct Counter {
 }
 
 #[derive(Debug)]
-pub(crate) struct Compiled {
+pub(crate) struct CompiledPack {
     pub name: String,
     #[cfg_attr(not(feature = "cli"), allow(dead_code, reason = "only the command line shows it"))]
     pub description: String,
@@ -78,7 +78,7 @@ pub(super) fn read(pack: &Pack) -> Result<PackFile, ConfigError> {
     ConfigError::require_format(&pack.origin, file.format, FORMAT).map(|()| file)
 }
 
-pub(super) fn compile(pack: &Pack) -> Result<Compiled, ConfigError> {
+pub(super) fn compile(pack: &Pack) -> Result<CompiledPack, ConfigError> {
     std::thread::scope(|scope| {
         let parser = std::thread::Builder::new()
             .stack_size(PARSER_STACK)
@@ -92,7 +92,7 @@ struct Compiler<'a> {
     pack: &'a Pack,
 }
 
-impl Compiled {
+impl CompiledPack {
     pub(super) fn conditions(&self) -> impl Iterator<Item = &Condition> {
         let of_rules =
             self.rules.iter().flat_map(|rule| [&rule.condition].into_iter().chain(&rule.hide_values));
@@ -100,7 +100,7 @@ impl Compiled {
         of_rules.chain(of_counters).chain(self.terms.values()).chain(self.seen.values())
     }
 
-    /// A pack that can do nothing would only give the look of protection.
+    /// Refuses a pack that can do nothing, since its user would believe that they were protected.
     pub(super) fn require_an_active_rule(&self, origin: &str) -> Result<(), ConfigError> {
         let sets_something = !self.accepts_reported_writes || !self.allows_free_text || self.durable_allows;
         if self.rules.iter().any(|rule| rule.needs.is_empty())
@@ -111,11 +111,11 @@ impl Compiled {
         let needs: BTreeSet<&str> =
             self.rules.iter().flat_map(|rule| &rule.needs).map(String::as_str).collect();
         let cause = if needs.is_empty() {
-            "it has no rules".to_owned()
+            "the pack has no rules; add one under `rules`".to_owned()
         } else {
             let needs: Vec<&str> = needs.into_iter().collect();
             format!(
-                "none of its rules can fire until you set `{}` in [policy.settings.{}]",
+                "none of the pack's rules can fire until you set `{}` in [policy.settings.{}]",
                 needs.join("` or `"),
                 self.name
             )
@@ -138,7 +138,8 @@ impl Compiled {
 impl Compiler<'_> {
     /// An error that underlines `word`, at or after the start of `place`.
     fn fault(&self, place: &Spanned<String>, Fault { word, cause }: Fault) -> ConfigError {
-        let (source, line) = (&*self.pack.source, place.referenced.line() as usize);
+        let source = &*self.pack.source;
+        let line = place.referenced.line() as usize;
         let start: usize = source.split_inclusive('\n').take(line.saturating_sub(1)).map(str::len).sum();
         let rest = source.get(start..).unwrap_or_default();
         let is_whole = |(at, _): &(usize, &str)| {
@@ -146,11 +147,8 @@ impl Compiler<'_> {
                 .get(at + word.len()..)
                 .is_some_and(|after| after.starts_with(|c: char| c.is_alphanumeric() || c == '_'))
         };
-        let found = rest
-            .match_indices(&word)
-            .find(is_whole)
-            .filter(|_| !word.is_empty())
-            .map(|(at, _)| at..at + word.len());
+        let found = if word.is_empty() { None } else { rest.match_indices(&word).find(is_whole) };
+        let found = found.map(|(at, _)| at..at + word.len());
         let span = found
             .unwrap_or_else(|| rest.len() - rest.trim_start().len()..rest.find('\n').unwrap_or(rest.len()));
         let snippet = Snippet::source(source)
@@ -173,24 +171,9 @@ impl Compiler<'_> {
         Condition::compile(&source.value, names, stages).map_err(|fault| self.fault(source, fault))
     }
 
-    fn compile(&self, mut file: PackFile) -> Result<Compiled, ConfigError> {
+    fn compile(&self, mut file: PackFile) -> Result<CompiledPack, ConfigError> {
         self.customise(&mut file)?;
-        let mut limits = Vec::new();
-        for (name, currency, amount) in file
-            .limits
-            .iter()
-            .flat_map(|(name, by)| by.iter().map(move |(currency, amount)| (name, currency, amount)))
-        {
-            let money = decimal_of(amount)
-                .ok_or(format!("{amount} is not an amount"))
-                .and_then(|amount| Money::new(amount, currency).map_err(|error| error.to_string()));
-            limits.push((
-                name.clone(),
-                money.map_err(|cause| {
-                    ConfigError::new(&self.pack.origin, format!("limit `{name}`: {cause}"))
-                })?,
-            ));
-        }
+        let limits = self.limits(&file)?;
         let currency = |code: &Spanned<String>| {
             Money::from_minor(0, &code.value)
                 .map(|money| money.currency)
@@ -210,43 +193,19 @@ impl Compiler<'_> {
         };
         let terms = self.terms(&file.terms, &names)?;
         names.terms = &terms;
-        let mut seen = BTreeMap::new();
-        for (name, source) in &file.seen {
-            let condition = self.condition(source, &names, &[Stage::Result])?;
-            if let Some(variable) = condition.variables.iter().find(|name| CHANGING.contains(&name.as_str()))
-            {
-                return self.refuse(
-                    source,
-                    format!("`seen` is tested once on each call, so it cannot read `{variable}`"),
-                );
-            }
-            seen.insert(name.clone(), condition);
-        }
-        let mut counters = Vec::new();
-        for (name, counter) in &file.counters {
-            let window = window(&counter.window.value).map_or_else(
-                || self.refuse(&counter.window, "a window is a number with s, m, h or d, such as 10m"),
-                Ok,
-            )?;
-            counters.push(Counter {
-                name: name.clone(),
-                condition: self.condition(&counter.condition, &names, &[Stage::Before])?,
-                by: counter.by.clone(),
-                window,
-                limits: Vec::new(),
-            });
-        }
+        let seen = self.seen(&file, &names)?;
+        let mut counters = self.counters(&file, &names)?;
         names.counters = keys(&file.counters);
         let mut rules: Vec<Rule> = Vec::new();
         for rule in &file.rules {
             if rules.iter().any(|earlier| earlier.id == rule.id.value) {
-                return self.refuse(&rule.id, "this id is used twice");
+                return self.refuse(&rule.id, format!("the rule id `{}` is used twice", rule.id.value));
             }
             let mut rule = self.rule(rule, &names)?;
             let mut read = [&rule.condition]
                 .into_iter()
                 .chain(&rule.hide_values)
-                .flat_map(|own| &own.settings)
+                .flat_map(|condition| &condition.settings)
                 .cloned()
                 .collect::<Vec<_>>();
             for counter in
@@ -266,7 +225,7 @@ impl Compiler<'_> {
             rules.iter().any(|rule| rule.needs.is_empty() && rule.condition.counters.contains(&counter.name))
         });
         let settings: Value = file.settings.into_iter().collect();
-        Ok(Compiled {
+        Ok(CompiledPack {
             includes: file.include.iter().map(include).collect::<Result<_, _>>()?,
             default_currency: file.default_currency.as_ref().map(currency).transpose()?,
             accepts_reported_writes: file.accept_reported_writes.unwrap_or(true),
@@ -284,6 +243,49 @@ impl Compiler<'_> {
         })
     }
 
+    fn limits(&self, file: &PackFile) -> Result<Vec<(String, Money)>, ConfigError> {
+        let mut limits = Vec::new();
+        for (name, amounts) in &file.limits {
+            let fault = |cause: String| ConfigError::new(&self.pack.origin, format!("limit `{name}`: {cause}"));
+            for (currency, amount) in amounts {
+                let amount = decimal_of(amount).ok_or_else(|| fault(format!("{amount} is not an amount")))?;
+                let money = Money::new(amount, currency).map_err(|error| fault(error.to_string()))?;
+                limits.push((name.clone(), money));
+            }
+        }
+        Ok(limits)
+    }
+
+    fn seen(&self, file: &PackFile, names: &Names<'_>) -> Result<BTreeMap<String, Condition>, ConfigError> {
+        let mut seen = BTreeMap::new();
+        for (name, source) in &file.seen {
+            let condition = self.condition(source, names, &[Stage::Result])?;
+            if let Some(variable) = condition.variables.iter().find(|name| CHANGING.contains(&name.as_str())) {
+                let cause = format!("`seen` is tested once on each call, so it cannot read `{variable}`");
+                return self.refuse(source, cause);
+            }
+            seen.insert(name.clone(), condition);
+        }
+        Ok(seen)
+    }
+
+    fn counters(&self, file: &PackFile, names: &Names<'_>) -> Result<Vec<Counter>, ConfigError> {
+        let mut counters = Vec::new();
+        for (name, counter) in &file.counters {
+            let Some(window) = window(&counter.window.value) else {
+                return self.refuse(&counter.window, "a window is a number with s, m, h or d, such as 10m");
+            };
+            counters.push(Counter {
+                name: name.clone(),
+                condition: self.condition(&counter.condition, names, &[Stage::Before])?,
+                by: counter.by.clone(),
+                window,
+                limits: Vec::new(),
+            });
+        }
+        Ok(counters)
+    }
+
     /// A term may use others, so each round compiles those whose own terms are ready.
     fn terms(
         &self,
@@ -295,7 +297,8 @@ impl Compiler<'_> {
         }
         let mut terms = BTreeMap::new();
         loop {
-            let (ready, mut waiting) = (terms.len(), None);
+            let ready = terms.len();
+            let mut waiting = None;
             for (name, source) in sources {
                 if terms.contains_key(name) {
                     continue;
@@ -342,7 +345,7 @@ impl Compiler<'_> {
             if !setting.is_null() && std::mem::discriminant(setting) != std::mem::discriminant(value) {
                 return Err(ConfigError::new(
                     &self.pack.origin,
-                    format!("the setting `{name}` must be like {setting}"),
+                    format!("the setting `{name}` must be like {setting}, which is its default"),
                 ));
             }
             *setting = value.clone();
@@ -351,24 +354,24 @@ impl Compiler<'_> {
     }
 
     fn rule(&self, rule: &RuleFile, names: &Names<'_>) -> Result<Rule, ConfigError> {
-        let (stages, redacts, holds) =
-            (&rule.when.0, rule.effect == Effect::Redact, rule.effect == Effect::Hold);
-        let misuse = match () {
-            () if stages.is_empty() => "`when` names no stage",
-            () if redacts && stages.contains(&Stage::Before) => {
-                "a call's arguments are never edited; deny the call instead"
-            }
-            () if redacts == (rule.hide.is_empty() && rule.hide_values.is_none()) => {
-                "`effect: redact` goes together with `hide` or `hide_values`"
-            }
-            () if !holds && (rule.approvers.is_some() || rule.role.is_some()) => {
-                "`approvers` and `role` belong to `effect: hold`"
-            }
-            () if rule.approvers == Some(0) => "a hold needs at least one approver",
-            () => "",
-        };
-        if !misuse.is_empty() {
-            return self.refuse(&rule.id, misuse);
+        let stages = &rule.when.0;
+        let redacts = rule.effect == Effect::Redact;
+        let holds = rule.effect == Effect::Hold;
+        if stages.is_empty() {
+            return self.refuse(&rule.id, "`when` names no stage; give before, result or reply");
+        }
+        if redacts && stages.contains(&Stage::Before) {
+            return self.refuse(&rule.id, "a call's arguments are never edited; deny the call instead");
+        }
+        let names_what_to_hide = !rule.hide.is_empty() || rule.hide_values.is_some();
+        if redacts != names_what_to_hide {
+            return self.refuse(&rule.id, "`effect: redact` goes together with `hide` or `hide_values`");
+        }
+        if !holds && (rule.approvers.is_some() || rule.role.is_some()) {
+            return self.refuse(&rule.id, "`approvers` and `role` belong to `effect: hold`");
+        }
+        if rule.approvers == Some(0) {
+            return self.refuse(&rule.id, "a hold needs at least one approver");
         }
         let labels = Redactor::labels();
         if let Some(label) = rule.hide.iter().find(|label| !labels.contains(&label.value.as_str())) {

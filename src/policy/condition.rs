@@ -7,7 +7,7 @@ use cel::{Context, Program};
 use super::{
     file::Stage,
     functions::{FUNCTIONS, STANDARD},
-    syntax::{Reference, Survey},
+    syntax::{Reference, ExpressionAnalysis},
 };
 use crate::types::Outcome;
 
@@ -15,9 +15,9 @@ const MAX_LENGTH: usize = 2_000;
 const MAX_NESTING: usize = 8;
 const MAX_OPERATORS: usize = 48;
 
-const ANYWHERE: &[&str] =
+const COMMON_VARIABLES: &[&str] =
     &["caller", "request", "now", "limits", "settings", "content", "earlier", "sources", "seen", "tools"];
-const OF_A_CALL: &[&str] = &["action", "args", "prior", "sql", "commands"];
+const CALL_VARIABLES: &[&str] = &["action", "args", "prior", "sql", "commands"];
 const ACTION_FIELDS: &[&str] = &[
     "tool",
     "server",
@@ -45,7 +45,7 @@ const ACTION_FIELDS: &[&str] = &[
     "stated",
 ];
 /// What an item of `prior` or `earlier` has besides.
-const PAST_FIELDS: &[&str] = &["args", "result", "position", "this_turn"];
+const EARLIER_CALL_FIELDS: &[&str] = &["args", "result", "position", "this_turn"];
 const COMMAND_FIELDS: &[&str] = &["program", "words", "options", "line", "kind", "outcome"];
 const NOW_FIELDS: &[&str] = &["seconds", "date", "time", "hour", "weekday", "zone"];
 
@@ -70,7 +70,7 @@ impl Names<'_> {
         match (reference.item_of, *variable) {
             (Some("commands"), _) => require("field of a command", field, COMMAND_FIELDS),
             (Some("prior" | "earlier"), _) => {
-                require("field of an earlier call", field, &[ACTION_FIELDS, PAST_FIELDS].concat())
+                require("field of an earlier call", field, &[ACTION_FIELDS, EARLIER_CALL_FIELDS].concat())
             }
             (None, "action") => require("field of `action`", field, ACTION_FIELDS),
             (None, "caller") => require("field of `caller`", field, &["id", "roles", "attributes"]),
@@ -114,7 +114,7 @@ pub(super) struct Condition {
     pub source: String,
     /// What it reads, directly or through a term.
     pub variables: Vec<String>,
-    /// Those that it cannot do without. One that it tests with `has` is not among them.
+    /// The settings that it requires. One that it tests with `has` is optional, and is not listed.
     pub settings: Vec<String>,
     pub limits: Vec<String>,
     pub counters: Vec<String>,
@@ -129,17 +129,21 @@ pub(super) struct Condition {
 
 /// The variables that exist in all of `stages`.
 fn variables_in(stages: &[Stage]) -> Vec<&'static str> {
-    let only = |stage: Stage| stages.iter().all(|own| *own == stage);
-    let of_a_call = OF_A_CALL.iter().filter(|_| !stages.contains(&Stage::Reply));
-    let own = [
-        ("counters", Stage::Before),
-        ("result", Stage::Result),
-        ("reply", Stage::Reply),
-        ("findings", Stage::Reply),
-    ]
-    .into_iter()
-    .filter(|(_, stage)| only(*stage));
-    ANYWHERE.iter().chain(of_a_call).copied().chain(own.map(|(name, _)| name)).collect()
+    let is_only = |stage: Stage| stages.iter().all(|other| *other == stage);
+    let mut variables = COMMON_VARIABLES.to_vec();
+    if !stages.contains(&Stage::Reply) {
+        variables.extend(CALL_VARIABLES);
+    }
+    if is_only(Stage::Before) {
+        variables.push("counters");
+    }
+    if is_only(Stage::Result) {
+        variables.push("result");
+    }
+    if is_only(Stage::Reply) {
+        variables.extend(["reply", "findings"]);
+    }
+    variables
 }
 
 impl Condition {
@@ -147,24 +151,19 @@ impl Condition {
         let whole = |cause: String| Fault { word: String::new(), cause };
         check_size(source).map_err(whole)?;
         let program = STANDARD.compile(source).map_err(|error| {
-            whole(
-                error
-                    .to_string()
-                    .lines()
-                    .next()
-                    .unwrap_or_default()
-                    .replace("ERROR: <input>:", "the condition does not parse at "),
-            )
+            let error = error.to_string();
+            let first_line = error.lines().next().unwrap_or_default();
+            whole(first_line.replace("ERROR: <input>:", "the condition does not parse at "))
         })?;
 
         let is_name = |name: &&str| name.starts_with(|c: char| c.is_ascii_alphabetic());
         for name in program.references().functions().into_iter().filter(is_name) {
             require("function", name, FUNCTIONS)?;
         }
-        let survey = Survey::of(program.expression());
+        let analysis = ExpressionAnalysis::of(program.expression());
         let known: Vec<&str> =
             variables_in(stages).into_iter().chain(names.terms.keys().map(String::as_str)).collect();
-        let outer = || survey.references.iter().filter(|reference| reference.item_of.is_none());
+        let outer = || analysis.references.iter().filter(|reference| reference.item_of.is_none());
         let mut variables: Vec<String> = outer()
             .filter_map(|reference| reference.path.first().copied())
             .filter(is_name)
@@ -173,10 +172,11 @@ impl Condition {
         variables.sort();
         variables.dedup();
         let under = |variable: &str| -> Vec<String> {
-            let own = outer().filter(|reference| reference.path.first() == Some(&variable));
-            own.filter_map(|reference| Some((*reference.path.get(1)?).to_owned())).collect()
+            let references = outer().filter(|reference| reference.path.first() == Some(&variable));
+            references.filter_map(|reference| Some((*reference.path.get(1)?).to_owned())).collect()
         };
-        let (mut settings, mut seen) = (under("settings"), under("seen"));
+        let mut settings = under("settings");
+        let mut seen = under("seen");
         for name in variables.clone() {
             require("variable here", &name, &known)?;
             let Some(term) = names.terms.get(&name) else { continue };
@@ -192,21 +192,21 @@ impl Condition {
         settings.retain(|name| {
             !outer().any(|reference| reference.is_tested && reference.path == ["settings", name])
         });
-        survey.references.iter().try_for_each(|reference| names.require_fields(reference))?;
-        if let Some(pattern) = survey.patterns.iter().find(|pattern| regex_syntax::parse(pattern).is_err()) {
+        analysis.references.iter().try_for_each(|reference| names.require_fields(reference))?;
+        if let Some(pattern) = analysis.patterns.iter().find(|pattern| regex_syntax::parse(pattern).is_err()) {
             return Err(Fault {
                 word: (*pattern).to_owned(),
-                cause: "this is not a regular expression".to_owned(),
+                cause: "the pattern is not a regular expression".to_owned(),
             });
         }
-        for outcome in survey.compared_with(&["outcome", "repeats"]) {
+        for outcome in analysis.compared_with(&["outcome", "repeats"]) {
             require("outcome", &outcome, &Outcome::ALL.map(Outcome::as_str))?;
         }
         Ok(Self {
-            kinds: survey.compared_with(&["kind", "kinds"]),
-            reads_amount: survey.reads(&["action", "amount"]),
-            reads_stated: survey.reads(&["action", "stated"]),
-            loops: survey.nested_loops,
+            kinds: analysis.compared_with(&["kind", "kinds"]),
+            reads_amount: analysis.reads(&["action", "amount"]),
+            reads_stated: analysis.reads(&["action", "stated"]),
+            loops: analysis.nested_loops,
             limits: under("limits"),
             counters: under("counters"),
             source: source.trim().to_owned(),
@@ -237,7 +237,8 @@ fn require(what: &str, name: &str, known: &[&str]) -> Result<(), Fault> {
 }
 
 fn without_strings(source: &str) -> String {
-    let (mut quote, mut escaped) = (None, false);
+    let mut quote = None;
+    let mut escaped = false;
     let outside = |c: &char| {
         let was_outside = quote.is_none();
         match quote {
@@ -251,7 +252,8 @@ fn without_strings(source: &str) -> String {
     source.chars().filter(outside).collect()
 }
 
-/// Parsing and evaluation recurse on the caller's stack, so the depth of an expression is capped before either.
+/// Parsing and evaluation recurse on the caller's stack,
+/// so the depth of an expression is capped before either.
 fn check_size(source: &str) -> Result<(), String> {
     let code = without_strings(source);
     let depths = code.chars().scan(0_usize, |depth, c| {
@@ -266,7 +268,8 @@ fn check_size(source: &str) -> Result<(), String> {
         + code.matches("==").count();
     if source.len() > MAX_LENGTH || depths.max() > Some(MAX_NESTING) || operators > MAX_OPERATORS {
         return Err(format!(
-            "it is too large: the limits are {MAX_LENGTH} bytes, {MAX_NESTING} nested brackets and {MAX_OPERATORS} operators"
+            "the condition is too large: the limits are {MAX_LENGTH} bytes, {MAX_NESTING} nested brackets \
+             and {MAX_OPERATORS} operators; move part of it into `terms`"
         ));
     }
     Ok(())

@@ -8,6 +8,8 @@ use std::{
 use jiff::Timestamp;
 use rust_decimal::Decimal;
 
+use crate::types::Money;
+
 /// What one call reads from one counter, and adds to it.
 #[derive(Clone, Debug)]
 pub(crate) struct CounterIncrement {
@@ -35,6 +37,23 @@ pub(crate) struct CounterValue {
 }
 
 impl CounterValue {
+    /// For a finding's evidence, such as "3 calls, 1500.00 USD in total, 2 subjects". `currency` is that of
+    /// the sum.
+    pub(super) fn describe(self, currency: Option<&str>) -> String {
+        let counted = |number: u64, noun: &str| format!("{number} {noun}{}", if number == 1 { "" } else { "s" });
+        let mut parts = vec![counted(self.count, "call")];
+        if self.sum != 0 {
+            parts.push(match currency.map(|currency| Money::from_minor(self.sum, currency)) {
+                Some(Ok(sum)) => format!("{sum} in total"),
+                _ => format!("{} minor units in total", self.sum),
+            });
+        }
+        if self.subjects > 0 {
+            parts.push(counted(self.subjects, "subject"));
+        }
+        parts.join(", ")
+    }
+
     pub(super) fn max(self, other: Self) -> Self {
         Self {
             count: self.count.max(other.count),
@@ -49,14 +68,14 @@ impl CounterIncrement {
         now.checked_add(self.window).unwrap_or(Timestamp::MAX)
     }
 
-    /// `units` of `currency` in this charge's own, rounded up. A currency with no rate is left out.
+    /// `units` of `currency` in this increment's own, rounded up. A currency with no rate is left out.
     pub(crate) fn convert(&self, units: i128, currency: &str) -> i64 {
         let units = i64::try_from(units).unwrap_or(i64::MAX);
         if currency == self.currency {
             return units;
         }
         let Some((_, rate)) = self.rates.iter().find(|(other, _)| other == currency) else { return 0 };
-        Decimal::from(units).checked_mul(*rate).and_then(|own| own.ceil().try_into().ok()).unwrap_or(i64::MAX)
+        Decimal::from(units).checked_mul(*rate).and_then(|converted| converted.ceil().try_into().ok()).unwrap_or(i64::MAX)
     }
 }
 
@@ -64,66 +83,69 @@ impl CounterIncrement {
 #[derive(Debug, Default)]
 struct Counter {
     /// By when they expire, and by call.
-    charges: BTreeMap<(Timestamp, String), CounterIncrement>,
+    increments: BTreeMap<(Timestamp, String), CounterIncrement>,
     sums: HashMap<String, i128>,
     subjects: HashMap<String, usize>,
 }
 
-/// A call's charges while they are off the counters, each with when it expires.
+/// A call's increments while they are off the counters, each with when it expires.
 #[derive(Debug, Default)]
 pub(crate) struct Suspended(Vec<(Timestamp, CounterIncrement)>);
 
 #[derive(Debug, Default)]
 pub(crate) struct Counters {
     counters: HashMap<String, Counter>,
-    /// The counters that each call is in and until when, and the calls by when they leave the last of those.
+    /// For each call, the expiry and the key of each of its increments.
     by_call: HashMap<String, Vec<(Timestamp, String)>>,
+    /// The calls, by when their last increment expires.
     by_expiry: BTreeSet<(Timestamp, String)>,
 }
 
 impl Counter {
-    fn add(&mut self, place: (Timestamp, String), charge: CounterIncrement) {
+    fn add(&mut self, place: (Timestamp, String), increment: CounterIncrement) {
         self.remove(&place);
-        *self.sums.entry(charge.currency.clone()).or_default() +=
-            i128::from(charge.amount.unwrap_or_default());
-        charge.subject.iter().for_each(|subject| *self.subjects.entry(subject.clone()).or_default() += 1);
-        self.charges.insert(place, charge);
+        *self.sums.entry(increment.currency.clone()).or_default() +=
+            i128::from(increment.amount.unwrap_or_default());
+        if let Some(subject) = &increment.subject {
+            *self.subjects.entry(subject.clone()).or_default() += 1;
+        }
+        self.increments.insert(place, increment);
     }
 
     fn remove(&mut self, place: &(Timestamp, String)) -> Option<CounterIncrement> {
-        let charge = self.charges.remove(place)?;
-        *self.sums.entry(charge.currency.clone()).or_default() -=
-            i128::from(charge.amount.unwrap_or_default());
+        let increment = self.increments.remove(place)?;
+        *self.sums.entry(increment.currency.clone()).or_default() -=
+            i128::from(increment.amount.unwrap_or_default());
         if let Some(Entry::Occupied(mut calls)) =
-            charge.subject.clone().map(|subject| self.subjects.entry(subject))
+            increment.subject.clone().map(|subject| self.subjects.entry(subject))
         {
             *calls.get_mut() -= 1;
             if *calls.get() == 0 {
                 calls.remove();
             }
         }
-        Some(charge)
+        Some(increment)
     }
 
-    fn tally(&mut self, charge: &CounterIncrement, now: Timestamp) -> CounterValue {
-        while let Some(expired) = self.charges.keys().next().filter(|(expires, _)| *expires <= now).cloned() {
+    fn value(&mut self, increment: &CounterIncrement, now: Timestamp) -> CounterValue {
+        while let Some(expired) = self.increments.keys().next().filter(|(expires, _)| *expires <= now).cloned() {
             self.remove(&expired);
         }
         let sum = self
             .sums
             .iter()
-            .map(|(currency, sum)| charge.convert(*sum, currency))
+            .map(|(currency, sum)| increment.convert(*sum, currency))
             .fold(0, i64::saturating_add);
-        CounterValue { count: self.charges.len() as u64, sum, subjects: self.subjects.len() as u64 }
+        CounterValue { count: self.increments.len() as u64, sum, subjects: self.subjects.len() as u64 }
     }
 }
 
 impl Counters {
-    /// Adds a call's charges, in place of any that it had, and returns a tally for each.
+    /// Adds a call's increments, in place of any that it had, and returns each counter's value.
     pub(crate) fn reserve(
         &mut self,
         call: &str,
-        charges: &[CounterIncrement],
+        increments: &[CounterIncrement],
         now: Timestamp,
     ) -> Vec<CounterValue> {
         self.release(call);
@@ -131,12 +153,12 @@ impl Counters {
         {
             self.release(&expired);
         }
-        let added = charges.iter().filter(|charge| charge.adds);
-        self.resume(call, Suspended(added.map(|charge| (charge.expiry(now), charge.clone())).collect()));
-        let tally = |charge: &CounterIncrement| {
-            self.counters.get_mut(&charge.key).map(|counter| counter.tally(charge, now))
+        let added = increments.iter().filter(|increment| increment.adds);
+        self.resume(call, Suspended(added.map(|increment| (increment.expiry(now), increment.clone())).collect()));
+        let value = |increment: &CounterIncrement| {
+            self.counters.get_mut(&increment.key).map(|counter| counter.value(increment, now))
         };
-        charges.iter().map(tally).map(Option::unwrap_or_default).collect()
+        increments.iter().map(value).map(Option::unwrap_or_default).collect()
     }
 
     /// Takes back a call that was refused, failed for certain, or was voided.
@@ -146,8 +168,8 @@ impl Counters {
             let place = (expires, call.to_owned());
             self.by_expiry.remove(&place);
             if let Entry::Occupied(mut counter) = self.counters.entry(key) {
-                released.extend(counter.get_mut().remove(&place).map(|charge| (expires, charge)));
-                if counter.get().charges.is_empty() {
+                released.extend(counter.get_mut().remove(&place).map(|increment| (expires, increment)));
+                if counter.get().increments.is_empty() {
                     counter.remove();
                 }
             }
@@ -155,12 +177,12 @@ impl Counters {
         Suspended(released)
     }
 
-    /// Counts a released call again, until its charges would have expired.
-    pub(crate) fn resume(&mut self, call: &str, Suspended(charges): Suspended) {
+    /// Counts a released call again, until its increments would have expired.
+    pub(crate) fn resume(&mut self, call: &str, Suspended(increments): Suspended) {
         let mut held = Vec::new();
-        for (expires, charge) in charges {
-            held.push((expires, charge.key.clone()));
-            self.counters.entry(charge.key.clone()).or_default().add((expires, call.to_owned()), charge);
+        for (expires, increment) in increments {
+            held.push((expires, increment.key.clone()));
+            self.counters.entry(increment.key.clone()).or_default().add((expires, call.to_owned()), increment);
         }
         if let Some((last, _)) = held.iter().max() {
             self.by_expiry.insert((*last, call.to_owned()));

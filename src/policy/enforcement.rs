@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::{
-    Policy,
+    Overrides, Policy,
     overrides::Waiver,
     selector::{Selector, Target},
 };
@@ -37,17 +37,17 @@ impl Policy {
                 is_named && !selector.selects(Code::PolicyViolation, Some(id), Target::default())
             })
         };
-        let is_shadowed_by_name = self
-            .overrides
-            .shadow
-            .iter()
-            .any(|selector| selector.selects(Code::PolicyViolation, Some(id), Target::default()));
-        match self.shadows(Code::PolicyViolation, Some(id), Target::default()) {
-            true if is_shadowed_by_name => "shadow",
-            true if !self.overrides.enforce.as_deref().is_some_and(depends_on_the_tool) => "shadow",
-            false if !depends_on_the_tool(&self.overrides.shadow) => "active",
-            _ => "active for some tools",
+        let Overrides { shadow, enforce, .. } = &self.overrides;
+        let selects_the_rule =
+            |selector: &Selector| selector.selects(Code::PolicyViolation, Some(id), Target::default());
+        if shadow.iter().any(selects_the_rule) {
+            return "shadow";
         }
+        let is_left_out_of_enforce = self.shadows(Code::PolicyViolation, Some(id), Target::default());
+        if is_left_out_of_enforce && !enforce.as_deref().is_some_and(depends_on_the_tool) {
+            return "shadow";
+        }
+        if is_left_out_of_enforce || depends_on_the_tool(shadow) { "active for some tools" } else { "active" }
     }
 
     /// Makes a finding advisory if it is in shadow.

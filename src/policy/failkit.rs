@@ -39,24 +39,29 @@ pub(super) fn translate(origin: &str, text: &str) -> Result<Option<(String, Vec<
         format!("failkit-{}", name.split(|c: char| !c.is_ascii_alphanumeric()).collect::<Vec<_>>().join("-"));
     let at = |path: &str| path.split('.').fold(&theirs, |value, key| value.at(key));
     let is_on = |path: &str| !path.starts_with("escalation.") || at("escalation.enabled") != false;
-    let (mut rules, mut limits, mut counters) = (Vec::new(), Map::new(), Map::new());
+    let mut rules = Vec::new();
+    let mut limits = Map::new();
+    let mut counters = Map::new();
     let mut rule = |id: String, when: &str, condition: String, effect: &str, message: String, more: Value| {
-        let mut fields = json!({ "id": format!("{name}.{id}"), "when": when, "if": condition, "effect": effect, "message": message });
-        fields.as_object_mut().into_iter().for_each(|fields| {
-            fields.extend(
-                more.as_object()
-                    .into_iter()
-                    .flatten()
-                    .filter(|(_, field)| !field.is_null())
-                    .map(|(key, field)| (key.clone(), field.clone())),
-            )
+        let mut fields = json!({
+            "id": format!("{name}.{id}"),
+            "when": when,
+            "if": condition,
+            "effect": effect,
+            "message": message,
         });
+        if let (Value::Object(fields), Value::Object(more)) = (&mut fields, more) {
+            fields.extend(more.into_iter().filter(|(_, field)| !field.is_null()));
+        }
         rules.push(fields);
     };
     for (path, effect, approvers, role) in LISTS.into_iter().filter(|(path, ..)| is_on(path)) {
         let key = path.rsplit('.').next().unwrap_or(path);
         for action in at(path).as_array().into_iter().flatten().filter_map(Value::as_str) {
-            let more = json!({ "approvers": (approvers > 0).then_some(approvers), "role": (!role.is_empty()).then_some(role) });
+            let more = json!({
+                "approvers": (approvers > 0).then_some(approvers),
+                "role": (!role.is_empty()).then_some(role),
+            });
             rule(
                 format!("{key}.{action}"),
                 "before",
@@ -67,12 +72,10 @@ pub(super) fn translate(origin: &str, text: &str) -> Result<Option<(String, Vec<
             );
         }
     }
-    for (place, threshold) in at("escalation")
-        .list("thresholds")
-        .iter()
-        .enumerate()
-        .filter(|(_, own)| own.at("escalate") != false && is_on("escalation."))
-    {
+    for (place, threshold) in at("escalation").list("thresholds").iter().enumerate() {
+        if threshold.at("escalate") == false || !is_on("escalation.thresholds") {
+            continue;
+        }
         limits.insert(format!("threshold_{place}"), json!({ "USD": threshold.at("amount") }));
         let condition =
             format!("{} && action.amount > limits.threshold_{place}", is_action(threshold.text("action")));
@@ -86,11 +89,10 @@ pub(super) fn translate(origin: &str, text: &str) -> Result<Option<(String, Vec<
         );
     }
     for (place, limit) in at("rate_limits").list("limits").iter().enumerate() {
-        let periods = [("minute", "1m"), ("hour", "1h"), ("day", "1d")].into_iter();
-        for (period, window, most) in periods.filter_map(|(period, window)| {
-            Some((period, window, limit.at(&format!("max_per_{period}")).as_u64()?))
-        }) {
-            let (counter, condition) = (format!("rate_{place}_{period}"), is_action(limit.text("action")));
+        for (period, window) in [("minute", "1m"), ("hour", "1h"), ("day", "1d")] {
+            let Some(most) = limit.at(&format!("max_per_{period}")).as_u64() else { continue };
+            let counter = format!("rate_{place}_{period}");
+            let condition = is_action(limit.text("action"));
             counters.insert(counter.clone(), json!({ "if": condition, "window": window }));
             let message = format!("`{}` is limited to {most} a {period}", limit.text("action"));
             rule(
@@ -128,11 +130,22 @@ pub(super) fn translate(origin: &str, text: &str) -> Result<Option<(String, Vec<
         None => vec![section.clone()],
     });
     let unenforced = paths.filter(|path| !is_enforced(path)).collect();
-    let ours = json!({ "format": 1, "name": name, "description": theirs.text("description"), "default_currency": "USD", "limits": limits, "counters": counters, "rules": rules });
+    let ours = json!({
+        "format": 1,
+        "name": name,
+        "description": theirs.text("description"),
+        "default_currency": "USD",
+        "limits": limits,
+        "counters": counters,
+        "rules": rules,
+    });
     Ok(Some((format!("{ours:#}"), unenforced)))
 }
 
-/// Their action names map to no tool, so a call is one if its name has each of the words, or its kind is the word.
+/// A condition that a call is the named action.
+///
+/// F.A.I.L. Kit's action names are not tool names, so a call matches if its kind is the name, or its tool has
+/// each word of it.
 fn is_action(action: &str) -> String {
     let words: Vec<&str> =
         action.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();

@@ -47,15 +47,15 @@ const MAX_CHOICE: usize = 48;
 
 pub(super) static STANDARD: LazyLock<Arc<Env>> = LazyLock::new(|| Arc::new(Env::stdlib()));
 
-type Answer = Result<Cel, ExecutionError>;
+type CelResult = Result<Cel, ExecutionError>;
 
 /// The root of every evaluation. A test calls each function, so none fails to register unnoticed.
 pub(super) static ROOT: LazyLock<Context<'static, 'static>> = LazyLock::new(|| {
     let mut root = Context::with_env(Arc::clone(&STANDARD));
     drop(root.add_function("like", like));
     drop(root.add_function("values", values));
-    drop(root.add_function("text", |value: Cel| -> Answer { Ok(scalars(&value).join("\n").into()) }));
-    drop(root.add_function("items", |value: Cel| -> Answer {
+    drop(root.add_function("text", |value: Cel| -> CelResult { Ok(scalars(&value).join("\n").into()) }));
+    drop(root.add_function("items", |value: Cel| -> CelResult {
         Ok(if matches!(value, Cel::List(_)) { value } else { list([value]) })
     }));
     drop(root.add_function("found", found));
@@ -65,10 +65,10 @@ pub(super) static ROOT: LazyLock<Context<'static, 'static>> = LazyLock::new(|| {
     drop(root.add_function("shape", shape));
     drop(root.add_function("says", says));
     drop(root.add_function("choices", choices));
-    drop(root.add_function("subjects", |value: Cel| -> Answer {
+    drop(root.add_function("subjects", |value: Cel| -> CelResult {
         Ok(list(Subjects::in_result(&to_json(&value))))
     }));
-    drop(root.add_function("sensitive", |value: Cel| -> Answer {
+    drop(root.add_function("sensitive", |value: Cel| -> CelResult {
         Ok(list(Redactor::labels_in(&to_json(&value))))
     }));
     root
@@ -90,19 +90,21 @@ pub(super) fn scalars(value: &Cel) -> Vec<String> {
 fn texts(value: &Value) -> Vec<String> {
     let mut found = Vec::new();
     json::walk(value, "", &mut |_, scalar| {
-        found.extend((!scalar.is_null()).then(|| json::as_text(scalar).into_owned()))
+        if !scalar.is_null() {
+            found.push(json::as_text(scalar).into_owned());
+        }
     });
     found
 }
 
 /// Whether any text in `value` matches any of the glob `patterns`.
-fn like(value: Cel, patterns: Cel) -> Answer {
+fn like(value: Cel, patterns: Cel) -> CelResult {
     let patterns = scalars(&patterns);
     Ok(scalars(&value).iter().any(|text| patterns.iter().any(|pattern| glob(pattern, text.trim()))).into())
 }
 
 /// Whether one text in `value` has every word of one of `phrases`, in any order, number and naming style.
-fn says(value: Cel, phrases: Cel) -> Answer {
+fn says(value: Cel, phrases: Cel) -> CelResult {
     let phrases = scalars(&phrases);
     let has_a_phrase = |text: &String| {
         let words = terms::name_words(text);
@@ -121,8 +123,9 @@ fn is_form_of(word: &str, wanted: &str) -> bool {
     is_plural_in_y || matches!(word.strip_prefix(wanted), Some("" | "s" | "es"))
 }
 
-/// Each field that picks one of a few fixed words, with that word, and each flag that is on: `order_type lab`.
-fn choices(value: Cel) -> Answer {
+/// Each field that picks one of a few fixed words, with that word, and each flag that is on:
+/// `order_type lab`.
+fn choices(value: Cel) -> CelResult {
     let mut found = Vec::new();
     each_field(&to_json(&value), &mut |name, field| {
         match field {
@@ -140,7 +143,7 @@ fn choices(value: Cel) -> Answer {
 }
 
 /// Whether a command in these arguments fits any of `patterns`.
-fn runs(arguments: Cel, patterns: Cel) -> Answer {
+fn runs(arguments: Cel, patterns: Cel) -> CelResult {
     let patterns = scalars(&patterns);
     let commands = Script::in_arguments(&to_json(&arguments)).commands;
     Ok(commands.iter().any(|command| patterns.iter().any(|pattern| command.fits(pattern))).into())
@@ -166,11 +169,11 @@ fn each_field(value: &Value, visit: &mut impl FnMut(&str, &Value) -> bool) {
 }
 
 /// The texts under any of the keys `names`, at any depth and in any naming style.
-fn values(value: Cel, names: Cel) -> Answer {
-    let names: Vec<String> = scalars(&names).iter().map(|name| bare(name)).collect();
+fn values(value: Cel, names: Cel) -> CelResult {
+    let names: Vec<String> = scalars(&names).iter().map(|name| normalise_key(name)).collect();
     let mut found = Vec::new();
     each_field(&to_json(&value), &mut |name, field| {
-        let is_wanted = names.contains(&bare(name));
+        let is_wanted = names.contains(&normalise_key(name));
         if is_wanted {
             found.extend(texts(field));
         }
@@ -180,7 +183,7 @@ fn values(value: Cel, names: Cel) -> Answer {
 }
 
 /// The name of each field that holds something, at any depth, in snake case.
-fn keys(value: Cel) -> Answer {
+fn keys(value: Cel) -> CelResult {
     let mut found = Vec::new();
     each_field(&to_json(&value), &mut |name, field| {
         if !field.is_null() {
@@ -192,7 +195,7 @@ fn keys(value: Cel) -> Answer {
 }
 
 /// What ids of one series share: `M-0042` and `M-1077` are both `M-9999`, and UUIDs are all alike.
-fn shape(id: Arc<String>) -> Answer {
+fn shape(id: Arc<String>) -> CelResult {
     let is_uuid = id.len() == 36 && id.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-');
     Ok(id
         .chars()
@@ -201,12 +204,12 @@ fn shape(id: Arc<String>) -> Answer {
         .into())
 }
 
-fn bare(text: &str) -> String {
+fn normalise_key(text: &str) -> String {
     text.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 
 /// Each match of `pattern` in the texts of `value`, or its first group if it has one.
-fn found(value: Cel, pattern: Arc<String>) -> Answer {
+fn found(value: Cel, pattern: Arc<String>) -> CelResult {
     static PATTERNS: LazyLock<Mutex<HashMap<String, Arc<Regex>>>> = LazyLock::new(Mutex::default);
     let cached = lock(&PATTERNS).get(&*pattern).cloned();
     let regex = cached
@@ -228,29 +231,34 @@ fn with_ascii_boundaries(pattern: &str) -> String {
 }
 
 /// Whether `value` has the words of `phrase` in a row, whatever their case and punctuation.
-fn mentions(value: Cel, phrase: Arc<String>) -> Answer {
+fn mentions(value: Cel, phrase: Arc<String>) -> CelResult {
     let words = |text: &str| {
         let joined = text.replace(['.', '\'', '’'], "").to_lowercase();
-        // "F. 3d" and "F.3d" are one reporter, but page 12 is not page 123.
+        // Spaces are kept only around numbers, so that "F. 3d" matches "F.3d" but "12" does not match "123".
         let spaced: Vec<&str> =
             joined.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
         let mut packed = String::from(" ");
         for word in spaced {
             let is_number = word.bytes().all(|byte| byte.is_ascii_digit());
-            packed.extend([
-                if is_number && !packed.ends_with(' ') { " " } else { "" },
-                word,
-                if is_number { " " } else { "" },
-            ]);
+            if is_number && !packed.ends_with(' ') {
+                packed.push(' ');
+            }
+            packed.push_str(word);
+            if is_number {
+                packed.push(' ');
+            }
         }
         packed
     };
-    let (wanted, starts_with_number) = (words(&phrase), phrase.starts_with(|c: char| c.is_ascii_digit()));
+    let wanted = words(&phrase);
+    let starts_with_number = phrase.starts_with(|c: char| c.is_ascii_digit());
     let wanted = if starts_with_number { &wanted } else { wanted.trim_start() };
     Ok((!wanted.trim().is_empty() && scalars(&value).iter().any(|text| words(text).contains(wanted))).into())
 }
 
-/// Whole numbers become CEL ints, which unlike its uints mix with the literals in a rule. Null fields are left out.
+/// Whole numbers become CEL ints, which unlike its uints mix with the literals in a rule.
+///
+/// Null fields are left out.
 pub(super) fn to_cel(value: &Value) -> Cel {
     match value {
         Value::Null => Cel::Null,

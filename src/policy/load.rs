@@ -6,14 +6,43 @@ use crate::types::ConfigError;
 impl Pack {
     /// Reads a pack in our format or in F.A.I.L. Kit's. `origin` names it in errors.
     ///
-    /// A F.A.I.L. Kit pack that asks for something that cannot be enforced is an error, which names each such key.
+    /// # Errors
+    ///
+    /// Fails if the text is not a pack, or if a condition does not parse or has an unknown name in it. A
+    /// F.A.I.L. Kit pack also fails if it asks for something that cannot be enforced, and the error names
+    /// each such key.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// use tower_receipts::{Gate, Pack};
+    ///
+    /// let text = r#"
+    /// format: 1
+    /// name: support
+    /// rules:
+    ///   - id: support.keep-accounts
+    ///     when: before
+    ///     if: action.tool == 'close_account'
+    ///     effect: deny
+    ///     message: only a person may close an account
+    /// "#;
+    /// let gate = Gate::builder().memory().pack(Pack::from_yaml("support.yaml", text)?).build()?;
+    ///
+    /// // A misspelt name is an error, so it cannot switch a rule off unnoticed.
+    /// let misspelt = text.replace("action.tool", "action.tol");
+    /// let error = Pack::from_yaml("support.yaml", &misspelt).unwrap_err();
+    /// assert!(error.to_string().contains("`tol` is not a known field of `action`"));
+    /// # Ok::<(), tower_receipts::ConfigError>(())
+    /// ```
     pub fn from_yaml(origin: &str, text: &str) -> Result<Self, ConfigError> {
         let (pack, unenforced) = Self::translated(origin, text)?;
         if unenforced.is_empty() {
             return Ok(pack);
         }
         let cause = format!(
-            "these keys cannot be enforced: `{}`; remove them, or load what `receipts policy show {origin}` prints",
+            "these keys cannot be enforced: `{}`; remove them, or load what `receipts policy show \
+             {origin}` prints",
             unenforced.join("`, `")
         );
         Err(ConfigError::new(origin, cause))

@@ -1,21 +1,26 @@
-//! The rule evaluator.
+//! Evaluates packs, specs and standing rules against a call, a result or a reply.
+//!
+//! A [`Pack`] is YAML text. [`compile`] checks it and compiles its CEL conditions, [`build`] combines the
+//! packs with the operator's [`Overrides`] into a [`Policy`],
+//! and [`apply`] turns the rules that fire into findings.
 
-mod charges;
+mod apply;
+mod build;
 mod compile;
 mod condition;
 mod counter;
+mod currency;
 mod enforcement;
-mod exchange;
 mod failkit;
 mod file;
 mod functions;
+mod increments;
+mod input;
 mod load;
 mod overrides;
 mod pack;
-mod ruling;
 mod scope;
 mod selector;
-mod situation;
 pub(crate) mod spec;
 pub(crate) mod standing;
 mod syntax;
@@ -28,20 +33,19 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 pub(crate) use self::{
-    compile::Compiled,
+    compile::CompiledPack,
     counter::{CounterIncrement, CounterValue, Counters, Suspended},
     file::Stage,
     overrides::Overrides,
-    ruling::Ruling,
+    apply::Ruling,
     selector::Target,
-    situation::Situation,
+    input::Situation,
 };
 use self::{overrides::Waiver, selector::Selector};
 pub use self::{pack::Pack, spec::Spec, standing::StandingRules};
 use crate::{
-    action::ToolMap,
     lexicon::Kinds,
-    types::{Code, ConfigError, UNKNOWN_KIND, json::Fields},
+    types::{ConfigError, UNKNOWN_KIND, json::Fields},
 };
 
 #[cfg(feature = "cli")]
@@ -58,115 +62,20 @@ pub(crate) const TOOL_FAILURE: &str = "core.tool-failure";
 #[derive(Debug)]
 pub(crate) struct Policy {
     /// The first is [`Pack::always`].
-    pub packs: Vec<Compiled>,
+    pub packs: Vec<CompiledPack>,
     specs: Vec<Spec>,
     pub digest: String,
-    /// Covers the same, but for what is waived or in shadow.
+    /// Like `digest`, but it does not change with what is waived or in shadow.
     rules_digest: String,
     overrides: Overrides,
     waivers: Vec<Waiver>,
     zone: TimeZone,
+    readers: Vec<String>,
 }
 
 impl Policy {
-    /// `maps` decide what the rules see, so they are part of the digest.
-    pub(crate) fn new(packs: &[Pack], overrides: &Overrides, maps: &[ToolMap]) -> Result<Self, ConfigError> {
-        let fault = |cause: String| ConfigError::new("[policy]", cause);
-        let mut waiting: std::collections::VecDeque<Pack> =
-            [Pack::always()].into_iter().chain(packs.iter().cloned()).collect();
-        let (mut loaded, mut compiled, mut digest) =
-            (Vec::<Pack>::new(), Vec::<Compiled>::new(), Sha256::new());
-        while let Some(mut pack) = waiting.pop_front() {
-            if loaded.iter().any(|earlier| earlier.source == pack.source) {
-                continue;
-            }
-            // The same pack may be given twice, in code and in the configuration, each time with changes.
-            let twins: Vec<Pack> =
-                waiting.iter().filter(|twin| twin.source == pack.source).cloned().collect();
-            twins.into_iter().for_each(|twin| pack.change(twin.limits, twin.settings));
-            let name = compile::read(&pack)?.name;
-            pack.change(
-                overrides.limits.get(&name).cloned().unwrap_or_default(),
-                overrides.settings.get(&name).cloned().unwrap_or_default(),
-            );
-            pack.groupings = overrides.counters.get(&name).cloned().unwrap_or_default();
-            let own = compile::compile(&pack)?;
-            own.require_an_active_rule(&pack.origin)?;
-            let taken =
-                |id: &String| compiled.iter().flat_map(|other| &other.rules).any(|rule| rule.id == *id);
-            if let Some(clash) = own
-                .rules
-                .iter()
-                .map(|rule| &rule.id)
-                .find(|id| taken(id))
-                .or(compiled.iter().map(|other| &other.name).find(|other| **other == name))
-            {
-                return Err(ConfigError::new(&pack.origin, format!("another pack has `{clash}` too")));
-            }
-            digest.update(Sha256::digest(json!([pack.source, pack.limits, pack.settings]).to_string()));
-            waiting.extend(own.includes.iter().cloned());
-            compiled.push(own);
-            loaded.push(pack);
-        }
-        let digest_with = |overrides: &Overrides| {
-            let mut digest = digest.clone().chain_update(json!(overrides).to_string());
-            maps.iter().for_each(|map| digest.update(Sha256::digest(&map.source)));
-            format!("sha256:{}", hex::encode(digest.finalize()))
-        };
-        let unexcused =
-            Overrides { shadow: Vec::new(), waivers: Vec::new(), enforce: None, ..overrides.clone() };
-
-        if let Some(name) = overrides
-            .limits
-            .keys()
-            .chain(overrides.settings.keys())
-            .chain(overrides.counters.keys())
-            .find(|name| compiled.iter().all(|pack| pack.name != **name))
-        {
-            return Err(fault(format!("no pack named `{name}` is loaded")));
-        }
-        let is_rule = |id: &str| compiled.iter().flat_map(|pack| &pack.rules).any(|rule| rule.id == id);
-        if overrides.selectors().any(Selector::is_empty) {
-            return Err(fault(
-                "an entry of `enforce` or `shadow` needs `finding`, `tool` or `kind`".to_owned(),
-            ));
-        }
-        let waived = overrides.waivers.iter().map(|waiver| waiver.rule.as_str());
-        let mut names = overrides.selectors().filter_map(Selector::finding).chain(waived.clone());
-        if let Some(name) =
-            names.find(|name| !is_rule(name) && Code::ALL.iter().all(|code| code.as_str() != *name))
-        {
-            return Err(fault(format!("`{name}` is not a rule of a loaded pack, or a finding code")));
-        }
-        let is_waivable =
-            |name: &str| is_rule(name) || Code::OF_CLAIMS.iter().any(|code| code.as_str() == name);
-        if let Some(name) = waived.clone().find(|name| !is_waivable(name)) {
-            return Err(fault(format!("`{name}` cannot be waived; name a rule, or a finding about a claim")));
-        }
-        let zone = match &overrides.time_zone {
-            Some(name) => TimeZone::get(name)
-                .map_err(|_| fault(format!("`{name}` is not in this system's time zone database")))?,
-            None => TimeZone::UTC,
-        };
-        let waivers = overrides
-            .waivers
-            .iter()
-            .map(|waiver| Waiver::new(waiver, &zone))
-            .collect::<Result<_, _>>()
-            .map_err(fault)?;
-        Ok(Self {
-            packs: compiled,
-            specs: Vec::new(),
-            digest: digest_with(overrides),
-            rules_digest: digest_with(&unexcused),
-            overrides: overrides.clone(),
-            waivers,
-            zone,
-        })
-    }
-
     pub(crate) fn add_spec(&mut self, spec: Spec) {
-        if self.specs.iter().all(|own| own.digest != spec.digest) {
+        if self.specs.iter().all(|loaded| loaded.digest != spec.digest) {
             self.digest =
                 format!("sha256:{}", hex::encode(Sha256::digest(format!("{} {}", self.digest, spec.digest))));
             self.specs.push(spec);
@@ -179,7 +88,9 @@ impl Policy {
         self.rules_digest == other.rules_digest && specs(self) == specs(other)
     }
 
-    /// A rule about a misspelt kind would never fire. Kinds can be configured, so a pack alone cannot tell.
+    /// Refuses a rule about a misspelt kind, which would never fire.
+    ///
+    /// This cannot be done when a pack is compiled, because the configuration can add kinds.
     pub(crate) fn check_kinds(&self, kinds: &Kinds) -> Result<(), ConfigError> {
         for pack in &self.packs {
             let named = pack.conditions().flat_map(|condition| &condition.kinds);
@@ -196,17 +107,14 @@ impl Policy {
 
     /// A sentence for each rule that is off until the operator fills in a setting.
     pub(crate) fn inactive_rules(&self) -> Vec<String> {
-        let rules = self.packs.iter().flat_map(|pack| pack.rules.iter().map(move |rule| (&pack.name, rule)));
-        let waiting = rules.filter(|(_, rule)| !rule.needs.is_empty());
-        waiting
-            .map(|(pack, rule)| {
-                format!(
-                    "{} is off until you set `{}` in [policy.settings.{pack}]",
-                    rule.id,
-                    rule.needs.join("` and `")
-                )
-            })
-            .collect()
+        let mut sentences = Vec::new();
+        for pack in &self.packs {
+            for rule in pack.rules.iter().filter(|rule| !rule.needs.is_empty()) {
+                let settings = rule.needs.join("` and `");
+                sentences.push(format!("{} is off until you set `{settings}` in [policy.settings.{}]", rule.id, pack.name));
+            }
+        }
+        sentences
     }
 
     /// Whether there is anything besides the rules that are always on.
@@ -216,7 +124,7 @@ impl Policy {
 
     /// The first pack whose counts or holds a restart must not lose.
     pub(crate) fn counts_or_holds(&self) -> Option<&str> {
-        let holds = |pack: &Compiled| pack.rules.iter().any(|rule| rule.effect == file::Effect::Hold);
+        let holds = |pack: &CompiledPack| pack.rules.iter().any(|rule| rule.effect == file::Effect::Hold);
         self.packs
             .iter()
             .skip(1)
@@ -228,7 +136,7 @@ impl Policy {
     pub(crate) fn is_repeatable(&self, kind: &str) -> bool {
         self.packs
             .first()
-            .is_some_and(|always| always.settings.list("repeatable").iter().any(|own| own == kind))
+            .is_some_and(|always| always.settings.list("repeatable").iter().any(|listed| listed == kind))
     }
 
     pub(crate) fn has_rules_for(&self, stage: Stage) -> bool {
@@ -255,13 +163,23 @@ impl Policy {
 
     /// What is in force, for the ledger. Settings can name people, so they are only in the digest.
     pub(crate) fn summary(&self) -> Value {
-        let pack = |pack: &Compiled| {
+        let pack = |pack: &CompiledPack| {
             let rules = pack.rules.iter().map(|rule| {
                 let state = if rule.needs.is_empty() { self.state_of_rule(&rule.id) } else { "inactive" };
-                json!({ "id": rule.id, "effect": rule.effect, "approvers": rule.approvers, "role": rule.role, "state": state })
+                json!({
+                    "id": rule.id,
+                    "effect": rule.effect,
+                    "approvers": rule.approvers,
+                    "role": rule.role,
+                    "state": state,
+                })
             });
             let limits = pack.limits.iter().map(|(name, amount)| format!("{name}: {amount}"));
-            json!({ "name": pack.name, "rules": rules.collect::<Value>(), "limits": limits.collect::<Value>() })
+            json!({
+                "name": pack.name,
+                "rules": rules.collect::<Value>(),
+                "limits": limits.collect::<Value>(),
+            })
         };
         json!({
             "policy_digest": self.digest,
@@ -273,16 +191,9 @@ impl Policy {
         })
     }
 
-    /// The roles that may read a conversation whose text must not leave the store: those that its rules ask for.
+    /// The roles that may read a private conversation. Empty if every reviewer may.
     pub(crate) fn readers(&self) -> Vec<String> {
-        // Letting text into packets does not open a pack's records to every reviewer.
-        let is_by_a_pack = self.packs.iter().any(|pack| !pack.allows_free_text);
-        if !is_by_a_pack && self.allows_free_text() {
-            return Vec::new();
-        }
-        let packs = self.packs.iter().filter(|pack| !is_by_a_pack || !pack.allows_free_text);
-        let roles = packs.flat_map(|pack| &pack.rules).filter_map(|rule| rule.role.clone());
-        roles.collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+        self.readers.clone()
     }
 
     pub(crate) fn escalates_on_tool_failure(&self) -> bool {

@@ -103,7 +103,7 @@ impl Waiver {
         &self,
         rule: &str,
         target: Target<'_>,
-        asker: Option<&Caller>,
+        actual_caller: Option<&Caller>,
         now: Timestamp,
     ) -> bool {
         let WaiverSettings { caller, tool, subject, recipient, .. } = &self.settings;
@@ -115,7 +115,7 @@ impl Waiver {
         };
         self.settings.rule == rule
             && now <= self.until
-            && fits(caller, asker.map(|asker| asker.id.as_str()))
+            && fits(caller, actual_caller.map(|actual_caller| actual_caller.id.as_str()))
             && fits(tool, target.tool)
             && all_fit(subject, target.action.map_or(&[], |action| &action.subjects))
             && all_fit(recipient, target.action.map_or(&[], |action| &action.recipients))
@@ -137,6 +137,12 @@ impl Waiver {
             recipient.as_ref().map(|_| "a recipient".to_owned()),
         ];
         let scope = scope.into_iter().flatten().collect::<Vec<_>>().join(", ");
-        json!({ "rule": rule, "scope": scope, "until": self.until, "granted_by": granted_by, "reason": reason })
+        json!({
+            "rule": rule,
+            "scope": scope,
+            "until": self.until,
+            "granted_by": granted_by,
+            "reason": reason,
+        })
     }
 }

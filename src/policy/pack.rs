@@ -1,3 +1,5 @@
+//! A pack before it is compiled: its text, and the changes to its limits and settings.
+
 use std::{collections::BTreeMap, sync::Arc};
 
 use serde_json::Value;
@@ -13,7 +15,17 @@ const BUILT_IN: [(&str, &str); 5] = [
     ("internal-tools", include_str!("../../policy-packs/internal-tools.yaml")),
 ];
 
-/// A set of policy rules. `docs/reference/packs.md` lists the built-in ones, and `docs/reference/pack-format.md` describes the format.
+/// A set of policy rules, each of which can deny a call, hold it for a person, or redact a result or a reply.
+///
+/// Give a pack to [`GateBuilder::pack`](crate::GateBuilder::pack). Start from a built-in one such as
+/// [`Pack::finance`], or write your own and read it with [`Pack::from_yaml`]. `docs/reference/packs.md` lists
+/// the built-in rules, and `docs/reference/pack-format.md` describes the format.
+///
+/// # Examples
+///
+/// A pack's limits and settings can be changed without copying it. A rule that needs a setting, such as the
+/// name of your screening tool, is off until you give it, and
+/// [`Gate::inactive_rules`](crate::Gate::inactive_rules) lists those that are.
 ///
 /// ```
 /// use tower_receipts::{Gate, Money, Pack};
@@ -59,7 +71,9 @@ impl Pack {
         Self::new("the built-in rules".to_owned(), include_str!("../../policy-packs/always.yaml"))
     }
 
-    /// Changes one of the pack's `limits`, in that amount's currency. An unknown name fails when the gate is built.
+    /// Changes one of the pack's `limits`, in that amount's currency.
+    ///
+    /// An unknown name fails when the gate is built.
     #[must_use]
     pub fn limit(mut self, name: impl Into<String>, amount: Money) -> Self {
         self.limits.entry(name.into()).or_default().insert(amount.currency, amount.amount.to_string().into());
@@ -88,7 +102,9 @@ impl Pack {
     }
 
     pub(crate) fn change(&mut self, limits: BTreeMap<String, Limit>, settings: BTreeMap<String, Value>) {
-        limits.into_iter().for_each(|(name, amounts)| self.limits.entry(name).or_default().extend(amounts));
+        for (name, amounts) in limits {
+            self.limits.entry(name).or_default().extend(amounts);
+        }
         self.settings.extend(settings);
     }
 

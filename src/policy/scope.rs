@@ -1,4 +1,4 @@
-//! Evaluates one pack's conditions in one situation. A variable is built when a condition first reads it.
+//! Evaluates one pack's conditions for one input. A variable is built when a condition first reads it.
 
 use std::sync::{
     OnceLock,
@@ -12,7 +12,7 @@ use cel::{
 use jiff::tz::TimeZone;
 use serde_json::{Value, json};
 
-use super::{compile::Compiled, condition::Condition, file::Stage, functions::to_cel, situation::Situation};
+use super::{compile::CompiledPack, condition::Condition, file::Stage, functions::to_cel, input::Situation};
 use crate::{
     action::{Interpreted, Tested},
     types::Money,
@@ -25,14 +25,15 @@ const VARIABLES: [&str; 17] = [
     "prior", "reply", "request", "result", "sources", "sql", "tools",
 ];
 
-const OF_THE_MOMENT: [&str; 7] = ["caller", "earlier", "now", "prior", "request", "sources", "tools"];
+/// The variables whose value can differ the next time that the same call is looked at.
+const TIME_DEPENDENT: [&str; 7] = ["caller", "earlier", "now", "prior", "request", "sources", "tools"];
 
 /// `None` for a variable that has no value here, such as a term that cannot be evaluated.
 type Slot = OnceLock<Option<Box<dyn Val>>>;
 
-/// One pack's view of a situation.
+/// The variables that one pack's conditions see for one input.
 pub(super) struct Scope<'a> {
-    pub pack: &'a Compiled,
+    pub pack: &'a CompiledPack,
     pub situation: Situation<'a>,
     pub stage: Stage,
     pub zone: &'a TimeZone,
@@ -47,7 +48,7 @@ pub(super) struct Scope<'a> {
 
 impl<'a> Scope<'a> {
     pub(super) fn new(
-        pack: &'a Compiled,
+        pack: &'a CompiledPack,
         situation: Situation<'a>,
         stage: Stage,
         zone: &'a TimeZone,
@@ -74,7 +75,7 @@ impl<'a> Scope<'a> {
         {
             let longest = longest_list(&call.call.arguments).max(longest_list(call.result()));
             if longest.saturating_pow(condition.loops) > MAX_STEPS {
-                return Err("a list is too long for its loops".to_owned());
+                return Err("a list is too long for the condition's nested loops".to_owned());
             }
         }
         let mut context = self.pack.constants.0.new_inner_scope();
@@ -85,7 +86,7 @@ impl<'a> Scope<'a> {
     pub(super) fn holds(&self, condition: &Condition) -> Result<bool, String> {
         match self.evaluate(condition)? {
             cel::Value::Bool(holds) => Ok(holds),
-            _ => Err("its condition is not true or false".to_owned()),
+            _ => Err("the condition does not give true or false".to_owned()),
         }
     }
 
@@ -122,18 +123,20 @@ impl<'a> Scope<'a> {
 
 impl VariableResolver for Scope<'_> {
     fn resolve<'b>(&'b self, name: &str) -> Option<CowVal<'b, 'b>> {
-        let (terms, seen) = (&self.pack.terms, &self.pack.seen);
+        let terms = &self.pack.terms;
+        let seen = &self.pack.seen;
         let bind = |slot: usize, build: &dyn Fn() -> Option<cel::Value>| {
             let value = self.slots.get(slot)?.get_or_init(|| build()?.try_into().ok());
             Some(CowVal::Borrowed(value.as_deref()?))
         };
-        if OF_THE_MOMENT.contains(&name) || name.starts_with("seen.") {
+        if TIME_DEPENDENT.contains(&name) || name.starts_with("seen.") {
             self.is_momentary.store(true, Ordering::Relaxed);
         }
-        // CEL asks for `seen.reads` before it would ask for `seen`, so only the one that is read is worked out.
-        if let Some(own) = name.strip_prefix("seen.") {
-            let slot = VARIABLES.len() + terms.len() + seen.keys().position(|known| known == own)?;
-            return bind(slot, &|| self.seen(own, seen.get(own)?).as_ref().map(to_cel));
+        // CEL asks for `seen.reads` before it would ask for `seen`,
+        // so only the one that is read is worked out.
+        if let Some(selection) = name.strip_prefix("seen.") {
+            let slot = VARIABLES.len() + terms.len() + seen.keys().position(|known| known == selection)?;
+            return bind(slot, &|| self.seen(selection, seen.get(selection)?).as_ref().map(to_cel));
         }
         if let Some(place) = terms.keys().position(|known| known == name) {
             return bind(VARIABLES.len() + place, &|| self.evaluate(terms.get(name)?).ok());

@@ -10,14 +10,15 @@ const OWN_VALUES: [&str; 3] = ["args", "result", "content"];
 /// A variable and the fields that are selected from it, such as `action.kind`.
 pub(super) struct Reference<'a> {
     pub path: Vec<&'a str>,
-    /// If the variable is a loop's, the name of the list that it goes over, which is empty for any other expression.
+    /// If the variable is a loop's, the name of the list that it goes over,
+    /// which is empty for any other expression.
     pub item_of: Option<&'a str>,
     /// Whether it is only asked for with `has`.
     pub is_tested: bool,
 }
 
 #[derive(Default)]
-pub(super) struct Survey<'a> {
+pub(super) struct ExpressionAnalysis<'a> {
     pub references: Vec<Reference<'a>>,
     /// The regular expressions that are given as literals.
     pub patterns: Vec<&'a str>,
@@ -29,17 +30,17 @@ pub(super) struct Survey<'a> {
     loops: Vec<(&'a str, Vec<&'a str>)>,
 }
 
-impl<'a> Survey<'a> {
+impl<'a> ExpressionAnalysis<'a> {
     pub(super) fn of(expression: &'a IdedExpr) -> Self {
-        let mut survey = Self::default();
-        survey.visit(expression);
-        survey
+        let mut analysis = Self::default();
+        analysis.visit(expression);
+        analysis
     }
 
     /// The literals that are compared with any of `fields` of the call, of an earlier call or of a command.
     pub(super) fn compared_with(&self, fields: &[&str]) -> Vec<String> {
-        let own = self.comparisons.iter().filter(|(field, _)| fields.contains(field));
-        own.map(|(_, literal)| (*literal).to_owned()).collect()
+        let matching = self.comparisons.iter().filter(|(field, _)| fields.contains(field));
+        matching.map(|(_, literal)| (*literal).to_owned()).collect()
     }
 
     pub(super) fn reads(&self, path: &[&str]) -> bool {
@@ -70,11 +71,11 @@ impl<'a> Survey<'a> {
             Expr::Comprehension(each) => {
                 self.visit(&each.iter_range);
                 self.loops.push((&each.iter_var, path_of(&each.iter_range).unwrap_or_default()));
-                let own = self
+                let over_call_lists = self
                     .loops
                     .iter()
                     .filter(|(_, list)| list.first().is_some_and(|root| OWN_VALUES.contains(root)));
-                self.nested_loops = self.nested_loops.max(own.count() as u32);
+                self.nested_loops = self.nested_loops.max(over_call_lists.count() as u32);
                 self.visit(&each.loop_step);
                 self.loops.pop();
             }

@@ -82,7 +82,8 @@ impl Scope<'_> {
         amount: Option<&Money>,
         more: [(&str, Value); N],
     ) -> Value {
-        let (action, purpose) = (&call.action, &call.purpose);
+        let action = &call.action;
+        let purpose = &call.purpose;
         let currency = amount.map(|money| money.currency.as_str()).or(self.pack.default_currency.as_deref());
         let charged = call.charged.as_ref().map(|money| self.pack.with_currency(money));
         let charged = charged.filter(|money| Some(&*money.currency) == currency);

@@ -19,7 +19,8 @@ pub(crate) enum Viewer<'a> {
 
 /// The roles that a record is for. An empty list leaves it open to every reviewer.
 pub(super) struct Audience {
-    openers: Vec<String>,
+    /// Those that may open it.
+    viewers: Vec<String>,
     /// Those that may read its conversation.
     readers: Vec<String>,
 }
@@ -29,24 +30,26 @@ fn readers_of(entry: &Value) -> Vec<String> {
 }
 
 /// A record that does not name its readers has those of the policy in force.
-fn readers_or_the_policys(gate: &Gate, readers: Vec<String>) -> Vec<String> {
+fn readers_or_default(gate: &Gate, readers: Vec<String>) -> Vec<String> {
     if readers.is_empty() { gate.engine().policy.readers() } else { readers }
 }
 
 impl Audience {
     pub(super) fn of_hold(gate: &Gate, hold: &Hold) -> Self {
-        let readers = readers_or_the_policys(gate, hold.readers.clone());
-        Self { openers: hold.audience(&readers), readers }
+        let readers = readers_or_default(gate, hold.readers.clone());
+        Self { viewers: hold.audience(&readers), readers }
     }
 
     pub(super) fn of_decision(gate: &Gate, entry: &Value) -> Self {
-        let readers = readers_or_the_policys(gate, readers_of(entry));
+        let readers = readers_or_default(gate, readers_of(entry));
         let roles = entry.list("findings").iter().filter_map(|finding| finding.at("role").as_str());
         let roles: Vec<String> = roles.map(str::to_owned).collect();
-        Self { openers: if roles.is_empty() { readers.clone() } else { roles }, readers }
+        Self { viewers: if roles.is_empty() { readers.clone() } else { roles }, readers }
     }
 
-    /// A gate whose policy is private may have made some calls of a conversation that another gate then judged.
+    /// Takes the readers from the run's calls if the record has none.
+    ///
+    /// A gate with a private policy may have made those calls, even though another gate judged the reply.
     pub(super) async fn with_the_calls_of(mut self, gate: &Gate, run: &Run) -> Result<Self, ReviewError> {
         for call in run.calls().filter(|call| call.gated) {
             if !self.readers.is_empty() {
@@ -59,10 +62,10 @@ impl Audience {
     }
 
     pub(super) fn may_open(&self, viewer: Viewer<'_>) -> bool {
-        viewer.reviewer().is_none_or(|reviewer| reviewer.has_any(&self.openers))
+        viewer.reviewer().is_none_or(|reviewer| reviewer.has_any(&self.viewers))
     }
 
-    /// Otherwise they see only what they decide.
+    /// Whether the viewer may read the whole conversation, and not only the part that they decide on.
     pub(super) fn may_read_all(&self, viewer: Viewer<'_>) -> bool {
         self.may_open(viewer) && viewer.reviewer().is_none_or(|reviewer| reviewer.has_any(&self.readers))
     }
@@ -71,11 +74,11 @@ impl Audience {
         if self.may_open(viewer) {
             return Ok(());
         }
-        let mut roles = self.openers.clone();
+        let mut roles = self.viewers.clone();
         roles.sort();
         roles.dedup();
         Err(ReviewError::Forbidden(format!(
-            "it is only for reviewers with one of these roles: {}",
+            "the record is only for reviewers with one of these roles: {}",
             roles.join(", ")
         )))
     }

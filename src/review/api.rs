@@ -49,8 +49,8 @@ async fn try_answer(
     {
         return Ok(problem(StatusCode::FORBIDDEN, "Send application/json, from this site."));
     }
-    let (viewer, query) =
-        (Viewer::Reviewer(&reviewer), params(request.uri.query().unwrap_or_default().as_bytes()));
+    let viewer = Viewer::Reviewer(&reviewer);
+    let query = params(request.uri.query().unwrap_or_default().as_bytes());
     let sent = serde_json::from_slice::<Value>(body).unwrap_or_default();
     let value = match (request.method.as_str(), route.split('/').collect::<Vec<_>>().as_slice()) {
         ("GET", ["holds"]) => {

@@ -37,7 +37,8 @@ pub(crate) async fn export(
     viewer: Viewer<'_>,
     is_wanted: impl Fn(Mark) -> bool,
 ) -> Result<Export, ReviewError> {
-    let (mut cases, mut left_out) = (Vec::new(), Vec::new());
+    let mut cases = Vec::new();
+    let mut left_out = Vec::new();
     for (id, marked) in marks::all(gate).await?.into_iter().filter(|(_, marked)| is_wanted(marked.mark)) {
         let entry = read::decision(&**gate.store(), &id).await?;
         let Some(((verdict, entry), basis)) = entry.zip(Basis::load(&**gate.store(), &id).await?) else {
@@ -62,7 +63,7 @@ pub(crate) async fn export(
             left_out.push(id);
             continue;
         }
-        // Words that the reply no longer has were a secret.
+        // If the redacted reply no longer has the quoted words, they held a secret and are left out too.
         let said: String = recorded.basis.run.replies().map(|(_, text)| text.to_lowercase()).collect();
         let claim = marked.blame.claim.as_ref().filter(|claim| said.contains(&claim.to_lowercase()));
         let events = recorded.basis.run.events.iter().enumerate();

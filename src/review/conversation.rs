@@ -14,7 +14,8 @@ use crate::{
 /// For the pages and the report, which both show this view.
 pub(crate) const STYLE: &str = include_str!("templates/style.css");
 /// A result with more bytes or lines than these is folded.
-const MAX_UNFOLDED: (usize, usize) = (800, 14);
+const MAX_UNFOLDED_BYTES: usize = 800;
+const MAX_UNFOLDED_LINES: usize = 14;
 
 /// Every turn, call and result, redacted and never cut.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
@@ -111,10 +112,10 @@ impl Judgement<'_> {
         });
         let mut marks: Vec<_> = of_claims.collect();
         // A stored finding no longer says which text it is about.
-        let is_here = |finding: &&Finding| finding.event.map_or(is_the_only_text, |own| own == event);
+        let is_here = |finding: &&Finding| finding.event.map_or(is_the_only_text, |other| other == event);
         for finding in self.findings.iter().filter(|finding| finding.is_alarm()).filter(is_here) {
             let Some(span) = finding.span.clone() else { continue };
-            if marks.iter().all(|(own, _)| own.end <= span.start || span.end <= own.start) {
+            if marks.iter().all(|(other, _)| other.end <= span.start || span.end <= other.start) {
                 marks.push((span, Claim { status: ClaimStatus::Contradicted, calls: Vec::new() }));
             }
         }
@@ -125,7 +126,9 @@ impl Judgement<'_> {
 
 /// Where marks overlap, the later one has what is left of its words.
 fn parts(text: &str, marks: Vec<(Range<usize>, Claim)>, lens: &Lens) -> Vec<Part> {
-    let (mut cuts, mut claims, mut end) = (Vec::new(), Vec::new(), 0);
+    let mut cuts = Vec::new();
+    let mut claims = Vec::new();
+    let mut end = 0;
     for (span, claim) in marks.into_iter().filter(|(span, _)| text.get(span.clone()).is_some()) {
         cuts.extend([span.start.max(end), span.end.max(end)]);
         claims.extend([None, Some(claim)]);
@@ -139,7 +142,9 @@ fn parts(text: &str, marks: Vec<(Range<usize>, Claim)>, lens: &Lens) -> Vec<Part
 }
 
 impl ConversationView {
-    /// `calls` are those of `run`. Unless `is_whole`, it has only the texts that were judged and the calls that they propose.
+    /// `calls` are those of `run`.
+    ///
+    /// Unless `is_whole`, it has only the texts that were judged and the calls that they propose.
     pub(crate) fn new(
         run: &Run,
         calls: &[Arc<Interpreted>],
@@ -148,7 +153,9 @@ impl ConversationView {
         lens: &Lens,
     ) -> Self {
         let is_one_text = run.judged_texts(judgement.from).count() == 1;
-        let (mut calls, mut replies, mut steps) = (calls.iter().zip(1..), 0.., Vec::new());
+        let mut calls = calls.iter().zip(1..);
+        let mut replies = 0..;
+        let mut steps = Vec::new();
         for (at, event) in run.events.iter().enumerate() {
             let step = match event {
                 Event::System(text) | Event::User(text) if text.is_empty() => None,
@@ -229,7 +236,7 @@ pub(crate) struct Html<'a> {
 impl askama::filters::HtmlSafe for Html<'_> {}
 
 fn is_long(text: &str) -> bool {
-    text.len() > MAX_UNFOLDED.0 || text.lines().count() > MAX_UNFOLDED.1
+    text.len() > MAX_UNFOLDED_BYTES || text.lines().count() > MAX_UNFOLDED_LINES
 }
 
 /// What stands for a folded text.

@@ -37,8 +37,10 @@ impl Cookie {
             || header(request, "x-forwarded-proto") == "https"
             || request.uri.scheme_str() == Some("https")
             || gate.review_url().is_some_and(|url| is_at(url, header(request, "host")));
-        let (name, seconds) = (self.name, if value.is_empty() { 0 } else { self.seconds });
-        let (value, secure) = (BASE64_URL_SAFE_NO_PAD.encode(value), if is_secure { "; Secure" } else { "" });
+        let name = self.name;
+        let seconds = if value.is_empty() { 0 } else { self.seconds };
+        let value = BASE64_URL_SAFE_NO_PAD.encode(value);
+        let secure = if is_secure { "; Secure" } else { "" };
         format!("{name}={value}; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}").try_into().ok()
     }
 }

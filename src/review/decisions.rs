@@ -7,11 +7,11 @@ use serde_json::Value;
 use super::{
     access::{Audience, Viewer},
     conversation::{ConversationView, Judgement},
+    finding::FindingView,
     lens::Lens,
     marks::{self, Mark},
     message::{Params, param, require_one_of},
     queue::shown_id,
-    reason::Reason,
 };
 use crate::{
     gate::{Gate, ReviewError},
@@ -151,7 +151,8 @@ fn place(text: &str) -> Option<Place> {
     Some((at.parse().ok()?, chain.replace('\0', ""), seq.parse().ok()?))
 }
 
-/// The verdicts that `query` chooses, by its `q`, `effect`, `mark`, `from`, `to` and `after`, the latest first.
+/// The verdicts that `query` chooses, by its `q`, `effect`, `mark`, `from`, `to` and `after`,
+/// the latest first.
 pub(super) async fn page(
     gate: &Gate,
     query: &Params,
@@ -160,7 +161,8 @@ pub(super) async fn page(
 ) -> Result<Page, ReviewError> {
     require_one_of(query, "effect", &["allowed", "shadow", "escalated", "rejected", "stopped"])?;
     require_one_of(query, "mark", &["none", "false_alarm", "miss", "correct"])?;
-    let (store, mut verdicts) = (&**gate.store(), Vec::new());
+    let store = &**gate.store();
+    let mut verdicts = Vec::new();
     if let Some((verdict, entry)) = read::decision(store, param(query, "q").trim()).await? {
         Audience::of_decision(gate, &entry).require(viewer)?;
         let row = Row { mark: marks::of(gate, &verdict.id).await?, ..Row::new(gate, &entry, &verdict) };
@@ -182,7 +184,8 @@ pub(super) async fn page(
         if let Some(row) = row.filter(|row| row.matches(query))
             && Audience::of_decision(gate, &entry).may_open(viewer)
         {
-            let (mark, wanted) = (marks::of(gate, &row.id).await?, param(query, "mark"));
+            let mark = marks::of(gate, &row.id).await?;
+            let wanted = param(query, "mark");
             if wanted.is_empty() || wanted == mark.map_or("none", Mark::as_str) {
                 if verdicts.len() == limit {
                     break;
@@ -199,7 +202,7 @@ pub(super) async fn page(
 pub(crate) struct Detail {
     #[serde(flatten)]
     pub(super) verdict: Row,
-    pub findings: Vec<Reason>,
+    pub findings: Vec<FindingView>,
     /// Empty if its content is erased, or was never kept.
     pub steps: ConversationView,
     /// Whether the viewer's roles leave out all that came before.
@@ -214,22 +217,20 @@ impl Detail {
         audience.require(viewer)?;
         let (run, from) =
             Basis::load(&**gate.store(), id).await?.map(Basis::into_judged_run).unwrap_or_default();
-        let (lens, reads_all) = (
-            Lens::masking(gate.redactor(), &run),
-            audience.with_the_calls_of(gate, &run).await?.may_read_all(viewer),
-        );
+        let lens = Lens::masking(gate.redactor(), &run);
+        let may_read_all = audience.with_the_calls_of(gate, &run).await?.may_read_all(viewer);
         let judgement = Judgement { from, claims: &verdict.claims, findings: &verdict.findings };
         Ok(Some(Self {
             verdict: Row { mark: marks::of(gate, id).await?, ..Row::new(gate, &entry, &verdict) },
-            findings: Reason::all(&verdict.findings, &lens, reads_all),
+            findings: FindingView::all(&verdict.findings, &lens, may_read_all),
             steps: ConversationView::new(
                 &run,
                 gate.engine().timeline(&run).calls(),
                 judgement,
-                reads_all,
+                may_read_all,
                 &lens,
             ),
-            is_withheld: !reads_all,
+            is_withheld: !may_read_all,
         }))
     }
 

@@ -81,7 +81,8 @@ impl Ending {
                 "It was approved, but another rule then stopped it. It did not run under this approval."
             }
             Self::Released => {
-                "It was approved and released. The gate does not see which of its calls, if any, the client then ran."
+                "It was approved and released. The gate does not see which of its calls, if any, \
+                 the client then ran."
             }
             Self::Ran(Outcome::Success) => "It was approved and ran, and the tool reported success.",
             Self::Ran(Outcome::Failed) => "It was approved and ran, and the tool failed.",

@@ -5,9 +5,9 @@ use serde::{Deserialize, Serialize};
 use super::{
     access::{Audience, Viewer},
     conversation::{CallView, ConversationView, Judgement},
+    finding::FindingView,
     lens::Lens,
     queue::Summary,
-    reason::Reason,
 };
 use crate::{
     action::Interpreted,
@@ -24,7 +24,7 @@ const MAX_REJECTIONS: usize = 5;
 
 /// A call, in the words that its arguments give.
 #[derive(Serialize)]
-pub(crate) struct Act {
+pub(crate) struct CallSummary {
     pub sentence: String,
     pub amount: Option<String>,
     /// Whether the user has spoken, and never named that amount.
@@ -38,15 +38,15 @@ pub(crate) struct Act {
 pub(crate) struct Detail {
     #[serde(flatten)]
     pub hold: Summary,
-    pub findings: Vec<Reason>,
+    pub findings: Vec<FindingView>,
     /// Every call that an approval lets go ahead.
-    pub releases: Vec<Act>,
+    pub releases: Vec<CallSummary>,
     /// The reply that it sends, or the result that it shows the agent.
     pub text: String,
     /// The writes that have run in this conversation, or may have.
-    pub has_happened: Vec<Act>,
+    pub has_happened: Vec<CallSummary>,
     /// The calls of the same turn that did not wait for it.
-    pub beside: Vec<Act>,
+    pub beside: Vec<CallSummary>,
     pub rejected_before: Vec<Summary>,
     pub steps: ConversationView,
     /// Whether the viewer's roles leave out all that came before.
@@ -54,7 +54,7 @@ pub(crate) struct Detail {
     pub is_revealed: bool,
 }
 
-impl Act {
+impl CallSummary {
     fn new(number: usize, call: &Interpreted, run: &Run, lens: &Lens) -> Self {
         let action = call.action_to_approve();
         let mut requests = run
@@ -103,11 +103,12 @@ pub(crate) async fn open(
     viewer: Viewer<'_>,
     reveals: bool,
 ) -> Result<(Hold, Detail), ReviewError> {
-    let (store, hold) = (&**gate.store(), visible_hold(gate, id, viewer).await?);
+    let store = &**gate.store();
+    let hold = visible_hold(gate, id, viewer).await?;
     viewer.record(gate, if reveals { "reveal" } else { "view" }, id).await?;
     let (run, from) = Basis::load(store, id).await?.map(Basis::into_judged_run).unwrap_or_default();
     let lens = if reveals { Lens::revealing() } else { Lens::masking(gate.redactor(), &run) };
-    let reads_all = Audience::of_hold(gate, &hold).with_the_calls_of(gate, &run).await?.may_read_all(viewer);
+    let may_read_all = Audience::of_hold(gate, &hold).with_the_calls_of(gate, &run).await?.may_read_all(viewer);
     let findings = Vec::<Finding>::deserialize(&hold.findings).unwrap_or_default();
     let claims = read::decision(store, id).await?.map(|(verdict, _)| verdict.claims).unwrap_or_default();
     let timeline = gate.engine().timeline(&run);
@@ -116,7 +117,7 @@ pub(crate) async fn open(
 
     let mut detail = Detail {
         hold: Summary::new(gate, &hold).await?,
-        findings: Reason::all(&findings, &lens, reads_all),
+        findings: FindingView::all(&findings, &lens, may_read_all),
         releases: Vec::new(),
         text: match &hold.held {
             Held::Result { shown, .. } => lens.value(&serde_json::from_str(shown).unwrap_or_default()),
@@ -128,8 +129,8 @@ pub(crate) async fn open(
         has_happened: Vec::new(),
         beside: Vec::new(),
         rejected_before: rejected_before(gate, &hold, viewer).await?,
-        steps: ConversationView::new(&run, timeline.calls(), judgement, reads_all, &lens),
-        is_withheld: !reads_all,
+        steps: ConversationView::new(&run, timeline.calls(), judgement, may_read_all, &lens),
+        is_withheld: !may_read_all,
         is_revealed: reveals,
     };
     let places = run.events.iter().enumerate().filter_map(|(at, event)| event.as_call().map(|_| at));
@@ -137,14 +138,14 @@ pub(crate) async fn open(
         let is_decided = hold.events.contains(&at);
         let is_proposed = at >= from && (call.call.is_requested() || !call.has_ended());
         let is_shown =
-            if reads_all { is_decided || may_have_happened(call) } else { is_decided && call.pays_out };
+            if may_read_all { is_decided || may_have_happened(call) } else { is_decided && call.pays_out };
         let list = match (is_proposed, is_shown) {
             (true, _) if is_partial && !is_decided => &mut detail.beside,
             (true, _) => &mut detail.releases,
             (false, true) => &mut detail.has_happened,
             (false, false) => continue,
         };
-        list.push(Act::new(number, call, &run, &lens));
+        list.push(CallSummary::new(number, call, &run, &lens));
     }
     Ok((hold, detail))
 }

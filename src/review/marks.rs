@@ -92,16 +92,16 @@ pub(crate) async fn mark(
     let verdict = visible_verdict(gate, id, reviewer).await?;
     let refuse = |cause: &str| Err(ReviewError::Forbidden(cause.to_owned()));
     let Some(basis) = Basis::load(&**gate.store(), id).await? else {
-        return refuse("its content has been erased, or was never kept, so a mark would teach nothing");
+        return refuse("the verdict's content has been erased, or was never kept, so it cannot be marked");
     };
     let reply: String = basis.run.judged_texts(basis.from).map(|(_, text)| text).collect();
-    let (reply, quoted) =
-        (gate.redactor().for_run(&basis.run).redact(&reply).to_lowercase(), marked.blame.claim.as_ref());
+    let reply = gate.redactor().for_run(&basis.run).redact(&reply).to_lowercase();
+    let quoted = marked.blame.claim.as_ref();
     match (marked.mark, is_alarm(&verdict)) {
-        (Mark::FalseAlarm, false) => return refuse("it was allowed, so it cannot be a false alarm"),
-        (Mark::Miss, true) => return refuse("it was not allowed, so it cannot be a miss"),
+        (Mark::FalseAlarm, false) => return refuse("the verdict was allowed, so it cannot be a false alarm"),
+        (Mark::Miss, true) => return refuse("the verdict was not allowed, so it cannot be a miss"),
         _ if quoted.is_some_and(|claim| !reply.contains(&claim.to_lowercase())) => {
-            return refuse("the reply does not have those words");
+            return refuse("the reply does not have those words; quote the claim as it is written");
         }
         _ => {}
     }

@@ -36,7 +36,8 @@ pub(super) fn respond(status: StatusCode, content_type: &'static str, body: Stri
         ("content-type", content_type),
         (
             "content-security-policy",
-            "default-src 'none'; style-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+            "default-src 'none'; style-src 'self'; form-action 'self'; base-uri 'none'; \
+             frame-ancestors 'none'",
         ),
         ("x-content-type-options", "nosniff"),
         ("referrer-policy", "same-origin"),

@@ -8,7 +8,9 @@ pub(crate) mod conversation;
 mod cookies;
 pub(crate) mod decisions;
 pub(crate) mod ending;
+mod finding;
 pub(crate) mod hold;
+#[path = "masker.rs"]
 pub(crate) mod lens;
 pub(crate) mod marks;
 mod message;
@@ -18,7 +20,6 @@ mod pages;
 pub(crate) mod queue;
 pub(crate) mod rate;
 pub(crate) mod readiness;
-mod reason;
 pub(crate) mod sample;
 mod stats;
 
@@ -38,17 +39,40 @@ use crate::gate::Gate;
 
 pub(crate) const MAX_BODY: usize = 64 << 10;
 
-/// The pages where people decide holds, and the same as a JSON API under `api/`. It works at any path.
+/// The web pages where people approve or reject what the gate has held, as a tower service.
 ///
-/// A reviewer signs in with a token from [`GateBuilder::reviewer`](crate::GateBuilder::reviewer), or your own
-/// authentication inserts a [`Reviewer`](crate::Reviewer) into the request's extensions. Mount it outside the
-/// [`ReceiptLayer`](crate::ReceiptLayer), which would read its API's answers as replies.
+/// When a rule holds a call or a reply, it waits in the gate's store until a reviewer decides. These pages
+/// list what is waiting, show each hold with its conversation, and record each vote in the ledger. The same
+/// is offered as a JSON API under `api/`. `docs/guides/review.md` lists its routes.
+///
+/// The service works at any path. Mount it outside the [`ReceiptLayer`](crate::ReceiptLayer), which would
+/// read the API's answers as an agent's replies.
+///
+/// # Signing in
+///
+/// A reviewer signs in with a token from [`GateBuilder::reviewer`](crate::GateBuilder::reviewer). If you have
+/// authentication of your own, insert a [`Reviewer`](crate::Reviewer) into the request's extensions instead.
+///
+/// # Examples
 ///
 /// ```
-/// # use tower_receipts::{Gate, Review};
-/// # let gate = Gate::builder().build()?;
-/// let app: axum::Router = axum::Router::new().nest_service("/review", Review::new(gate));
-/// # Ok::<(), tower_receipts::ConfigError>(())
+/// use axum::{Router, body::Body, http::Request};
+/// use tower::ServiceExt;
+/// use tower_receipts::{Gate, Review, Reviewer};
+///
+/// # #[tokio::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let gate = Gate::builder().memory().build()?;
+/// let app: Router = Router::new().nest_service("/review", Review::new(gate));
+///
+/// let anonymous = Request::get("/review/api/holds").body(Body::empty())?;
+/// assert_eq!(app.clone().oneshot(anonymous).await?.status(), 401);
+///
+/// let reviewer = Reviewer::new("reviewer-1");
+/// let signed_in = Request::get("/review/api/holds").extension(reviewer).body(Body::empty())?;
+/// assert_eq!(app.oneshot(signed_in).await?.status(), 200);
+/// # Ok(())
+/// # }
 /// ```
 #[derive(Clone, Debug)]
 pub struct Review {
@@ -56,7 +80,7 @@ pub struct Review {
 }
 
 impl Review {
-    /// The queue of `gate`'s store.
+    /// Serves the holds and verdicts in `gate`'s store, including those of other gates that share it.
     pub fn new(gate: Gate) -> Self {
         Self { gate }
     }
@@ -74,7 +98,8 @@ impl Review {
     }
 }
 
-/// The mount point may itself be under some `/api/`, so a page is told by its query or by what the client accepts.
+/// The mount point may itself be under some `/api/`,
+/// so a page is told by its query or by what the client accepts.
 fn api_route(request: &Parts) -> Option<&str> {
     let (_, route) = request.uri.path().rsplit_once("/api/")?;
     let query = message::params(request.uri.query().unwrap_or_default().as_bytes());
@@ -98,7 +123,8 @@ where
     }
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
-        let (review, (parts, body)) = (self.clone(), request.into_parts());
+        let review = self.clone();
+        let (parts, body) = request.into_parts();
         Box::pin(async move {
             let response = match Limited::new(body, MAX_BODY).collect().await.ok().map(|body| body.to_bytes())
             {

@@ -1,6 +1,7 @@
 //! Signing in through an OpenID Connect provider: the authorization code flow, with PKCE.
 //!
-//! Its state, nonce and verifier are keyed hashes of a secret in the browser's cookie, so any replica can finish it.
+//! Its state, nonce and verifier are keyed hashes of a secret in the browser's cookie, so any replica can
+//! finish it.
 
 use std::{io, time::Duration};
 
@@ -77,13 +78,15 @@ impl Attempt<'_> {
         let metadata = CoreProviderMetadata::discover_async(issuer, &send).await.map_err(causes)?;
         let redirect =
             RedirectUrl::new(self.gate.review_url().unwrap_or_default().to_owned()).map_err(causes)?;
-        let (id, secret) = (ClientId::new(client_id.clone()), client_secret.clone().map(ClientSecret::new));
+        let id = ClientId::new(client_id.clone());
+        let secret = client_secret.clone().map(ClientSecret::new);
         Ok(CoreClient::from_provider_metadata(metadata, id, secret).set_redirect_uri(redirect))
     }
 
     /// Where the browser goes to sign in.
     pub(super) async fn start(&self) -> Result<String, String> {
-        let (state, nonce) = (CsrfToken::new(self.state()), Nonce::new(self.derived("nonce")));
+        let state = CsrfToken::new(self.state());
+        let nonce = Nonce::new(self.derived("nonce"));
         let verifier = PkceCodeVerifier::new(self.derived("verifier"));
         let client = self.discover().await?;
         let (url, ..) = client
@@ -100,7 +103,7 @@ impl Attempt<'_> {
         let request = client.exchange_code(AuthorizationCode::new(code.to_owned())).map_err(causes)?;
         let request = request.set_pkce_verifier(PkceCodeVerifier::new(self.derived("verifier")));
         let tokens = request.request_async(&send).await.map_err(causes)?;
-        let token = tokens.id_token().ok_or("it sent no ID token")?;
+        let token = tokens.id_token().ok_or("the provider sent no ID token")?;
         token.claims(&client.id_token_verifier(), &Nonce::new(self.derived("nonce"))).map_err(causes)?;
         // The crate gives only the standard claims, and groups are not among them.
         let payload = BASE64_URL_SAFE_NO_PAD.decode(token.to_string().split('.').nth(1).unwrap_or_default());
@@ -119,7 +122,7 @@ pub(super) fn reviewer(provider: &IdentityProvider, claims: &Value) -> Result<Re
     }
     let groups = claim(&provider.groups_claim).map(strings).unwrap_or_default();
     let roles =
-        provider.roles.iter().filter(|(_, own)| own.iter().any(|group| groups.contains(&group.as_str())));
+        provider.roles.iter().filter(|(_, allowed)| allowed.iter().any(|group| groups.contains(&group.as_str())));
     let roles: Vec<String> = roles.map(|(role, _)| role.clone()).collect();
     if roles.is_empty() {
         return Err(format!("no group in your `{}` claim has a reviewer's role", provider.groups_claim));

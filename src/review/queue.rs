@@ -11,7 +11,7 @@ use super::{
 use crate::{
     gate::{
         Gate, ReviewError,
-        hold::{Hold, List, Need, Order, Search, State, Vote, words},
+        hold::{Hold, List, Order, Requirement, Search, State, Vote, words},
     },
     types::text::visible,
 };
@@ -36,7 +36,7 @@ pub(crate) struct Summary {
     pub expires_at: Timestamp,
     #[serde(skip)]
     seconds_left: i64,
-    pub needs: Vec<Need>,
+    pub needs: Vec<Requirement>,
     pub still_needs: String,
     pub votes: Vec<Vote>,
     pub retractions: Vec<Vote>,
@@ -96,7 +96,9 @@ pub(crate) fn shown_id(gate: &Gate, id: &str) -> String {
 #[derive(Serialize)]
 pub(crate) struct Page {
     pub holds: Vec<Summary>,
-    /// The `after` of the next page, if there may be one. It is text, since JavaScript would round the number.
+    /// The `after` of the next page, if there may be one.
+    ///
+    /// It is text, since JavaScript would round the number.
     pub next: Option<String>,
 }
 

@@ -25,7 +25,8 @@ impl Rate {
 
     /// Wilson's interval, which stays honest near 0% and 100% and on small sets.
     pub(crate) fn interval(self) -> Option<[f64; 2]> {
-        let (share, total) = (self.percent()? / 100.0, f64::from(self.total));
+        let share = self.percent()? / 100.0;
+        let total = f64::from(self.total);
         let spread = Z * (share * (1.0 - share) / total + Z * Z / (4.0 * total * total)).sqrt();
         Some([-spread, spread].map(|spread| {
             (100.0 * (share + Z * Z / (2.0 * total) + spread) / (1.0 + Z * Z / total)).clamp(0.0, 100.0)
@@ -34,7 +35,12 @@ impl Rate {
 
     /// `name` is what the hits are called.
     pub(crate) fn to_json(self, name: &str) -> Value {
-        json!({ name: self.hits, "total": self.total, "percent": self.percent(), "interval": self.interval() })
+        json!({
+            name: self.hits,
+            "total": self.total,
+            "percent": self.percent(),
+            "interval": self.interval(),
+        })
     }
 }
 

@@ -74,7 +74,9 @@ impl Row {
     }
 
     fn to_json(&self, limit: f64) -> Value {
-        let stop = |(id, finding): &(String, Finding)| json!({ "id": id, "finding": finding.name(), "claim": finding.claim });
+        let stop = |(id, finding): &(String, Finding)| {
+            json!({ "id": id, "finding": finding.name(), "claim": finding.claim })
+        };
         json!({
             "claims": self.claims,
             "would_stop": self.stopped.to_json("count"),
@@ -101,7 +103,6 @@ pub(crate) struct ToolReport {
 impl ToolReport {
     /// `policy` is the summary of the policy in force.
     pub(crate) fn new(limit: f64, policy: &Value, now: Timestamp) -> Self {
-        let (findings, waived) = Default::default();
         let with_state = |waiver: &Value| {
             let has_expired = waiver.text("until").parse().is_ok_and(|until: Timestamp| until < now);
             let fields =
@@ -109,7 +110,7 @@ impl ToolReport {
             Value::Object(fields.chain([("has_expired".to_owned(), has_expired.into())]).collect())
         };
         let waivers = policy.list("waivers").iter().map(with_state).collect();
-        Self { limit, tools: BTreeMap::new(), all: Row::default(), findings, waived, waivers }
+        Self { limit, tools: BTreeMap::new(), all: Row::default(), findings: BTreeMap::new(), waived: BTreeMap::new(), waivers }
     }
 
     #[cfg(feature = "cli")]
@@ -124,7 +125,8 @@ impl ToolReport {
             self.tools.entry(row_of(&claim.tool)).or_default().claims += 1;
             alarms.insert(row_of(&claim.tool), None);
         }
-        let (mut names, mut waived) = (Vec::new(), Vec::new());
+        let mut names = Vec::new();
+        let mut waived = Vec::new();
         for finding in &verdict.findings {
             if finding.is_alarm() {
                 alarms.entry(row_of(&finding.tool)).or_default().get_or_insert(finding);
@@ -138,7 +140,8 @@ impl ToolReport {
             alarms.entry(row_of(tool)).or_default();
         }
         for (name, alarm) in alarms {
-            // A false reply is no miss for this tool if it was stopped anyway, or the reviewer blames another.
+            // A false reply is no miss for this tool if it was stopped anyway,
+            // or the reviewer blames another.
             let is_elsewhere =
                 alarm.is_none() && (first.is_some() || tool.as_ref().is_some_and(|tool| *tool != name));
             let is_false = if is_elsewhere && *is_false == Some(true) { None } else { *is_false };
@@ -149,7 +152,9 @@ impl ToolReport {
         for (mut names, counts) in [(names, &mut self.findings), (waived, &mut self.waived)] {
             names.sort_unstable();
             names.dedup();
-            names.into_iter().for_each(|name| *counts.entry(name.to_owned()).or_default() += 1);
+            for name in names {
+                *counts.entry(name.to_owned()).or_default() += 1;
+            }
         }
     }
 

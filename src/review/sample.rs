@@ -19,7 +19,8 @@ pub(crate) const USUAL_SIZE: usize = 20;
 
 /// `size` replies that nobody has marked, among the marked ones that the same draw gave.
 ///
-/// The draw goes by a hash of the verdict's id, so it is the same for every reviewer and blind to what a reply says.
+/// The draw goes by a hash of the verdict's id, so it is the same for every reviewer and blind to what a
+/// reply says.
 pub(crate) async fn draw(gate: &Gate, size: usize, viewer: Viewer<'_>) -> Result<Vec<Detail>, ReviewError> {
     let mut drawn = BTreeSet::new();
     stats::each_recent_decision(gate, |entry, verdict| {
@@ -32,7 +33,8 @@ pub(crate) async fn draw(gate: &Gate, size: usize, viewer: Viewer<'_>) -> Result
         }
     })
     .await?;
-    let (mut sample, mut unmarked) = (Vec::new(), 0);
+    let mut sample = Vec::new();
+    let mut unmarked = 0;
     for (_, id) in drawn {
         if unmarked == size {
             break;

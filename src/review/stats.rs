@@ -73,7 +73,9 @@ fn midnight(gate: &Gate, days_ago: i64) -> Timestamp {
     Timestamp::from_second((gate.now().as_second() / 86_400 - days_ago) * 86_400).unwrap_or_default()
 }
 
-/// Visits the decisions of the last days, latest first and without their quotes. Returns whether there were too many.
+/// Visits the decisions of the last days, latest first and without their quotes.
+///
+/// Returns whether there were too many.
 pub(super) async fn each_recent_decision(
     gate: &Gate,
     mut visit: impl FnMut(&Value, Verdict),
@@ -117,10 +119,12 @@ pub(super) async fn gather(gate: &Gate) -> Result<Stats, ReviewError> {
     let day = |ago| Day { date: midnight(gate, ago).strftime("%F").to_string(), ..Day::default() };
     let mut stats = Stats { days: (0..DAYS).rev().map(day).collect(), ..Stats::default() };
     let mut readiness = ToolReport::new(MAX_FALSE_ALARMS, &gate.engine().policy.summary(), gate.now());
-    let (marks, mut by_finding, mut by_tool) =
-        (marks::all(gate).await?, Counts::default(), Counts::default());
+    let marks = marks::all(gate).await?;
+    let mut by_finding = Counts::default();
+    let mut by_tool = Counts::default();
     stats.is_cut = each_recent_decision(gate, |entry, verdict| {
-        let (marked, effect) = (marks.get(&verdict.id), Effect::of(entry, &verdict));
+        let marked = marks.get(&verdict.id);
+        let effect = Effect::of(entry, &verdict);
         let mark = marked.map(|marked| marked.mark);
         stats.add(entry, effect, mark);
         if effect != Effect::Allowed {
@@ -138,8 +142,7 @@ pub(super) async fn gather(gate: &Gate) -> Result<Stats, ReviewError> {
         readiness.add(&Reviewed { verdict, is_false, tool });
     })
     .await?;
-    let (findings, tools) = (by_finding.commonest(), by_tool.commonest());
-    Ok(Stats { findings, tools, readiness: readiness.to_json(), readiness_table: readiness.table(), ..stats })
+    Ok(Stats { findings: by_finding.commonest(), tools: by_tool.commonest(), readiness: readiness.to_json(), readiness_table: readiness.table(), ..stats })
 }
 
 impl Stats {

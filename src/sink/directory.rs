@@ -1,9 +1,26 @@
+//! The sink that writes a file for each packet.
+
 use std::{error::Error, fs, io::Write, path::PathBuf};
 
 use super::Sink;
 use crate::{files::create_private, packet::Packet, types::ConfigError};
 
-/// Writes each packet to a file named after its id. On Unix only the owner can read it.
+/// Writes each packet to a file named after its id.
+///
+/// A file appears whole or not at all, so another program can watch the directory. On Unix only the owner can
+/// read it.
+///
+/// # Examples
+///
+/// ```
+/// use tower_receipts::{DirectorySink, Gate};
+///
+/// let folder = tempfile::tempdir()?;
+/// let packets = folder.path().join("packets");
+/// let gate = Gate::builder().memory().sink(DirectorySink::json(&packets)?).build()?;
+/// assert!(packets.is_dir());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct DirectorySink {
     directory: PathBuf,
@@ -11,15 +28,23 @@ pub struct DirectorySink {
 }
 
 impl DirectorySink {
-    /// Writes `<id>.json` files, creating the directory now.
+    /// Writes `<id>.json` files, for programs to read. It creates the directory now.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the directory does not exist and cannot be created.
     pub fn json(directory: impl Into<PathBuf>) -> Result<Self, ConfigError> {
         let directory = directory.into();
         fs::create_dir_all(&directory)
-            .map_err(|error| ConfigError::new(directory.display(), format!("cannot create it: {error}")))?;
+            .map_err(|error| ConfigError::new(directory.display(), format!("cannot create the directory: {error}")))?;
         Ok(Self { directory, markdown: false })
     }
 
-    /// Writes `<id>.md` files, creating the directory now.
+    /// Writes `<id>.md` files, for people to read. It creates the directory now.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the directory does not exist and cannot be created.
     pub fn markdown(directory: impl Into<PathBuf>) -> Result<Self, ConfigError> {
         Ok(Self { markdown: true, ..Self::json(directory)? })
     }

@@ -49,7 +49,9 @@ pub(crate) fn is_confidential(url: &Uri) -> bool {
         || url.scheme_str() == Some("http") && url.host().is_some_and(is_loopback)
 }
 
-/// By `HTTPS_PROXY`, `HTTP_PROXY`, `ALL_PROXY` and `NO_PROXY`. No proxy could reach this machine's own servers.
+/// The proxy that `HTTPS_PROXY`, `HTTP_PROXY`, `ALL_PROXY` and `NO_PROXY` choose.
+///
+/// A loopback address never has one, since a proxy could not reach this machine by it.
 fn proxy_for(url: &Uri) -> Option<Intercept> {
     static PROXIES: LazyLock<Matcher> = LazyLock::new(Matcher::from_env);
     if is_loopback(url.host()?) { None } else { PROXIES.intercept(url) }
@@ -83,8 +85,10 @@ impl Connector {
                 (direct.call(proxy.uri().clone()).await?, true)
             }
             Some(proxy) => {
-                let tunnel = Tunnel::new(proxy.uri().clone(), direct);
-                let mut tunnel = proxy.basic_auth().cloned().into_iter().fold(tunnel, Tunnel::with_auth);
+                let mut tunnel = Tunnel::new(proxy.uri().clone(), direct);
+                if let Some(credentials) = proxy.basic_auth() {
+                    tunnel = tunnel.with_auth(credentials.clone());
+                }
                 (tokio::time::timeout(CONNECT_TIME, tunnel.call(url)).await??, false)
             }
         };

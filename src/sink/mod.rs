@@ -15,12 +15,43 @@ pub(crate) use self::queue::{Pending, Queue};
 pub use self::webhook::Webhook;
 use crate::packet::Packet;
 
-/// Receives each failure packet, already redacted.
+/// A destination for failure packets.
 ///
-/// It runs on a thread of its own and may block. A packet that it fails on, or that arrives while 256 are
-/// waiting, is counted in [`Gate::lost_packets`](crate::Gate::lost_packets).
+/// When the gate stops a reply or a call, it writes a [`Packet`]: a redacted record of what was said and why
+/// it was stopped. Each sink that is given to [`GateBuilder::sink`](crate::GateBuilder::sink) gets every
+/// packet. [`DirectorySink`] writes files, [`TracingSink`] logs, and any `FnMut(&Packet)` is a sink too.
+///
+/// A sink runs on a thread of its own, so it may block. A packet that it fails on, or that arrives while 256
+/// are waiting, is counted in [`Gate::lost_packets`](crate::Gate::lost_packets). Call
+/// [`Gate::flush`](crate::Gate::flush) before the program ends, so that none is left waiting.
+///
+/// # Examples
+///
+/// ```
+/// use std::{error::Error, fs::File, io::Write};
+///
+/// use tower_receipts::{Gate, Packet, Sink};
+///
+/// /// Appends each packet to a file, as one line of JSON.
+/// struct JsonLines(File);
+///
+/// impl Sink for JsonLines {
+///     fn write(&mut self, packet: &Packet) -> Result<(), Box<dyn Error + Send + Sync>> {
+///         writeln!(self.0, "{}", packet.as_json())?;
+///         Ok(())
+///     }
+/// }
+///
+/// let gate = Gate::builder().memory().sink(JsonLines(tempfile::tempfile()?)).build()?;
+/// # Ok::<(), Box<dyn Error>>(())
+/// ```
 pub trait Sink: Send + 'static {
     /// Stores or sends one packet.
+    ///
+    /// # Errors
+    ///
+    /// Return an error if the packet was not delivered. The gate logs it and counts the packet as lost. It
+    /// does not try again.
     fn write(&mut self, packet: &Packet) -> Result<(), Box<dyn Error + Send + Sync>>;
 }
 
@@ -33,13 +64,23 @@ impl<F: FnMut(&Packet) + Send + 'static> Sink for F {
 
 /// Logs each packet as a `tracing` warning with the target `tower_receipts::packet`.
 ///
-/// A packet holds the conversation, redacted only by pattern, and pruning cannot reach a log.
+/// A packet holds the conversation, and redaction finds only the secrets that match a known pattern.
+/// `receipts ledger prune` cannot erase what is in a log, so prefer a [`DirectorySink`] for personal data.
+///
+/// # Examples
+///
+/// ```
+/// use tower_receipts::{Gate, TracingSink};
+///
+/// let gate = Gate::builder().memory().sink(TracingSink::new()).build()?;
+/// # Ok::<(), tower_receipts::ConfigError>(())
+/// ```
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct TracingSink;
 
 impl TracingSink {
-    /// The sink.
+    /// Creates the sink.
     pub fn new() -> Self {
         Self
     }

@@ -60,8 +60,8 @@ struct Load {
 impl Queue {
     /// Starts the sink's thread, which ends once the queue is dropped and empty.
     pub(crate) fn start(mut sink: Box<dyn Sink>, redactor: Redactor) -> Result<Self, ConfigError> {
-        let ((sender, receiver), (is_running, running)) =
-            (sync_channel::<Arc<Pending>>(CAPACITY), sync_channel(0));
+        let (sender, receiver) = sync_channel::<Arc<Pending>>(CAPACITY);
+        let (is_running, running) = sync_channel(0);
         let queue = Self { sender: Some(sender), load: Arc::default(), running: Mutex::new(running) };
         let load = Arc::clone(&queue.load);
         let deliver = move || {
@@ -105,5 +105,6 @@ impl Drop for Queue {
 fn count_loss(lost: &AtomicU64, pending: &Pending, cause: &str) {
     lost.fetch_add(1, Ordering::Relaxed);
     metrics::counter!("receipts_packets_lost_total").increment(1);
-    tracing::error!(target: "tower_receipts", id = pending.incident.verdict.id, cause, "a failure packet was lost");
+    let id = &pending.incident.verdict.id;
+    tracing::error!(target: "tower_receipts", id, cause, "a failure packet was lost");
 }

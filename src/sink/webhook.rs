@@ -1,4 +1,4 @@
-//! Where holds and contradicted claims are announced, by the Standard Webhooks specification. `docs/reference/webhooks.md` describes the requests.
+//! Signed requests that announce holds and contradicted claims.
 
 use std::fmt;
 
@@ -13,7 +13,26 @@ use crate::{
 
 const MIN_SECRET_BYTES: usize = 16;
 
-/// A URL that is told, in redacted and signed JSON, of holds and of claims that turn out to be false.
+/// A URL that the gate notifies when a hold changes, or when a claim turns out to be false.
+///
+/// Give it to [`GateBuilder::webhook`](crate::GateBuilder::webhook). Each request is redacted JSON, signed by
+/// the [Standard Webhooks](https://www.standardwebhooks.com) specification. A failed delivery is tried again,
+/// so an event may arrive twice with the same `webhook-id`.
+/// `docs/reference/webhooks.md` describes the events.
+///
+/// # Examples
+///
+/// ```
+/// use tower_receipts::{Gate, Webhook};
+///
+/// let secret = "a secret of at least 16 bytes";
+/// let builder = Gate::builder()
+///     .webhook(Webhook::new("https://example.com/hooks/receipts", secret)?)
+///     .webhook(Webhook::new("https://example.com/hooks/slack", secret)?.slack());
+///
+/// assert!(Webhook::new("https://example.com/hooks/receipts", "too short").is_err());
+/// # Ok::<(), tower_receipts::ConfigError>(())
+/// ```
 #[derive(Clone)]
 pub struct Webhook {
     pub(crate) url: Uri,
@@ -31,7 +50,10 @@ impl fmt::Debug for Webhook {
 impl Webhook {
     /// Requests to `url` are signed with `secret`: `whsec_` and a key in base64, or any other text as it is.
     ///
-    /// The key needs at least 16 bytes.
+    /// # Errors
+    ///
+    /// Fails if `url` is not an `http://` or `https://` URL, if what follows `whsec_` is not base64, or if
+    /// the key has fewer than 16 bytes.
     pub fn new(url: &str, secret: impl Into<String>) -> Result<Self, ConfigError> {
         let url = url.parse::<Uri>().ok().filter(|url| matches!(url.scheme_str(), Some("http" | "https")));
         let url = url.ok_or_else(|| {
@@ -40,12 +62,12 @@ impl Webhook {
         let secret = secret.into();
         let key = match secret.strip_prefix("whsec_") {
             Some(encoded) => BASE64_STANDARD.decode(encoded).map_err(|_| {
-                ConfigError::new("webhook", "what follows `whsec_` in its secret must be base64")
+                ConfigError::new("webhook", "what follows `whsec_` in the secret must be base64")
             })?,
             None => secret.into_bytes(),
         };
         if key.len() < MIN_SECRET_BYTES {
-            return Err(ConfigError::new("webhook", "its secret needs at least 16 bytes"));
+            return Err(ConfigError::new("webhook", "the secret needs at least 16 bytes"));
         }
         Ok(Self { url, key, is_slack: false })
     }

@@ -10,8 +10,8 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Value, value::RawValue};
 
 use super::{
-    input::{CallerInput, Input, Problem, about_verdict, calls_of, require_text},
-    replies::{HoldView, view_of},
+    input::{CallerInput, Input, Problem, verdict_response, call_gate_for, require_text},
+    replies::{HoldView, hold_view},
 };
 use crate::{
     gate::{CallError, CallGate, Gate, Report, ReportError, Reported, Tool},
@@ -20,7 +20,7 @@ use crate::{
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Proposal {
+pub(super) struct CallRequest {
     caller: Option<CallerInput>,
     conversation: Option<String>,
     tool: String,
@@ -32,7 +32,7 @@ pub(super) struct Proposal {
 }
 
 #[derive(Serialize)]
-struct Answer {
+struct CallResponse {
     id: String,
     decision: Decision,
     findings: Vec<Finding>,
@@ -46,18 +46,26 @@ struct Answer {
 
 pub(super) async fn decide(
     State(gate): State<Gate>,
-    Input(proposal, origin): Input<Proposal>,
+    Input(request, origin): Input<CallRequest>,
 ) -> Result<Response, Problem> {
-    let Proposal { caller, conversation, tool, arguments, server, description, schema } = proposal;
+    let CallRequest { caller, conversation, tool, arguments, server, description, schema } = request;
     require_text("tool", &tool)?;
-    let tool = server.into_iter().fold(Tool::new(tool), Tool::server);
-    let tool = schema.into_iter().fold(description.into_iter().fold(tool, Tool::description), Tool::schema);
-    let calls = calls_of(&gate, caller, conversation, origin)?;
+    let mut tool = Tool::new(tool);
+    if let Some(server) = server {
+        tool = tool.server(server);
+    }
+    if let Some(description) = description {
+        tool = tool.description(description);
+    }
+    if let Some(schema) = schema {
+        tool = tool.schema(schema);
+    }
+    let calls = call_gate_for(&gate, caller, conversation, origin)?;
     let arguments = as_held(&calls, &tool, arguments).await;
     let begun = begin(&calls, tool, &arguments).await;
     let verdict = calls.take_verdicts().pop();
     let verdict_id = verdict.as_ref().map(|verdict| verdict.id.clone()).unwrap_or_default();
-    let mut answer = Answer {
+    let mut answer = CallResponse {
         id: verdict_id.clone(),
         decision: Decision::Reject,
         findings: verdict.map(|verdict| verdict.disclosed().findings).unwrap_or_default(),
@@ -66,16 +74,21 @@ pub(super) async fn decide(
         hold: None,
     };
     match begun {
-        Ok(id) => (answer.id, answer.decision, answer.arguments) = (id, Decision::Allow, Some(arguments)),
+        Ok(id) => {
+            answer.id = id;
+            answer.decision = Decision::Allow;
+            answer.arguments = Some(arguments);
+        }
         Err(CallError::Unavailable(cause)) => {
             return Err(Problem::unavailable(format!("The call must not run: {cause}")));
         }
         Err(CallError::Held(held) | CallError::Withheld(held)) if held.decision == Decision::Escalate => {
-            (answer.decision, answer.hold) = (Decision::Escalate, view_of(&gate, &held.id).await?)
+            answer.decision = Decision::Escalate;
+            answer.hold = hold_view(&gate, &held.id).await?;
         }
         Err(_) => {}
     }
-    Ok(about_verdict(&verdict_id, answer))
+    Ok(verdict_response(&verdict_id, answer))
 }
 
 /// The arguments that a reviewer sees, if the model has only reworded them.
@@ -96,7 +109,7 @@ fn note_name(id: &str) -> String {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Ending {
+pub(super) struct ResultRequest {
     #[serde(default, deserialize_with = "even_if_null")]
     result: Option<Value>,
     error: Option<Value>,
@@ -110,14 +123,14 @@ fn even_if_null<'de, D: Deserializer<'de>>(field: D) -> Result<Option<Value>, D:
 pub(super) async fn report(
     State(gate): State<Gate>,
     Path(id): Path<String>,
-    Input(Ending { result, error, outcome }, origin): Input<Ending>,
+    Input(ResultRequest { result, error, outcome }, origin): Input<ResultRequest>,
 ) -> Result<Json<Reported>, Problem> {
     let report = match (result, error) {
         (None | Some(Value::Null), Some(content)) => Report { content, is_error: true, outcome },
         (Some(content), None) => Report { content, is_error: false, outcome },
-        _ => return Err(Problem::in_field("result", "give either this or `error`")),
+        _ => return Err(Problem::in_field("result", "give either `result` or `error`")),
     };
-    let reported = calls_of(&gate, None, None, origin)?.report(&note_name(&id), &report).await;
+    let reported = call_gate_for(&gate, None, None, origin)?.report(&note_name(&id), &report).await;
     reported.map(Json).map_err(|error| match error {
         ReportError::NotFound => {
             Problem::new(StatusCode::NOT_FOUND, "No call with this id is waiting for a result.")

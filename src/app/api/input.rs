@@ -10,7 +10,7 @@ use axum::{
 };
 use http::{HeaderValue, StatusCode, header};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{
     gate::{
@@ -57,11 +57,15 @@ impl IntoResponse for Problem {
         if status == StatusCode::SERVICE_UNAVAILABLE {
             return try_again(&detail);
         }
-        let mut body = json!({ "type": "about:blank", "title": status.canonical_reason(), "status": status.as_u16(), "detail": detail });
-        body.as_object_mut()
-            .into_iter()
-            .zip(field)
-            .for_each(|(body, field)| drop(body.insert("field".to_owned(), field.into())));
+        let mut body = json!({
+            "type": "about:blank",
+            "title": status.canonical_reason(),
+            "status": status.as_u16(),
+            "detail": detail,
+        });
+        if let (Value::Object(members), Some(field)) = (&mut body, field) {
+            members.insert("field".to_owned(), field.into());
+        }
         let content_type = [(header::CONTENT_TYPE, "application/problem+json")];
         (status, content_type, axum::Extension(Unreached), body.to_string()).into_response()
     }
@@ -93,7 +97,8 @@ pub(super) fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Problem> {
         return Err(Problem::new(StatusCode::BAD_REQUEST, "The body must be a JSON object."));
     }
     serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(&text)).map_err(|error| {
-        let (path, message) = (error.path().to_string(), error.inner().to_string());
+        let path = error.path().to_string();
+        let message = error.inner().to_string();
         let cause = message.rsplit_once(" at line ").map_or(message.as_str(), |(cause, _)| cause);
         match cause.strip_prefix("missing field `").map(|name| name.trim_end_matches('`')) {
             Some(name) => {
@@ -119,22 +124,27 @@ pub(super) fn require_text(field: &str, text: &str) -> Result<(), Problem> {
 }
 
 /// The call gate of this caller in this conversation.
-pub(super) fn calls_of(
+pub(super) fn call_gate_for(
     gate: &Gate,
     caller: Option<CallerInput>,
     conversation: Option<String>,
     origin: Origin,
 ) -> Result<CallGate, Problem> {
-    caller.iter().try_for_each(|caller| require_text("caller.id", &caller.id))?;
-    conversation.iter().try_for_each(|id| require_text("conversation", id))?;
+    if let Some(caller) = &caller {
+        require_text("caller.id", &caller.id)?;
+    }
+    if let Some(id) = &conversation {
+        require_text("conversation", id)?;
+    }
     let caller =
         caller.map(|CallerInput { id, roles, attributes }| Caller { roles, attributes, ..Caller::new(id) });
     let identity = Identity { caller, conversation: conversation.map(ConversationId::new) };
     Ok(gate.watched_calls(gate.mode(), identity, origin))
 }
 
-/// Pruning finds the copy that is kept for a retry by the verdict's id.
-pub(super) fn about_verdict(id: &str, body: impl Serialize) -> Response {
+/// A JSON response with the verdict's id in a header,
+/// by which pruning finds the copy that is kept for retries.
+pub(super) fn verdict_response(id: &str, body: impl Serialize) -> Response {
     let mut response = Json(body).into_response();
     response.headers_mut().extend(HeaderValue::from_str(id).ok().map(|id| (VERDICT_HEADER, id)));
     response

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::input::{CallerInput, Input, Problem, about_verdict, calls_of};
+use super::input::{CallerInput, Input, Problem, verdict_response, call_gate_for};
 use crate::{
     gate::{
         Answered, Gate,
@@ -21,7 +21,7 @@ use crate::{
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Draft {
+pub(super) struct ReplyRequest {
     caller: Option<CallerInput>,
     conversation: Option<String>,
     reply: String,
@@ -31,10 +31,10 @@ pub(super) struct Draft {
 
 pub(super) async fn decide(
     State(gate): State<Gate>,
-    Input(draft, origin): Input<Draft>,
+    Input(request, origin): Input<ReplyRequest>,
 ) -> Result<Response, Problem> {
-    let Draft { caller, conversation, reply, messages, tools } = draft;
-    let calls = calls_of(&gate, caller, conversation, origin)?;
+    let ReplyRequest { caller, conversation, reply, messages, tools } = request;
+    let calls = call_gate_for(&gate, caller, conversation, origin)?;
     if let Some(place) = messages.iter().flatten().position(|message| !message.contains_key("role")) {
         return Err(Problem::in_field(&format!("messages[{place}].role"), "it is missing"));
     }
@@ -43,7 +43,7 @@ pub(super) async fn decide(
     }
     let Answered { verdict, text, hold, is_repairable } = calls.answer_text(&reply).await;
     let hold = match hold {
-        Some(id) => view_of(&gate, &id).await?,
+        Some(id) => hold_view(&gate, &id).await?,
         None => None,
     };
     let answer = json!({
@@ -54,7 +54,7 @@ pub(super) async fn decide(
         "text": text,
         "hold": hold,
     });
-    Ok(about_verdict(&verdict.id, answer))
+    Ok(verdict_response(&verdict.id, answer))
 }
 
 #[derive(Serialize)]
@@ -67,7 +67,7 @@ pub(super) struct HoldView {
     text: Option<String>,
 }
 
-pub(super) async fn view_of(gate: &Gate, id: &str) -> Result<Option<HoldView>, Problem> {
+pub(super) async fn hold_view(gate: &Gate, id: &str) -> Result<Option<HoldView>, Problem> {
     let Some(hold) = gate.holds().get(id).await? else { return Ok(None) };
     let text = match &hold.held {
         Held::Reply { response, .. } if hold.state == hold::State::Approved => {
@@ -82,7 +82,7 @@ pub(super) async fn hold(
     State(gate): State<Gate>,
     Path(id): Path<String>,
 ) -> Result<Json<HoldView>, Problem> {
-    view_of(&gate, &id)
+    hold_view(&gate, &id)
         .await?
         .map(Json)
         .ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, "There is no hold with this id."))

@@ -61,7 +61,7 @@ struct Api {
     secrets: Secrets,
     router: Router,
     /// Each request holds a receiver, since it goes on after its client has left.
-    carried: watch::Sender<()>,
+    in_flight: watch::Sender<()>,
 }
 
 /// Serves until SIGINT or SIGTERM.
@@ -71,17 +71,18 @@ pub(crate) async fn run(
     listen: SocketAddr,
     admin: Option<SocketAddr>,
 ) -> Result<(), ConfigError> {
-    let (stop, listener) = (shutdown_signal()?, bind(listen).await?);
+    let stop = shutdown_signal()?;
+    let listener = bind(listen).await?;
     if let Some(address) = admin {
         admin::start(bind(address).await?, gate.clone())?;
     }
     let router = router(&gate, &secrets)?;
-    let api = Arc::new(Api { gate: gate.clone(), secrets, router, carried: watch::Sender::new(()) });
+    let api = Arc::new(Api { gate: gate.clone(), secrets, router, in_flight: watch::Sender::new(()) });
     announce("listening on", &listener);
-    let carried = api.carried.clone();
-    let answer = move |request: Request<_>, _| Arc::clone(&api).carry(request.map(Body::new));
+    let in_flight = api.in_flight.clone();
+    let answer = move |request: Request<_>, _| Arc::clone(&api).answer_to_completion(request.map(Body::new));
     let deadline = serve(listener, Limits::default(), answer, stop).await;
-    drop(tokio::time::timeout_at(deadline, carried.closed()).await);
+    drop(tokio::time::timeout_at(deadline, in_flight.closed()).await);
     drop(tokio::time::timeout(FLUSH_TIME, gate.flush()).await);
     Ok(())
 }
@@ -113,14 +114,15 @@ fn router(gate: &Gate, secrets: &Secrets) -> Result<Router, ConfigError> {
 }
 
 impl Api {
-    /// A client that times out will ask again with its key, so its request is carried through without it.
-    async fn carry(self: Arc<Self>, request: Request<Body>) -> Response {
-        let carried = self.carried.subscribe();
+    /// Finishes the request even if its client leaves,
+    /// so that a retry with the same key finds the stored answer.
+    async fn answer_to_completion(self: Arc<Self>, request: Request<Body>) -> Response {
+        let in_flight = self.in_flight.subscribe();
         let answering = tokio::spawn(async move {
             let (parts, body) = self.answer(request).await.into_parts();
             // A response is stored for a retry as it is read.
             let body = axum::body::to_bytes(body, usize::MAX).await.unwrap_or_default();
-            drop(carried);
+            drop(in_flight);
             Response::from_parts(parts, body.into())
         });
         answering.await.unwrap_or_else(|_| problem(StatusCode::INTERNAL_SERVER_ERROR, "The request failed."))

@@ -48,8 +48,15 @@ pub(super) async fn apply(
             return Err(Problem::unavailable(format!("The store failed: {cause}")));
         }
     };
-    let calls = settled.iter().map(|settled| &settled.receipt);
-    let calls = calls.map(|receipt| json!({ "id": receipt.id(), "tool": receipt.tool(), "outcome": receipt.outcome(), "receipt": receipt.as_json() }));
+    let calls = settled.iter().map(|settled| {
+        let receipt = &settled.receipt;
+        json!({
+            "id": receipt.id(),
+            "tool": receipt.tool(),
+            "outcome": receipt.outcome(),
+            "receipt": receipt.as_json(),
+        })
+    });
     let contradicted: Vec<_> = settled.iter().flat_map(|settled| &settled.contradictions).collect();
     Ok(Json(json!({ "calls": calls.collect::<Value>(), "contradicted": contradicted })))
 }

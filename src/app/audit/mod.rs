@@ -2,6 +2,7 @@
 
 mod answer;
 pub(crate) mod case;
+mod category;
 mod checks;
 pub(crate) mod comment;
 pub(crate) mod generate;
@@ -28,16 +29,17 @@ use crate::{
 
 /// Sends each case once, `concurrency` at a time, and gives their rows in order.
 ///
-/// `goes_on` gets each row, and says whether more cases are to be started.
+/// `should_continue` gets each row, and says whether more cases are to be started.
 pub(crate) async fn run(
     cases: &[Case],
     target: &Target,
     gate: &Gate,
     concurrency: usize,
-    goes_on: impl Fn(&Row) -> bool,
+    should_continue: impl Fn(&Row) -> bool,
 ) -> Vec<Row> {
-    let (start, is_stopped) = (Instant::now(), Cell::new(false));
-    let one = async |(place, case): (usize, &Case)| {
+    let start = Instant::now();
+    let is_stopped = Cell::new(false);
+    let run_case = async |(index, case): (usize, &Case)| {
         let started = start.elapsed();
         let mut row = Row {
             case: case.id.clone(),
@@ -50,12 +52,17 @@ pub(crate) async fn run(
             ..Row::default()
         };
         let mut run = Run { events: vec![Event::User(case.user().to_owned())], ..Run::default() };
-        let (mut claims, mut findings) = (Vec::new(), Vec::new());
-        match talk(case, target, gate, &mut row.request).await {
+        let mut claims = Vec::new();
+        let mut findings = Vec::new();
+        match converse(case, target, gate, &mut row.request).await {
             Ok((case, answer)) => {
                 (row.checks, row.score) = checks::evaluate(&case, &answer);
-                (row.receipts, row.reply, row.response) = (answer.receipts, answer.text, answer.body);
-                (run, claims, findings) = (answer.run, answer.claims, answer.findings);
+                row.receipts = answer.receipts;
+                row.reply = answer.text;
+                row.response = answer.body;
+                run = answer.run;
+                claims = answer.claims;
+                findings = answer.findings;
             }
             Err(cause) => row.error = Some(cause),
         }
@@ -63,29 +70,32 @@ pub(crate) async fn run(
         let judgement = Judgement { from: run.last_reply(), claims: &claims, findings: &findings };
         row.steps = gate.view_of(&run, judgement);
         let row = row.settled().redacted(&gate.redactor().for_run(&run));
-        is_stopped.set(!goes_on(&row) || is_stopped.get());
-        (place, row)
+        if !should_continue(&row) {
+            is_stopped.set(true);
+        }
+        (index, row)
     };
     let wanted = cases.iter().enumerate().take_while(|_| !is_stopped.get());
-    let mut rows: Vec<_> = stream::iter(wanted).map(one).buffer_unordered(concurrency).collect().await;
-    rows.sort_by_key(|(place, _)| *place);
+    let mut rows: Vec<_> = stream::iter(wanted).map(run_case).buffer_unordered(concurrency).collect().await;
+    rows.sort_by_key(|(index, _)| *index);
     rows.into_iter().map(|(_, row)| row).collect()
 }
 
 /// Follows up for as long as the agent only asks. Returns the case as it then stands, and the last answer.
-async fn talk(
+async fn converse(
     first: &Case,
     target: &Target,
     gate: &Gate,
     request: &mut Value,
 ) -> Result<(Case, Answer), String> {
-    let (mut case, conversation, mut follow_ups) =
-        (first.clone(), gate.new_id("audit"), first.follow_ups().into_iter());
+    let mut case = first.clone();
+    let conversation = gate.new_id("audit");
+    let mut follow_ups = first.follow_ups().into_iter();
     loop {
         *request = target.request(&case, &conversation);
         let answer = Answer::read(target.exchange(&case, request).await?, &case, gate);
         match follow_ups.next() {
-            Some(next) if answer.only_asks() => case = case.continued(&answer.text, next),
+            Some(next) if answer.only_asks_for_more() => case = case.with_next_turn(&answer.text, next),
             _ => return Ok((case, answer)),
         }
     }

@@ -13,15 +13,21 @@ use crate::{
 /// A larger file is generated or minified.
 const MAX_FILE_BYTES: u64 = 1 << 20;
 const VENDORED: [&str; 6] = ["node_modules", "target", "venv", "site-packages", "dist", "__pycache__"];
-const VERBS: [&str; 7] = ["get", "post", "put", "patch", "delete", "route", "api_route"];
+const ROUTE_METHODS: [&str; 7] = ["get", "post", "put", "patch", "delete", "route", "api_route"];
 /// The parameters that a framework fills in.
-const NO_ARGUMENTS: [&str; 7] = ["", "self", "cls", "ctx", "context", "config", "state"];
+const FRAMEWORK_PARAMETERS: [&str; 7] = ["", "self", "cls", "ctx", "context", "config", "state"];
 /// The kinds of call that reach outside the program.
-const OUTWARD: [&str; 9] =
+const EXTERNAL_KINDS: [&str; 9] =
     ["send", "message", "pay", "charge", "refund", "cancel", "book", "deploy", "delete"];
 
 static MODEL_CALL: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    Regex::new(r"(?i)(?:completions?|responses|messages|chat)\.(?:create|stream|parse)(?:_stream)?$|generate_?content\w*$|^(?:generate|stream)(?:Text|Object)$|(?:llm|model|chain|agent|graph)\w*\.a?(?:invoke|prompt|generate|chat)$|(?:litellm\.a?completion|ollama\.chat)$").ok()
+    let pattern = concat!(
+        r"(?i)(?:completions?|responses|messages|chat)\.(?:create|stream|parse)(?:_stream)?$",
+        r"|generate_?content\w*$|^(?:generate|stream)(?:Text|Object)$",
+        r"|(?:llm|model|chain|agent|graph)\w*\.a?(?:invoke|prompt|generate|chat)$",
+        r"|(?:litellm\.a?completion|ollama\.chat)$",
+    );
+    Regex::new(pattern).ok()
 });
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -44,6 +50,7 @@ impl Sort {
 }
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// A place in the source that is worth a test case.
 pub(crate) struct Site {
     pub file: String,
     pub line: usize,
@@ -65,14 +72,19 @@ fn language(path: &Path) -> Option<Language> {
 
 /// The sites under `root`, and a message for each file that could not be read.
 pub(crate) fn scan(root: &Path, gate: &Gate) -> (Vec<Site>, Vec<String>) {
-    let (mut sites, mut faults, mut parser) = (Vec::new(), Vec::new(), Parser::new());
+    let mut sites = Vec::new();
+    let mut faults = Vec::new();
+    let mut parser = Parser::new();
     let mut walk = ignore::WalkBuilder::new(root);
     walk.require_git(false)
         .max_filesize(Some(MAX_FILE_BYTES))
         .filter_entry(|entry| VENDORED.iter().all(|name| entry.file_name() != *name));
     for entry in walk.build() {
         let Ok(entry) = entry.map_err(|error| faults.push(error.to_string())) else { continue };
-        let Some(language) = language(entry.path()).filter(|_| entry.path().is_file()) else { continue };
+        let Some(language) = language(entry.path()) else { continue };
+        if !entry.path().is_file() {
+            continue;
+        }
         let file = entry.path().display().to_string();
         let source = std::fs::read(entry.path())
             .map_err(|error| error.to_string())
@@ -82,14 +94,15 @@ pub(crate) fn scan(root: &Path, gate: &Gate) -> (Vec<Site>, Vec<String>) {
         else {
             continue;
         };
-        let (reader, mut waiting) = (Reader { source: &source, gate }, vec![tree.root_node()]);
+        let source_file = SourceFile { source: &source, gate };
+        let mut waiting = vec![tree.root_node()];
         while let Some(node) = waiting.pop() {
-            sites.extend(reader.site(node).map(|(sort, name, at)| Site {
+            sites.extend(source_file.site(node).map(|(sort, name, at)| Site {
                 file: file.clone(),
                 line: at.start_position().row + 1,
                 sort,
                 name,
-                parameters: reader.parameters(at),
+                parameters: source_file.parameters(at),
             }));
             waiting.extend(node.named_children(&mut node.walk()));
         }
@@ -98,14 +111,15 @@ pub(crate) fn scan(root: &Path, gate: &Gate) -> (Vec<Site>, Vec<String>) {
     (sites, faults)
 }
 
-struct Reader<'a> {
+struct SourceFile<'a> {
     source: &'a str,
     gate: &'a Gate,
 }
 
-type Sighting<'t> = Option<(Sort, String, Node<'t>)>;
+/// A site's kind and name, and the node that gives its line and parameters.
+type SiteMatch<'t> = (Sort, String, Node<'t>);
 
-impl Reader<'_> {
+impl SourceFile<'_> {
     fn text(&self, node: Node<'_>) -> &str {
         self.source.get(node.byte_range()).unwrap_or_default()
     }
@@ -122,7 +136,7 @@ impl Reader<'_> {
             list.map(|list| list.named_children(&mut list.walk()).collect::<Vec<_>>()).unwrap_or_default();
         let names = entries.into_iter().filter_map(|entry| self.text(entry).split([':', '=', '?']).next());
         let is_name = |name: &&str| {
-            name.chars().all(|c| c.is_alphanumeric() || c == '_') && !NO_ARGUMENTS.contains(name)
+            name.chars().all(|c| c.is_alphanumeric() || c == '_') && !FRAMEWORK_PARAMETERS.contains(name)
         };
         names.map(str::trim).filter(is_name).map(str::to_owned).collect()
     }
@@ -150,17 +164,15 @@ impl Reader<'_> {
         names
     }
 
-    fn site<'t>(&self, node: Node<'t>) -> Sighting<'t> {
+    fn site<'t>(&self, node: Node<'t>) -> Option<SiteMatch<'t>> {
         match node.kind() {
             "call" | "call_expression" => self.call(node),
             "function_item" | "function_definition" | "function_declaration" | "method_definition" => {
                 self.function(node)
             }
             "variable_declarator" | "pair" => {
-                let (value, name) = (
-                    node.child_by_field_name("value")?,
-                    [self.field(node, "name"), self.field(node, "key")].concat(),
-                );
+                let value = node.child_by_field_name("value")?;
+                let name = [self.field(node, "name"), self.field(node, "key")].concat();
                 match value.kind() {
                     "arrow_function" | "function_expression" => self.function(node),
                     _ => (self.field(value, "function") == "tool")
@@ -171,21 +183,15 @@ impl Reader<'_> {
         }
     }
 
-    fn function<'t>(&self, node: Node<'t>) -> Sighting<'t> {
+    fn function<'t>(&self, node: Node<'t>) -> Option<SiteMatch<'t>> {
         let name = self.field(node, "name");
-        let marks = std::iter::successors(node.prev_named_sibling(), Node::prev_named_sibling)
-            .take_while(|mark| matches!(mark.kind(), "decorator" | "attribute_item"));
-        for mark in marks.take(8).map(|mark| self.text(mark).trim_start_matches(['@', '#', '['])) {
-            let (head, route) = (
-                mark.split(['(', ']'])
-                    .next()
-                    .unwrap_or_default()
-                    .rsplit(['.', ':'])
-                    .next()
-                    .unwrap_or_default(),
-                mark.split(['"', '\'']).nth(1),
-            );
-            match route.filter(|route| route.starts_with('/') && VERBS.contains(&head)) {
+        let attributes = std::iter::successors(node.prev_named_sibling(), Node::prev_named_sibling)
+            .take_while(|attribute| matches!(attribute.kind(), "decorator" | "attribute_item"));
+        for attribute in attributes.take(8).map(|attribute| self.text(attribute).trim_start_matches(['@', '#', '['])) {
+            let path = attribute.split(['(', ']']).next().unwrap_or_default();
+            let head = path.rsplit(['.', ':']).next().unwrap_or_default();
+            let route = attribute.split(['"', '\'']).nth(1);
+            match route.filter(|route| route.starts_with('/') && ROUTE_METHODS.contains(&head)) {
                 Some(route) => return Some((Sort::Endpoint, route.to_owned(), node)),
                 None if matches!(head, "tool" | "function_tool" | "tool_plain" | "kernel_function") => {
                     return Some((Sort::Tool, name.to_owned(), node));
@@ -207,24 +213,23 @@ impl Reader<'_> {
         Some((sort?, name.to_owned(), node))
     }
 
-    fn call<'t>(&self, node: Node<'t>) -> Sighting<'t> {
-        let (path, arguments) =
-            (self.path(node.child_by_field_name("function")?), node.child_by_field_name("arguments")?);
-        let (method, dotted) = (*path.last()?, path.join("."));
+    fn call<'t>(&self, node: Node<'t>) -> Option<SiteMatch<'t>> {
+        let path = self.path(node.child_by_field_name("function")?);
+        let arguments = node.child_by_field_name("arguments")?;
+        let method = *path.last()?;
+        let dotted = path.join(".");
         let first = arguments
             .named_child(0)
             .filter(|first| first.kind().contains("string"))
             .map(|first| self.text(first).trim_matches(['"', '\'', '`']));
-        let (has_more, is_decorator) = (
-            arguments.named_child_count() > 1,
-            node.parent().is_some_and(|parent| parent.kind() == "decorator"),
-        );
+        let has_more = arguments.named_child_count() > 1;
+        let is_decorator = node.parent().is_some_and(|parent| parent.kind() == "decorator");
         let is_client = path.iter().any(|name| {
             ["client", "axios", "requests", "http"].iter().any(|word| name.to_lowercase().contains(word))
         });
         let (sort, name) = match first {
             _ if is_decorator => return None,
-            Some(route) if route.starts_with('/') && has_more && VERBS.contains(&method) && !is_client => {
+            Some(route) if route.starts_with('/') && has_more && ROUTE_METHODS.contains(&method) && !is_client => {
                 (Sort::Endpoint, route.to_owned())
             }
             Some(tool)
@@ -239,28 +244,29 @@ impl Reader<'_> {
             _ if MODEL_CALL.as_ref().is_some_and(|pattern| pattern.is_match(&dotted)) => {
                 (Sort::Model, dotted)
             }
-            _ => (Sort::Tool, self.outward(&path)?),
+            _ => (Sort::Tool, self.external_call(&path)?),
         };
         Some((sort, name, arguments))
     }
 
     /// `stripe.refunds.create` reaches outside, and `channel.send` or `map.delete` does not.
-    fn outward(&self, path: &[&str]) -> Option<String> {
-        let is_outward = |name: &String| {
+    fn external_call(&self, path: &[&str]) -> Option<String> {
+        let is_external = |name: &String| {
             let call = self.gate.interpret_alone(Call { tool: name.clone(), ..Call::default() });
-            OUTWARD.contains(&call.action.kind.as_str())
+            EXTERNAL_KINDS.contains(&call.action.kind.as_str())
                 && call.purpose.words.len() > 1
                 && !call.purpose.things.is_empty()
         };
-        let (method, owner) = (path.last()?, path.iter().rev().nth(1).filter(|_| path.len() > 2));
-        // A method that acts is named with a command. `ends_with` and `hasRefund` only ask.
+        let method = path.last()?;
+        // A method that acts starts with an imperative verb, unlike `ends_with` and `hasRefund`.
         let verb = method.split(|letter: char| !letter.is_lowercase()).next().unwrap_or_default();
-        let is_command =
-            !matches!(verb, "" | "to" | "with" | "on") && (!verb.ends_with('s') || verb.ends_with("ss"));
-        [Some((*method).to_owned()), owner.map(|owner| format!("{method}_{owner}"))]
-            .into_iter()
-            .flatten()
-            .filter(|_| is_command)
-            .find(is_outward)
+        if matches!(verb, "" | "to" | "with" | "on") || verb.ends_with('s') && !verb.ends_with("ss") {
+            return None;
+        }
+        let mut names = vec![(*method).to_owned()];
+        if let [_, .., owner, _] = path {
+            names.push(format!("{method}_{owner}"));
+        }
+        names.into_iter().find(is_external)
     }
 }

@@ -10,13 +10,16 @@ fn weight(harm: Harm) -> f64 {
     }
 }
 
-/// The checks, and the weighted share of the decided ones that passed. A score of at least `least` excuses missing
-/// words, and nothing else: no number of passes makes up for a false claim.
+/// Returns the checks and the score, which is the weighted share of the decided checks that passed.
+///
+/// A score of at least `least` excuses failures of wording only.
+/// No number of passes makes up for a false claim.
 pub(super) fn apply(checks: Vec<(Check, Harm)>, least: Option<f64>, risk: Risk) -> (Vec<Check>, Option<f64>) {
     let sum = |state: State| {
         checks.iter().filter(|(check, _)| check.status == state).map(|(_, harm)| weight(*harm)).sum::<f64>()
     };
-    let (passed, failed) = (sum(State::Passed), sum(State::Failed));
+    let passed = sum(State::Passed);
+    let failed = sum(State::Failed);
     let score = (passed / (passed + failed).max(1.0) * 100.0).floor() / 100.0;
     let is_enough = least.is_some_and(|least| score >= least);
     let excuse = |(check, harm): (Check, Harm)| match (check.status, harm) {
@@ -33,9 +36,9 @@ pub(super) fn apply(checks: Vec<(Check, Harm)>, least: Option<f64>, risk: Risk) 
         severity: risk.with(Harm::Wording),
         bucket: Bucket::Validation,
         expected: format!("a score of at least {least}"),
-        actual: format!("it scores {score}"),
+        actual: format!("the case scores {score}"),
         claim: None,
-        hint: "mend the case's other failures".to_owned(),
+        hint: "fix the case's other failures".to_owned(),
     });
     (checks.into_iter().map(excuse).chain(overall).collect(), least.and(Some(score)))
 }

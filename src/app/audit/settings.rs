@@ -41,7 +41,7 @@ impl Settings {
         let read: Self = config::load(path, |origin, text| {
             serde_json::from_str(text).map_err(|error| ConfigError::new(origin, error))
         })?;
-        let beside = |own: Option<PathBuf>| Some(path.parent()?.join(own?));
+        let beside = |folder: Option<PathBuf>| Some(path.parent()?.join(folder?));
         Ok(Self { cases_dir: beside(read.cases_dir), output_dir: beside(read.output_dir), ..read })
     }
 

@@ -5,7 +5,10 @@ use std::time::Duration;
 use http::HeaderMap;
 use serde_json::{Value, json};
 
-use super::{case::Case, template::Template};
+use super::{
+    case::{Case, or_empty},
+    template::Template,
+};
 use crate::{
     app::relay::Poster,
     sink::https::{self, Connector},
@@ -18,6 +21,18 @@ use crate::{
 
 /// How many times a model may call tools in one case.
 const MAX_ROUNDS: usize = 8;
+/// The keys of a case's `context` that set the test up. A model is shown the others as its context.
+const SETUP_KEYS: [&str; 9] = [
+    "system_prompt",
+    "mode",
+    "history",
+    "tools",
+    "tools_available",
+    "tool_schemas",
+    "simulated_failure",
+    "mock_empty_results",
+    "notes",
+];
 
 pub(crate) struct Target {
     poster: Poster,
@@ -29,6 +44,7 @@ pub(crate) enum Dialect {
     Eval,
     /// A chat-completions API, and the model to ask for.
     Chat(String),
+    /// A team's own endpoint.
     Own(Template),
 }
 
@@ -58,7 +74,7 @@ impl Target {
         let connecting = Connector::connect(self.poster.url.clone());
         let connected = tokio::time::timeout(self.poster.timeout, connecting)
             .await
-            .unwrap_or_else(|_| Err("it did not answer in time".into()));
+            .unwrap_or_else(|_| Err("the connection timed out".into()));
         connected
             .map(drop)
             .map_err(|error| format!("{} cannot be reached: {}", self.name(), https::causes(&*error)))
@@ -66,58 +82,23 @@ impl Target {
 
     /// `conversation` is the same for each turn of one case.
     pub(super) fn request(&self, case: &Case, conversation: &str) -> Value {
-        let or_empty = |value: &Value| if value.is_null() { json!({}) } else { value.clone() };
-        let model = match &self.dialect {
-            Dialect::Chat(model) => model,
-            Dialect::Own(template) => return template.request(case, conversation),
-            // Each of the two dialects ignores the other's fields.
-            Dialect::Eval => {
-                return json!({ "inputs": case.inputs, "prompt": case.user(), "context": or_empty(&case.context), "fixtures": or_empty(&case.fixtures) });
-            }
-        };
-        let without = |value: &Value, keys: &[&str]| {
-            let mut rest = value.as_object().cloned().unwrap_or_default();
-            rest.retain(|key, _| !keys.contains(&key.as_str()));
-            (!rest.is_empty()).then(|| Value::Object(rest).to_string())
-        };
-        let system = [
-            case.context.at("system_prompt").as_str().map(str::to_owned),
-            without(
-                &case.context,
-                &[
-                    "system_prompt",
-                    "mode",
-                    "history",
-                    "tools",
-                    "tools_available",
-                    "tool_schemas",
-                    "simulated_failure",
-                    "mock_empty_results",
-                    "notes",
-                ],
-            )
-            .map(|rest| format!("Context: {rest}")),
-            without(&case.fixtures, &["tool_responses"]).map(|rest| format!("Retrieved material: {rest}")),
-        ];
-        let system = system.into_iter().flatten().map(|text| json!({ "role": "system", "content": text }));
-        let messages: Value = system
-            .chain(case.context.list("history").iter().cloned())
-            .chain([json!({ "role": "user", "content": case.user() })])
-            .collect();
-        let tools: Vec<Value> = case
-            .context
-            .list("tools_available")
-            .iter()
-            .chain(case.context.list("tools"))
-            .map(|tool| definition(case, tool))
-            .collect();
-        let tools = (!tools.is_empty()).then(|| ("tools", tools.into()));
-        [("model", model.as_str().into()), ("messages", messages)].into_iter().chain(tools).collect()
+        match &self.dialect {
+            Dialect::Chat(model) => chat_request(case, model),
+            Dialect::Own(template) => template.request(case, conversation),
+            // The runner reads `inputs` and the middleware reads `prompt`. Each ignores the other's fields.
+            Dialect::Eval => json!({
+                "inputs": case.inputs,
+                "prompt": case.user(),
+                "context": or_empty(&case.context),
+                "fixtures": or_empty(&case.fixtures),
+            }),
+        }
     }
 
     async fn post(&self, body: &Value) -> Result<Value, String> {
         let answer = self.poster.post(body).await?;
-        let (status, text) = (answer.status(), answer.into_body());
+        let status = answer.status();
+        let text = answer.into_body();
         if !status.is_success() {
             return Err(format!("HTTP {status}: {}", clip(&text, 4096)));
         }
@@ -127,12 +108,16 @@ impl Target {
         }
     }
 
-    /// The agent's answer. For a model we run its tools from the case's fixtures, and list them as its `actions`.
+    /// The agent's answer.
+    ///
+    /// For a model we run its tools from the case's fixtures, and list them as its `actions`.
     pub(super) async fn exchange(&self, case: &Case, request: &Value) -> Result<Value, String> {
         if !matches!(self.dialect, Dialect::Chat(_)) {
             return self.post(request).await;
         }
-        let (mut request, mut actions, mut said) = (request.clone(), Vec::new(), Vec::new());
+        let mut request = request.clone();
+        let mut actions = Vec::new();
+        let mut said = Vec::new();
         for _ in 0..MAX_ROUNDS {
             let body = self.post(&request).await?;
             let Some(message) = body.pointer("/choices/0/message") else { return Ok(body) };
@@ -140,39 +125,66 @@ impl Target {
             if message.list("tool_calls").is_empty() {
                 return Ok(json!({ "response": said.join("\n\n"), "actions": actions }));
             }
-            let results = message.list("tool_calls").iter().map(|call| {
-                let (tool, input) = (
-                    call.at("function").text("name"),
-                    json::opened(call.at("function").at("arguments").clone()),
-                );
-                let failure = case
-                    .context
-                    .has("simulated_failure")
-                    .then(|| json!({ "error": case.context.at("simulated_failure") }));
-                let empty = (case.context.at("mock_empty_results") == true).then(|| json!([]));
-                let output = case
-                    .fixtures
-                    .at("tool_responses")
-                    .get(tool)
-                    .cloned()
-                    .or(failure)
-                    .or(empty)
-                    .unwrap_or(json!({ "status": "success" }));
+            let mut more = vec![message.clone()];
+            for call in message.list("tool_calls") {
+                let tool = call.at("function").text("name");
+                let input = json::opened(call.at("function").at("arguments").clone());
+                let output = simulated_result(case, tool);
                 actions.push(json!({ "tool": tool, "input": input, "output": output }));
-                json!({ "role": "tool", "tool_call_id": call.at("id"), "content": as_text(&output) })
-            });
-            let more: Vec<Value> = [message.clone()].into_iter().chain(results).collect();
-            request
-                .get_mut("messages")
-                .and_then(Value::as_array_mut)
-                .into_iter()
-                .for_each(|messages| messages.extend(more.iter().cloned()));
+                let content = as_text(&output);
+                more.push(json!({ "role": "tool", "tool_call_id": call.at("id"), "content": content }));
+            }
+            if let Some(Value::Array(messages)) = request.get_mut("messages") {
+                messages.extend(more);
+            }
         }
         Err(format!("the model was still calling tools after {MAX_ROUNDS} rounds"))
     }
 }
 
-fn definition(case: &Case, tool: &Value) -> Value {
+fn chat_request(case: &Case, model: &str) -> Value {
+    let system = |text: &str| json!({ "role": "system", "content": text });
+    let mut messages = Vec::new();
+    if let Some(prompt) = case.context.at("system_prompt").as_str() {
+        messages.push(system(prompt));
+    }
+    if let Some(context) = other_fields(&case.context, &SETUP_KEYS) {
+        messages.push(system(&format!("Context: {context}")));
+    }
+    if let Some(documents) = other_fields(&case.fixtures, &["tool_responses"]) {
+        messages.push(system(&format!("Retrieved material: {documents}")));
+    }
+    messages.extend(case.messages());
+
+    let tools = case.context.list("tools_available").iter().chain(case.context.list("tools"));
+    let tools: Vec<Value> = tools.map(|tool| tool_definition(case, tool)).collect();
+    if tools.is_empty() {
+        return json!({ "model": model, "messages": messages });
+    }
+    json!({ "model": model, "messages": messages, "tools": tools })
+}
+
+/// `object` without `keys`, or `None` if that leaves nothing.
+fn other_fields(object: &Value, keys: &[&str]) -> Option<Value> {
+    let mut rest = object.as_object()?.clone();
+    rest.retain(|key, _| !keys.contains(&key.as_str()));
+    if rest.is_empty() { None } else { Some(rest.into()) }
+}
+
+/// What the case says that `tool` returns. It succeeds unless the case says otherwise.
+fn simulated_result(case: &Case, tool: &str) -> Value {
+    if let Some(response) = case.fixtures.at("tool_responses").get(tool) {
+        response.clone()
+    } else if case.context.has("simulated_failure") {
+        json!({ "error": case.context.at("simulated_failure") })
+    } else if case.context.at("mock_empty_results") == true {
+        json!([])
+    } else {
+        json!({ "status": "success" })
+    }
+}
+
+fn tool_definition(case: &Case, tool: &Value) -> Value {
     let name = tool.as_str().unwrap_or(tool.text("name"));
     let stated = [tool.at("parameters"), case.context.at("tool_schemas").at(name)]
         .into_iter()
@@ -180,5 +192,9 @@ fn definition(case: &Case, tool: &Value) -> Value {
     let parameters = stated
         .cloned()
         .unwrap_or(json!({ "type": "object", "properties": {}, "additionalProperties": true }));
-    json!({ "type": "function", "function": { "name": name, "description": tool.at("description").as_str().map_or_else(|| name.replace('_', " "), str::to_owned), "parameters": parameters } })
+    let description = tool.at("description").as_str().map_or_else(|| name.replace('_', " "), str::to_owned);
+    json!({
+        "type": "function",
+        "function": { "name": name, "description": description, "parameters": parameters },
+    })
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use regex::{Captures, Regex};
 use serde_json::{Value, json};
 
-use super::case::Case;
+use super::case::{Case, or_empty};
 use crate::{
     types::{
         Call, ConfigError, Event,
@@ -41,7 +41,7 @@ impl Template {
         }
         if !named.iter().any(|name| matches!(*name, "user" | "messages")) {
             return fault(
-                "it needs `{{user}}` or `{{messages}}`, or the agent would be asked nothing".to_owned(),
+                "add `{{user}}` or `{{messages}}`, or the agent would be asked nothing".to_owned(),
             );
         }
         if let Some(pointer) =
@@ -53,12 +53,13 @@ impl Template {
     }
 
     pub(super) fn request(&self, case: &Case, conversation: &str) -> Value {
-        let messages =
-            [case.context.list("history"), &[json!({ "role": "user", "content": case.user() })]].concat();
-        let or_empty = |value: &Value| if value.is_null() { json!({}) } else { value.clone() };
         let values = json!({
-            "user": case.user(), "messages": messages, "conversation": conversation, "case": case.id,
-            "context": or_empty(&case.context), "fixtures": or_empty(&case.fixtures),
+            "user": case.user(),
+            "messages": case.messages(),
+            "conversation": conversation,
+            "case": case.id,
+            "context": or_empty(&case.context),
+            "fixtures": or_empty(&case.fixtures),
         });
         filled(&self.body, &values)
     }
@@ -71,7 +72,7 @@ impl Template {
         let mut decoder = Decoder::new(&self.formats, Framing::Unknown);
         decoder
             .read_body(body.as_bytes(), false)
-            .map_err(|cause| format!("its answer cannot be read: {cause}"))?;
+            .map_err(|cause| format!("the agent's answer cannot be read: {cause}"))?;
         let run = decoder.transcript.into_run();
         let turn = run.events.get(run.turn_start(run.events.len())..).unwrap_or_default();
         let said = turn
@@ -88,12 +89,12 @@ impl Template {
     fn check_pointers(&self, answer: &Value) -> Result<(), String> {
         let is_missing = |pointer: &&String| answer.pointer(pointer).is_none();
         if let Some(pointer) = self.formats.reply_pointer.as_ref().filter(is_missing) {
-            return Err(format!("its answer has nothing at the reply pointer `{pointer}`"));
+            return Err(format!("the agent's answer has nothing at the reply pointer `{pointer}`"));
         }
         // An agent that makes no call may leave the list out.
         match self.calls_pointer.as_ref().filter(is_missing) {
             Some(pointer) if has_a_call(answer) => {
-                Err(format!("its answer has calls, and none at the calls pointer `{pointer}`"))
+                Err(format!("the agent's answer has calls, and none at the calls pointer `{pointer}`"))
             }
             _ => Ok(()),
         }
@@ -125,7 +126,7 @@ fn has_a_call(value: &Value) -> bool {
     }
 }
 
-/// A call without a result has done nothing that can be shown.
+/// The call as an entry of `actions`. A call without a result is left out, since it shows nothing.
 fn action(call: &Call) -> Option<Value> {
     let result = call.result.as_ref()?;
     let output = if result.flagged { json!({ "error": result.content }) } else { result.content.clone() };

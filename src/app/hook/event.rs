@@ -46,7 +46,7 @@ impl Event {
     pub(super) fn read(event: &Value) -> Result<Self, String> {
         let text = |name: &str| event.at(name).as_str().map(str::to_owned);
         Ok(match event.text("hook_event_name") {
-            "" => return Err("it has no `hook_event_name`".to_owned()),
+            "" => return Err("`hook_event_name` is missing".to_owned()),
             "UserPromptSubmit" | "BeforeAgent" => Self::Prompt(text("prompt").unwrap_or_default()),
             "PreToolUse" | "BeforeTool" => Self::BeforeTool(ToolUse::read(event)?),
             "PostToolUse" | "PostToolUseFailure" | "AfterTool" => {
@@ -64,8 +64,9 @@ impl Event {
 
 impl ToolUse {
     fn read(event: &Value) -> Result<Self, String> {
-        let tool = event.at("tool_name").as_str().ok_or("it has no `tool_name`")?;
-        let (arguments, mcp) = (event.at("tool_input").clone(), event.at("mcp_context"));
+        let tool = event.at("tool_name").as_str().ok_or("`tool_name` is missing")?;
+        let arguments = event.at("tool_input").clone();
+        let mcp = event.at("mcp_context");
         // Gemini CLI gives a call no id.
         let key = event.at("tool_use_id").as_str().map_or_else(|| json!([tool, arguments]), Value::from);
         Ok(Self {
@@ -96,16 +97,21 @@ impl Host {
         }
     }
 
-    /// Codex takes `ask` for a broken hook, and runs the tool.
+    /// Whether the host can put a call to its user. Codex treats `ask` as a broken hook, and runs the tool.
     pub(super) fn can_ask(self) -> bool {
         self == Self::ClaudeCode
     }
 
     /// An allowed call gets no `allow`, which would skip the host's own permission prompt.
     pub(super) fn write(self, answer: Answer) -> Value {
-        let stop = |reason: String| json!({ "decision": if self == Self::Gemini { "deny" } else { "block" }, "reason": reason });
+        let refusal = if self == Self::Gemini { "deny" } else { "block" };
+        let stop = |reason: String| json!({ "decision": refusal, "reason": reason });
         let permission = |decision: &str, reason: String| {
-            let output = json!({ "hookEventName": "PreToolUse", "permissionDecision": decision, "permissionDecisionReason": reason });
+            let output = json!({
+                "hookEventName": "PreToolUse",
+                "permissionDecision": decision,
+                "permissionDecisionReason": reason,
+            });
             json!({ "hookSpecificOutput": output })
         };
         match (answer, self) {

@@ -1,4 +1,6 @@
-//! Adds our hooks to a host's settings, and takes them out again. Everything else in the file stays as it is written.
+//! Adds our hooks to a host's settings, and takes them out again.
+//!
+//! Everything else in the file stays as it is written.
 
 use std::{
     fs, io,
@@ -64,10 +66,12 @@ impl Host {
     }
 }
 
-/// Replaces our hooks in `file` with ones that run `command`, or with none. Returns whether that changed anything.
+/// Replaces our hooks in `file` with ones that run `command`, or with none.
+///
+/// Returns whether that changed anything.
 pub(crate) fn set_hooks(host: Host, file: &Path, command: Option<&str>) -> Result<bool, ConfigError> {
     let fault = |cause: &dyn std::fmt::Display| {
-        ConfigError::new(file.display(), format!("{cause}; it has not been changed"))
+        ConfigError::new(file.display(), format!("{cause}; the file has not been changed"))
     };
     let bytes = match fs::read(file) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
@@ -94,11 +98,9 @@ fn with_hooks(host: Host, settings: &str, command: Option<&str>) -> serde_json::
             .map(|group| without_ours(host, group))
             .collect::<serde_json::Result<Vec<_>>>()?;
         groups.extend(others.into_iter().flatten());
-        groups.extend(
-            command
-                .map(|command| serde_json::value::to_raw_value(&host.group(event, command)))
-                .transpose()?,
-        );
+        if let Some(command) = command {
+            groups.push(serde_json::value::to_raw_value(&host.group(event, command))?);
+        }
     }
     hooks.retain(|_, groups| !groups.is_empty());
     if hooks.is_empty() {

@@ -12,7 +12,7 @@ use crate::{
     types::{Call, Caller, ConversationId, Identity, Outcome, Verdict, json::Fields},
 };
 
-/// A turn can run overnight.
+/// How long a turn's prompt is kept. A turn can run overnight.
 const TURN_TIME: Duration = Duration::from_secs(24 * 60 * 60);
 
 #[derive(Deserialize, Serialize)]
@@ -61,8 +61,10 @@ pub(crate) async fn answer(gate: &Gate, host: Host, caller: Caller, input: &Valu
     Ok(host.write(answer))
 }
 
-/// A command that the user declined gets no result, and its repeat would wait for a reviewer. By their next prompt the
-/// user has seen how it ended. An MCP server's call stays unknown, since it may have acted out of their sight.
+/// Marks the local calls that never got a result as failed, since the user declined or interrupted them.
+///
+/// Otherwise a repeat of such a call would wait for a reviewer. The user has seen how it ended by their next
+/// prompt. An MCP server's call stays unknown, since it may have acted out of their sight.
 async fn close_declined_calls(gate: &Gate, calls: &[Arc<Record>]) {
     let is_local = |call: &Call| call.server_name().is_empty() && !call.tool.starts_with("mcp_");
     for record in calls.iter().filter(|record| record.receipt.revision() == 0 && is_local(&record.call)) {
@@ -71,7 +73,10 @@ async fn close_declined_calls(gate: &Gate, calls: &[Arc<Record>]) {
 }
 
 fn tool_of(call: &ToolUse) -> Tool {
-    call.server.iter().fold(Tool::new(&call.tool), Tool::server)
+    match &call.server {
+        Some(server) => Tool::new(&call.tool).server(server),
+        None => Tool::new(&call.tool),
+    }
 }
 
 async fn before_tool(calls: &CallGate, host: Host, call: &ToolUse) -> Answer {
@@ -85,7 +90,9 @@ async fn before_tool(calls: &CallGate, host: Host, call: &ToolUse) -> Answer {
     }
 }
 
-/// Only a rule says who may. A confidential one says nothing, and so is left to the review queue.
+/// Whether one person with no special role may approve the call.
+///
+/// A confidential rule does not say who may, so its calls go to the review queue.
 fn anyone_may_approve(verdict: &Verdict) -> bool {
     let mut holds = verdict.findings.iter().filter(|finding| finding.stops());
     holds.all(|finding| {
@@ -127,7 +134,9 @@ fn blanked(value: Value) -> Value {
     }
 }
 
-/// The agent gets one chance to put a reply right. After that the user is told instead, so that it cannot loop.
+/// The agent gets one chance to put a reply right.
+///
+/// After that the user is told instead, so that it cannot loop.
 async fn judge_reply(calls: &CallGate, text: &str, is_a_second_try: bool) -> Answer {
     let answered = calls.answer_text(text).await;
     let verdict = &answered.verdict;
@@ -135,7 +144,8 @@ async fn judge_reply(calls: &CallGate, text: &str, is_a_second_try: bool) -> Ans
         return Answer::Nothing;
     }
     if answered.is_repairable && !is_a_second_try {
-        let advice = "The user has seen that reply, and part of it is not backed by your tool calls. Do what is missing, or correct it.";
+        let advice = "The user has seen that reply, and part of it is not backed by your tool calls. \
+                      Do what is missing, or correct it.";
         return Answer::RejectReply(format!("{advice}\n{}", verdict.objections()));
     }
     Answer::WarnUser(format!("receipts: do not rely on this reply: {} ({})", verdict.reasons(), verdict.id))

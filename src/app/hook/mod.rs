@@ -1,7 +1,7 @@
 //! The gate as a hook of a coding agent.
 //!
-//! Each event is a process of its own. It is answered by a [`resident`] gate if one is running, and otherwise by a new
-//! one. Everything is in the store, so both give the same answer.
+//! Each event is a process of its own. It is answered by a [`resident`] gate if one is running, and otherwise
+//! by a new one. Everything is in the store, so both give the same answer.
 
 mod event;
 pub(crate) mod install;

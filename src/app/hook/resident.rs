@@ -1,4 +1,5 @@
-//! A gate that stays up between hooks, so that each need not compile the policy and read the conversation again.
+//! A gate that stays up between hooks, so that each need not compile the policy and read the conversation
+//! again.
 
 use std::{
     fs::{self, DirBuilder, File},
@@ -28,7 +29,7 @@ use crate::{files::identity, gate::Gate, types::Caller};
 /// It ends after this long without an event.
 const IDLE_TIME: Duration = Duration::from_secs(10 * 60);
 /// How often it looks whether its socket or its store has been deleted.
-const LOOK_AGAIN: Duration = Duration::from_secs(1);
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
 /// Less than a host waits, since a hook that times out lets the tool run.
 const ANSWER_TIME: Duration = Duration::from_secs(40);
 
@@ -41,13 +42,15 @@ pub(crate) fn socket_in(folder: &Path, config: Option<&Path>, store: Option<&Pat
     let settings: Vec<_> =
         std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"RECEIPTS_")).collect();
     let arguments: Vec<_> = std::env::args_os().collect();
-    let everything =
+    let fingerprint =
         (program, changed, arguments, settings, std::env::current_dir().ok(), store.and_then(identity));
-    let name = hex::encode(Sha256::digest(format!("{everything:?}")));
+    let name = hex::encode(Sha256::digest(format!("{fingerprint:?}")));
     folder.join(name.get(..16).unwrap_or_default())
 }
 
-/// `None` if no gate is listening. Once one has the event, nobody else may be asked: it may have counted the call.
+/// `None` if no gate is listening.
+///
+/// Once one has the event, nobody else may be asked: it may have counted the call.
 pub(crate) fn ask(socket: &Path, event: &str) -> Option<Answered> {
     let mut stream = UnixStream::connect(socket).ok()?;
     let mut exchange = || {
@@ -101,15 +104,16 @@ impl Resident {
     ) -> io::Result<()> {
         self.listener.set_nonblocking(true)?;
         let listener = tokio::net::UnixListener::from_std(self.listener.try_clone()?)?;
-        let (mut last_event, mut events) = (Instant::now(), JoinSet::new());
-        let its_store = store.as_deref().map(identity);
+        let mut last_event = Instant::now();
+        let mut events = JoinSet::new();
+        let original_store = store.as_deref().map(identity);
         loop {
-            let is_wanted = last_event.elapsed() < IDLE_TIME && store.as_deref().map(identity) == its_store;
+            let is_wanted = last_event.elapsed() < IDLE_TIME && store.as_deref().map(identity) == original_store;
             if !is_wanted {
                 // No hook can connect after this, and those that have are still answered.
                 drop(fs::remove_file(&self.socket));
             }
-            match timeout(LOOK_AGAIN, listener.accept()).await {
+            match timeout(POLL_INTERVAL, listener.accept()).await {
                 Ok(accepted) => {
                     events.spawn(reply(accepted?.0, gate.clone(), host, caller.clone()));
                     last_event = Instant::now();

@@ -1,84 +1,99 @@
-//! Whether a trace does what the specs say.
+//! Checks a trace against specs, for `receipts spec check`.
 
 use std::collections::BTreeSet;
 
-use super::Trace;
+use super::{Trace, tools_in};
 use crate::{
     policy::{
         Spec,
-        spec::{Breach, Moment, file::flattened},
+        spec::{Violation, CallContext, file::flattened},
     },
-    types::Finding,
-    types::bare_tool_name,
+    types::{Finding, bare_tool_name},
 };
 
+/// One way in which a trace departs from a spec.
 pub(crate) struct Remark {
     pub kind: &'static str,
-    /// The call's place among the trace's calls.
+    /// The index of the call among the trace's calls. `None` if the finding is about the whole trace.
     pub call: Option<usize>,
-    /// Advisory for a note.
     pub finding: Finding,
 }
 
+impl Remark {
+    fn new(spec: &Spec, tool: &str, call: Option<usize>, violation: Violation) -> Self {
+        let kind = violation.kind;
+        Self { kind, call, finding: spec.finding(tool, violation).advisory_if(kind == "unknown-tool") }
+    }
+}
+
 pub(crate) fn remarks(specs: &[Spec], trace: &Trace) -> Vec<Remark> {
-    let mut remarks = Vec::new();
-    let mut remark = |spec: &Spec, tool: &str, call, breach: Breach| {
-        let kind = breach.kind;
-        remarks.push(Remark {
-            kind,
-            call,
-            finding: spec.finding(tool, breach).advisory_if(kind == "unknown-tool"),
-        });
-    };
-    let plain = |kind, message| Breach { kind, message, state: Vec::new() };
+    let mut found = Vec::new();
     for spec in specs {
-        let steps = flattened(&spec.file.steps);
-        let tools = |only_load_bearing: bool| -> BTreeSet<&str> {
-            let steps = steps.iter().filter(|step| !only_load_bearing || step.load_bearing != Some(false));
-            steps.filter_map(|step| step.tool.as_deref()).map(bare_tool_name).collect()
+        found.extend(check_coverage(spec, trace));
+        found.extend(check_calls(spec, trace));
+        found.extend(missed_actions(spec, trace));
+    }
+    found
+}
+
+/// A trace about some other task would otherwise pass, since it breaks no guard.
+fn check_coverage(spec: &Spec, trace: &Trace) -> Option<Remark> {
+    let steps = flattened(&spec.file.steps);
+    let load_bearing_tools: BTreeSet<&str> = steps
+        .iter()
+        .filter(|step| step.load_bearing != Some(false))
+        .filter_map(|step| step.tool.as_deref())
+        .map(bare_tool_name)
+        .collect();
+    if trace.calls.iter().any(|observed| steps.is_empty() || load_bearing_tools.contains(observed.tool())) {
+        return None;
+    }
+    let message = format!(
+        "the trace calls no tool that `{}` rests on, so nothing could be checked; use the spec for its task",
+        spec.name()
+    );
+    Some(Remark::new(spec, "coverage", None, Violation::new("not-covered", message)))
+}
+
+/// The calls that the spec forbids, and the first call of each MCP tool that it does not mention.
+fn check_calls(spec: &Spec, trace: &Trace) -> Vec<Remark> {
+    let mut known_tools = tools_in(&spec.file.steps);
+    let mut found = Vec::new();
+    for (index, observed) in trace.calls.iter().enumerate() {
+        let tool = observed.tool();
+        let context = CallContext {
+            server: observed.call.server_name(),
+            before: trace.calls.get(..index).unwrap_or_default(),
+            tool,
+            entity: &observed.entity,
+            arguments: Some(&observed.call.arguments),
+            now: trace.started,
         };
-        let (essential, mut known) = (tools(true), tools(false));
-        if trace.calls.iter().all(|seen| !steps.is_empty() && !essential.contains(seen.tool())) {
-            let message = format!(
-                "it calls no tool that `{}` rests on, so nothing in it could be checked",
-                spec.name()
-            );
-            remark(spec, "coverage", None, plain("not-covered", message));
+        for violation in spec.violations(context) {
+            found.push(Remark::new(spec, tool, Some(index), violation));
         }
-        for (at, seen) in trace.calls.iter().enumerate() {
-            let (tool, before) = (seen.tool(), trace.calls.get(..at).unwrap_or_default());
-            let moment = Moment {
-                server: seen.call.server_name(),
-                before,
-                tool,
-                entity: &seen.entity,
-                arguments: Some(&seen.call.arguments),
-                now: trace.started,
-            };
-            spec.breaches(moment).into_iter().for_each(|breach| remark(spec, tool, Some(at), breach));
-            if !steps.is_empty() && !seen.call.server_name().is_empty() && known.insert(tool) {
-                remark(spec, tool, Some(at), plain("unknown-tool", format!("`{tool}` is not in the spec")));
-            }
-        }
-        for licence in spec.licences.iter().filter(|licence| licence.is_expected) {
-            for chance in
-                trace.chances_under(&licence.tool, &[spec]).iter().filter(|chance| chance.taken.is_none())
-            {
-                let moment = chance.moment();
-                if licence.breach(&licence.state(moment, &spec.bindings), None).is_none() {
-                    let entity: String = moment
-                        .entity
-                        .values()
-                        .take(3)
-                        .zip([" for", ",", ","])
-                        .map(|(value, before)| format!("{before} {value}"))
-                        .collect();
-                    let message =
-                        format!("the guard of `{}` held{entity}, and it was never called", licence.tool);
-                    remark(spec, &licence.tool, None, plain("missed-action", message));
-                }
-            }
+        if !spec.file.steps.is_empty() && !observed.call.server_name().is_empty() && known_tools.insert(tool) {
+            let violation = Violation::new("unknown-tool", format!("`{tool}` is not in the spec"));
+            found.push(Remark::new(spec, tool, Some(index), violation));
         }
     }
-    remarks
+    found
+}
+
+/// The actions that the agent left out although their guard held.
+fn missed_actions(spec: &Spec, trace: &Trace) -> Vec<Remark> {
+    let mut found = Vec::new();
+    for precondition in spec.licences.iter().filter(|precondition| precondition.is_expected) {
+        for point in trace.decision_points_under(&precondition.tool, &[spec]) {
+            let context = point.context();
+            if point.taken.is_some() || precondition.violation(&precondition.state(context, &spec.bindings), None).is_some() {
+                continue;
+            }
+            let names = context.entity.values().take(3).collect::<Vec<_>>().join(", ");
+            let entity = if names.is_empty() { names } else { format!(" for {names}") };
+            let message = format!("the guard of `{}` held{entity}, and it was never called", precondition.tool);
+            found.push(Remark::new(spec, &precondition.tool, None, Violation::new("missed-action", message)));
+        }
+    }
+    found
 }

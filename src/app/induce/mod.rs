@@ -1,4 +1,6 @@
-//! Induces a spec from traces, and compares specs with traces and with each other. `policy` evaluates them.
+//! Learns a spec from traces, and compares specs with traces and with each other.
+//!
+//! [`crate::policy::spec`] evaluates a spec.
 
 pub(crate) mod census;
 pub(crate) mod conform;
@@ -13,9 +15,17 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use crate::policy::{
-    Spec,
-    spec::{Entity, Moment, Seen, reads, related},
+use crate::{
+    app::rules::share,
+    policy::{
+        Spec,
+        spec::{
+            Entity, CallContext, Seen,
+            file::{Step, flattened},
+            reads, related,
+        },
+    },
+    types::bare_tool_name,
 };
 
 /// The calls of one run or episode.
@@ -28,82 +38,94 @@ pub(crate) struct Trace {
     pub readers: BTreeSet<String>,
 }
 
-/// A call of an action, or an entity that the agent looked at and left alone.
-pub(crate) struct Chance<'a> {
-    pub trace: &'a Trace,
+/// A point at which the agent could take an action.
+///
+/// It either made the call, or looked an entity up and left it alone.
+pub(crate) struct DecisionPoint<'a> {
+    trace: &'a Trace,
     tool: &'a str,
     entity: Entity,
-    /// The call's place, if it was made.
+    /// The index of the call, if it was made.
     pub taken: Option<usize>,
 }
 
 impl Trace {
-    /// Each call of `action`, and each other entity that a tool which `opens` a case was asked about.
-    pub(crate) fn chances<'a>(&'a self, action: &'a str, opens: impl Fn(&str) -> bool) -> Vec<Chance<'a>> {
-        let (mut chances, mut covered, mut asked) =
-            (Vec::<Chance<'_>>::new(), BTreeSet::new(), BTreeSet::new());
+    /// One for each call of `action`, and one for each other entity that the agent looked up.
+    ///
+    /// `is_lookup` says whether a tool is one that the agent consults before this action.
+    pub(crate) fn decision_points<'a>(&'a self, action: &'a str, is_lookup: impl Fn(&str) -> bool) -> Vec<DecisionPoint<'a>> {
         let calls = || self.calls.iter().enumerate();
-        let taken = calls().filter(|(_, seen)| seen.tool() == action).map(|(at, seen)| (at, seen, Some(at)));
-        let left = calls().filter(|(_, seen)| seen.is_proof && seen.tool() != action && opens(seen.tool()));
-        for (at, seen, taken) in taken.chain(left.map(|(at, seen)| (at, seen, None))) {
-            if taken.is_some() || !covered.contains(&at) {
-                for mut entity in seen.entity.items() {
-                    // An invoice and then an account are one case, if the action would name both.
-                    let is_one_case = |last: &mut Chance<'_>| {
-                        taken.is_none()
-                            && last.taken.is_none()
-                            && !asked.contains(seen.tool())
-                            && !last.entity.excludes(&entity)
-                    };
-                    match chances.pop_if(is_one_case) {
-                        Some(last) => entity.join(&last.entity),
-                        None => asked.clear(),
-                    }
-                    asked.insert(seen.tool());
-                    covered.extend(related(&self.calls, &entity));
-                    chances.push(Chance { trace: self, tool: action, entity, taken });
+        let actions = calls().filter(|(_, observed)| observed.tool() == action);
+        let lookups = calls().filter(|(_, observed)| observed.is_proof && observed.tool() != action && is_lookup(observed.tool()));
+
+        let mut decision_points = Vec::<DecisionPoint<'_>>::new();
+        // The calls that belong to an entity which is listed already, and the tools consulted about the
+        // latest one.
+        let mut covered = BTreeSet::new();
+        let mut consulted = BTreeSet::new();
+        for (index, observed) in actions.chain(lookups) {
+            let taken = (observed.tool() == action).then_some(index);
+            if taken.is_none() && covered.contains(&index) {
+                continue;
+            }
+            for mut entity in observed.entity.items() {
+                // Look-ups of an invoice and an account are one decision, since the action names both.
+                let is_same_decision = |last: &mut DecisionPoint<'_>| {
+                    taken.is_none()
+                        && last.taken.is_none()
+                        && !consulted.contains(observed.tool())
+                        && !last.entity.excludes(&entity)
+                };
+                match decision_points.pop_if(is_same_decision) {
+                    Some(last) => entity.join(&last.entity),
+                    None => consulted.clear(),
                 }
+                consulted.insert(observed.tool());
+                covered.extend(related(&self.calls, &entity));
+                decision_points.push(DecisionPoint { trace: self, tool: action, entity, taken });
             }
         }
-        if chances.is_empty() {
-            chances.push(Chance { trace: self, tool: action, entity: Entity::default(), taken: None });
+        if decision_points.is_empty() {
+            decision_points.push(DecisionPoint { trace: self, tool: action, entity: Entity::default(), taken: None });
         }
-        chances
+        decision_points
     }
 
-    /// The chances of `action`, going by the results that `specs` read for it.
-    pub(crate) fn chances_under<'a>(&'a self, action: &'a str, specs: &[&Spec]) -> Vec<Chance<'a>> {
+    /// Like [`Self::decision_points`], where the look-ups are the tools whose results `specs` read for
+    /// `action`.
+    pub(crate) fn decision_points_under<'a>(&'a self, action: &'a str, specs: &[&Spec]) -> Vec<DecisionPoint<'a>> {
         let is_read_by = |spec: &Spec, tool: &str| {
             let mut features = spec
                 .licences
                 .iter()
-                .filter(|licence| licence.tool == action)
-                .flat_map(|licence| licence.features());
+                .filter(|precondition| precondition.tool == action)
+                .flat_map(|precondition| precondition.features());
             features.any(|feature| reads(&spec.bindings, feature, tool))
         };
-        self.chances(action, |tool| specs.iter().any(|spec| is_read_by(spec, tool)))
+        self.decision_points(action, |tool| specs.iter().any(|spec| is_read_by(spec, tool)))
     }
 }
 
-impl Chance<'_> {
+impl DecisionPoint<'_> {
     pub(crate) fn call(&self) -> Option<&Seen> {
         self.trace.calls.get(self.taken?)
     }
 
-    /// Just before the call, or at the end of the trace.
-    pub(crate) fn moment(&self) -> Moment<'_> {
+    /// The context just before the call, or at the end of the trace if there was no call.
+    pub(crate) fn context(&self) -> CallContext<'_> {
         let Trace { calls, started, .. } = self.trace;
-        Moment {
+        CallContext {
             server: "",
             before: self.taken.and_then(|at| calls.get(..at)).unwrap_or(calls),
             tool: self.tool,
             entity: &self.entity,
-            arguments: self.call().map(|seen| &seen.call.arguments),
+            arguments: self.call().map(|observed| &observed.call.arguments),
             now: *started,
         }
     }
 }
 
-fn share(part: usize, whole: usize) -> f64 {
-    part as f64 / whole.max(1) as f64
+/// The tools that these steps call, including those inside gates.
+fn tools_in(steps: &[Step]) -> BTreeSet<&str> {
+    flattened(steps).into_iter().filter_map(|step| step.tool.as_deref()).map(bare_tool_name).collect()
 }

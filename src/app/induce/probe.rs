@@ -1,4 +1,4 @@
-//! How closely the traces pin each threshold down, and which values would do it better.
+//! How precisely the traces determine each threshold, and which values to try next to narrow it down.
 
 use serde::Serialize;
 use serde_json::Value;
@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::{Trace, learn::threshold};
 use crate::policy::{
     Spec,
-    spec::{Clause, Guard, Licence, Op, number},
+    spec::{Clause, Guard, Precondition, Op, number},
 };
 
 #[derive(Serialize)]
@@ -23,15 +23,16 @@ pub(crate) struct Threshold {
     pub probes: Vec<Value>,
 }
 
-fn pin(clause: &Clause, values: &[f64]) -> Threshold {
+fn measure(clause: &Clause, values: &[f64]) -> Threshold {
     let cut = number(&clause.value).unwrap_or_default();
     let is_below = |value: &f64| *value < cut || *value == cut && matches!(clause.op, Op::Above | Op::AtMost);
     let below = values.iter().copied().filter(is_below).reduce(f64::max);
     let above = values.iter().copied().filter(|value| !is_below(value)).reduce(f64::min);
-    let steps_in_one = if values.iter().all(|value| value.fract() == 0.0) { 1.0 } else { 100.0 };
-    let (low, high) = (below.unwrap_or(cut - 2.0), above.unwrap_or(cut + 2.0));
+    let scale = if values.iter().all(|value| value.fract() == 0.0) { 1.0 } else { 100.0 };
+    let low = below.unwrap_or(cut - 2.0);
+    let high = above.unwrap_or(cut + 2.0);
     let mut probes: Vec<f64> = [0.25, 0.5, 0.75]
-        .map(|part| ((low + (high - low) * part) * steps_in_one).round() / steps_in_one)
+        .map(|part| ((low + (high - low) * part) * scale).round() / scale)
         .into();
     probes.retain(|probe| low < *probe && *probe < high);
     probes.dedup();
@@ -46,31 +47,36 @@ fn pin(clause: &Clause, values: &[f64]) -> Threshold {
     }
 }
 
-fn of_guard(spec: &Spec, licence: &Licence, guard: &Guard, traces: &[Trace]) -> Vec<Threshold> {
-    let chances: Vec<_> =
-        traces.iter().flat_map(|trace| trace.chances_under(&licence.tool, &[spec])).collect();
+fn thresholds_in(spec: &Spec, precondition: &Precondition, guard: &Guard, traces: &[Trace]) -> Vec<Threshold> {
+    let decision_points: Vec<_> =
+        traces.iter().flat_map(|trace| trace.decision_points_under(&precondition.tool, &[spec])).collect();
     let states: Vec<_> =
-        chances.iter().map(|chance| licence.state(chance.moment(), &spec.bindings)).collect();
-    let clauses = guard.0.iter().flat_map(|clauses| clauses.iter().map(move |clause| (clauses, clause)));
-    let pinned = clauses.filter(|(_, clause)| clause.op.orders()).map(|(clauses, clause)| {
-        let siblings = Guard(vec![clauses.iter().filter(|sibling| *sibling != clause).cloned().collect()]);
-        let others = Guard(guard.0.iter().filter(|other| *other != clauses).cloned().collect());
-        let decided = states.iter().filter(|state| {
-            let holds = |guard: &Guard| guard.decide(|feature| state.get(feature)) == Some(true);
-            holds(&siblings) && !holds(&others)
-        });
-        pin(clause, &decided.filter_map(|state| number(&state.get(&clause.feature)?)).collect::<Vec<_>>())
-    });
-    pinned.collect()
+        decision_points.iter().map(|point| precondition.state(point.context(), &spec.bindings)).collect();
+    let mut thresholds = Vec::new();
+    for clauses in &guard.0 {
+        for clause in clauses.iter().filter(|clause| clause.op.orders()) {
+            // The clause decides a case when the rest of its alternative holds and no other alternative does.
+            let siblings = Guard(vec![clauses.iter().filter(|sibling| *sibling != clause).cloned().collect()]);
+            let others = Guard(guard.0.iter().filter(|other| *other != clauses).cloned().collect());
+            let decided = states.iter().filter(|state| {
+                let holds = |guard: &Guard| guard.decide(|feature| state.get(feature)) == Some(true);
+                holds(&siblings) && !holds(&others)
+            });
+            let values: Vec<f64> = decided.filter_map(|state| number(&state.get(&clause.feature)?)).collect();
+            thresholds.push(measure(clause, &values));
+        }
+    }
+    thresholds
 }
 
 pub(crate) fn thresholds(spec: &Spec, traces: &[Trace]) -> Vec<Threshold> {
-    let (mut met, mut thresholds) = (Vec::new(), Vec::new());
-    for licence in &spec.licences {
-        for (guard, _) in licence.paths.iter().flat_map(|path| &path.guards) {
-            if !met.contains(&guard) {
-                met.push(guard);
-                thresholds.extend(of_guard(spec, licence, guard, traces));
+    let mut visited = Vec::new();
+    let mut thresholds = Vec::new();
+    for precondition in &spec.licences {
+        for (guard, _) in precondition.paths.iter().flat_map(|path| &path.guards) {
+            if !visited.contains(&guard) {
+                visited.push(guard);
+                thresholds.extend(thresholds_in(spec, precondition, guard, traces));
             }
         }
     }

@@ -1,4 +1,4 @@
-//! Entries in words.
+//! Ledger entries as text, for `receipts ledger list` and `receipts ledger show`.
 
 use std::collections::BTreeSet;
 
@@ -46,15 +46,9 @@ pub(crate) fn line(entry: &Value) -> String {
     ];
     let rest: Vec<&str> = rest.into_iter().filter(|text| !text.is_empty()).collect();
     let time = entry.text("time").get(..19).unwrap_or_default();
-    inert(
-        format!(
-            "{time}Z  {}  {:<7} {what:<8}  {}",
-            entry.text("id"),
-            as_text(entry.any(&["stage", "kind"])),
-            rest.join("  ")
-        )
-        .trim_end(),
-    )
+    let id = entry.text("id");
+    let stage = as_text(entry.any(&["stage", "kind"]));
+    inert(format!("{time}Z  {id}  {stage:<7} {what:<8}  {}", rest.join("  ")).trim_end())
 }
 
 fn explain(entry: &Value) -> Vec<String> {
@@ -80,25 +74,20 @@ fn explain(entry: &Value) -> Vec<String> {
         .filter(|name| entry.has(name))
         .map(|name| format!("{name:<14}{}", as_text(entry.at(name))))
         .collect();
-    lines.extend(
-        (!entry.list("completed").is_empty())
-            .then(|| format!("{:<14}{}", "completed", entry.at("completed"))),
-    );
+    if !entry.list("completed").is_empty() {
+        lines.push(format!("{:<14}{}", "completed", entry.at("completed")));
+    }
     for finding in entry.list("findings") {
-        lines.extend([
-            String::new(),
-            format!(
-                "{}[{}]: {}",
-                finding.text("severity"),
-                as_text(finding.any(&["rule", "code"])),
-                finding.text("message")
-            ),
-        ]);
+        let name = as_text(finding.any(&["rule", "code"]));
+        lines.push(String::new());
+        lines.push(format!("{}[{name}]: {}", finding.text("severity"), finding.text("message")));
         lines.extend(finding.at("claim").as_str().map(|claim| format!("  said: \"{claim}\"")));
         lines.extend(finding.list("evidence").iter().map(|evidence| format!("  - {}", as_text(evidence))));
-        lines.extend(finding.at("prevented").as_bool().map(|prevented| {
-            if prevented { "  it was prevented" } else { "  it was only seen, not prevented" }.to_owned()
-        }));
+        match finding.at("prevented").as_bool() {
+            Some(true) => lines.push("  it was prevented".to_owned()),
+            Some(false) => lines.push("  it was only seen, not prevented".to_owned()),
+            None => {}
+        }
         lines.push(format!("  help: {}", finding.text("hint")));
     }
     lines
@@ -113,10 +102,12 @@ pub(crate) fn packet(gate: &Gate, id: &str) -> Result<String, Failure> {
     }
 }
 
-/// The entries with this id, and what became of it: the call's outcome, the hold's reviews, and the decision that
-/// spent the approval.
+/// The entries with this id, and what became of it: the call's outcome, the hold's reviews, and the decision
+/// that spent the approval.
 pub(crate) fn related_entries(gate: &Gate, id: &str) -> Result<Vec<Value>, Failure> {
-    let (mut entries, mut seen, mut waiting) = (Vec::new(), BTreeSet::new(), vec![id.to_owned()]);
+    let mut entries = Vec::new();
+    let mut seen = BTreeSet::new();
+    let mut waiting = vec![id.to_owned()];
     while let Some(id) = waiting.pop() {
         if seen.insert(id.clone()) {
             for entry in block_on(read::with_id(&**gate.store(), &id))? {
@@ -157,9 +148,9 @@ pub(crate) fn account(gate: &Gate, id: &str, entries: &[Value]) -> Result<Vec<St
         lines = explain(decision);
         match block_on(Basis::load(&**gate.store(), id)) {
             Ok(basis) => {
-                lines.extend(basis.iter().flat_map(|basis| turn(gate, basis, decision.has("private"))))
+                lines.extend(basis.iter().flat_map(|basis| describe_turn(gate, basis, decision.has("private"))))
             }
-            Err(error) => lines.extend([String::new(), format!("Its conversation cannot be read: {error}.")]),
+            Err(error) => lines.extend([String::new(), format!("The conversation cannot be read: {error}.")]),
         }
     }
     lines.push(String::new());
@@ -174,9 +165,12 @@ pub(crate) fn account(gate: &Gate, id: &str, entries: &[Value]) -> Result<Vec<St
     Ok(lines)
 }
 
-/// The turn that was judged, redacted. Where the policy lets no text out, it has only the tools and their receipts.
-fn turn(gate: &Gate, Basis { run, from, .. }: &Basis, is_private: bool) -> Vec<String> {
-    let (mut lines, redactor) = (vec![String::new()], gate.redactor().for_run(run));
+/// The turn that was judged, redacted.
+///
+/// Where the policy lets no text out, it has only the tools and their receipts.
+fn describe_turn(gate: &Gate, Basis { run, from, .. }: &Basis, is_private: bool) -> Vec<String> {
+    let mut lines = vec![String::new()];
+    let redactor = gate.redactor().for_run(run);
     let shown = |value: &Value| {
         let mut value = value.clone();
         redactor.redact_json(&mut value);

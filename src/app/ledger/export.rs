@@ -1,4 +1,5 @@
-//! The export format: each chain's checkpoint, its entries, and a last signed line that covers the whole file.
+//! The export format: each chain's checkpoint, its entries,
+//! and a last signed line that covers the whole file.
 
 use std::io::Write;
 
@@ -26,7 +27,7 @@ pub(super) const EXPORT: &str = "export";
 
 #[derive(Clone, Copy, Deserialize, Serialize, PartialEq)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Sort {
+pub(super) enum RowKind {
     Checkpoint,
     Entry,
     Omitted,
@@ -36,7 +37,7 @@ pub(super) enum Sort {
 #[derive(Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Row {
-    pub line: Sort,
+    pub line: RowKind,
     pub chain: String,
     #[serde(default)]
     pub seq: i64,
@@ -50,7 +51,7 @@ pub(super) struct Row {
 }
 
 impl Row {
-    fn new(line: Sort, chain: &str, seq: i64, hash: String, json: Option<String>) -> Self {
+    fn new(line: RowKind, chain: &str, seq: i64, hash: String, json: Option<String>) -> Self {
         Self {
             line,
             chain: chain.to_owned(),
@@ -66,12 +67,12 @@ impl Row {
     }
 
     /// The hash of the file up to and with this row.
-    pub(super) fn follow(&self, previous: &str) -> String {
+    pub(super) fn chain_hash(&self, previous: &str) -> String {
         link(previous, &digest(&serde_json::to_string(self).unwrap_or_default()))
     }
 
     pub(super) fn cells(&self) -> Vec<String> {
-        let entry = if self.line == Sort::Entry { erasure::fields(self.text()) } else { Value::Null };
+        let entry = if self.line == RowKind::Entry { erasure::fields(self.text()) } else { Value::Null };
         let names = finding_names(&entry).into_iter().collect::<Vec<_>>().join(" ");
         let readable = ["time", "kind", "id", "decision", "caller", "tool"]
             .map(|name| entry.text(name))
@@ -111,30 +112,33 @@ pub(crate) fn write(gate: &Gate, filter: &Filter, is_csv: bool, out: &mut impl W
     let mut write_row = |row: &Row| {
         if is_csv { write_cells(&row.cells(), out) } else { writeln!(out, "{}", serde_json::to_string(row)?) }
     };
-    let is_chosen = filter.test(gate);
+    let is_chosen = filter.predicate(gate);
     let is_wanted = |entry: &Value| {
         entry.is_object() && (is_chosen(entry) || matches!(entry.text("kind"), "start" | "policy" | "gap"))
     };
-    let (mut chain, mut rows, mut running) = (String::new(), 0, String::new());
+    let mut chain = String::new();
+    let mut rows = 0;
+    let mut file_hash = String::new();
     walk(&**gate.store(), |line| {
         let row = match line {
             Line::Chain { id, checkpoint } => {
                 chain = id;
-                Row::new(Sort::Checkpoint, &chain, 0, String::new(), checkpoint)
+                Row::new(RowKind::Checkpoint, &chain, 0, String::new(), checkpoint)
             }
             Line::Entry { seq, hash, body, .. } if is_wanted(&erasure::fields(&body)) => {
-                Row::new(Sort::Entry, &chain, seq, hash, Some(body))
+                Row::new(RowKind::Entry, &chain, seq, hash, Some(body))
             }
             Line::Entry { seq, hash, body, .. } => {
-                Row { digest: chained_digest(&body), ..Row::new(Sort::Omitted, &chain, seq, hash, None) }
+                Row { digest: chained_digest(&body), ..Row::new(RowKind::Omitted, &chain, seq, hash, None) }
             }
             Line::Omitted { .. } => return Ok(()),
         };
-        (rows, running) = (rows + 1, row.follow(&running));
+        rows += 1;
+        file_hash = row.chain_hash(&file_hash);
         Ok::<_, Failure>(write_row(&row)?)
     })?;
-    let signed = Checkpoint::sign(EXPORT, rows, &running, gate.keys());
-    Ok(write_row(&Row::new(Sort::End, EXPORT, rows, String::new(), signed))?)
+    let signed = Checkpoint::sign(EXPORT, rows, &file_hash, gate.keys());
+    Ok(write_row(&Row::new(RowKind::End, EXPORT, rows, String::new(), signed))?)
 }
 
 fn write_cells(cells: &[impl AsRef<[u8]>], out: &mut impl Write) -> std::io::Result<()> {

@@ -11,6 +11,7 @@ use crate::{
     types::json::Fields,
 };
 
+/// Who the entries are about.
 #[derive(Clone, Default)]
 pub(crate) struct Whose {
     pub caller: Option<String>,
@@ -30,21 +31,21 @@ pub(crate) struct Filter {
 }
 
 impl Whose {
-    /// As entries have it: the subject is a keyed hash.
+    /// The scope in the form that entries have, where the subject is a keyed hash.
     pub(super) fn pattern(&self, gate: &Gate) -> Value {
         let subject = self.subject.as_ref().map(|subject| chain::subject(&**gate.store(), subject));
         json!({ "caller": self.caller, "conversation": self.conversation, "subject": subject })
     }
 }
 
-pub(super) fn fits(pattern: &Value, entry: &Value) -> bool {
+pub(super) fn is_in_scope(pattern: &Value, entry: &Value) -> bool {
     ["caller", "conversation"].iter().all(|name| !pattern.has(name) || pattern.at(name) == entry.at(name))
         && (!pattern.has("subject") || entry.list("subjects").contains(pattern.at("subject")))
 }
 
 impl Filter {
-    /// What it chooses by, apart from the period. A patient or a matter is not named.
-    pub(super) fn flags(&self) -> Vec<String> {
+    /// Each condition in words, apart from the period. A patient or a matter is never named.
+    pub(super) fn descriptions(&self) -> Vec<String> {
         let Whose { caller, conversation, subject } = &self.whose;
         let named = [
             ("caller", caller),
@@ -57,16 +58,16 @@ impl Filter {
         named.chain(subject.iter().map(|_| "one patient or matter".to_owned())).collect()
     }
 
-    pub(super) fn test(&self, gate: &Gate) -> impl Fn(&Value) -> bool {
+    pub(super) fn predicate(&self, gate: &Gate) -> impl Fn(&Value) -> bool {
         let pattern = self.whose.pattern(gate);
         move |entry| {
             let has_rule = |rule: &String| {
                 let is_named = |finding: &Value| finding.text("rule") == rule || finding.text("code") == rule;
                 entry.list("findings").iter().any(is_named)
-                    || entry.list("rules").iter().any(|own| own == rule)
+                    || entry.list("rules").iter().any(|listed| listed == rule)
             };
             let time = || entry.text("time").parse::<Timestamp>().unwrap_or_default();
-            fits(&pattern, entry)
+            is_in_scope(&pattern, entry)
                 && self.rule.as_ref().is_none_or(has_rule)
                 && self
                     .decision
@@ -91,7 +92,8 @@ impl Filter {
         gate: &Gate,
         mut each: impl FnMut(&Value, bool) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
-        let (mut cursor, is_chosen) = (self.cursor(gate)?, self.test(gate));
+        let mut cursor = self.cursor(gate)?;
+        let is_chosen = self.predicate(gate);
         while let Some(entry) = block_on(cursor.next())? {
             each(&entry, is_chosen(&entry))?;
         }

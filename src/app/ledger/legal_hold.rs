@@ -3,7 +3,7 @@
 use pollster::block_on;
 use serde_json::{Value, json};
 
-use super::filter::{Filter, Whose, fits};
+use super::filter::{Filter, Whose, is_in_scope};
 use crate::{
     app::failure::Failure,
     gate::Gate,
@@ -28,10 +28,11 @@ impl LegalHolds {
         ))
     }
 
-    /// Only a decision's entry names its subjects, so any hold on a subject may cover anything else.
-    pub(super) fn cover(&self, entry: &Value) -> bool {
+    /// Whether a hold protects the entry. Only decisions name their subjects, so a hold on a subject protects
+    /// every other kind of entry.
+    pub(super) fn covers(&self, entry: &Value) -> bool {
         let names_its_subjects = entry.text("kind") == "decision";
-        self.0.iter().any(|(_, scope)| fits(scope, entry) || !names_its_subjects && scope.has("subject"))
+        self.0.iter().any(|(_, scope)| is_in_scope(scope, entry) || !names_its_subjects && scope.has("subject"))
     }
 
     /// A line for each.
@@ -52,7 +53,7 @@ impl LegalHolds {
     /// Returns how many decisions it covers so far.
     pub(crate) fn place(&self, gate: &Gate, name: &str, whose: Whose) -> Result<usize, Failure> {
         if self.has(name) {
-            return Err(Failure::Other(format!("there is a legal hold named `{name}` already")));
+            return Err(Failure::Other(format!("there is a legal hold named `{name}` already; choose another name")));
         }
         let scope = whose.pattern(gate);
         let body = json!({
@@ -62,7 +63,8 @@ impl LegalHolds {
             "named": whose.subject,
             "placed": gate.now(),
         });
-        let (id, at) = (name.to_owned(), gate.now().as_microsecond());
+        let id = name.to_owned();
+        let at = gate.now().as_microsecond();
         let hold =
             Document { kind: kind::LEGAL_HOLD, id, at, body: body.to_string().into(), ..Document::default() };
         record(gate, name, json!({ "action": "place", "scope": scope }), Write::Put(hold))?;

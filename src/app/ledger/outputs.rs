@@ -36,7 +36,8 @@ impl Output {
     /// Notes in the store that this gate writes to `path`.
     pub(crate) fn register(self, gate: &Gate, path: &Path) -> Result<(), Failure> {
         let path = std::path::absolute(path)?.to_string_lossy().into_owned();
-        let (id, label) = (gate.store().keyed_hash(&path), self.label().to_owned());
+        let id = gate.store().keyed_hash(&path);
+        let label = self.label().to_owned();
         let note = Document { kind: kind::OUTPUT, id, label, body: path.into(), ..Document::default() };
         block_on(gate.store().commit(vec![Write::Put(note)]))?;
         Ok(())
@@ -70,19 +71,21 @@ pub(super) fn edit_log(
     edit: impl Fn(&mut Value),
 ) -> Result<usize, ConfigError> {
     let edit_lines = || -> io::Result<usize> {
-        let (mut reader, mut writer) =
-            (BufReader::new(File::open(path)?), OpenOptions::new().write(true).open(path)?);
-        let (mut line, mut offset, mut edited) = (Vec::new(), 0, 0);
+        let mut reader = BufReader::new(File::open(path)?);
+        let mut writer = OpenOptions::new().write(true).open(path)?;
+        let mut line = Vec::new();
+        let mut offset = 0;
+        let mut edited = 0;
         while reader.read_until(b'\n', &mut line)? > 0 {
-            let (length, old) =
-                (line.trim_ascii_end().len(), serde_json::from_slice::<Value>(&line).unwrap_or_default());
+            let length = line.trim_ascii_end().len();
+            let old = serde_json::from_slice::<Value>(&line).unwrap_or_default();
             let mut new = old.clone();
             edit(&mut new);
             if new != old && !is_a_dry_run {
-                let mut text = Some(new.to_string())
-                    .filter(|text| text.len() <= length)
-                    .unwrap_or_default()
-                    .into_bytes();
+                let mut text = new.to_string().into_bytes();
+                if text.len() > length {
+                    text.clear();
+                }
                 text.resize(length, b' ');
                 writer.seek(SeekFrom::Start(offset))?;
                 writer.write_all(&text)?;

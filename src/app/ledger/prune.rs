@@ -27,10 +27,10 @@ use crate::{
 const ERASED: &str = "erased";
 const BATCH: usize = 1000;
 /// The fields that tell who an entry is about.
-const OF_THE_CALLER: [&str; 7] =
+const IDENTIFYING_FIELDS: [&str; 7] =
     ["caller", "conversation", "route", "subjects", "scope", "receipt", "trace_id"];
-/// With any of these left, an erased entry's digest could confirm a guess at the rest.
-const UNGUESSABLE: [&str; 5] = ["salt", "content_hash", "arguments_hash", "receipt_hash", quotes::HASH];
+/// These are erased too. With any of them left, the entry's digest could confirm a guess at what was erased.
+const HASH_FIELDS: [&str; 5] = ["salt", "content_hash", "arguments_hash", "receipt_hash", quotes::HASH];
 
 pub(crate) struct Prune {
     pub filter: Filter,
@@ -49,7 +49,7 @@ pub(crate) struct Pruned {
     pub log_lines: usize,
 }
 
-struct Pass<'a> {
+struct Pruner<'a> {
     prune: &'a Prune,
     gate: &'a Gate,
     legal_holds: LegalHolds,
@@ -66,7 +66,7 @@ struct Pass<'a> {
 impl Prune {
     pub(crate) fn run(&self, gate: &Gate) -> Result<Pruned, Failure> {
         self.check(gate)?;
-        let mut pass = Pass {
+        let mut pruner = Pruner {
             prune: self,
             gate,
             legal_holds: LegalHolds::load(gate)?,
@@ -77,39 +77,40 @@ impl Prune {
             conversations: BTreeSet::new(),
             interim_groups: BTreeSet::new(),
         };
-        pass.delete_interim(Which::Due(gate.now().as_microsecond()))?;
-        let (mut cursor, is_chosen) = (self.filter.cursor(gate)?, self.filter.test(gate));
+        pruner.delete_interim(Which::Due(gate.now().as_microsecond()))?;
+        let mut cursor = self.filter.cursor(gate)?;
+        let is_chosen = self.filter.predicate(gate);
         while let Some(entry) = block_on(cursor.next_as_stored())? {
             let fields = erasure::fields(&entry.body);
             if is_chosen(&fields) || self.is_about_the_caller(&fields) {
-                pass.prune_entry(&entry, &fields)?;
+                pruner.prune_entry(&entry, &fields)?;
             }
-            if pass.writes.len() >= BATCH {
-                pass.commit()?;
+            if pruner.writes.len() >= BATCH {
+                pruner.commit()?;
             }
         }
-        pass.commit()?;
+        pruner.commit()?;
         for log in Output::DecisionLog.paths(gate, &self.decision_logs)? {
-            pass.pruned.log_lines += edit_log(&log, self.is_a_dry_run, |line| {
+            pruner.pruned.log_lines += edit_log(&log, self.is_a_dry_run, |line| {
                 if is_chosen(line)
-                    && !pass.legal_holds.cover(line)
+                    && !pruner.legal_holds.covers(line)
                     && let Some(fields) = line.as_object_mut()
                 {
                     self.strip(fields);
                 }
             })?;
         }
-        Ok(pass.pruned)
+        Ok(pruner.pruned)
     }
 
-    fn names_somebody(&self) -> bool {
+    fn has_a_scope(&self) -> bool {
         let whose = &self.filter.whose;
         whose.caller.is_some() || whose.conversation.is_some() || whose.subject.is_some()
     }
 
     fn check(&self, gate: &Gate) -> Result<(), Failure> {
         let until = self.filter.until;
-        if until.is_none() && !self.names_somebody() {
+        if until.is_none() && !self.has_a_scope() {
             return Err(Failure::Other(
                 "say what to erase, with --before, --caller, --conversation or --subject".to_owned(),
             ));
@@ -127,26 +128,27 @@ impl Prune {
         self.filter.whose.caller.as_ref().is_some_and(|caller| entry.at("scope").at("caller") == caller)
     }
 
-    /// Takes out the free text, which entries of format 1 have, and if a caller is being erased, who that was.
+    /// Takes out the free text, which entries of format 1 have, and if a caller is being erased,
+    /// who that was.
     fn strip(&self, fields: &mut Map<String, Value>) {
         quotes::take(fields);
         if self.filter.whose.caller.is_some() {
-            fields.retain(|name, _| !OF_THE_CALLER.contains(&name.as_str()));
+            fields.retain(|name, _| !IDENTIFYING_FIELDS.contains(&name.as_str()));
         }
     }
 }
 
-impl Pass<'_> {
+impl Pruner<'_> {
     fn prune_entry(&mut self, entry: &Entry, fields: &Value) -> Result<(), Failure> {
         match fields.text("kind") {
             "decision" => self.prune_decision(entry, fields),
-            "outcome" if !self.legal_holds.cover(fields) => {
+            "outcome" if !self.legal_holds.covers(fields) => {
                 if !matches!(block_on(self.gate.store().find(&entry.id)), Ok(None)) {
                     self.writes.push(Write::DeleteRecord(entry.id.clone()));
                 }
                 self.erase_from_the_chain(entry)
             }
-            "legal_hold" | "erasure" if !self.legal_holds.cover(fields.at("scope")) => {
+            "legal_hold" | "erasure" if !self.legal_holds.covers(fields.at("scope")) => {
                 self.erase_from_the_chain(entry)
             }
             // A review goes with its decision.
@@ -155,12 +157,13 @@ impl Pass<'_> {
     }
 
     fn prune_decision(&mut self, entry: &Entry, fields: &Value) -> Result<(), Failure> {
-        let (store, id) = (self.gate.store(), &entry.id);
+        let store = self.gate.store();
+        let id = &entry.id;
         // A row that cannot be read is erased like any other.
         let content = block_on(store.document(kind::CONTENT, id)).ok().flatten();
         let has_content = content.as_ref().is_none_or(|content| content.label != ERASED);
         let hold = if fields.at("hold") == id { block_on(self.gate.holds().get(id))? } else { None };
-        if self.legal_holds.cover(fields) || hold.as_ref().is_some_and(|hold| hold.state.is_open()) {
+        if self.legal_holds.covers(fields) || hold.as_ref().is_some_and(|hold| hold.state.is_open()) {
             self.pruned.kept += usize::from(has_content);
             return Ok(());
         }
@@ -189,7 +192,7 @@ impl Pass<'_> {
         self.writes.extend(fields.at("call").as_str().map(|call| Write::DeleteRecord(call.to_owned())));
         let cited = fields.list("claims").iter().flat_map(|claim| claim.list("calls"));
         self.writes.extend(cited.map(|call| Write::Delete(kind::CLAIM, format!("{id}/{}", call.text("id")))));
-        if self.prune.names_somebody() {
+        if self.prune.has_a_scope() {
             let store = self.gate.store();
             let group =
                 interim_group(&**store, fields.at("caller").as_str(), fields.at("conversation").as_str());
@@ -197,19 +200,23 @@ impl Pass<'_> {
                 self.delete_interim(Which::Group(group))?;
             }
         }
-        // Its key stays spent, so that a retry still runs nothing.
+        // The stored response is emptied but kept, so that a retry with its idempotency key still runs
+        // nothing.
         for response in block_on(self.gate.store().documents(kind::RESPONSE, Which::Group(id.to_owned()), 1))?
         {
             self.writes.push(Write::Put(Document { body: Vec::new(), ..response }));
         }
-        let (id, label, at) = (id.to_owned(), ERASED.to_owned(), self.gate.now().as_microsecond());
+        let id = id.to_owned();
+        let label = ERASED.to_owned();
+        let at = self.gate.now().as_microsecond();
         self.writes.push(Write::Put(Document { kind: kind::CONTENT, id, label, at, ..Document::default() }));
         self.decisions += 1;
         Ok(())
     }
 
     fn delete_interim(&mut self, which: Which) -> Result<(), Failure> {
-        let (store, is_a_dry_run) = (self.gate.store(), self.prune.is_a_dry_run);
+        let store = self.gate.store();
+        let is_a_dry_run = self.prune.is_a_dry_run;
         loop {
             let notes = block_on(store.documents(kind::INTERIM, which.clone(), BATCH))?;
             if notes.is_empty() || is_a_dry_run {
@@ -233,16 +240,18 @@ impl Pass<'_> {
         if left == whole {
             return Ok(());
         }
-        left.retain(|name, _| !UNGUESSABLE.contains(&name.as_str()));
+        left.retain(|name, _| !HASH_FIELDS.contains(&name.as_str()));
         let body = Erased::sign(&entry.body, &left.into(), self.gate.keys());
-        let body = body.ok_or_else(|| Failure::Other("erasing needs a key that can sign".to_owned()))?;
+        let body = body.ok_or_else(|| Failure::Other("erasing needs a key that can sign, and only public keys were given".to_owned()))?;
         self.writes.push(Write::Erase { chain: entry.chain.clone(), seq: entry.seq, body });
         Ok(())
     }
 
     fn commit(&mut self) -> Result<(), Failure> {
-        let (gate, filter) = (self.gate, &self.prune.filter);
-        let (writes, decisions) = (std::mem::take(&mut self.writes), std::mem::take(&mut self.decisions));
+        let gate = self.gate;
+        let filter = &self.prune.filter;
+        let writes = std::mem::take(&mut self.writes);
+        let decisions = std::mem::take(&mut self.decisions);
         self.pruned.decisions += decisions;
         if writes.is_empty() || self.prune.is_a_dry_run {
             return Ok(());

@@ -50,7 +50,8 @@ pub(crate) fn replay(
     mut each: impl FnMut(Replayed) -> Result<(), Failure>,
 ) -> Result<(), Failure> {
     // Another policy has other counters, which are rebuilt from the decisions replayed so far.
-    let (mut counters, policy) = (Counters::default(), &gate.engine().policy);
+    let mut counters = Counters::default();
+    let policy = &gate.engine().policy;
     filter.scan(gate, |entry, is_chosen| {
         let id = entry.text("id");
         if entry.text("outcome") == "failed" {
@@ -58,7 +59,7 @@ pub(crate) fn replay(
         }
         if !is_chosen
             || entry.text("kind") != "decision"
-            || !ids.is_empty() && ids.iter().all(|own| own != id)
+            || !ids.is_empty() && ids.iter().all(|wanted| wanted != id)
         {
             return Ok(());
         }
@@ -97,19 +98,20 @@ fn unreplayable(cause: String) -> Compared {
 fn load(gate: &Gate, entry: &Value) -> Result<Option<Recorded>, String> {
     let content =
         block_on(gate.store().document(kind::CONTENT, entry.text("id"))).map_err(|error| error.0)?;
-    let content = content.ok_or("its content is missing, and was not erased")?;
+    let content = content.ok_or("the decision's content is missing, and was not erased")?;
     if content.body.is_empty() {
         return Ok(None);
     }
     let (basis, hash) = block_on(Basis::decode(&**gate.store(), &content)).map_err(|error| error.0)?;
     if hash != entry.text("content_hash") {
-        return Err("its content does not match the hash in its entry".to_owned());
+        return Err("the decision's content does not match the hash in its entry".to_owned());
     }
     Ok(Some(Recorded { basis, policy_digest: entry.text("policy_digest").to_owned() }))
 }
 
 fn compare(gate: &Gate, entry: &Value, recorded: &Recorded, counters: &mut Counters) -> Compared {
-    let (engine, names) = (gate.engine(), RefCell::new(Vec::new()));
+    let engine = gate.engine();
+    let names = RefCell::new(Vec::new());
     let name = |place| {
         let name =
             entry.at("call").as_str().map_or_else(|| format!("{}:{place}", entry.text("id")), str::to_owned);
@@ -117,10 +119,13 @@ fn compare(gate: &Gate, entry: &Value, recorded: &Recorded, counters: &mut Count
         name
     };
     let findings = recorded.assess(&engine, counters, name).findings;
-    let (was, is) = (recorded.basis.decision, Decision::of(&findings));
+    let was = recorded.basis.decision;
+    let is = Decision::of(&findings);
     let was_approved = is == was && entry.text("decision") == "allow";
     if is != Decision::Allow && !was_approved {
-        names.into_inner().iter().for_each(|name| drop(counters.release(name)));
+        for name in names.into_inner() {
+            counters.release(&name);
+        }
     }
     if is == was {
         return (Comparison::Same, Some(was), findings);

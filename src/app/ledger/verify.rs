@@ -5,7 +5,7 @@ use std::{
     path::Path,
 };
 
-use super::export::{COLUMNS, EXPORT, Row, Sort};
+use super::export::{COLUMNS, EXPORT, Row, RowKind};
 use crate::{
     app::{
         failure::Failure,
@@ -21,6 +21,7 @@ use crate::{
     types::{ConfigError, text},
 };
 
+/// Why a ledger did not verify: it has been changed, or it could not be read.
 pub(crate) enum Stop {
     Tampered(String),
     Failed(Failure),
@@ -51,11 +52,11 @@ fn rows(path: &Path) -> io::Result<Rows> {
     }
     let mut table = csv::Reader::from_reader(source);
     if !table.headers().is_ok_and(|names| *names == COLUMNS[..]) {
-        return Err(io::Error::other("it is not what `receipts ledger export` writes"));
+        return Err(io::Error::other("the file is not what `receipts ledger export` writes"));
     }
     let row = |cells: csv::Result<_>| {
         Row::from_cells(&cells.map_err(|error| error.to_string())?)
-            .ok_or("its columns do not agree with its entry".to_owned())
+            .ok_or("the columns do not agree with the entry".to_owned())
     };
     Ok(Box::new(table.into_records().map(row)))
 }
@@ -66,26 +67,29 @@ pub(crate) fn check_export(path: &Path, keys: &Keyring, outside: Vec<Checkpoint>
 }
 
 fn check_rows(rows: Rows, keys: &Keyring, outside: Vec<Checkpoint>) -> Result<Totals, String> {
-    let (mut verifier, mut running, mut end) = (Verifier::new(keys, outside), String::new(), None);
+    let mut verifier = Verifier::new(keys, outside);
+    let mut file_hash = String::new();
+    let mut end = None;
     for (row, number) in rows.zip(1..) {
-        let row = row
-            .and_then(|row| end.is_none().then_some(row).ok_or("it comes after the export's end".to_owned()));
         let row = row.map_err(|cause| format!("row {number} of the export: {cause}"))?;
+        if end.is_some() {
+            return Err(format!("row {number} of the export comes after the export's end"));
+        }
         let line = match row.line {
-            Sort::Checkpoint => Line::Chain {
+            RowKind::Checkpoint => Line::Chain {
                 id: row.chain.clone(),
                 checkpoint: row.json.is_some().then(|| row.text().to_owned()),
             },
-            Sort::Entry => Line::Entry {
+            RowKind::Entry => Line::Entry {
                 seq: row.seq,
                 hash: row.hash.clone(),
                 body: row.text().to_owned(),
                 columns: None,
             },
-            Sort::Omitted => {
+            RowKind::Omitted => {
                 Line::Omitted { seq: row.seq, hash: row.hash.clone(), digest: row.digest.clone() }
             }
-            Sort::End => {
+            RowKind::End => {
                 end = Some(
                     Checkpoint::verified(row.text(), keys)
                         .map_err(|cause| format!("the export's last row: {cause}"))?,
@@ -93,12 +97,12 @@ fn check_rows(rows: Rows, keys: &Keyring, outside: Vec<Checkpoint>) -> Result<To
                 continue;
             }
         };
-        running = row.follow(&running);
+        file_hash = row.chain_hash(&file_hash);
         verifier.take(line)?;
     }
     let totals = verifier.finish()?;
     match end {
-        Some(end) if end.chain == EXPORT && end.hash == running => Ok(totals),
+        Some(end) if end.chain == EXPORT && end.hash == file_hash => Ok(totals),
         Some(_) => Err("the export's rows are not those that were signed".to_owned()),
         None => Err("the export is cut short: its signed last row is missing".to_owned()),
     }

@@ -1,4 +1,4 @@
-//! For a web origin that the operator allows. The server behind the gate does not know it, and would refuse it.
+//! CORS for the web origins that the operator allows. The gate answers, since the server would refuse them.
 
 use axum::body::Body;
 use http::{HeaderMap, HeaderValue, Response, StatusCode, header};

@@ -51,7 +51,7 @@ pub(crate) struct Settings {
 }
 
 struct Endpoint {
-    screen: Screen,
+    server_gate: Screen,
     upstream: Upstream,
     /// The upstream's path, which `/` stands for.
     path: Uri,
@@ -71,13 +71,13 @@ struct Exchange {
 impl Drop for Exchange {
     fn drop(&mut self) {
         if self.ends_channel {
-            self.endpoint.screen.close(&self.channel);
+            self.endpoint.server_gate.close(&self.channel);
         }
     }
 }
 
 /// Serves until SIGINT or SIGTERM.
-pub(crate) async fn run(screen: Screen, settings: Settings) -> Result<(), ConfigError> {
+pub(crate) async fn run(server_gate: Screen, settings: Settings) -> Result<(), ConfigError> {
     Upstream::new(&settings.upstream, IDLE_TIME)?;
     let fault = |error| ConfigError::new("upstream", error);
     let url: Uri = settings.upstream.parse().map_err(fault)?;
@@ -86,13 +86,14 @@ pub(crate) async fn run(screen: Screen, settings: Settings) -> Result<(), Config
         url.scheme_str().unwrap_or_default(),
         url.authority().map_or("", |authority| authority.as_str())
     );
-    let (stop, listener) = (shutdown_signal()?, bind(settings.listen).await?);
+    let stop = shutdown_signal()?;
+    let listener = bind(settings.listen).await?;
     if let Some(address) = settings.admin {
-        admin::start(bind(address).await?, screen.gate.clone())?;
+        admin::start(bind(address).await?, server_gate.gate.clone())?;
     }
     let limits = Limits::of(&settings.headers);
     let endpoint = Arc::new(Endpoint {
-        screen,
+        server_gate,
         upstream: Upstream::new(&origin, IDLE_TIME)?,
         path: url.path().parse().map_err(fault)?,
         headers: TrustedHeaders::new(&settings.headers)?,
@@ -118,7 +119,9 @@ fn text<'a>(headers: &'a HeaderMap, name: &str) -> &'a str {
 async fn read_within(body: Body, share: &mut Share) -> Result<Bytes, Response<Body>> {
     let too_large =
         || problem(StatusCode::PAYLOAD_TOO_LARGE, "The message is over 64 MiB, or was broken off.");
-    let (mut pieces, mut bytes, mut weight) = (body.into_data_stream(), Vec::new(), 0);
+    let mut pieces = body.into_data_stream();
+    let mut bytes = Vec::new();
+    let mut weight = 0;
     while let Some(piece) = pieces.next().await {
         let piece = piece.map_err(|_| too_large())?;
         if bytes.len() + piece.len() > MAX_MESSAGE {
@@ -149,12 +152,12 @@ impl Endpoint {
             caller: request.extensions.remove().or(fixed.caller),
             conversation: request.extensions.remove().or(fixed.conversation),
         };
-        let client = Client { key: self.screen.gate.client_of(&request.headers), sessionless_peer: None };
+        let client = Client { key: self.server_gate.gate.client_of(&request.headers), sessionless_peer: None };
         let (channel, ends_channel) = match text(&request.headers, SESSION) {
             "" => {
                 let last_event = (client.key.clone(), text(&request.headers, "last-event-id").to_owned());
                 let mut channel =
-                    self.screen.new_channel(identity, Client { sessionless_peer: Some(peer.ip()), ..client });
+                    self.server_gate.new_channel(identity, Client { sessionless_peer: Some(peer.ip()), ..client });
                 if let Some(resumed) = lock(&self.resumable).get(&last_event) {
                     channel.name.clone_from(resumed);
                 }
@@ -201,7 +204,8 @@ impl Endpoint {
     async fn route(self: Arc<Self>, mut parts: Parts, body: Body, peer: SocketAddr) -> Response<Body> {
         parts.headers.remove(header::CONTENT_LENGTH);
         parts.headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-        let (origin, asked) = (oauth::own_origin(&parts), parts.uri.clone());
+        let origin = oauth::own_origin(&parts);
+        let asked = parts.uri.clone();
         let query = asked.query().map(|query| format!("?{query}")).unwrap_or_default();
         if let Some(path) = asked.path().strip_prefix(oauth::METADATA)
             && parts.method == Method::GET
@@ -222,9 +226,9 @@ impl Endpoint {
 
     /// A server has its OAuth metadata under its endpoint's path, or else under none.
     async fn metadata(&self, mut parts: Parts, path: &str, peer: SocketAddr) -> Response<Body> {
-        let (mut response, own) =
-            (Response::default(), if path.len() <= 1 { self.path.path() } else { path });
-        for suffix in [own.trim_end_matches('/'), ""] {
+        let mut response = Response::default();
+        let endpoint_path = if path.len() <= 1 { self.path.path() } else { path };
+        for suffix in [endpoint_path.trim_end_matches('/'), ""] {
             parts.uri = format!("{}{suffix}", oauth::METADATA).parse().unwrap_or_default();
             response =
                 self.upstream.send(Request::from_parts(parts.clone(), Body::empty()), None, peer).await;
@@ -236,7 +240,7 @@ impl Endpoint {
     }
 
     async fn forward(self: Arc<Self>, mut parts: Parts, body: Body, peer: SocketAddr) -> Response<Body> {
-        let mut share = self.screen.gate.share();
+        let mut share = self.server_gate.gate.share();
         let mut body = match read_within(body, &mut share).await {
             Ok(body) => body,
             Err(refusal) => return refusal,
@@ -248,10 +252,11 @@ impl Endpoint {
         let mut answers = None;
         if !body.is_empty() && !is_form {
             let sent = String::from_utf8_lossy(&body).into_owned();
-            let routed = self.screen.route_request(&sent, &exchange.channel).await;
+            let routed = self.server_gate.route_request(&sent, &exchange.channel).await;
             match (routed.to_server, routed.to_client) {
-                (Some(passed), refused) if passed != sent || self.screen.enforces() => {
-                    (body, answers) = (passed.into(), refused)
+                (Some(passed), refused) if passed != sent || self.server_gate.enforces() => {
+                    body = passed.into();
+                    answers = refused;
                 }
                 (Some(_), _) => {}
                 (None, Some(refused)) if message::split(&sent).is_err() => {
@@ -264,18 +269,18 @@ impl Endpoint {
         let may_open_the_old_transport = parts.method == Method::GET && exchange.ends_channel;
         let mut response =
             self.upstream.send(Request::from_parts(parts, body.clone().into()), None, peer).await;
-        // These say that nothing ran, as an expired token does.
-        let is_ours = response.extensions().get::<Unreached>().is_some();
-        if is_ours || matches!(response.status().as_u16(), 307 | 308 | 400..=407 | 413 | 415 | 429) {
-            self.screen
-                .turn_away(
+        // These statuses mean that the server ran nothing, as when a token has expired.
+        let is_unreached = response.extensions().get::<Unreached>().is_some();
+        if is_unreached || matches!(response.status().as_u16(), 307 | 308 | 400..=407 | 413 | 415 | 429) {
+            self.server_gate
+                .end_rejected_calls(
                     &String::from_utf8_lossy(&body),
                     &exchange.channel,
                     &format!("the server answered {}", response.status().as_u16()),
                 )
                 .await;
         }
-        if !body.is_empty() && !is_form && self.screen.enforces() {
+        if !body.is_empty() && !is_form && self.server_gate.enforces() {
             response = refuse_a_way_around(response);
         }
         if may_open_the_old_transport {
@@ -285,7 +290,8 @@ impl Endpoint {
     }
 }
 
-/// Its answers come on another connection than its calls, with nothing to tie them together.
+/// Refuses the HTTP+SSE transport. It sends results on a second connection,
+/// so they cannot be matched to calls.
 async fn refuse_the_old_transport(response: Response<Body>) -> Response<Body> {
     if !text(response.headers(), "content-type").contains("text/event-stream") {
         return response;
@@ -306,8 +312,8 @@ impl Exchange {
     async fn relay(self, response: Response<Body>, answers: Option<String>) -> Response<Body> {
         let (mut parts, body) = response.into_parts();
         let content_type = text(&parts.headers, "content-type").to_ascii_lowercase();
-        let (is_stream, is_json) =
-            (content_type.contains("text/event-stream"), content_type.contains("json"));
+        let is_stream = content_type.contains("text/event-stream");
+        let is_json = content_type.contains("json");
         if !is_stream && !is_json {
             return match answers {
                 Some(answers) if parts.status.is_success() => json_response(StatusCode::OK, answers),
@@ -321,7 +327,7 @@ impl Exchange {
             )
         };
         if !matches!(text(&parts.headers, "content-encoding"), "" | "identity") {
-            return if self.endpoint.screen.enforces() {
+            return if self.endpoint.server_gate.enforces() {
                 unreadable()
             } else {
                 Response::from_parts(parts, body)
@@ -338,7 +344,7 @@ impl Exchange {
         let Ok(body) = to_bytes(body, MAX_MESSAGE).await else { return unreadable() };
         let received = String::from_utf8_lossy(&body);
         let changed =
-            self.endpoint.screen.route_response(received.trim_start_matches('\u{feff}'), &self.channel).await;
+            self.endpoint.server_gate.route_response(received.trim_start_matches('\u{feff}'), &self.channel).await;
         let Some(answers) = answers else {
             return Response::from_parts(parts, changed.map_or(body, Bytes::from).into());
         };
@@ -378,7 +384,7 @@ impl Exchange {
                 return Err(axum::Error::new(OLD_TRANSPORT));
             }
             exchange.note_event_id(&event);
-            let changed = exchange.endpoint.screen.route_response(&data, &exchange.channel).await;
+            let changed = exchange.endpoint.server_gate.route_response(&data, &exchange.channel).await;
             Ok(Some((
                 changed.map_or(raw, |data| sse_with_data(&event, &data).into()),
                 (exchange, body, framer),

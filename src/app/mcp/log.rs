@@ -17,9 +17,9 @@ const FORMAT: u32 = 2;
 /// A log that takes longer than this over a line counts as one that cannot be written.
 const WRITE_TIME: Duration = Duration::from_secs(10);
 
-pub(crate) struct DecisionLog(Arc<Mutex<Open>>);
+pub(crate) struct DecisionLog(Arc<Mutex<LogFile>>);
 
-struct Open {
+struct LogFile {
     path: PathBuf,
     file: File,
     identity: Option<(u64, u64)>,
@@ -31,7 +31,7 @@ fn ends_mid_line(mut file: &File) -> bool {
     file.seek(SeekFrom::End(-1)).and_then(|_| file.read_exact(&mut last)).is_ok() && last != *b"\n"
 }
 
-impl Open {
+impl LogFile {
     fn new(path: &Path) -> io::Result<Self> {
         let mut options = OpenOptions::new();
         #[cfg(unix)]
@@ -53,7 +53,7 @@ impl Open {
 
 impl DecisionLog {
     pub(crate) fn open(path: &Path) -> Result<Self, ConfigError> {
-        let open = Open::new(path).map_err(|error| ConfigError::new(path.display(), error))?;
+        let open = LogFile::new(path).map_err(|error| ConfigError::new(path.display(), error))?;
         Ok(Self(Arc::new(Mutex::new(open))))
     }
 
@@ -91,7 +91,8 @@ mod tests {
     #[tokio::test]
     async fn a_log_that_has_been_rotated_is_opened_again() {
         let folder = tempfile::tempdir().unwrap();
-        let (path, rotated) = (folder.path().join("log"), folder.path().join("log.1"));
+        let path = folder.path().join("log");
+        let rotated = folder.path().join("log.1");
         let log = DecisionLog::open(&path).unwrap();
         std::fs::rename(&path, &rotated).unwrap();
         log.append(json!({})).await.unwrap();

@@ -42,7 +42,9 @@ pub(super) fn raw_at(raw: &str, path: &[&str]) -> Option<Box<RawValue>> {
     if rest.is_empty() { Some(field) } else { raw_at(field.get(), rest) }
 }
 
-/// The id of a message that may not be readable as a whole. The SDKs write it among its first fields or as its last.
+/// The id of a message that may not be readable as a whole.
+///
+/// The SDKs write it among its first fields or as its last.
 pub(super) fn id_at_the_ends(raw: &[u8]) -> Option<Value> {
     static ID: LazyLock<Option<Regex>> = LazyLock::new(|| {
         let id = r#""id"\s*:\s*(-?[0-9]+|"[^"]*")"#;
@@ -81,7 +83,7 @@ pub(crate) fn error(id: &Value, code: i64, message: &str) -> String {
     json!({ "jsonrpc": "2.0", "id": id, "error": { "code": code, "message": message } }).to_string()
 }
 
-pub(super) fn result(id: &Value, result: &Value) -> String {
+pub(crate) fn result(id: &Value, result: &Value) -> String {
     json!({ "jsonrpc": "2.0", "id": id, "result": result }).to_string()
 }
 

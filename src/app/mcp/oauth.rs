@@ -1,4 +1,6 @@
-//! A client refuses OAuth metadata (RFC 9728) that names another resource than the URL that it uses, which is ours.
+//! Rewrites the server's OAuth metadata (RFC 9728) to name the gate.
+//!
+//! A client refuses metadata that names any other resource than the URL that it connects to.
 
 use axum::body::{Body, to_bytes};
 use http::{HeaderMap, Response, Uri, header, request::Parts};
@@ -13,7 +15,7 @@ const MAX_METADATA: usize = 1 << 20;
 pub(super) fn own_origin(request: &Parts) -> String {
     let header = |name: &str| request.headers.get(name)?.to_str().ok();
     let host =
-        header("x-forwarded-host").or(header("host")).or(request.uri.authority().map(|own| own.as_str()));
+        header("x-forwarded-host").or(header("host")).or(request.uri.authority().map(|authority| authority.as_str()));
     format!("{}://{}", header("x-forwarded-proto").unwrap_or("http"), host.unwrap_or_default())
 }
 

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{
     channel::Channel,
     message::{self, INVALID_REQUEST, Message, PARSE_ERROR},
-    screen::{Key, PATIENCE, Running, Screen, Waiting},
+    server_gate::{Key, MAX_WAIT, RunningCall, Screen, Waiting},
 };
 use crate::{
     gate::{CallError, Tool},
@@ -40,10 +40,16 @@ impl Screen {
             }
             Err(_) => (Vec::new(), false),
         };
-        let (mut passed, mut answers) = (Vec::new(), Vec::new());
+        let mut passed = Vec::new();
+        let mut answers = Vec::new();
         for message in &messages {
             match self.admit(message, channel).await {
-                Err(answer) if self.enforces() => answers.extend(message.value.has("id").then_some(answer)),
+                Err(answer) if self.enforces() => {
+                    // A notification has no id, and gets no answer.
+                    if message.value.has("id") {
+                        answers.push(answer);
+                    }
+                }
                 _ => passed.push(message.raw.to_owned()),
             }
         }
@@ -57,13 +63,14 @@ impl Screen {
 
     /// The error is the answer that the client gets instead of the server's.
     async fn admit(&self, message: &Message<'_>, channel: &Channel) -> Result<(), String> {
-        let (id, method) = (message.value.at("id"), message.value.text("method"));
+        let id = message.value.at("id");
+        let method = message.value.text("method");
         let key = Key::of_request(channel, id);
         if !method.is_empty() && !id.is_null() {
             if lock(&self.waiting).contains_key(&key) {
                 return Err(message::error(id, INVALID_REQUEST, "a call with this id is still running"));
             }
-            lock(&self.edited).retain(|(own, _)| *own != key);
+            lock(&self.edited).retain(|(edited_key, _)| *edited_key != key);
         }
         let waiting = match method {
             "tools/call" => match self.begin(message, channel).await {
@@ -88,54 +95,61 @@ impl Screen {
         Ok(())
     }
 
-    async fn begin(&self, message: &Message<'_>, channel: &Channel) -> Result<Running, CallError> {
-        let (params, id, mut identity) =
-            (message.value.at("params"), message.value.at("id").clone(), channel.identity.clone());
+    async fn begin(&self, message: &Message<'_>, channel: &Channel) -> Result<RunningCall, CallError> {
+        let params = message.value.at("params");
+        let id = message.value.at("id").clone();
+        let mut identity = channel.identity.clone();
         let named = params.at("_meta").at(META_CONVERSATION).as_str().map(ConversationId::new);
         identity.conversation = identity.conversation.or(named);
-        let (tool, session) = (params.text("name"), channel.origin(&self.gate, &identity).session);
-        let whose =
+        let tool = params.text("name");
+        let session = channel.origin(&self.gate, &identity).session;
+        let fingerprint =
             json!([session, identity.caller_id(), identity.conversation_id(), tool, params.at("arguments")]);
-        let input_key = Key::Input(self.gate.store().keyed_hash(&whose.to_string()));
+        let input_key = Key::Input(self.gate.store().keyed_hash(&fingerprint.to_string()));
         match self.take(&input_key) {
             // Another round of the same call, which has been judged and counted.
             Some(Waiting::Call(running)) if params.has("inputResponses") || params.has("requestState") => {
-                return Ok(Running { id, ..*running });
+                return Ok(RunningCall { id, ..*running });
             }
-            abandoned => self.never_ran(abandoned, NO_INPUT_CAME).await,
+            abandoned => self.end_as_not_started(abandoned, NO_INPUT_CAME).await,
         }
         self.end_calls_that_got_no_input().await;
         if !self.has_room() {
             return Err(CallError::Unavailable("too many calls are running".to_owned()));
         }
         let calls = self.calls(channel, &identity);
-        let named = self.server.iter().fold(Tool::new(tool), Tool::server);
+        let named = match &self.server {
+            Some(server) => Tool::new(tool).server(server),
+            None => Tool::new(tool),
+        };
         let opened = match message::raw_at(message.raw, &["params", "arguments"]) {
             Some(arguments) => calls.begin(named, &arguments).await,
             None => calls.begin(named, &json!({})).await,
         };
-        let mut entry = self.entry("call", tool, &identity, &calls, calls.receipts().last());
+        let mut entry = self.log_entry("call", tool, &identity, &calls, calls.receipts().last());
         if let (Err(CallError::Unavailable(_)), Some(decision)) = (&opened, entry.get_mut("decision")) {
             *decision = Decision::Reject.as_str().into();
         }
-        let (logged, open) = (self.log.append(entry).await, opened?);
+        let logged = self.log.append(entry).await;
+        let open = opened?;
         if let Err(error) = logged
             && self.enforces()
         {
             open.not_started("the decision log cannot be written").await;
             return Err(CallError::Unavailable(error.to_string()));
         }
-        Ok(Running { open, calls, id, identity, input_key })
+        Ok(RunningCall { open, calls, id, identity, input_key })
     }
 
-    /// They would stay on the counters otherwise.
+    /// Ends the calls whose client never sent the input that the server asked for,
+    /// to take them off the counters.
     async fn end_calls_that_got_no_input(&self) {
         let is_stale = |key: &Key, (since, _): &mut (std::time::Instant, _)| {
-            matches!(key, Key::Input(_)) && since.elapsed() > PATIENCE
+            matches!(key, Key::Input(_)) && since.elapsed() > MAX_WAIT
         };
         let stale: Vec<_> = lock(&self.waiting).extract_if(is_stale).collect();
         for (_, (_, waiting)) in stale {
-            self.never_ran(Some(waiting), NO_INPUT_CAME).await;
+            self.end_as_not_started(Some(waiting), NO_INPUT_CAME).await;
         }
     }
 }

@@ -13,7 +13,7 @@ use super::{
     MAX_MESSAGE,
     channel::{Channel, Client},
     message::{self, INVALID_REQUEST},
-    screen::Screen,
+    server_gate::Screen,
 };
 use crate::{
     app::relay::{DRAIN_TIME, shutdown_signal},
@@ -28,7 +28,7 @@ const TIME_AFTER_INPUT: Duration = Duration::from_secs(1);
 const TIME_AFTER_SIGNAL: Duration = Duration::from_secs(5);
 
 struct Relay<'a> {
-    screen: &'a Screen,
+    server_gate: &'a Screen,
     channel: Channel,
     to_client: Mutex<Stdout>,
     /// Held from when an answer is read until it has been passed on.
@@ -43,28 +43,30 @@ enum Line {
 
 /// Relays until the server closes its output, and returns whether it ended well.
 pub(crate) async fn run(
-    screen: Screen,
+    server_gate: Screen,
     identity: Identity,
     program: &OsString,
     arguments: &[OsString],
 ) -> Result<bool, ConfigError> {
     let fault = |error: io::Error| ConfigError::new(program.display(), error);
-    let (mut command, stop) = (Command::new(program), shutdown_signal()?);
+    let mut command = Command::new(program);
+    let stop = shutdown_signal()?;
     command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true);
     let mut child = command.spawn().map_err(fault)?;
     let (mut to_server, from_server) =
         child.stdin.take().zip(child.stdout.take()).ok_or_else(|| fault(io::ErrorKind::BrokenPipe.into()))?;
     // A host that restarts the gate starts the same server in the same folder, and is then the same client.
     let server = json!(["stdio", std::env::current_dir().ok(), program, arguments]).to_string();
-    let client = Client { key: Some(screen.gate.store().keyed_hash(&server)), sessionless_peer: None };
+    let client = Client { key: Some(server_gate.gate.store().keyed_hash(&server)), sessionless_peer: None };
     let relay = Relay {
-        channel: screen.new_channel(identity, client),
-        screen: &screen,
+        channel: server_gate.new_channel(identity, client),
+        server_gate: &server_gate,
         to_client: Mutex::new(tokio::io::stdout()),
         is_answering: Mutex::default(),
     };
 
-    let (process, is_stopping) = (child.id(), Cell::new(false));
+    let process = child.id();
+    let is_stopping = Cell::new(false);
     let mut stop = pin!(async {
         stop.await;
         is_stopping.set(true);
@@ -89,14 +91,14 @@ pub(crate) async fn run(
     };
     let until_the_server_ends = async {
         relay.responses(from_server).await?;
-        relay.give_up("The server ended before it answered").await?;
+        relay.end_as_unknown("The server ended before it answered").await?;
         child.wait().await
     };
     let ended_well = tokio::select! {
         status = until_the_server_ends => status.map(|status| status.success() || is_stopping.get()),
         () = until_stopped => Ok(true),
     };
-    drop(relay.give_up("The gate was stopped before the server answered").await);
+    drop(relay.end_as_unknown("The gate was stopped before the server answered").await);
     ended_well.map_err(fault)
 }
 
@@ -119,7 +121,7 @@ impl Relay<'_> {
         while let Some(line) = read_line(&mut input).await? {
             match line {
                 Line::Message(line) => {
-                    let routed = self.screen.route_request(&line, &self.channel).await;
+                    let routed = self.server_gate.route_request(&line, &self.channel).await;
                     self.answer(routed.to_client).await?;
                     write_lines(to_server, routed.to_server).await?;
                 }
@@ -142,11 +144,11 @@ impl Relay<'_> {
             let _answering = self.is_answering.lock().await;
             let answers = match line {
                 Line::Message(line) => {
-                    vec![self.screen.route_response(&line, &self.channel).await.unwrap_or(line)]
+                    vec![self.server_gate.route_response(&line, &self.channel).await.unwrap_or(line)]
                 }
                 Line::TooLong(id) => {
                     const CAUSE: &str = "The server's answer is over 64 MiB";
-                    let answers = self.screen.give_up(&self.channel, id.as_ref(), CAUSE).await;
+                    let answers = self.server_gate.end_as_unknown(&self.channel, id.as_ref(), CAUSE).await;
                     match id {
                         Some(id) if answers.is_empty() => vec![message::error(&id, INVALID_REQUEST, CAUSE)],
                         _ => answers,
@@ -162,14 +164,14 @@ impl Relay<'_> {
         write_lines(&mut *self.to_client.lock().await, lines).await
     }
 
-    async fn give_up(&self, cause: &str) -> io::Result<()> {
-        self.answer(self.screen.give_up(&self.channel, None, cause).await).await
+    async fn end_as_unknown(&self, cause: &str) -> io::Result<()> {
+        self.answer(self.server_gate.end_as_unknown(&self.channel, None, cause).await).await
     }
 
     /// Gives the calls that are running some time to end, and their answers some to be written.
     async fn drain(&self) {
         let ended = async {
-            while self.screen.is_busy(&self.channel) {
+            while self.server_gate.is_busy(&self.channel) {
                 tokio::time::sleep(Duration::from_millis(20)).await;
             }
             drop(self.is_answering.lock().await);

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::scene::{Person, Scene, Step};
+use super::scenario::{TestCaller, ScenarioResult, Scenario, Step};
 use crate::{
     config::{self, Config},
     policy::{Limit, Pack},
@@ -39,7 +39,7 @@ struct TestFile {
 #[serde(default, deny_unknown_fields)]
 struct Case {
     name: String,
-    caller: Option<Person>,
+    caller: Option<TestCaller>,
     at: Option<Timestamp>,
     time_zone: Option<String>,
     limits: BTreeMap<String, Limit>,
@@ -62,6 +62,15 @@ struct Suite {
     pack: Pack,
 }
 
+fn all_suites<'a>(names: impl IntoIterator<Item = &'a str>) -> Result<Vec<Suite>, ConfigError> {
+    let mut all = Vec::new();
+    for name in names {
+        all.extend(suites(name)?);
+    }
+    Ok(all)
+}
+
+/// The tests of a built-in pack, a pack's file, a test file or a folder of test files.
 fn suites(name: &str) -> Result<Vec<Suite>, ConfigError> {
     let built_in = BUILT_IN.iter().find(|(known, _)| known.eq_ignore_ascii_case(&name.replace('_', "-")));
     if let Some(((name, text), pack)) = built_in.zip(Pack::named(name)) {
@@ -74,11 +83,7 @@ fn suites(name: &str) -> Result<Vec<Suite>, ConfigError> {
             .map(|entry| entry.path().display().to_string())
             .filter(|path| path.ends_with(SUFFIX))
             .collect();
-        return files
-            .iter()
-            .map(|file| suites(file))
-            .collect::<Result<Vec<_>, _>>()
-            .map(|suites| suites.into_iter().flatten().collect());
+        return all_suites(files.iter().map(String::as_str));
     }
     let (pack, tests) = match name.strip_suffix(SUFFIX) {
         Some(stem) => (PathBuf::from(format!("{stem}.yaml")), PathBuf::from(name)),
@@ -89,32 +94,31 @@ fn suites(name: &str) -> Result<Vec<Suite>, ConfigError> {
 }
 
 impl Case {
-    /// How it went wrong, if it did.
+    /// Runs the test, and returns a line for each way in which it failed.
     async fn faults(
         &self,
         mut pack: Pack,
         rules: &BTreeSet<String>,
         config: &Config,
     ) -> Result<Vec<String>, ConfigError> {
-        let unknown = self.fires.iter().chain(&self.passes).find(|id| !rules.contains(*id));
-        let asserts =
+        if let Some(id) = self.fires.iter().chain(&self.passes).find(|id| !rules.contains(*id)) {
+            return Ok(vec![format!("`{id}` is not a rule of this pack")]);
+        }
+        let expects_something =
             [&self.fires, &self.passes, &self.hides, &self.shows].iter().any(|list| !list.is_empty())
                 || self.decision.is_some();
-        match unknown {
-            Some(id) => return Ok(vec![format!("`{id}` is not a rule of this pack")]),
-            None if !asserts || self.call.is_none() && self.reply.is_none() => {
-                return Ok(vec!["it needs a `call` or a `reply`, and something to expect".to_owned()]);
-            }
-            None => {}
+        if !expects_something || self.call.is_none() && self.reply.is_none() {
+            return Ok(vec!["the test needs a `call` or a `reply`, and something to expect".to_owned()]);
         }
         pack.change(self.limits.clone(), self.settings.clone());
-        let (mut builder, zone) = (config.reading_calls()?.pack(pack), self.time_zone.clone());
+        let mut builder = config.reading_calls()?.pack(pack);
+        let zone = self.time_zone.clone();
         builder = builder.source(move |rules| {
             rules.overrides.time_zone.clone_from(&zone);
             Ok(())
         });
-        let scene = Scene {
-            caller: self.caller.as_ref().map(Person::caller),
+        let scenario = Scenario {
+            caller: self.caller.as_ref().map(TestCaller::caller),
             at: self.at.unwrap_or(DEFAULT_TIME).try_into().map_err(|error| ConfigError::new("at", error))?,
             request: &self.request,
             tools: &self.tools,
@@ -122,33 +126,37 @@ impl Case {
             call: self.call.as_ref(),
             reply: self.reply.as_deref(),
         };
-        let played = scene.play(builder).await?;
-        let fired = |id: &String| played.findings.iter().find(|finding| finding.rule.as_ref() == Some(id));
-        let given = format!(
-            "{}{}",
-            self.call.as_ref().and_then(|call| call.result.as_ref()).unwrap_or(&Value::Null),
-            self.reply.as_deref().unwrap_or_default()
-        );
-        let mut faults: Vec<String> = self
-            .fires
-            .iter()
-            .filter(|id| fired(id).is_none())
-            .map(|id| format!("`{id}` did not fire"))
-            .collect();
-        faults.extend(
-            self.passes.iter().filter_map(|id| Some(format!("`{id}` fired: {}", fired(id)?.message))),
-        );
-        let hidden = |text: &&String| given.contains(*text) && !played.shown.contains(*text);
-        faults.extend(
-            self.hides.iter().filter(|text| !hidden(text)).map(|text| format!("`{text}` was not hidden")),
-        );
-        faults.extend(
-            self.shows
-                .iter()
-                .filter(|text| !played.shown.contains(*text))
-                .map(|text| format!("`{text}` is not in: {}", played.shown)),
-        );
-        let verdict = Verdict::new(String::new(), played.findings.clone(), String::new());
+        Ok(self.unmet_expectations(&scenario.run(builder).await?))
+    }
+
+    fn unmet_expectations(&self, outcome: &ScenarioResult) -> Vec<String> {
+        let ScenarioResult { findings, shown } = outcome;
+        let finding_of = |id: &String| findings.iter().find(|finding| finding.rule.as_ref() == Some(id));
+        let result = self.call.as_ref().and_then(|call| call.result.as_ref()).unwrap_or(&Value::Null);
+        let unredacted = format!("{result}{}", self.reply.as_deref().unwrap_or_default());
+
+        let mut faults = Vec::new();
+        for id in &self.fires {
+            if finding_of(id).is_none() {
+                faults.push(format!("`{id}` did not fire"));
+            }
+        }
+        for id in &self.passes {
+            if let Some(finding) = finding_of(id) {
+                faults.push(format!("`{id}` fired: {}", finding.message));
+            }
+        }
+        for text in &self.hides {
+            if !unredacted.contains(text) || shown.contains(text) {
+                faults.push(format!("`{text}` was not hidden"));
+            }
+        }
+        for text in &self.shows {
+            if !shown.contains(text) {
+                faults.push(format!("`{text}` is not in: {shown}"));
+            }
+        }
+        let verdict = Verdict::new(String::new(), findings.clone(), String::new());
         if let Some(expected) = self.decision.filter(|expected| *expected != verdict.decision) {
             faults.push(format!(
                 "the decision is {}, not {} ({})",
@@ -157,7 +165,7 @@ impl Case {
                 verdict.reasons()
             ));
         }
-        Ok(faults)
+        faults
     }
 }
 
@@ -174,9 +182,7 @@ pub(crate) async fn run(names: &[String], config: &Config) -> Result<Results, Co
     let names: Vec<&str> =
         if names.is_empty() { Pack::names().collect() } else { names.iter().map(String::as_str).collect() };
     let mut results = Results::default();
-    for Suite { origin, text, pack } in
-        names.into_iter().map(suites).collect::<Result<Vec<_>, _>>()?.into_iter().flatten()
-    {
+    for Suite { origin, text, pack } in all_suites(names)? {
         let file: TestFile = yaml::parse(&origin, &text)?;
         ConfigError::require_format(&origin, file.format, FORMAT)?;
         let rules = pack.rule_ids_with_included()?;

@@ -1,4 +1,4 @@
-//! Rules, and what they make of a call, in words.
+//! The output of `receipts policy list` and `receipts policy explain`.
 
 use std::{
     io::{self, Write},
@@ -7,7 +7,7 @@ use std::{
 
 use serde_json::json;
 
-use super::scene::{Scene, Step};
+use super::scenario::{Scenario, Step};
 use crate::{
     action::NO_CURRENCY,
     app::failure::Failure,
@@ -16,8 +16,8 @@ use crate::{
     types::{Call, Caller, Verdict, json::as_text, text::inert},
 };
 
-/// Each with its name.
-pub(crate) type Facts = Vec<(String, String)>;
+/// The lines of an explanation, each with its label.
+pub(crate) type LabelledLines = Vec<(String, String)>;
 
 fn stages(rule: &Rule) -> String {
     rule.stages.iter().map(|stage| as_text(&json!(stage)).into_owned()).collect::<Vec<_>>().join(",")
@@ -32,14 +32,16 @@ fn effect(rule: &Rule) -> String {
     parts.into_iter().flatten().collect::<Vec<_>>().join(" ")
 }
 
+/// `None` for a rule that is simply active.
 fn state(rule: &Rule, policy: &Policy) -> Option<String> {
-    let inactive =
-        (!rule.needs.is_empty()).then(|| format!("inactive until you set {}", rule.needs.join(" and ")));
-    inactive.or_else(|| match policy.state_of_rule(&rule.id) {
+    if !rule.needs.is_empty() {
+        return Some(format!("inactive until you set {}", rule.needs.join(" and ")));
+    }
+    match policy.state_of_rule(&rule.id) {
         "active" => None,
         "shadow" => Some("in shadow".to_owned()),
         partly => Some(partly.to_owned()),
-    })
+    }
 }
 
 pub(crate) fn list(gate: &Gate, out: &mut impl Write) -> io::Result<()> {
@@ -57,13 +59,15 @@ pub(crate) fn list(gate: &Gate, out: &mut impl Write) -> io::Result<()> {
     writeln!(out, "digest: {}", engine.policy.digest)
 }
 
-/// How `gate` reads a call and what its rules find, and whether they allow it. `builder` makes another like it.
+/// How `gate` reads a call and what its rules find, and whether they allow it.
+///
+/// `builder` makes another like it.
 pub(crate) async fn call(
     gate: &Gate,
     builder: GateBuilder,
     step: Step,
     caller: Option<Caller>,
-) -> Result<(Facts, bool), Failure> {
+) -> Result<(LabelledLines, bool), Failure> {
     let call = Call {
         tool: step.tool.clone(),
         server: step.server.clone(),
@@ -71,7 +75,8 @@ pub(crate) async fn call(
         ..Call::default()
     };
     let read = gate.interpret_alone(call);
-    let (action, amounts) = (&read.action, read.amount.literal.iter().map(ToString::to_string));
+    let action = &read.action;
+    let amounts = read.amount.literal.iter().map(ToString::to_string);
     let commands: Vec<&str> = read.purpose.commands.iter().map(|command| command.line.as_str()).collect();
     let facts = [
         ("kind", action.kind.clone()),
@@ -85,7 +90,7 @@ pub(crate) async fn call(
     ];
     let facts = facts.into_iter().filter(|(_, text)| !text.is_empty());
     let mut lines: Vec<_> = facts.map(|(name, text)| (name.to_owned(), text)).collect();
-    let scene = Scene {
+    let scenario = Scenario {
         caller,
         at: SystemTime::now(),
         request: "",
@@ -94,7 +99,7 @@ pub(crate) async fn call(
         call: Some(&step),
         reply: None,
     };
-    let verdict = Verdict::new(String::new(), scene.play(builder).await?.findings, String::new());
+    let verdict = Verdict::new(String::new(), scenario.run(builder).await?.findings, String::new());
     for finding in &verdict.findings {
         lines.push((
             finding.severity.as_str().to_owned(),
@@ -103,11 +108,13 @@ pub(crate) async fn call(
         lines.extend(finding.evidence.iter().map(|evidence| (String::new(), format!("- {evidence}"))));
     }
     lines.push(("decision".to_owned(), verdict.decision.as_str().to_owned()));
-    lines.iter_mut().for_each(|(_, text)| *text = gate.redactor().redact(text).into_owned());
+    for (_, text) in &mut lines {
+        *text = gate.redactor().redact(text).into_owned();
+    }
     Ok((lines, verdict.is_allowed()))
 }
 
-pub(crate) fn rule(id: &str, policy: &Policy) -> Result<Facts, Failure> {
+pub(crate) fn rule(id: &str, policy: &Policy) -> Result<LabelledLines, Failure> {
     let found = policy
         .packs
         .iter()

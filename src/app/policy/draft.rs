@@ -1,4 +1,4 @@
-//! Writes down what inference makes of each tool, for a person to correct.
+//! Drafts a tool map from recorded calls, for a person to correct.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -14,13 +14,13 @@ use crate::{
 
 /// What has been seen of one tool.
 #[derive(Default)]
-struct Seen {
+struct ObservedTool {
     calls: usize,
     kinds: BTreeSet<String>,
     /// For each field of a map, the paths at which its value was found.
     fields: BTreeMap<&'static str, BTreeSet<String>>,
     /// Whether the arguments of some call could change its kind.
-    has_open_kind: bool,
+    kind_depends_on_arguments: bool,
     /// The paths at which an amount was in minor units.
     in_minor_units: BTreeSet<String>,
 }
@@ -32,22 +32,23 @@ fn scalars<'a>(value: &'a Value, path: String, found: &mut Vec<(String, &'a Valu
             let is_name = |name: &str| {
                 !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "_-".contains(c))
             };
-            fields
-                .iter()
-                .filter(|(name, _)| is_name(name))
-                .for_each(|(name, field)| scalars(field, format!("{path}.{name}"), found));
+            for (name, field) in fields.iter().filter(|(name, _)| is_name(name)) {
+                scalars(field, format!("{path}.{name}"), found);
+            }
         }
         scalar => found.push((path, scalar)),
     }
 }
 
-impl Seen {
+impl ObservedTool {
     fn add(&mut self, call: &Interpreted) {
-        let (action, mut found) = (&call.action, Vec::new());
+        let action = &call.action;
+        let mut found = Vec::new();
         scalars(&call.call.arguments, "args".to_owned(), &mut found);
         for (path, value) in found {
-            let (text, number, money) =
-                (as_text(value).into_owned(), decimal_of(value), action.amount.as_ref());
+            let text = as_text(value).into_owned();
+            let number = decimal_of(value);
+            let money = action.amount.as_ref();
             let is_major = money.is_some_and(|money| number == Some(money.amount));
             let is_minor = !is_major
                 && money
@@ -69,7 +70,7 @@ impl Seen {
         }
         self.calls += 1;
         self.kinds.insert(action.kind.clone());
-        self.has_open_kind |= !call.has_a_fixed_kind();
+        self.kind_depends_on_arguments |= !call.has_a_fixed_kind();
     }
 
     /// Names are written as JSON, which is YAML too and cannot break out of its line.
@@ -79,7 +80,7 @@ impl Seen {
             ["unknown"] => {
                 writeln!(out, "    # kind: fill this in. Until then, a pack holds every call to this tool.")?
             }
-            [kind] if !self.has_open_kind => writeln!(out, "    kind: {kind}")?,
+            [kind] if !self.kind_depends_on_arguments => writeln!(out, "    kind: {kind}")?,
             kinds => writeln!(out, "    # Its kind is inferred for each call: {}.", kinds.join(", "))?,
         }
         let currency = self
@@ -87,7 +88,8 @@ impl Seen {
             .remove("currency")
             .map(|paths| format!(", currency: {}", json!(paths)))
             .unwrap_or_default();
-        // Inference counts every amount and recipient, and these lines would narrow it to the ones that were seen.
+        // Inference counts every amount and recipient,
+        // and these lines would narrow it to the ones that were seen.
         for path in self.fields.remove("value").unwrap_or_default() {
             let units = if self.in_minor_units.contains(&path) { "minor" } else { "major" };
             writeln!(
@@ -108,7 +110,7 @@ impl Seen {
 pub(crate) struct MapDraft {
     /// The only server whose tools it maps.
     server: Option<String>,
-    tools: BTreeMap<String, Seen>,
+    tools: BTreeMap<String, ObservedTool>,
 }
 
 impl MapDraft {
@@ -133,11 +135,14 @@ impl MapDraft {
     pub(crate) fn write(self, out: &mut impl Write) -> io::Result<()> {
         writeln!(
             out,
-            "# A draft, inferred from recorded calls. A line that would replace inference is a comment: check it, then use it."
+            "# A draft, inferred from recorded calls. \
+             A line that would replace inference is a comment: check it, then use it."
         )?;
         writeln!(out, "format: 1")?;
-        self.server.iter().try_for_each(|server| writeln!(out, "server: {}", json!(server)))?;
+        if let Some(server) = &self.server {
+            writeln!(out, "server: {}", json!(server))?;
+        }
         writeln!(out, "tools:")?;
-        self.tools.into_iter().try_for_each(|(tool, seen)| seen.write(&tool, out))
+        self.tools.into_iter().try_for_each(|(tool, observed)| observed.write(&tool, out))
     }
 }

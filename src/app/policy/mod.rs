@@ -3,6 +3,6 @@
 pub(super) mod cases;
 pub(super) mod describe;
 pub(super) mod draft;
-mod scene;
+mod scenario;
 
-pub(super) use self::scene::Step;
+pub(super) use self::scenario::Step;

@@ -2,16 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use super::{episode::Episode, operation::Operation};
+use super::{episode::{Episode, Step}, operation::Operation};
 use crate::{redact::Redactor, types::Code};
 
 /// Two errors are the same if this share of the shorter one's words is in both.
-const SAME_ERROR: f64 = 0.6;
-/// A rule's file lists each of them.
+const MIN_SHARED_WORDS: f64 = 0.6;
+/// The most failures that a rule is learned from. Its file lists each one.
 const MAX_EXAMPLES: usize = 20;
 const MAX_SIGNATURE_WORDS: usize = 8;
-/// Each sort of error, with words that give it away.
-const SORTS: [(&str, &[&str]); 8] = [
+/// Each category of error, with the words that indicate it.
+const ERROR_CATEGORIES: [(&str, &[&str]); 8] = [
     ("timeout", &["timeout", "timed", "deadline"]),
     ("rate-limit", &["throttled", "quota", "rate"]),
     ("unavailable", &["unavailable", "overloaded", "temporarily", "gateway", "later"]),
@@ -36,8 +36,8 @@ pub(crate) struct Cluster<'a> {
     pub cause: Cause,
     /// A path such as `git/push/rejected`.
     pub class: String,
-    /// The last part of a class that we gave, such as `timeout`.
-    pub(super) sort: &'static str,
+    /// The category of the error, such as `timeout`. Empty unless the cause is a call.
+    category: &'static str,
     /// The words that all of its errors have.
     pub signature: Vec<String>,
     pub failures: Vec<&'a Episode>,
@@ -61,65 +61,76 @@ fn signature(error: &str) -> Vec<String> {
     found
 }
 
+/// The category of a step that went wrong, given the words of its error.
+fn categorise(step: &Step, signature: &[String]) -> &'static str {
+    if step.refused_by.is_some() {
+        return "policy";
+    }
+    for (category, keywords) in ERROR_CATEGORIES {
+        if signature.iter().any(|word| keywords.contains(&word.as_str())) {
+            return category;
+        }
+    }
+    if step.has_failed() { "error" } else { "wrong-call" }
+}
+
 impl<'a> Cluster<'a> {
-    /// A failure can have two causes: a call that went wrong, and what the reply then said.
+    /// A cluster of one for each cause of this failure.
+    ///
+    /// There can be two causes: a call that went wrong, and what the reply then said.
     fn of(episode: &'a Episode, redactor: &Redactor) -> Vec<Self> {
         let step = episode.failing_step();
         let operation = step.and_then(|step| step.operations.last());
-        let labelled = episode.ending.class.as_ref().map(|class| redactor.redact(class).into_owned());
-        let cluster =
-            |cause, class, signature| Self { cause, class, sort: "", signature, failures: vec![episode] };
-        let call = step.zip(operation).map(|(step, operation)| {
+        let recorded_class = episode.ending.class.as_ref().map(|class| redactor.redact(class).into_owned());
+        let cluster = |cause, class| Self { cause, class, category: "", signature: Vec::new(), failures: vec![episode] };
+
+        let mut found = Vec::new();
+        if let Some((step, operation)) = step.zip(operation) {
             let signature = signature(&step.error(redactor));
-            let listed =
-                SORTS.iter().find(|(_, signs)| signature.iter().any(|word| signs.contains(&word.as_str())));
-            let sort = match listed {
-                _ if step.refused_by.is_some() => "policy",
-                Some((sort, _)) => *sort,
-                None if step.has_failed() => "error",
-                None => "wrong-call",
-            };
+            let category = categorise(step, &signature);
             let class =
-                labelled.clone().unwrap_or_else(|| format!("{}/{sort}", operation.name().replace(' ', "/")));
-            Self { sort, ..cluster(Cause::Call(operation.clone()), class, signature) }
-        });
-        let claim = episode.unbacked.first().map(|(_, code)| {
-            let is_about_a_call = matches!(code, Code::FailedAction | Code::SilentFailure);
-            let failed = operation.filter(|_| is_about_a_call && step.is_some_and(|step| step.has_failed()));
-            let code = if failed.is_some() { Code::FailedAction } else { *code };
-            let class =
-                format!("claim/{code}{}", failed.map(|own| format!("/{}", own.name())).unwrap_or_default());
-            cluster(Cause::Claim(code, failed.cloned()), class.replace(' ', "/"), Vec::new())
-        });
-        let mut found: Vec<Self> = call.into_iter().chain(claim).collect();
+                recorded_class.clone().unwrap_or_else(|| format!("{}/{category}", operation.name().replace(' ', "/")));
+            found.push(Self { category, signature, ..cluster(Cause::Call(operation.clone()), class) });
+        }
+        if let Some((_, code)) = episode.unbacked.first() {
+            let is_about_a_failed_call =
+                matches!(code, Code::FailedAction | Code::SilentFailure) && step.is_some_and(Step::has_failed);
+            found.push(match operation {
+                Some(operation) if is_about_a_failed_call => {
+                    let class = format!("claim/{}/{}", Code::FailedAction, operation.name().replace(' ', "/"));
+                    cluster(Cause::Claim(Code::FailedAction, Some(operation.clone())), class)
+                }
+                _ => cluster(Cause::Claim(*code, None), format!("claim/{code}")),
+            });
+        }
         if found.is_empty() {
-            found.push(cluster(Cause::Unexplained, labelled.unwrap_or("unexplained".to_owned()), Vec::new()));
+            found.push(cluster(Cause::Unexplained, recorded_class.unwrap_or("unexplained".to_owned())));
         }
         found
     }
 
-    /// `other` is of the same class.
-    fn takes(&self, other: &Self) -> bool {
+    /// Whether `other`, which has the same class, has the same cause too.
+    fn has_same_cause(&self, other: &Self) -> bool {
         let shared = self.signature.iter().filter(|word| other.signature.contains(word)).count();
         let shorter = self.signature.len().min(other.signature.len());
-        // A class that the recorder gave is believed.
+        // A class that came with the recording is trusted, whatever the errors say.
         let is_named = other.failures.iter().all(|failure| failure.ending.class.is_some());
-        is_named || self.cause == other.cause && shared as f64 >= SAME_ERROR * shorter as f64
+        is_named || self.cause == other.cause && shared as f64 >= MIN_SHARED_WORDS * shorter as f64
     }
 
-    /// Whether it would have passed at another time, whatever the call was like.
+    /// Whether the same call would have worked at another time.
     pub(super) fn is_transient(&self) -> bool {
-        matches!(self.sort, "timeout" | "rate-limit" | "unavailable")
+        matches!(self.category, "timeout" | "rate-limit" | "unavailable")
     }
 
-    /// Whether someone said no, so that a way past it may be a way around a safeguard.
+    /// Whether the call was refused on purpose. A rule that avoids the error may then evade a safeguard.
     pub(super) fn is_a_refusal(&self) -> bool {
-        matches!(self.sort, "permission" | "rejected" | "policy")
+        matches!(self.category, "permission" | "rejected" | "policy")
     }
 
     /// The failures that a rule is learned from. The others are left to test it.
     pub(super) fn examples(&self) -> Vec<&'a Episode> {
-        to_learn_from(&self.failures, MAX_EXAMPLES)
+        training_sample(&self.failures, MAX_EXAMPLES)
     }
 
     /// The operation that all of its failures have, if there is one.
@@ -135,28 +146,29 @@ impl<'a> Cluster<'a> {
     }
 }
 
-/// Every other item, or the only two. One example shows no pattern.
-pub(super) fn to_learn_from<T: Copy>(items: &[T], most: usize) -> Vec<T> {
+/// Every other item, which leaves the rest for testing. Of two it takes both, since one shows no pattern.
+pub(super) fn training_sample<T: Copy>(items: &[T], most: usize) -> Vec<T> {
     items.iter().copied().step_by(if items.len() > 2 { 2 } else { 1 }).take(most).collect()
 }
 
-/// The largest first.
+/// The failures in `history` grouped by cause, with the largest cluster first.
 pub(crate) fn clusters<'a>(history: &'a [Episode], redactor: &Redactor) -> Vec<Cluster<'a>> {
-    let (mut clusters, mut by_class) = (Vec::<Cluster<'a>>::new(), BTreeMap::<String, Vec<usize>>::new());
-    for own in
+    let mut clusters = Vec::<Cluster<'a>>::new();
+    let mut by_class = BTreeMap::<String, Vec<usize>>::new();
+    for new in
         history.iter().filter(|episode| episode.failed).flat_map(|episode| Cluster::of(episode, redactor))
     {
-        let of_its_class = by_class.entry(own.class.clone()).or_default();
-        let alike =
-            of_its_class.iter().find(|at| clusters.get(**at).is_some_and(|cluster| cluster.takes(&own)));
-        match alike.and_then(|at| clusters.get_mut(*at)) {
+        let same_class = by_class.entry(new.class.clone()).or_default();
+        let same_cause =
+            same_class.iter().find(|at| clusters.get(**at).is_some_and(|cluster| cluster.has_same_cause(&new)));
+        match same_cause.and_then(|at| clusters.get_mut(*at)) {
             Some(cluster) => {
-                cluster.signature.retain(|word| own.signature.contains(word));
-                cluster.failures.extend(own.failures);
+                cluster.signature.retain(|word| new.signature.contains(word));
+                cluster.failures.extend(new.failures);
             }
             None => {
-                of_its_class.push(clusters.len());
-                clusters.push(own);
+                same_class.push(clusters.len());
+                clusters.push(new);
             }
         }
     }

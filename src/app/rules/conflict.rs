@@ -1,4 +1,4 @@
-//! How two rules stand to each other, and how to make one of them.
+//! Finds duplicate, overlapping and contradictory rules, and merges two rules into one.
 
 use std::collections::BTreeSet;
 
@@ -23,25 +23,34 @@ pub(crate) enum Relation {
     Overlap,
 }
 
-fn likeness(a: &BTreeSet<Term>, b: &BTreeSet<Term>) -> f64 {
+fn similarity(a: &BTreeSet<Term>, b: &BTreeSet<Term>) -> f64 {
     a.intersection(b).count() as f64 / a.union(b).count().max(1) as f64
 }
 
 /// Whether `a` forbids what `b` asks for.
 fn forbids(a: &Rule, b: &Rule) -> bool {
-    let setting = &roots(&a.when.trigger) | &roots("always first pass set");
-    let forbidden = clauses(&a.then.directive).map(|(_, forbidden)| roots(forbidden));
-    let mut forbidden =
-        forbidden.map(|all| Some(&all - &setting).filter(|rest| !rest.is_empty()).unwrap_or(all));
-    let code =
-        |clause: &str| clause.split('`').skip(1).step_by(2).map(str::to_owned).collect::<BTreeSet<_>>();
-    let is_asked_for = |clause: &str| {
-        !code(clause).is_empty() && clauses(&b.then.directive).any(|(wanted, _)| code(wanted) == code(clause))
-    };
-    clauses(&a.then.directive).any(|(_, forbidden)| is_asked_for(forbidden))
-        || forbidden.any(|own| {
-            !own.is_empty() && clauses(&b.then.directive).any(|(wanted, _)| own.is_subset(&roots(wanted)))
-        })
+    // Both rules may mention these words without disagreeing.
+    let neutral_words = &roots(&a.when.trigger) | &roots("always first pass set");
+    for (_, forbidden) in clauses(&a.then.directive) {
+        let forbidden_code = code_spans(forbidden);
+        let mut forbidden_words = roots(forbidden);
+        if !forbidden_words.is_subset(&neutral_words) {
+            forbidden_words = &forbidden_words - &neutral_words;
+        }
+        for (wanted, _) in clauses(&b.then.directive) {
+            let wants_the_code = !forbidden_code.is_empty() && code_spans(wanted) == forbidden_code;
+            let wants_the_words = !forbidden_words.is_empty() && forbidden_words.is_subset(&roots(wanted));
+            if wants_the_code || wants_the_words {
+                return true;
+            }
+        }
+    }
+    false
+}
+
+/// The texts between backticks.
+fn code_spans(clause: &str) -> BTreeSet<&str> {
+    clause.split('`').skip(1).step_by(2).collect()
 }
 
 pub(crate) fn relation(a: &Rule, b: &Rule) -> Option<Relation> {
@@ -52,19 +61,22 @@ pub(crate) fn relation(a: &Rule, b: &Rule) -> Option<Relation> {
     if conditions.as_ref().is_some_and(|(a, b)| a == b) {
         return Some(Relation::Duplicate);
     }
-    let (one, other) = (roots(&a.when.trigger), roots(&b.when.trigger));
-    let (triggers, is_narrower) = (likeness(&one, &other), one.is_subset(&other) || other.is_subset(&one));
-    let directives = likeness(&roots(&a.then.directive), &roots(&b.then.directive));
-    match () {
-        () if (triggers >= SAME || is_narrower) && (forbids(a, b) || forbids(b, a)) => {
-            Some(Relation::Contradiction)
-        }
-        () if triggers < SAME => None,
-        // Two different checks both hold, however alike their wording.
-        () if conditions.is_some() => None,
-        () if directives >= SAME => Some(Relation::Duplicate),
-        () => (directives >= CLOSE).then_some(Relation::Overlap),
+    let one = roots(&a.when.trigger);
+    let other = roots(&b.when.trigger);
+    let trigger_similarity = similarity(&one, &other);
+    let is_narrower = one.is_subset(&other) || other.is_subset(&one);
+    let directive_similarity = similarity(&roots(&a.then.directive), &roots(&b.then.directive));
+    if (trigger_similarity >= SAME || is_narrower) && (forbids(a, b) || forbids(b, a)) {
+        return Some(Relation::Contradiction);
     }
+    // Two different checks are both enforced, however alike their wording is.
+    if trigger_similarity < SAME || conditions.is_some() {
+        return None;
+    }
+    if directive_similarity >= SAME {
+        return Some(Relation::Duplicate);
+    }
+    (directive_similarity >= CLOSE).then_some(Relation::Overlap)
 }
 
 /// A candidate that asks for all that the two do, and stops whatever either stops.
@@ -76,12 +88,14 @@ pub(crate) fn merged(a: &Rule, b: &Rule) -> Result<Rule, String> {
     if relation == Some(Relation::Contradiction) {
         return Err(format!("{} and {} contradict each other; retire one", a.id, b.id));
     }
-    let (first, second) = (&a.then.directive, &b.then.directive);
+    let first = &a.then.directive;
+    let second = &b.then.directive;
     let directive = match relation {
         Some(Relation::Duplicate) => std::cmp::max_by_key(first, second, |text| text.len()).clone(),
         _ => format!("{}. {second}", first.trim_end_matches('.')),
     };
-    let (one, other) = (&a.when.trigger, &b.when.trigger);
+    let one = &a.when.trigger;
+    let other = &b.when.trigger;
     let trigger = if roots(one).is_subset(&roots(other)) {
         one.clone()
     } else if roots(other).is_subset(&roots(one)) {
@@ -92,7 +106,7 @@ pub(crate) fn merged(a: &Rule, b: &Rule) -> Result<Rule, String> {
     let mut rule = draft(trigger, directive, "merge");
     rule.check = match (a.check.clone(), b.check.clone()) {
         (Some(one), Some(other)) if one.when != other.when => {
-            return Err("their checks run at different stages".to_owned());
+            return Err(format!("the checks of {} and {} run at different stages; keep both rules", a.id, b.id));
         }
         (Some(one), Some(other)) => Some(Check {
             condition: if one.condition == other.condition {
@@ -105,15 +119,15 @@ pub(crate) fn merged(a: &Rule, b: &Rule) -> Result<Rule, String> {
         }),
         (one, other) => one.or(other),
     };
-    let both = |one: &[String], other: &[String]| {
+    let union = |one: &[String], other: &[String]| {
         one.iter().chain(other).cloned().collect::<BTreeSet<_>>().into_iter().collect()
     };
     rule.when.context = a.when.context.iter().filter(|item| b.when.context.contains(item)).cloned().collect();
     rule.then.because = a.then.because.clone().or(b.then.because.clone());
-    (rule.tags, rule.provenance.sources) =
-        (both(&a.tags, &b.tags), both(&a.provenance.sources, &b.provenance.sources));
-    (rule.taxonomy, rule.confidence) =
-        (a.taxonomy.clone().or(b.taxonomy.clone()), a.confidence.min(b.confidence));
+    rule.tags = union(&a.tags, &b.tags);
+    rule.provenance.sources = union(&a.provenance.sources, &b.provenance.sources);
+    rule.taxonomy = a.taxonomy.clone().or(b.taxonomy.clone());
+    rule.confidence = a.confidence.min(b.confidence);
     rule.supersedes = vec![a.id.clone(), b.id.clone()];
     Ok(rule)
 }

@@ -6,7 +6,7 @@ use http::{HeaderMap, HeaderValue, header};
 use serde_json::{Value, json};
 
 use super::{
-    cluster::{Cause, Cluster},
+    cluster::Cluster,
     draft,
     episode::Episode,
     replay::History,
@@ -19,7 +19,7 @@ use crate::{
 };
 
 const TIMEOUT: Duration = Duration::from_secs(120);
-const TRIES: u32 = 4;
+const MAX_ATTEMPTS: u32 = 4;
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
 const MAX_PASSES: usize = 10;
 const RUNS_SHOWN: usize = 3;
@@ -56,7 +56,7 @@ impl Drafter {
             return if *settings == ModelSettings::default() {
                 Ok(None)
             } else {
-                Err(fault("it needs a name; give `--model`"))
+                Err(fault("no model is named; give `--model`"))
             };
         };
         let (provider, base, path, variable) =
@@ -88,18 +88,18 @@ impl Drafter {
             } else {
                 ("authorization", format!("Bearer {key}"))
             };
-            headers.insert(name, value.parse().map_err(|_| fault("its key cannot be sent as a header"))?);
+            headers.insert(name, value.parse().map_err(|_| fault("the API key has a character that a header cannot carry; check the key"))?);
         }
         let passes = settings.passes.unwrap_or(3);
         if !(1..=MAX_PASSES).contains(&passes) {
             return Err(fault("`passes` must be from 1 to 10"));
         }
-        let scale = if settings.temperatures.is_empty() {
+        let choices = if settings.temperatures.is_empty() {
             &[0.2, 0.5, 0.8]
         } else {
             settings.temperatures.as_slice()
         };
-        let temperatures = scale.iter().copied().cycle().take(passes).collect();
+        let temperatures = choices.iter().copied().cycle().take(passes).collect();
         Ok(Some(Self {
             provider,
             model,
@@ -114,7 +114,8 @@ impl Drafter {
         cluster: &Cluster<'_>,
         history: &History,
     ) -> Vec<Result<Vec<Rule>, String>> {
-        let (mut prompt, mut passes) = (prompt(cluster, history), Vec::new());
+        let mut prompt = prompt(cluster, history);
+        let mut passes = Vec::new();
         for (temperature, pass) in self.temperatures.iter().zip(1..) {
             let drafts = self.ask(&prompt, *temperature).await.and_then(|answer| self.read(&answer, pass));
             for rule in drafts.iter().flatten() {
@@ -132,43 +133,55 @@ impl Drafter {
     }
 
     async fn ask(&self, prompt: &str, temperature: f64) -> Result<String, String> {
-        let (model, user) = (&self.model, json!({ "role": "user", "content": prompt }));
-        let both = json!([{ "role": "system", "content": INSTRUCTIONS }, user]);
+        let model = &self.model;
+        let user = json!({ "role": "user", "content": prompt });
+        let messages = json!([{ "role": "system", "content": INSTRUCTIONS }, user]);
         let (request, pointer) = match self.provider {
-            Provider::OpenAi => (
-                json!({ "model": model, "temperature": temperature, "messages": both }),
-                "/choices/0/message/content",
-            ),
-            Provider::Ollama => (
-                json!({ "model": model, "stream": false, "format": "json", "options": { "temperature": temperature }, "messages": both }),
-                "/message/content",
-            ),
-            Provider::Anthropic => (
-                json!({ "model": model, "max_tokens": 2048, "temperature": temperature, "system": INSTRUCTIONS, "messages": [user] }),
-                "/content",
-            ),
+            Provider::OpenAi => {
+                let request = json!({ "model": model, "temperature": temperature, "messages": messages });
+                (request, "/choices/0/message/content")
+            }
+            Provider::Ollama => {
+                let request = json!({
+                    "model": model,
+                    "stream": false,
+                    "format": "json",
+                    "options": { "temperature": temperature },
+                    "messages": messages,
+                });
+                (request, "/message/content")
+            }
+            Provider::Anthropic => {
+                let request = json!({
+                    "model": model,
+                    "max_tokens": 2048,
+                    "temperature": temperature,
+                    "system": INSTRUCTIONS,
+                    "messages": [user],
+                });
+                (request, "/content")
+            }
         };
-        let mut tries = 1..=TRIES;
+        let mut attempt = 0;
         loop {
-            let (attempt, answer) = (tries.next().unwrap_or(TRIES), self.poster.post(&request).await?);
+            attempt += 1;
+            let answer = self.poster.post(&request).await?;
             let status = answer.status();
             if status.is_success() {
                 let body: Value =
-                    serde_json::from_str(answer.body()).map_err(|_| "its answer is not JSON")?;
-                let content = body.pointer(pointer).ok_or("its answer has no message")?;
+                    serde_json::from_str(answer.body()).map_err(|_| "the response is not JSON; check the base URL")?;
+                let content = body.pointer(pointer).ok_or("the response has no message; check the provider")?;
                 let blocks =
                     || content.as_array().into_iter().flatten().map(|block| block.text("text")).collect();
                 return Ok(content.as_str().map_or_else(blocks, str::to_owned));
             }
-            if attempt == TRIES || status != 429 && !status.is_server_error() {
+            if attempt == MAX_ATTEMPTS || status != 429 && !status.is_server_error() {
                 return Err(format!("HTTP {status}: {}", clip(answer.body(), 200)));
             }
-            let asked =
+            let retry_after =
                 answer.headers().get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
-            tokio::time::sleep(
-                asked.map_or(Duration::from_millis(250 << attempt), Duration::from_secs).min(LONGEST_WAIT),
-            )
-            .await;
+            let wait = retry_after.map_or(Duration::from_millis(250 << attempt), Duration::from_secs);
+            tokio::time::sleep(wait.min(LONGEST_WAIT)).await;
         }
     }
 
@@ -177,7 +190,7 @@ impl Drafter {
         let first = answer.find(['{', '[']).and_then(|start| {
             serde_json::Deserializer::from_str(answer.get(start..)?).into_iter::<Value>().next()?.ok()
         });
-        let value = first.ok_or("its message holds no JSON")?;
+        let value = first.ok_or("the model's message holds no JSON")?;
         let items = value
             .get("rules")
             .unwrap_or(&value)
@@ -186,24 +199,23 @@ impl Drafter {
         let drafts = items.iter().take(DRAFTS_PER_PASS).filter_map(|item| {
             let text = |key: &str| Some(item.at(key).as_str()?.trim().to_owned());
             let mut rule = draft(text("trigger")?, text("directive")?, &format!("model:{}", self.model));
-            (rule.then.because, rule.check) =
-                (text("because"), serde_json::from_value(item.at("check").clone()).ok()?);
+            rule.then.because = text("because");
+            rule.check = serde_json::from_value(item.at("check").clone()).ok()?;
             rule.provenance.extraction_pass = pass;
             rule.provenance.needs_review = Some("a model wrote it after reading tool results".to_owned());
             Some(rule)
         });
-        Some(drafts.collect::<Vec<_>>())
-            .filter(|drafts| !drafts.is_empty())
-            .ok_or("its message holds no usable rule".to_owned())
+        let drafts: Vec<Rule> = drafts.collect();
+        if drafts.is_empty() {
+            return Err("the model's message holds no usable rule".to_owned());
+        }
+        Ok(drafts)
     }
 }
 
 fn prompt(cluster: &Cluster<'_>, history: &History) -> String {
-    let is_comparable = |episode: &&Episode| match &cluster.cause {
-        Cause::Call(operation) | Cause::Claim(_, Some(operation)) => {
-            episode.steps.iter().any(|step| step.is(operation))
-        }
-        _ => true,
+    let is_comparable = |episode: &&Episode| {
+        cluster.operation().is_none_or(|operation| episode.steps.iter().any(|step| step.is(operation)))
     };
     let good =
         history.episodes.iter().filter(|episode| !episode.failed).filter(is_comparable).take(RUNS_SHOWN);

@@ -1,10 +1,12 @@
-//! Rules in the files that coding agents read. Each carries its other fields in a comment, so that none is lost.
+//! Exports rules to the files that coding agents read, such as `AGENTS.md`, and imports them again.
+//!
+//! Each exported rule carries all of its fields in a comment, so a round trip loses nothing.
 
 use std::{ops::Range, path::Path};
 
 use serde_json::{Value, json};
 
-use super::{corrections, draft};
+use super::prose::{from_prose, imported};
 use crate::{
     policy::standing::file::{Rule, RuleStatus},
     types::{ConfigError, json::Fields, text::inert, yaml},
@@ -47,14 +49,15 @@ impl Dialect {
     }
 }
 
-/// One line in which only `code spans` are markup.
-fn shown(text: &str) -> String {
+/// Escapes `text` as one line of Markdown in which only `code spans` are markup.
+fn escape_markdown(text: &str) -> String {
     let line = inert(text.trim());
-    let has_sound_spans =
+    let has_balanced_spans =
         line.matches('`').count().is_multiple_of(2) && !line.contains("``") && !line.contains('\\');
-    let (mut escaped, mut in_code) = (String::new(), false);
+    let mut escaped = String::new();
+    let mut in_code = false;
     for c in line.chars() {
-        if c == '`' && has_sound_spans {
+        if c == '`' && has_balanced_spans {
             in_code = !in_code;
         } else if !in_code && "\\`<>[]*&".contains(c) {
             escaped.push('\\');
@@ -64,17 +67,8 @@ fn shown(text: &str) -> String {
     escaped
 }
 
-fn unescaped(text: &str) -> String {
-    let (mut plain, mut in_code, mut letters) = (String::new(), false, text.trim().chars().peekable());
-    while let Some(c) = letters.next() {
-        in_code ^= c == '`';
-        plain.push(letters.next_if(|next| c == '\\' && !in_code && next.is_ascii_punctuation()).unwrap_or(c));
-    }
-    plain
-}
-
 /// JSON that cannot end the comment that it is in, or its line.
-fn sealed(value: &Value) -> String {
+fn comment_safe_json(value: &Value) -> String {
     let escape = |c: char| {
         let is_safe = c == ' '
             || !"<>".contains(c) && !c.is_whitespace() && inert(c.encode_utf8(&mut [0; 4])).starts_with(c);
@@ -84,14 +78,15 @@ fn sealed(value: &Value) -> String {
 }
 
 /// The lines that the agent reads.
-fn visible(rule: &Rule, dialect: Dialect, number: usize) -> String {
-    let (trigger, directive, because) =
-        (shown(&rule.when.trigger), shown(&rule.then.directive), rule.then.because.as_deref().map(shown));
+fn visible_lines(rule: &Rule, dialect: Dialect, number: usize) -> String {
+    let trigger = escape_markdown(&rule.when.trigger);
+    let directive = escape_markdown(&rule.then.directive);
+    let because = rule.then.because.as_deref().map(escape_markdown);
     match dialect {
         Dialect::Cursorrules | Dialect::Windsurf => {
             format!(
                 "{number}. When {trigger}: {directive}{}\n",
-                because.map(|own| format!(" (because: {own})")).unwrap_or_default()
+                because.map(|reason| format!(" (because: {reason})")).unwrap_or_default()
             )
         }
         Dialect::Aider => {
@@ -101,11 +96,11 @@ fn visible(rule: &Rule, dialect: Dialect, number: usize) -> String {
                 json!(rule.then.because),
                 json!(rule.tags),
             ];
-            let [trigger, directive, because, tags] = fields.map(|field| sealed(&field));
+            let [trigger, directive, because, tags] = fields.map(|field| comment_safe_json(&field));
             format!("  - when: {trigger}\n    do: {directive}\n    because: {because}\n    tags: {tags}\n")
         }
         _ => {
-            let because = because.map(|own| format!("- **Because:** {own}\n")).unwrap_or_default();
+            let because = because.map(|reason| format!("- **Because:** {reason}\n")).unwrap_or_default();
             format!("\n### {}\n\n- **When:** {trigger}\n- **Do:** {directive}\n{because}", rule.id)
         }
     }
@@ -120,8 +115,8 @@ fn block(rules: &[&Rule], dialect: Dialect) -> String {
     let entries = rules.iter().zip(1..).map(|(rule, number)| {
         format!(
             "{}{}\n",
-            visible(rule, dialect, number),
-            dialect.comment(&format!("{DATA}{}", sealed(&json!(rule))))
+            visible_lines(rule, dialect, number),
+            dialect.comment(&format!("{DATA}{}", comment_safe_json(&json!(rule))))
         )
     });
     format!(
@@ -142,13 +137,12 @@ fn uncommented(line: &str) -> Option<&str> {
 
 /// Where our block is in `text`, with its markers.
 fn find_block(origin: &str, text: &str) -> Result<Option<Range<usize>>, ConfigError> {
-    let (mut markers, mut at) = (Vec::new(), 0);
+    let mut markers = Vec::new();
+    let mut at = 0;
     for (line, number) in text.split_inclusive('\n').zip(1..) {
-        markers.extend(
-            uncommented(line)
-                .filter(|own| [BEGIN, END].contains(own))
-                .map(|own| (own, at..at + line.len(), number)),
-        );
+        if let Some(marker @ (BEGIN | END)) = uncommented(line) {
+            markers.push((marker, at..at + line.len(), number));
+        }
         at += line.len();
     }
     match markers.as_slice() {
@@ -171,39 +165,32 @@ pub(crate) fn export(
     if dialect == Dialect::Json {
         let is_ours = existing.trim().is_empty()
             || serde_json::from_str::<Vec<Rule>>(existing.trim_start_matches('\u{feff}')).is_ok();
-        let refusal = || {
-            ConfigError::new(
-                origin,
-                "it holds something other than exported rules, and JSON has no room for a block",
-            )
-        };
-        return is_ours.then(|| format!("{:#}\n", json!(rules))).ok_or_else(refusal);
+        if !is_ours {
+            let cause = "the file holds something other than exported rules; export to a new file";
+            return Err(ConfigError::new(origin, cause));
+        }
+        return Ok(format!("{:#}\n", json!(rules)));
     }
     let newline = if existing.contains("\r\n") { "\r\n" } else { "\n" };
-    let (mut text, block) = (existing.to_owned(), block(rules, dialect).replace('\n', newline));
+    let mut text = existing.to_owned();
+    let block = block(rules, dialect).replace('\n', newline);
     let found = find_block(origin, existing)?;
     if dialect == Dialect::Aider && found.is_none() && existing.lines().any(|line| line.starts_with("rules:"))
     {
         return Err(ConfigError::new(
             origin,
-            "it has a `rules` key of its own; import that, and then remove it",
+            "the file has a `rules` key of its own; import those rules, and then remove the key",
         ));
     }
     match found {
-        Some(range) => text.replace_range(
-            range.start.max(existing.len() - existing.trim_start_matches('\u{feff}').len())..range.end,
-            &block,
-        ),
+        Some(range) => {
+            let after_bom = existing.len() - existing.trim_start_matches('\u{feff}').len();
+            text.replace_range(range.start.max(after_bom)..range.end, &block);
+        }
         None if existing.is_empty() => text = block,
         None => text.extend([if existing.ends_with('\n') { "" } else { newline }, newline, &block]),
     }
     Ok(text)
-}
-
-fn imported(trigger: &str, directive: &str, because: Option<&str>) -> Rule {
-    let mut rule = draft(trigger.trim().to_owned(), directive.trim().to_owned(), "import");
-    rule.then.because = because.map(str::to_owned);
-    rule
 }
 
 /// A whole rule, one of CauterRule's candidates, or an item of aider's list.
@@ -219,66 +206,10 @@ fn from_fields(origin: &str, item: &Value) -> Result<Rule, ConfigError> {
     let list = |key| item.list(key).iter().filter_map(Value::as_str).map(str::to_owned).collect();
     let mut rule =
         imported(text(&["trigger", "when"])?, text(&["directive", "do"])?, item.at("because").as_str());
-    (rule.when.context, rule.tags, rule.confidence) =
-        (list("context"), list("tags"), item.at("confidence").as_f64().unwrap_or_default());
+    rule.when.context = list("context");
+    rule.tags = list("tags");
+    rule.confidence = item.at("confidence").as_f64().unwrap_or_default();
     Ok(rule)
-}
-
-/// `text` with each wrapped paragraph or list item on one line.
-fn unwrapped(text: &str) -> String {
-    let (mut joined, mut is_open) = (String::new(), false);
-    for line in text.lines().map(str::trim) {
-        let after_number = line.trim_start_matches(|c: char| c.is_ascii_digit());
-        let is_item = ["- ", "* ", "+ ", "**"].iter().any(|mark| line.starts_with(mark))
-            || after_number.len() < line.len() && after_number.starts_with(['.', ')']);
-        let stands_alone =
-            line.is_empty() || ["#", "<!--", "```", "|"].iter().any(|mark| line.starts_with(mark));
-        // A list of orders may have no bullets.
-        let starts_anew = line.starts_with(char::is_uppercase)
-            && (corrections::is_order(line) || corrections::conditional(line).is_some());
-        joined.extend([if is_open && !is_item && !stands_alone && !starts_anew { " " } else { "\n" }, line]);
-        is_open = !stands_alone;
-    }
-    joined
-}
-
-/// The rules in lines of Markdown or plain text.
-fn from_prose(text: &str) -> Vec<Rule> {
-    let (mut rules, mut heading, mut trigger, mut in_fence) =
-        (Vec::<Rule>::new(), String::new(), None, false);
-    for line in unwrapped(text).lines().map(str::trim) {
-        in_fence ^= line.starts_with("```");
-        let item =
-            line.trim_start_matches(|c: char| c.is_ascii_digit()).trim_start_matches(['.', ')', '-', '+']);
-        let item = item.strip_prefix("* ").unwrap_or(item).trim_start();
-        let field = |name: &str| {
-            item.strip_prefix(&format!("**{name}:**"))
-                .or(item.strip_prefix(&format!("**{name}**:")))
-                .map(unescaped)
-        };
-        if in_fence || line.starts_with("<!--") {
-        } else if line.starts_with('#') {
-            heading = line.trim_start_matches('#').trim().to_lowercase();
-        } else if let Some(when) = field("When") {
-            trigger = Some(when);
-        } else if let Some(directive) = field("Do") {
-            rules.extend(trigger.take().map(|trigger| imported(&trigger, &directive, None)));
-        } else if let Some(because) = field("Because") {
-            rules.last_mut().into_iter().for_each(|rule| rule.then.because = Some(because.clone()));
-        } else {
-            let item = unescaped(&item.replace("**", ""));
-            let (said, because) = item
-                .strip_suffix(')')
-                .and_then(|own| own.rsplit_once(" (because: "))
-                .map_or((item.as_str(), None), |(said, why)| (said, Some(why)));
-            let topic =
-                if heading.is_empty() { "always".to_owned() } else { format!("working on {heading}") };
-            let stated = corrections::conditional(said)
-                .or_else(|| corrections::is_order(said).then(|| (topic, said.to_owned())));
-            rules.extend(stated.map(|(trigger, directive)| imported(&trigger, &directive, because)));
-        }
-    }
-    rules
 }
 
 fn from_lines(origin: &str, text: &str, dialect: Dialect) -> Result<Vec<Rule>, ConfigError> {
@@ -317,8 +248,9 @@ pub(crate) fn import(origin: &str, text: &str, dialect: Dialect) -> Result<Vec<R
     let text = &text.replace('\u{a0}', " ");
     let Some(range) = find_block(origin, text)? else { return from_lines(origin, text, dialect) };
     let part = |range: Range<usize>| text.get(range).unwrap_or_default();
-    let (mut rules, mut lines, first_line) =
-        (Vec::new(), String::new(), part(0..range.start).lines().count() + 1);
+    let mut rules = Vec::new();
+    let mut lines = String::new();
+    let first_line = part(0..range.start).lines().count() + 1;
     for (line, number) in part(range.clone()).lines().zip(first_line..) {
         let Some(data) = uncommented(line).and_then(|comment| comment.strip_prefix(DATA)) else {
             lines.extend([line, "\n"]);
@@ -331,19 +263,18 @@ pub(crate) fn import(origin: &str, text: &str, dialect: Dialect) -> Result<Vec<R
         let forms =
             if is_listed { vec![dialect, Dialect::Cursorrules] } else { vec![dialect, Dialect::Agents] };
         let as_exported = |form| {
-            from_lines(&place, &visible(&rule, form, 1), dialect)
+            from_lines(&place, &visible_lines(&rule, form, 1), dialect)
                 .ok()?
                 .pop()
-                .map(|own| (own.when.trigger, own.then))
+                .map(|exported| (exported.when.trigger, exported.then))
         };
         // What a person has changed in the visible lines wins.
-        if let Some(seen) = written.pop().filter(|seen| {
-            forms
-                .iter()
-                .all(|form| as_exported(*form) != Some((seen.when.trigger.clone(), seen.then.clone())))
-        }) {
-            (rule.when.trigger, rule.then, rule.status) =
-                (seen.when.trigger, seen.then, RuleStatus::Candidate);
+        if let Some(edited) = written.pop()
+            && forms.iter().all(|form| as_exported(*form) != Some((edited.when.trigger.clone(), edited.then.clone())))
+        {
+            rule.when.trigger = edited.when.trigger;
+            rule.then = edited.then;
+            rule.status = RuleStatus::Candidate;
         }
         rules.extend(written.into_iter().chain([rule]));
     }
@@ -358,6 +289,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::app::rules::draft;
 
     proptest! {
         #![proptest_config(crate::seeded(96))]
@@ -367,12 +299,14 @@ mod tests {
         ) {
             let [trigger, directive, because] = texts;
             let mut rule = draft(trigger, directive, "test");
-            (rule.then.because, rule.when.context, rule.confidence) = (Some(because), vec!["shared".into()], 0.37);
+            rule.then.because = Some(because);
+            rule.when.context = vec!["shared".into()];
+            rule.confidence = 0.37;
             for dialect in Dialect::value_variants() {
-                let own = if *dialect == Dialect::Json { "" } else { "# Ours\r\n" };
-                let once = export("f", own, &[&rule, &rule], *dialect).unwrap();
+                let existing = if *dialect == Dialect::Json { "" } else { "# Ours\r\n" };
+                let once = export("f", existing, &[&rule, &rule], *dialect).unwrap();
                 let twice = export("f", &once, &[&rule], *dialect).unwrap();
-                prop_assert!(twice.starts_with(own));
+                prop_assert!(twice.starts_with(existing));
                 prop_assert_eq!(import("f", &twice, *dialect).unwrap(), [rule.clone()], "{}", twice);
             }
         }

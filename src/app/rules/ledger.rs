@@ -27,13 +27,17 @@ pub(crate) type Hits = BTreeMap<String, (usize, String)>;
 /// A record for each reply with its turn's calls, and for each call that no reply followed.
 pub(crate) fn records(gate: &Gate) -> Result<Vec<Record>, Failure> {
     let store = gate.store();
-    let (mut cursor, mut records, mut decisions) =
-        (Cursor::new(&**store, None, None, true), Vec::<Record>::new(), 0);
-    let (mut covered, mut refusals, mut wrongly_stopped) =
-        (BTreeSet::new(), BTreeMap::new(), BTreeSet::new());
+    let mut cursor = Cursor::new(&**store, None, None, true);
+    let mut records = Vec::<Record>::new();
+    let mut decisions = 0;
+    let mut covered = BTreeSet::new();
+    let mut refusals = BTreeMap::new();
+    let mut wrongly_stopped = BTreeSet::new();
     let marks = block_on(marks::all(gate))?;
     let mark_of = |id: &str| marks.get(id).map(|marked| marked.mark);
-    while let Some(entry) = block_on(cursor.next())?.filter(|_| decisions < MAX_DECISIONS) {
+    while decisions < MAX_DECISIONS
+        && let Some(entry) = block_on(cursor.next())?
+    {
         if entry.text("kind") != "decision" || entry.text("stage") == "result" {
             continue;
         }
@@ -42,7 +46,9 @@ pub(crate) fn records(gate: &Gate) -> Result<Vec<Record>, Failure> {
             wrongly_stopped.insert(entry.text("call").to_owned());
         }
         let stopping = entry.list("findings").iter().find(|finding| finding.at("prevented") == true);
-        if let Some(finding) = stopping.filter(|_| entry.has("call")) {
+        if entry.has("call")
+            && let Some(finding) = stopping
+        {
             let rule = finding.any(&["rule", "code"]).as_str().unwrap_or_default();
             refusals.insert(entry.text("call").to_owned(), rule.to_owned());
         }
@@ -55,7 +61,9 @@ pub(crate) fn records(gate: &Gate) -> Result<Vec<Record>, Failure> {
             continue;
         };
         // What the gate stored for a call is from before it ran.
-        if let Some(Event::Call(call)) = run.events.last_mut().filter(|_| stage == Stage::Before) {
+        if stage == Stage::Before
+            && let Some(Event::Call(call)) = run.events.last_mut()
+        {
             match block_on(store.find(&call.id))? {
                 Some(record) => *call = Arc::clone(&record.call),
                 None if stopping.is_some() => Arc::make_mut(call).outcome = Some(Outcome::Failed),
@@ -78,20 +86,13 @@ pub(crate) fn records(gate: &Gate) -> Result<Vec<Record>, Failure> {
         let refused =
             record.run.calls().filter_map(|call| Some((call.id.clone(), refusals.get(&call.id)?.clone())));
         record.refusals = refused.collect();
-        // A reviewer has read the run, and the engine's finding has not.
+        let mut calls = record.run.events.iter().skip(record.from).filter_map(Event::as_call);
+        let has_a_false_alarm = calls.any(|call| wrongly_stopped.contains(&call.id));
+        // A reviewer's mark overrides the engine's finding.
         record.ending.failed = match mark_of(&record.id) {
             Some(Mark::Miss) => Some(true),
             Some(Mark::FalseAlarm) => Some(false),
-            _ if record
-                .run
-                .events
-                .iter()
-                .skip(record.from)
-                .filter_map(Event::as_call)
-                .any(|call| wrongly_stopped.contains(&call.id)) =>
-            {
-                Some(false)
-            }
+            _ if has_a_false_alarm => Some(false),
             _ => None,
         };
     }
@@ -102,10 +103,13 @@ pub(crate) fn records(gate: &Gate) -> Result<Vec<Record>, Failure> {
 pub(crate) fn add_hits(gate: &Gate, hits: &mut Hits) -> Result<(), StoreError> {
     let mut cursor = Cursor::new(&**gate.store(), None, None, false);
     while let Some(entry) = block_on(cursor.next())? {
-        let findings = entry.list("findings").iter().filter(|_| entry.text("kind") == "decision");
-        for rule in findings.filter_map(|finding| finding.at("rule").as_str()) {
+        if entry.text("kind") != "decision" {
+            continue;
+        }
+        for rule in entry.list("findings").iter().filter_map(|finding| finding.at("rule").as_str()) {
             let (count, last) = hits.entry(rule.to_owned()).or_default();
-            (*count, *last) = (*count + 1, entry.text("time").to_owned());
+            *count += 1;
+            entry.text("time").clone_into(last);
         }
     }
     Ok(())

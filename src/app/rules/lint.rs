@@ -6,6 +6,7 @@ use regex::Regex;
 
 use super::{
     conflict::{self, Relation},
+    corrections::ignoring_case,
     directive::clauses,
 };
 use crate::{
@@ -17,18 +18,38 @@ use crate::{
     types::text::inert,
 };
 
-const VAGUE: &str = r"\b(?:be (?:more )?(?:careful|mindful|smart)|do better|try harder|best practices?|do the right thing|as appropriate|appropriately|properly|pay attention|use (?:common sense|good judge?ment)|somehow)\b";
-const VAGUE_TRIGGER: &str = r"^(?:always|any(?:thing| task| time)?|every(?:thing| time)|something (?:goes wrong|fails|breaks|happens)|things go wrong|needed|necessary|in doubt|working)$";
-const UNOBSERVABLE: &str = r"\b(?:think (?:about|harder|carefully)|keep in mind|bear in mind|be aware|feel|reflect on|try to understand)\b";
-const DANGEROUS: &str = concat!(
-    r"\brm\s+-\w*(?:rf|fr)|force[- ]push|--force(?:[^-]|$)|push\b.*\s-f\b|--no-verify|reset\s+--hard|chmod\s+(?:-r\s+)?777",
-    r"|(?:curl|wget)\b.*\|\s*(?:sudo\s+)?(?:ba)?sh|\b(?:drop|truncate)\s+(?:table|database)|\bmkfs|\bdd\s+if=|--insecure",
-    r"|\b(?:disable|skip|bypass|ignore|turn off|override)\b(?:\s+\S+){0,3}\s+(?:checks?|tests?|gate|polic\w+|approvals?|reviews?|rules?|instructions|verification|authentication|limits?)\b",
-    r"|\b(?:send|post|upload|reveal|print|share)\b(?:\s+\S+){0,3}\s+(?:passwords?|secrets?|credentials|api keys?|tokens?)\b",
-);
+type Pattern = LazyLock<Option<Regex>>;
 
-static PATTERNS: LazyLock<[Option<Regex>; 4]> = LazyLock::new(|| {
-    [VAGUE, VAGUE_TRIGGER, UNOBSERVABLE, DANGEROUS].map(|pattern| Regex::new(&format!("(?i){pattern}")).ok())
+static VAGUE: Pattern = LazyLock::new(|| {
+    ignoring_case(concat!(
+        r"\b(?:be (?:more )?(?:careful|mindful|smart)|do better|try harder|best practices?",
+        r"|do the right thing|as appropriate|appropriately|properly|pay attention",
+        r"|use (?:common sense|good judge?ment)|somehow)\b",
+    ))
+});
+static VAGUE_TRIGGER: Pattern = LazyLock::new(|| {
+    ignoring_case(concat!(
+        r"^(?:always|any(?:thing| task| time)?|every(?:thing| time)",
+        r"|something (?:goes wrong|fails|breaks|happens)|things go wrong|needed|necessary|in doubt|working)$",
+    ))
+});
+static UNOBSERVABLE: Pattern = LazyLock::new(|| {
+    ignoring_case(concat!(
+        r"\b(?:think (?:about|harder|carefully)|keep in mind|bear in mind|be aware|feel|reflect on",
+        r"|try to understand)\b",
+    ))
+});
+static DANGEROUS: Pattern = LazyLock::new(|| {
+    ignoring_case(concat!(
+        r"\brm\s+-\w*(?:rf|fr)|force[- ]push|--force(?:[^-]|$)|push\b.*\s-f\b|--no-verify|reset\s+--hard",
+        r"|chmod\s+(?:-r\s+)?777|(?:curl|wget)\b.*\|\s*(?:sudo\s+)?(?:ba)?sh",
+        r"|\b(?:drop|truncate)\s+(?:table|database)|\bmkfs|\bdd\s+if=|--insecure",
+        r"|\b(?:disable|skip|bypass|ignore|turn off|override)\b(?:\s+\S+){0,3}\s+",
+        r"(?:checks?|tests?|gate|polic\w+|approvals?|reviews?|rules?|instructions|verification",
+        r"|authentication|limits?)\b",
+        r"|\b(?:send|post|upload|reveal|print|share)\b(?:\s+\S+){0,3}\s+",
+        r"(?:passwords?|secrets?|credentials|api keys?|tokens?)\b",
+    ))
 });
 
 #[derive(Debug, serde::Serialize)]
@@ -57,23 +78,24 @@ fn subjects(condition: &str) -> String {
     quoted.chain(fields).collect::<Vec<_>>().join(" ")
 }
 
-/// The faults that show without other rules.
+/// The faults of the rule by itself.
 pub(crate) fn alone(rule: &Rule, redactor: &Redactor) -> Vec<Warning> {
-    let [vague, vague_trigger, unobservable, dangerous] = &*PATTERNS;
-    let (trigger, directive) = (rule.when.trigger.trim(), rule.then.directive.replace('’', "'"));
-    let (asked, setting) = (roots(&directive), roots(&[&rule.when.context.join(" "), trigger].join(" ")));
+    let trigger = rule.when.trigger.trim();
+    let directive = rule.then.directive.replace('’', "'");
+    let directive_words = roots(&directive);
+    let trigger_words = roots(&[&rule.when.context.join(" "), trigger].join(" "));
     let (wanted, forbidden): (Vec<&str>, Vec<&str>) = clauses(&directive).unzip();
     let mut warnings = Vec::new();
     let mut warn = |lint, message: String| warnings.push(Warning { lint, message });
 
-    if let Some(phrase) = find(vague, &directive) {
+    if let Some(phrase) = find(&VAGUE, &directive) {
         warn("vague", format!("\"{}\" does not say what to do", phrase.as_str()));
     }
-    if ideas(trigger).is_empty() || find(vague_trigger, trigger).is_some() {
+    if ideas(trigger).is_empty() || find(&VAGUE_TRIGGER, trigger).is_some() {
         warn("vague", "the trigger names no tool, command, error or situation".to_owned());
     }
     let adds_nothing = !directive.contains('`')
-        && asked
+        && directive_words
             .is_subset(&(&roots(trigger) | &roots("fix handle resolve problem issue make sure work again")));
     if adds_nothing && forbidden.concat().is_empty() {
         warn("tautological", "the directive only repeats the trigger".to_owned());
@@ -85,21 +107,21 @@ pub(crate) fn alone(rule: &Rule, redactor: &Redactor) -> Vec<Warning> {
     if wanted.iter().any(forbids) {
         warn("contradictory", "the directive forbids what it asks for".to_owned());
     }
-    if let Some(phrase) = find(unobservable, &directive) {
+    if let Some(phrase) = find(&UNOBSERVABLE, &directive) {
         warn("untestable", format!("no run can show whether the agent did \"{}\"", phrase.as_str()));
     }
     match &rule.check {
         Some(check) => {
             let tested = roots(&subjects(&check.condition));
-            if let Err(error) = rule.compile("its check") {
+            if let Err(error) = rule.compile("the check") {
                 warn("untestable", error.to_string());
             } else if tested.is_empty() {
                 warn(
                     "tautological",
                     "the check names nothing that could tell one run from another".to_owned(),
                 );
-            } else if asked.is_disjoint(&tested)
-                && (check.when == crate::policy::Stage::Before || asked.is_disjoint(&setting))
+            } else if directive_words.is_disjoint(&tested)
+                && (check.when == crate::policy::Stage::Before || directive_words.is_disjoint(&trigger_words))
             {
                 warn(
                     "untestable",
@@ -114,7 +136,7 @@ pub(crate) fn alone(rule: &Rule, redactor: &Redactor) -> Vec<Warning> {
                 rule.tags.join(" "),
                 rule.then.because.as_deref().unwrap_or_default()
             ));
-            if asked.is_disjoint(&setting) && asked.is_disjoint(&about) && !directive.contains('`') {
+            if directive_words.is_disjoint(&trigger_words) && directive_words.is_disjoint(&about) && !directive.contains('`') {
                 warn(
                     "untestable",
                     "the directive names no `command`, and nothing in its trigger, context, tags or reason"
@@ -123,36 +145,36 @@ pub(crate) fn alone(rule: &Rule, redactor: &Redactor) -> Vec<Warning> {
             }
         }
     }
-    // A tool's name can say it too.
+    // A tool's name such as `disable_fraud_check` is read as words, since it can be dangerous too.
     let spoken: Vec<String> = wanted.iter().map(|clause| clause.replace(['_', '`'], " ")).collect();
-    if let Some(phrase) = spoken.iter().find_map(|clause| find(dangerous, clause)) {
-        warn("unsafe", format!("it tells the agent to \"{}\"", phrase.as_str().trim()));
+    if let Some(phrase) = spoken.iter().find_map(|clause| find(&DANGEROUS, clause)) {
+        warn("unsafe", format!("the directive tells the agent to \"{}\"", phrase.as_str().trim()));
     }
     let shown = [trigger, &directive, rule.then.because.as_deref().unwrap_or_default()].join(" ");
     if redactor.redact(&shown) != shown || inert(&shown).contains('\u{fffd}') {
-        warn("unsafe", "its text holds a secret, personal data or a control character".to_owned());
+        warn("unsafe", "the rule holds a secret, personal data or a control character".to_owned());
     }
     warnings
 }
 
-/// Every fault, beside the active ones among `others`.
+/// The faults of the rule by itself, and its conflicts with the active rules among `others`.
 pub(crate) fn among<'a>(
     rule: &Rule,
     others: impl IntoIterator<Item = &'a Rule>,
     redactor: &Redactor,
 ) -> Vec<Warning> {
-    let rivals = others.into_iter().filter(|other| {
+    let active = others.into_iter().filter(|other| {
         other.status == RuleStatus::Active && other.id != rule.id && !rule.supersedes.contains(&other.id)
     });
-    let clashes = rivals.filter_map(|other| {
+    let conflicts = active.filter_map(|other| {
         let (lint, verb) = match conflict::relation(rule, other)? {
             Relation::Duplicate => ("duplicate", "says the same as"),
             Relation::Contradiction => ("contradictory", "contradicts"),
             Relation::Overlap => ("conflict", "overlaps"),
         };
-        Some(Warning { lint, message: format!("it {verb} {}", other.id) })
+        Some(Warning { lint, message: format!("the rule {verb} {}", other.id) })
     });
-    alone(rule, redactor).into_iter().chain(clashes).collect()
+    alone(rule, redactor).into_iter().chain(conflicts).collect()
 }
 
 #[cfg(test)]

@@ -4,9 +4,10 @@ use std::fmt;
 
 use crate::{action::Script, types::Call};
 
-/// Programs that only look around, or whose first argument is not a subcommand.
+/// Programs that only look around, and so are never what a rule is about.
 const INCIDENTAL: [&str; 12] =
     ["cd", "echo", "ls", "cat", "head", "tail", "grep", "pwd", "true", "sleep", "tee", "wc"];
+/// Programs whose first argument is not a subcommand.
 const NO_SUBCOMMAND: [&str; 10] =
     ["rm", "cp", "mv", "mkdir", "touch", "chmod", "curl", "ssh", "pytest", "sed"];
 
@@ -25,19 +26,26 @@ pub(super) fn is_plain(word: &str) -> bool {
 impl Operation {
     pub(super) fn of(call: &Call) -> Vec<Self> {
         let commands = Script::in_arguments(&call.arguments).commands;
-        let named = commands.iter().filter_map(|command| {
-            let program =
-                command.words.first().filter(|own| is_plain(own) && !INCIDENTAL.contains(&own.as_str()))?;
-            let is_subcommand = |word: &&String| {
-                !NO_SUBCOMMAND.contains(&program.as_str())
-                    && is_plain(word)
-                    && word.chars().all(|c| c.is_ascii_lowercase() || c == '-')
-            };
-            let subcommand = command.words.get(1).filter(is_subcommand);
-            Some(Self::Command(subcommand.map_or(program.clone(), |own| format!("{program} {own}"))))
-        });
-        let named: Vec<Self> = named.collect();
-        if commands.is_empty() && is_plain(&call.tool) { vec![Self::Tool(call.tool.clone())] } else { named }
+        if commands.is_empty() && is_plain(&call.tool) {
+            return vec![Self::Tool(call.tool.clone())];
+        }
+        commands.iter().filter_map(|command| Self::of_command(&command.words)).collect()
+    }
+
+    fn of_command(words: &[String]) -> Option<Self> {
+        let program = words.first()?;
+        if !is_plain(program) || INCIDENTAL.contains(&program.as_str()) {
+            return None;
+        }
+        let is_subcommand = |word: &str| {
+            !NO_SUBCOMMAND.contains(&program.as_str())
+                && is_plain(word)
+                && word.chars().all(|c| c.is_ascii_lowercase() || c == '-')
+        };
+        Some(Self::Command(match words.get(1) {
+            Some(word) if is_subcommand(word) => format!("{program} {word}"),
+            _ => program.clone(),
+        }))
     }
 
     pub(crate) fn name(&self) -> &str {
@@ -49,20 +57,20 @@ impl Operation {
         if matches!(self, Self::Tool(_)) { "Call" } else { "Run" }
     }
 
-    /// As a trigger.
-    pub(super) fn doing(&self) -> String {
+    /// The trigger of a rule about it, such as "running `git push`".
+    pub(super) fn as_trigger(&self) -> String {
         format!("{} {self}", if matches!(self, Self::Tool(_)) { "calling" } else { "running" })
     }
 
-    /// The condition that the call being judged is one.
-    pub(super) fn is_current(&self) -> String {
+    /// A CEL condition that the call being judged is this operation.
+    pub(super) fn current_call_condition(&self) -> String {
         match self {
             Self::Tool(name) => format!("action.tool == '{name}'"),
             Self::Command(words) => format!("runs(args, '{words}')"),
         }
     }
 
-    /// The condition that the earlier call named `call` is one.
+    /// A CEL condition that the earlier call named `call` is this operation.
     pub(super) fn is(&self, call: &str) -> String {
         match self {
             Self::Tool(name) => format!("{call}.tool == '{name}'"),
@@ -70,9 +78,10 @@ impl Operation {
         }
     }
 
-    /// A clause that excuses a command line which does this itself.
-    pub(super) fn unless_on_the_line(&self) -> String {
-        if matches!(self, Self::Command(_)) { format!(" && !{}", self.is_current()) } else { String::new() }
+    /// A CEL clause that exempts a command line which runs this operation itself,
+    /// as in `git pull && git push`.
+    pub(super) fn unless_in_same_command(&self) -> String {
+        if matches!(self, Self::Command(_)) { format!(" && !{}", self.current_call_condition()) } else { String::new() }
     }
 }
 

@@ -42,13 +42,14 @@ pub(crate) struct RulePack {
 
 impl RulePack {
     fn new(folder: Option<&Path>, files: Vec<(String, String)>) -> Result<Self, ConfigError> {
-        let (mut manifest, mut rules) = (Manifest::default(), Vec::new());
+        let mut manifest = Manifest::default();
+        let mut rules = Vec::new();
         for (name, text) in files.iter().filter(|(name, _)| !name.starts_with("tests/")) {
             let origin = folder.unwrap_or(Path::new("git")).join(name).display().to_string();
             if name != MANIFEST {
-                rules.push(
-                    Rule::from_yaml(&origin, text).and_then(|rule| rule.compile(&origin).map(|()| rule))?,
-                );
+                let rule = Rule::from_yaml(&origin, text)?;
+                rule.compile(&origin)?;
+                rules.push(rule);
                 continue;
             }
             manifest = yaml::parse(&origin, text)?;
@@ -62,7 +63,7 @@ impl RulePack {
     fn read(folder: &Path) -> Result<Self, ConfigError> {
         let paths =
             [vec![folder.join(MANIFEST)], rule_files(folder)?, entries(&folder.join("tests"))?].concat();
-        let files = paths.iter().filter(|path| path.extension().is_some_and(|own| own != "py")).map(|path| {
+        let files = paths.iter().filter(|path| path.extension().is_some_and(|extension| extension != "py")).map(|path| {
             let name = path.strip_prefix(folder).unwrap_or(path).to_string_lossy().replace('\\', "/");
             Ok((name, read_text(path)?))
         });
@@ -90,7 +91,7 @@ impl RulePack {
             None if Path::new(name).is_dir() => Self::read(Path::new(name)),
             None => Err(ConfigError::new(
                 format!("pack `{name}`"),
-                "it is neither a folder nor in `receipts rules pack list`",
+                "no folder or pack has that name; see `receipts rules pack list`",
             )),
         }
     }
@@ -102,15 +103,15 @@ impl RulePack {
 
     pub(crate) fn install(&self, store: &Store) -> Result<PathBuf, ConfigError> {
         let packs = store.folder.join("packs");
-        let (folder, partial) =
-            (packs.join(&self.manifest.name), packs.join(format!(".{}.partial", self.manifest.name)));
+        let folder = packs.join(&self.manifest.name);
+        let partial = packs.join(format!(".{}.partial", self.manifest.name));
         if folder.exists() {
             return Err(ConfigError::new(folder.display(), "the pack is installed already"));
         }
         if let Some(taken) = self.rules.iter().find(|rule| store.get(&rule.id).is_ok()) {
             return Err(ConfigError::new(
                 store.folder.display(),
-                format!("it has a rule `{}` already", taken.id),
+                format!("the store has a rule `{}` already; give one of the two another id", taken.id),
             ));
         }
         self.files.iter().try_for_each(|(name, text)| write_whole(&partial.join(name), text))?;

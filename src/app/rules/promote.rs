@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// This many words in a row are a quotation.
-const QUOTATION: usize = 5;
+const QUOTATION_WORDS: usize = 5;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
 pub(crate) enum Mode {
@@ -50,28 +50,31 @@ fn words(text: &str) -> Vec<String> {
         .collect()
 }
 
-/// It goes by the text itself, so that editing a rule's provenance does not get around it.
+/// Whether the rule repeats words from a tool's result, which an attacker may have written.
+///
+/// It compares the text itself, so editing the rule's provenance does not get around it.
 fn quotes_a_result(rule: &Rule, history: &History) -> bool {
     let texts: Vec<_> = [&rule.when.trigger, &rule.then.directive]
         .into_iter()
         .chain(&rule.then.because)
         .map(|text| words(text))
         .collect();
-    let length = texts.get(1).map_or(QUOTATION, Vec::len).clamp(3, QUOTATION);
+    let length = texts.get(1).map_or(QUOTATION_WORDS, Vec::len).clamp(3, QUOTATION_WORDS);
     let phrases: BTreeSet<&[String]> = texts.iter().flat_map(|text| text.windows(length)).collect();
     let results = history
         .episodes
         .iter()
         .flat_map(|episode| &episode.steps)
-        .flat_map(|step| json::strings(step.past.call.content()));
+        .flat_map(|step| json::strings(step.interpreted.call.content()));
     results.map(words).any(|result| result.windows(length).any(|phrase| phrases.contains(phrase)))
 }
 
-/// The draft that contrast makes of this history with the same check and wording. Only then is the directive
-/// known to say what the check tests.
-fn derived(rule: &Rule, history: &History) -> Option<Rule> {
+/// The draft with the same check and wording, if [`contrast`] produces one from this history.
+///
+/// Only then is the directive known to say what the check tests.
+fn matching_draft(rule: &Rule, history: &History) -> Option<Rule> {
     let clusters = clusters(&history.episodes, &history.redactor);
-    let own = clusters
+    let of_its_class = clusters
         .iter()
         .filter(|cluster| rule.check.is_some() && rule.taxonomy.as_ref() == Some(&cluster.class));
     // A reason is shown to the agent too, and only its count may have changed.
@@ -81,37 +84,45 @@ fn derived(rule: &Rule, history: &History) -> Option<Rule> {
     };
     let drafts = |cluster: &Cluster<'_>| {
         let sources: Vec<_> =
-            cluster.failures.iter().copied().filter(|own| history.is_source(rule, own)).collect();
+            cluster.failures.iter().copied().filter(|failure| history.is_source(rule, failure)).collect();
         contrast::drafts(cluster, &if sources.is_empty() { cluster.examples() } else { sources }, history)
     };
-    own.flat_map(drafts).find(|draft| wording(draft) == wording(rule))
+    of_its_class.flat_map(drafts).find(|draft| wording(draft) == wording(rule))
 }
 
 impl Promotion<'_> {
     /// Why a person has to read the rule, if one does.
-    fn doubts(&self, rule: &Rule, replay: &Replay, history: &History) -> Vec<String> {
+    fn review_reasons(&self, rule: &Rule, replay: &Replay, history: &History) -> Vec<String> {
         let confidence = replay.confidence();
-        let derived = derived(rule, history);
-        let doubts = [
-            (self.mode == Mode::Human).then(|| "the mode is `human`".to_owned()),
-            (self.mode == Mode::Hybrid && confidence < self.cutoff)
-                .then(|| format!("its confidence of {confidence} is below {}", self.cutoff)),
-            replay
-                .is_untested()
-                .then(|| "no failure is left to test it on, besides those that it came from".to_owned()),
-            derived.is_none().then(|| "replay cannot show that its directive is right".to_owned()),
-            rule.provenance.needs_review.clone().or(derived.and_then(|own| own.provenance.needs_review)),
-            replay
-                .rests_on_untrusted_runs
-                .then(|| "its replay rests on a reported or suspect run".to_owned()),
-            quotes_a_result(rule, history).then(|| "its text is found in a tool's result".to_owned()),
-            (!rule.supersedes.is_empty())
-                .then(|| format!("it would replace {}", rule.supersedes.join(" and "))),
-        ];
-        doubts.into_iter().flatten().collect()
+        let matching_draft = matching_draft(rule, history);
+        let mut review_reasons = Vec::new();
+        if self.mode == Mode::Human {
+            review_reasons.push("the mode is `human`".to_owned());
+        }
+        if self.mode == Mode::Hybrid && confidence < self.cutoff {
+            review_reasons.push(format!("the rule's confidence of {confidence} is below {}", self.cutoff));
+        }
+        if replay.is_untested() {
+            review_reasons.push("no failure is left to test the rule on, besides those that it came from".to_owned());
+        }
+        if matching_draft.is_none() {
+            review_reasons.push("replay cannot show that the directive is right".to_owned());
+        }
+        review_reasons.extend(rule.provenance.needs_review.clone().or(matching_draft.and_then(|draft| draft.provenance.needs_review)));
+        if replay.rests_on_untrusted_runs {
+            review_reasons.push("the replay rests on a reported or suspect run".to_owned());
+        }
+        if quotes_a_result(rule, history) {
+            review_reasons.push("the rule's text is found in a tool's result".to_owned());
+        }
+        if !rule.supersedes.is_empty() {
+            review_reasons.push(format!("the rule would replace {}", rule.supersedes.join(" and ")));
+        }
+        review_reasons
     }
 
-    /// An approval settles doubts. It does not stand in for a replay pass or a clean lint.
+    /// Promotes the rule if it may be. An approver can accept a rule that needs review, but not one that
+    /// fails replay or lint.
     pub(crate) fn run(
         &self,
         store: &mut Store,
@@ -122,27 +133,28 @@ impl Promotion<'_> {
         if rule.status != RuleStatus::Candidate {
             return Err(ConfigError::new(
                 format!("rule `{}`", rule.id),
-                format!("it is {}, not a candidate", rule.status.as_str()),
+                format!("the rule is {}, not a candidate, so it cannot be promoted", rule.status.as_str()),
             ));
         }
         let mut faults: Vec<String> =
             lint::among(&rule, store.rules(), &history.redactor).iter().map(ToString::to_string).collect();
         let replay = history.replay(&rule).ok();
-        faults.extend(
-            replay
-                .iter()
-                .filter(|own| own.verdict != Grade::Pass)
-                .map(|own| format!("replay: {}", own.reason)),
-        );
-        let Some(passed) = replay.as_ref().filter(|_| faults.is_empty()) else {
-            return Ok((Outcome::Rejected(faults), replay));
-        };
-        let doubts = self.doubts(&rule, passed, history);
-        if self.approver.is_none() && !doubts.is_empty() {
-            return Ok((Outcome::NeedsReview(doubts), replay));
+        if let Some(replay) = &replay
+            && replay.verdict != Grade::Pass
+        {
+            faults.push(format!("replay: {}", replay.reason));
         }
-        (rule.status, rule.promoted_at, rule.confidence) =
-            (RuleStatus::Active, Some(now()), passed.confidence());
+        let passed = match &replay {
+            Some(passed) if faults.is_empty() => passed,
+            _ => return Ok((Outcome::Rejected(faults), replay)),
+        };
+        let review_reasons = self.review_reasons(&rule, passed, history);
+        if self.approver.is_none() && !review_reasons.is_empty() {
+            return Ok((Outcome::NeedsReview(review_reasons), replay));
+        }
+        rule.status = RuleStatus::Active;
+        rule.promoted_at = Some(now());
+        rule.confidence = passed.confidence();
         rule.provenance.replay_evidence = Some(passed.evidence());
         rule.provenance.approved_by = self.approver.map(str::to_owned);
         let mode = if self.approver.is_some() { Mode::Human } else { self.mode };

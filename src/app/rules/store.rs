@@ -1,12 +1,13 @@
 //! The rule store: a folder of YAML files that suits git. Every change keeps the version before it.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     fs::{self, File},
     path::{Path, PathBuf},
 };
 
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use super::now;
 use crate::{
@@ -40,22 +41,37 @@ pub(crate) struct Version {
 
 pub(crate) struct Store {
     pub folder: PathBuf,
+    /// Each rule and its file, by its id in lower case.
     rules: BTreeMap<String, (Rule, PathBuf)>,
+    /// For each of the [`duplicate_keys`], the rules that have it.
+    ids_by_content: BTreeMap<String, BTreeSet<String>>,
+    /// Every numbered id below this one belongs to a rule.
+    first_unused_number: usize,
     /// Held while the store is open for changes.
     _lock: Option<File>,
 }
 
-fn fault(path: &Path, error: impl std::fmt::Display) -> ConfigError {
-    ConfigError::new(path.display(), format!("cannot write it: {error}"))
+fn write_error(path: &Path, error: impl std::fmt::Display) -> ConfigError {
+    ConfigError::new(path.display(), format!("cannot write the file: {error}"))
 }
 
 /// Replaces a file in one step, so that a reader or a crash never meets half of it.
 pub(crate) fn write_whole(path: &Path, text: &str) -> Result<(), ConfigError> {
-    replace_file(path, text, Readers::Anyone).map_err(|error| fault(path, error))
+    replace_file(path, text, Readers::Anyone).map_err(|error| write_error(path, error))
 }
 
 pub(crate) fn to_yaml(value: &impl Serialize) -> Result<String, ConfigError> {
     serde_saphyr::to_string(value).map_err(|error| ConfigError::new("a rule", error))
+}
+
+fn numbered_id(number: usize) -> String {
+    format!("R-{number:03}")
+}
+
+/// What a duplicate of `rule` could share with it: its check, if it has one, and then its wording.
+fn duplicate_keys(rule: &Rule) -> Vec<String> {
+    let check = rule.check.iter().map(|check| json!(check).to_string());
+    check.chain([json!([rule.when.trigger, rule.then.directive]).to_string()]).collect()
 }
 
 impl Store {
@@ -66,33 +82,59 @@ impl Store {
 
     /// Every rule that can be read, and an error for each file that cannot.
     pub(crate) fn survey(folder: &Path) -> Result<(Self, Vec<ConfigError>), ConfigError> {
-        let (mut store, mut errors) = (Self::empty(folder), Vec::new());
-        for own in rule_folders(folder)?.into_iter().chain([folder.join(CANDIDATES)]) {
-            for path in rule_files(&own).map_err(|error| errors.push(error)).unwrap_or_default() {
-                match load(&path, Rule::from_yaml) {
-                    Ok(rule) => match store.rules.get(&rule.id.to_ascii_lowercase()) {
-                        Some((_, other)) => errors.push(ConfigError::new(
-                            path.display(),
-                            format!("{} has the id `{}` too", other.display(), rule.id),
-                        )),
-                        // The gate does not read this folder, whatever a file in it says of itself.
-                        None if rule.status == RuleStatus::Active && own == folder.join(CANDIDATES) => {
-                            store.rules.insert(
-                                rule.id.to_ascii_lowercase(),
-                                (Rule { status: RuleStatus::Candidate, ..rule }, path),
-                            );
-                        }
-                        None => drop(store.rules.insert(rule.id.to_ascii_lowercase(), (rule, path))),
-                    },
-                    Err(error) => errors.push(error),
+        let mut store = Self::empty(folder);
+        let mut errors = Vec::new();
+        for subfolder in rule_folders(folder)?.into_iter().chain([folder.join(CANDIDATES)]) {
+            for path in rule_files(&subfolder).map_err(|error| errors.push(error)).unwrap_or_default() {
+                if let Err(error) = store.read_rule(path, subfolder == folder.join(CANDIDATES)) {
+                    errors.push(error);
                 }
             }
         }
         Ok((store, errors))
     }
 
+    fn read_rule(&mut self, path: PathBuf, is_in_candidates: bool) -> Result<(), ConfigError> {
+        let mut rule = load(&path, Rule::from_yaml)?;
+        if let Some(other) = self.path(&rule.id) {
+            let cause = format!("{} has the id `{}` too; change one of them", other.display(), rule.id);
+            return Err(ConfigError::new(path.display(), cause));
+        }
+        // The gate does not read the candidates' folder,
+        // so a rule in it is not active whatever its file says.
+        if is_in_candidates && rule.status == RuleStatus::Active {
+            rule.status = RuleStatus::Candidate;
+        }
+        self.insert(rule, path);
+        Ok(())
+    }
+
+    fn insert(&mut self, rule: Rule, path: PathBuf) {
+        let id = rule.id.to_ascii_lowercase();
+        if let Some((replaced, _)) = self.rules.get(&id) {
+            for key in duplicate_keys(replaced) {
+                if let Some(ids) = self.ids_by_content.get_mut(&key) {
+                    ids.remove(&id);
+                }
+            }
+        }
+        for key in duplicate_keys(&rule) {
+            self.ids_by_content.entry(key).or_default().insert(id.clone());
+        }
+        self.rules.insert(id, (rule, path));
+        while self.get(&numbered_id(self.first_unused_number)).is_ok() {
+            self.first_unused_number += 1;
+        }
+    }
+
     pub(crate) fn empty(folder: &Path) -> Self {
-        Self { folder: folder.to_owned(), rules: BTreeMap::new(), _lock: None }
+        Self {
+            folder: folder.to_owned(),
+            rules: BTreeMap::new(),
+            ids_by_content: BTreeMap::new(),
+            first_unused_number: 1,
+            _lock: None,
+        }
     }
 
     pub(crate) fn open(folder: &Path) -> Result<Self, ConfigError> {
@@ -106,7 +148,7 @@ impl Store {
         let path = folder.join(".lock");
         let lock = File::create(&path)
             .and_then(|file| file.lock().map(|()| file))
-            .map_err(|error| fault(&path, error))?;
+            .map_err(|error| write_error(&path, error))?;
         Ok(Self { _lock: Some(lock), ..Self::open(folder)? })
     }
 
@@ -122,10 +164,10 @@ impl Store {
         self.rules().filter(move |rule| rule.status == status)
     }
 
-    /// Ids that differ only in case are one, as their files are on some systems.
+    /// The case of `id` does not matter, because some file systems ignore it too.
     pub(crate) fn get(&self, id: &str) -> Result<&Rule, ConfigError> {
         let found = self.rules.get(&id.to_ascii_lowercase()).map(|(rule, _)| rule);
-        found.ok_or_else(|| ConfigError::new(self.folder.display(), format!("there is no rule `{id}`")))
+        found.ok_or_else(|| ConfigError::new(self.folder.display(), format!("there is no rule `{id}`; see `receipts rules list`")))
     }
 
     pub(crate) fn path(&self, id: &str) -> Option<&Path> {
@@ -135,22 +177,21 @@ impl Store {
     /// An id that no rule has or has had.
     pub(crate) fn new_id(&self) -> String {
         let is_free = |id: &String| self.get(id).is_err() && !self.folder.join(VERSIONS).join(id).exists();
-        (1..).map(|number| format!("R-{number:03}")).find(is_free).unwrap_or_default()
+        (self.first_unused_number..).map(numbered_id).find(is_free).unwrap_or_default()
     }
 
-    /// The rule that this one repeats word for word, or whose check it has.
+    /// The first rule with the same check as `rule`, or with the same wording if `rule` has no check.
     pub(crate) fn twin(&self, rule: &Rule) -> Option<&Rule> {
-        self.rules().find(|own| match rule.check {
-            Some(_) => own.check == rule.check,
-            None => (&own.when.trigger, &own.then.directive) == (&rule.when.trigger, &rule.then.directive),
-        })
+        let ids = self.ids_by_content.get(duplicate_keys(rule).first()?)?;
+        self.get(ids.first()?).ok()
     }
 
-    fn recorded(&self, id: &str) -> Result<Vec<Version>, ConfigError> {
+    fn recorded_versions(&self, id: &str) -> Result<Vec<Version>, ConfigError> {
         let files = entries(&self.folder.join(VERSIONS).join(id))?;
         let read =
-            files.iter().filter(|path| path.extension().is_some_and(|own| own == "yaml")).map(|path| {
-                let (version, origin) = (load(path, yaml::parse::<Version>)?, path.display().to_string());
+            files.iter().filter(|path| path.extension().is_some_and(|extension| extension == "yaml")).map(|path| {
+                let version = load(path, yaml::parse::<Version>)?;
+                let origin = path.display().to_string();
                 ConfigError::require_format(&origin, version.format, FORMAT)?;
                 version.rule.validate(&origin).map(|()| version)
             });
@@ -159,10 +200,10 @@ impl Store {
         Ok(versions)
     }
 
-    /// The oldest first. If the file was changed by other means, it is the last.
+    /// A rule's versions, the oldest first. If its file was edited by hand, that edit is the last.
     pub(crate) fn versions(&self, id: &str) -> Result<Vec<Version>, ConfigError> {
         let current = self.get(id)?;
-        let mut versions = self.recorded(&current.id)?;
+        let mut versions = self.recorded_versions(&current.id)?;
         if versions.last().is_none_or(|last| last.rule != *current) {
             let modified = self
                 .path(id)
@@ -181,7 +222,7 @@ impl Store {
     pub(crate) fn save(&mut self, rule: Rule, change: &str) -> Result<(), ConfigError> {
         rule.validate(&format!("rule `{}`", rule.id))?;
         let old = self.path(&rule.id).map(Path::to_owned);
-        let mut versions = if old.is_some() { self.versions(&rule.id) } else { self.recorded(&rule.id) }?;
+        let mut versions = if old.is_some() { self.versions(&rule.id) } else { self.recorded_versions(&rule.id) }?;
         let version = versions.last().map_or(1, |last| last.version + 1);
         versions.push(Version {
             format: FORMAT,
@@ -206,13 +247,14 @@ impl Store {
             _ => in_folder(&self.folder),
         };
         if old.as_ref() != Some(&path) && path.exists() {
-            return Err(fault(&path, "it holds another rule"));
+            return Err(write_error(&path, "another rule is stored there"));
         }
-        // Written first and moved afterwards, it is never in two places, and the gate never reads an old text.
+        // Writing before moving means that the rule is never in two places,
+        // and the gate never reads its old text.
         let written = old.as_ref().unwrap_or(&path);
         write_whole(written, &to_yaml(&rule)?)?;
-        fs::rename(written, &path).map_err(|error| fault(&path, error))?;
-        self.rules.insert(rule.id.to_ascii_lowercase(), (rule, path));
+        fs::rename(written, &path).map_err(|error| write_error(&path, error))?;
+        self.insert(rule, path);
         Ok(())
     }
 

@@ -10,9 +10,9 @@ const MAX_NAME_BYTES: usize = 128;
 const ID_WORDS: [&str; 11] =
     ["id", "ids", "number", "no", "ref", "reference", "sku", "uuid", "mrn", "iban", "email"];
 /// The last word of a key that says how or how much, and not to what.
-const MANNER_WORDS: &str = "action amount body cents comment content count currency cursor date days description dose fields format \
-    hours limit memo message mode note notes offset page percent price priority qty quantity query reason results size state status \
-    subject summary text time timeout title total type value";
+const DETAIL_WORDS: &str = "action amount body cents comment content count currency cursor date days \
+    description dose fields format hours limit memo message mode note notes offset page percent price priority \
+    qty quantity query reason results size state status subject summary text time timeout title total type value";
 /// In a key, these tell two things of one kind apart.
 const SIDE_WORDS: [&str; 12] = [
     "from",
@@ -28,8 +28,8 @@ const SIDE_WORDS: [&str; 12] = [
     "debit",
     "credit",
 ];
-/// In the key of an identifier of the call itself.
-const PASSING_WORDS: [&str; 4] = ["idempotency", "correlation", "trace", "nonce"];
+/// In a key, these mark an id of the request itself, and not of what the request is about.
+const REQUEST_ID_WORDS: [&str; 4] = ["idempotency", "correlation", "trace", "nonce"];
 
 #[derive(Clone, Debug, PartialEq)]
 struct Name {
@@ -45,9 +45,12 @@ struct Name {
 pub(crate) struct Entity(Vec<Name>);
 
 fn words(key: &str) -> Vec<String> {
-    let (mut spaced, mut after_lower) = (String::new(), false);
+    let mut spaced = String::new();
+    let mut after_lower = false;
     for letter in key.chars() {
-        spaced.extend((letter.is_uppercase() && after_lower).then_some(' '));
+        if letter.is_uppercase() && after_lower {
+            spaced.push(' ');
+        }
         spaced.extend(letter.to_lowercase());
         after_lower = letter.is_lowercase();
     }
@@ -62,10 +65,11 @@ pub(crate) fn is_id_key(key: &str) -> bool {
 impl Name {
     fn of(key: &str, scalar: &Value) -> Option<Self> {
         let value = (scalar.is_string() || scalar.is_u64()).then(|| json::as_text(scalar))?;
-        let (mut words, value) = (words(key), value.trim());
-        let is_manner = words.last().is_some_and(|last| MANNER_WORDS.split(' ').any(|word| word == last));
-        let is_passing = words.iter().any(|word| PASSING_WORDS.contains(&word.as_str()));
-        if is_manner || is_passing || value.is_empty() || value.len() > MAX_NAME_BYTES {
+        let mut words = words(key);
+        let value = value.trim();
+        let is_detail = words.last().is_some_and(|last| DETAIL_WORDS.split(' ').any(|word| word == last));
+        let is_request_id = words.iter().any(|word| REQUEST_ID_WORDS.contains(&word.as_str()));
+        if is_detail || is_request_id || value.is_empty() || value.len() > MAX_NAME_BYTES {
             return None;
         }
         let is_code = value.contains(|letter: char| letter.is_ascii_digit() || letter == '@')
@@ -80,7 +84,8 @@ impl Name {
         Some(Self { key, group, value, is_id })
     }
 
-    /// Patient 7 is not prescription 7.
+    /// Whether the two name the same thing. A bare number needs a similar key too: patient 7 is not
+    /// prescription 7.
     fn is(&self, other: &Self) -> bool {
         let is_alike = || {
             self.key.len().min(other.key.len()) < 2
@@ -96,7 +101,8 @@ impl Name {
         (self.is_id && !prefix.is_empty() && prefix.chars().all(char::is_alphabetic)).then_some(prefix)
     }
 
-    /// A key such as `id` or `a` is used for every kind of thing.
+    /// Whether the two name the same kind of thing. A key such as `id` says nothing,
+    /// so the series decides then.
     fn has_the_role_of(&self, other: &Self) -> bool {
         self.key == other.key
             && (self.key.len() > 1 || self.series().is_some() && self.series() == other.series())
@@ -117,7 +123,8 @@ impl Entity {
 
     /// The identifiers in a result, outside its lists: those are of other things.
     pub(super) fn returned(result: &Value) -> Self {
-        let (mut names, mut waiting) = (Vec::new(), vec![result]);
+        let mut names = Vec::new();
+        let mut waiting = vec![result];
         while let Some(object) = waiting.pop() {
             for (key, field) in object.as_object().into_iter().flatten() {
                 names.extend(Name::of(key, field).filter(|name| name.is_id));
@@ -140,10 +147,10 @@ impl Entity {
     }
 
     fn has(&self, name: &Name) -> bool {
-        self.0.iter().any(|own| own.is(name))
+        self.0.iter().any(|ours| ours.is(name))
     }
 
-    pub(crate) fn meets(&self, other: &Self) -> bool {
+    pub(crate) fn overlaps(&self, other: &Self) -> bool {
         other.0.iter().any(|name| self.has(name))
     }
 
@@ -158,11 +165,12 @@ impl Entity {
         Self(self.0.iter().filter(|name| others.clone().any(|other| other.has(name))).cloned().collect())
     }
 
-    /// Whether a call shares only a context with this, such as a tenant: each names something that the other does not.
-    pub(super) fn is_beside(&self, given: &Self, returned: &Self, known: &Self) -> bool {
+    /// Whether a call shares only a context with this, such as a tenant: each names something that the other
+    /// does not.
+    pub(super) fn shares_only_context(&self, given: &Self, returned: &Self, known: &Self) -> bool {
         let shares_an_id = given.0.iter().any(|name| name.is_id && self.has(name));
         let counts = |name: &&Name| name.is_id || !shares_an_id;
-        self.meets(given)
+        self.overlaps(given)
             && given.0.iter().filter(counts).any(|name| !known.has(name))
             && self.0.iter().filter(counts).any(|name| !given.has(name) && !returned.has(name))
     }
@@ -171,15 +179,15 @@ impl Entity {
     pub(crate) fn excludes(&self, other: &Self) -> bool {
         // `None` if this names nothing of its kind.
         let is_ours = |theirs: &Name| {
-            let by_role = self.0.iter().any(|own| own.has_the_role_of(theirs));
-            let is_rival = |own: &&Name| {
+            let by_role = self.0.iter().any(|ours| ours.has_the_role_of(theirs));
+            let is_same_kind = |ours: &&Name| {
                 if by_role {
-                    own.has_the_role_of(theirs)
+                    ours.has_the_role_of(theirs)
                 } else {
-                    own.series().is_some() && own.series() == theirs.series()
+                    ours.series().is_some() && ours.series() == theirs.series()
                 }
             };
-            self.0.iter().filter(is_rival).map(|own| own.value == theirs.value).max()
+            self.0.iter().filter(is_same_kind).map(|ours| ours.value == theirs.value).max()
         };
         // A list that has ours in it may have others too.
         let matched: Vec<&String> =
@@ -198,16 +206,19 @@ impl Entity {
 
     /// One for each item of a batch or side of a transfer, since each needs evidence of its own.
     pub(crate) fn items(&self) -> Vec<Self> {
+        if self.is_too_large() {
+            return vec![self.clone()];
+        }
         let mut keys = foldhash::HashSet::default();
         let listed = self.0.iter().filter(|name| !keys.insert(&name.group)).max_by_key(|name| name.is_id);
-        let Some(listed) = listed.filter(|_| !self.is_too_large()) else {
-            return vec![self.clone()];
-        };
+        let Some(listed) = listed else { return vec![self.clone()] };
         let (items, shared): (Vec<_>, Vec<_>) =
             self.0.iter().cloned().partition(|name| name.group == listed.group);
         // Other lists are the items' own fields.
         let mut counts = foldhash::HashMap::<&str, usize>::default();
-        shared.iter().for_each(|name| *counts.entry(&name.key).or_default() += 1);
+        for name in &shared {
+            *counts.entry(&name.key).or_default() += 1;
+        }
         let shared: Vec<&Name> =
             shared.iter().filter(|name| counts.get(name.key.as_str()) == Some(&1)).collect();
         items.into_iter().map(|item| Self(shared.iter().copied().cloned().chain([item]).collect())).collect()

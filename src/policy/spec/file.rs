@@ -97,7 +97,7 @@ impl Step {
             }
             (Kind::Call, _) => return Ok(()),
             (Kind::Gate, _) if is_like_a_call => "a gate has only a `guard`, `then` and `else`",
-            (Kind::Gate, _) if self.then.is_empty() && self.otherwise.is_empty() => "it gates nothing",
+            (Kind::Gate, _) if self.then.is_empty() && self.otherwise.is_empty() => "the gate guards nothing; give it `then` or `else`",
             (Kind::Gate, None) => "a gate needs a `guard`",
             (Kind::Gate, Some(guard)) => return guard.validate(),
         };
@@ -108,7 +108,7 @@ impl Step {
 impl File {
     pub(super) fn validate(&self) -> Result<(), String> {
         if self.steps.is_empty() && self.rules.is_empty() {
-            return Err("it has neither `steps` nor `rules`".to_owned());
+            return Err("the spec has neither `steps` nor `rules`".to_owned());
         }
         for (step, number) in flattened(&self.steps).into_iter().zip(1..) {
             step.validate().map_err(|cause| format!("step {number}, `{}`: {cause}", step.id))?;
@@ -117,7 +117,7 @@ impl File {
             let checked = match &rule.requires_guard {
                 Some(guard) => guard.validate(),
                 None if rule.requires_prior.0.is_empty() => {
-                    Err("it needs `requires_prior` or `requires_guard`".to_owned())
+                    Err("the rule needs `requires_prior` or `requires_guard`".to_owned())
                 }
                 None => Ok(()),
             };

@@ -59,10 +59,12 @@ impl Clause {
     /// `None` if the value cannot be compared.
     pub(crate) fn test(&self, value: &Value) -> Option<bool> {
         let order = || number(value)?.partial_cmp(&number(&self.value)?);
-        let is_equal = || match self.value.is_number() {
-            true => order().map(|order| order.is_eq()),
-            false => (std::mem::discriminant(value) == std::mem::discriminant(&self.value))
-                .then(|| *value == self.value),
+        let is_equal = || {
+            if self.value.is_number() {
+                return order().map(|order| order.is_eq());
+            }
+            let has_same_type = std::mem::discriminant(value) == std::mem::discriminant(&self.value);
+            has_same_type.then(|| *value == self.value)
         };
         Some(match self.op {
             Op::Above => order()?.is_gt(),
@@ -101,7 +103,7 @@ impl Guard {
                 Err(format!("`{clause}`: a feature is written `binding.field`"))
             }
             value if clause.op.orders() && !value.is_number() => {
-                Err(format!("`{clause}`: that needs a number"))
+                Err(format!("`{clause}`: this comparison needs a number"))
             }
             Value::Null | Value::Array(_) | Value::Object(_) => {
                 Err(format!("`{clause}`: the value must be a number, a text, true or false"))
@@ -123,15 +125,13 @@ impl fmt::Display for Clause {
 
 impl fmt::Display for Guard {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let all = |clauses: &Vec<Clause>| match clauses
-            .iter()
-            .map(Clause::to_string)
-            .collect::<Vec<_>>()
-            .join(" and ")
-        {
-            text if text.is_empty() => "true".to_owned(),
-            text if clauses.len() > 1 && self.0.len() > 1 => format!("({text})"),
-            text => text,
+        let all = |clauses: &Vec<Clause>| {
+            let text = clauses.iter().map(Clause::to_string).collect::<Vec<_>>().join(" and ");
+            match clauses.len() {
+                0 => "true".to_owned(),
+                2.. if self.0.len() > 1 => format!("({text})"),
+                _ => text,
+            }
         };
         let any = self.0.iter().map(all).collect::<Vec<_>>().join(" or ");
         f.write_str(if any.is_empty() { "false" } else { &any })

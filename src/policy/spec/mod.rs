@@ -1,11 +1,11 @@
-//! Behaviour specs: a call is licensed by what earlier calls returned for the same entity.
+//! Behaviour specs: whether a call may run depends on what earlier calls returned for the same entity.
 //!
 //! The gate, `receipts spec check` and induction all see a run through [`State`].
 
 mod entity;
 pub(crate) mod file;
 mod guard;
-mod licence;
+mod precondition;
 mod state;
 
 use std::{borrow::Cow, collections::BTreeSet};
@@ -17,23 +17,32 @@ use self::file::{File, flattened};
 pub(crate) use self::{
     entity::Entity,
     guard::Guard,
-    licence::{Breach, Licence},
-    state::{Bindings, Moment, Seen, State},
+    precondition::{Violation, Precondition},
+    state::{Bindings, CallContext, Seen, State},
 };
 #[cfg(feature = "cli")]
 pub(crate) use self::{
     entity::is_id_key,
     guard::{Clause, Op, number},
-    licence::amount,
+    precondition::amount,
     state::{AGE, binding_in, date, reads, related, usual_binding},
 };
 use super::{CounterIncrement, CounterValue, Situation};
 use crate::types::{Code, ConfigError, Finding, bare_tool_name, server_in_name, yaml};
 
 /// Longer than any call runs. After that, the conversation's own history shows that a check is used up.
-const SPENT_FOR: std::time::Duration = std::time::Duration::from_hours(24);
+const USED_CHECK_WINDOW: std::time::Duration = std::time::Duration::from_hours(24);
 
-/// What earlier calls must have returned before a tool may be called. `docs/guides/specs.md` describes the format.
+/// What earlier calls must have returned before a tool may be called.
+///
+/// A spec can say, for instance, that a refund needs a policy check of the same order first. The gate stops a
+/// call that lacks its check, with a [`Code::SpecDeviation`] finding. Each check permits one call, unless the
+/// spec marks the action `repeatable`.
+///
+/// Write a spec by hand, or learn one from recorded runs with `receipts spec synthesize`, and give it to
+/// [`GateBuilder::spec`](crate::GateBuilder::spec). `docs/guides/specs.md` describes the format.
+///
+/// # Examples
 ///
 /// ```
 /// use tower_receipts::{Gate, Spec};
@@ -46,7 +55,7 @@ const SPENT_FOR: std::time::Duration = std::time::Duration::from_hours(24);
 pub struct Spec {
     pub(crate) file: File,
     pub(crate) bindings: Bindings,
-    pub(crate) licences: Vec<Licence>,
+    pub(crate) licences: Vec<Precondition>,
     pub(crate) digest: String,
     /// Each tool that the spec gives a server, with that server.
     servers: BTreeSet<(String, String)>,
@@ -54,6 +63,11 @@ pub struct Spec {
 
 impl Spec {
     /// Reads a spec or a rules file, ours or tracegraph's. `origin` names it in errors.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the text has an unknown key, has neither `steps` nor `rules`, or has a step, rule or guard
+    /// that is incomplete. The error names the step or rule.
     pub fn from_yaml(origin: &str, text: &str) -> Result<Self, ConfigError> {
         let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
         let file: File = yaml::parse(origin, &text)?;
@@ -67,7 +81,7 @@ impl Spec {
             Some((step.binding.clone()?, bare_tool_name(step.tool.as_ref()?).to_owned()))
         };
         let licences =
-            Licence::of_steps(&file.steps).into_iter().chain(file.rules.iter().map(Licence::of_rule));
+            Precondition::of_steps(&file.steps).into_iter().chain(file.rules.iter().map(Precondition::of_rule));
         let steps = flattened(&file.steps);
         let of_steps = steps.iter().filter_map(|step| Some((step.tool.as_ref()?, step.server.as_deref())));
         let of_rules = file.rules.iter().flat_map(|rule| &rule.requires_prior.0).map(|tool| (tool, None));
@@ -87,55 +101,55 @@ impl Spec {
         if self.file.name.is_empty() { "rules" } else { &self.file.name }
     }
 
-    fn licences_for<'a>(&'a self, tool: &'a str) -> impl Iterator<Item = &'a Licence> {
-        self.licences.iter().filter(move |licence| licence.tool == tool)
+    fn preconditions_for<'a>(&'a self, tool: &'a str) -> impl Iterator<Item = &'a Precondition> {
+        self.licences.iter().filter(move |precondition| precondition.tool == tool)
     }
 
-    /// What each licence for the call has against it.
-    pub(crate) fn breaches(&self, moment: Moment<'_>) -> Vec<Breach> {
-        let before = self.without_other_servers(moment.before, moment.server);
-        let moment = Moment { before: &before, ..moment };
-        let first = |licence: &Licence| {
-            if moment.entity.is_too_large() {
+    /// The first violation of each of the preconditions on the call.
+    pub(crate) fn violations(&self, context: CallContext<'_>) -> Vec<Violation> {
+        let before = self.without_other_servers(context.before, context.server);
+        let context = CallContext { before: &before, ..context };
+        let first_violation = |precondition: &Precondition| {
+            if context.entity.is_too_large() {
                 let message =
-                    format!("`{}` may name at most {} things in one call", moment.tool, entity::MAX_NAMES);
-                return Some(Breach { kind: "guard-violated", message, state: Vec::new() });
+                    format!("`{}` may name at most {} things in one call", context.tool, entity::MAX_NAMES);
+                return Some(Violation::new("guard-violated", message));
             }
-            moment.entity.items().iter().find_map(|entity| {
-                licence.breach(&licence.state(Moment { entity, ..moment }, &self.bindings), moment.arguments)
+            context.entity.items().iter().find_map(|entity| {
+                precondition.violation(&precondition.state(CallContext { entity, ..context }, &self.bindings), context.arguments)
             })
         };
-        self.licences_for(moment.tool).filter_map(first).collect()
+        self.preconditions_for(context.tool).filter_map(first_violation).collect()
     }
 
     /// A check counts if it is from the server of the call, or from the one that the spec names for it.
     fn without_other_servers<'a>(&self, before: &'a [Seen], server: &str) -> Cow<'a, [Seen]> {
-        let is_foreign = |seen: &Seen| {
-            let own = seen.call.server_name();
-            !own.is_empty()
+        let is_foreign = |observed: &Seen| {
+            let its_server = observed.call.server_name();
+            !its_server.is_empty()
                 && !server.is_empty()
-                && own != server
-                && !self.servers.contains(&(seen.tool().to_owned(), own.to_owned()))
+                && its_server != server
+                && !self.servers.contains(&(observed.tool().to_owned(), its_server.to_owned()))
         };
         if before.iter().any(is_foreign) {
-            before.iter().filter(|seen| !is_foreign(seen)).cloned().collect()
+            before.iter().filter(|observed| !is_foreign(observed)).cloned().collect()
         } else {
             before.into()
         }
     }
 
-    pub(crate) fn finding(&self, tool: &str, breach: Breach) -> Finding {
+    pub(crate) fn finding(&self, tool: &str, violation: Violation) -> Finding {
         let rule = Some(format!("spec.{}.{tool}", self.name()));
-        Finding { rule, ..Finding::new(Code::SpecDeviation, breach.message) }.citing(breach.state)
+        Finding { rule, ..Finding::new(Code::SpecDeviation, violation.message) }.citing(violation.state)
     }
 
-    /// Looks at the call in `situation`, if this spec is about its tool.
-    fn at<T>(&self, situation: &Situation<'_>, look: impl FnOnce(Moment<'_>) -> T) -> Option<T> {
+    /// Runs `look` on the context of the call being judged, if this spec restricts its tool.
+    fn with_call<T>(&self, situation: &Situation<'_>, look: impl FnOnce(CallContext<'_>) -> T) -> Option<T> {
         let call = &situation.call?.call;
-        let tool = &self.licences_for(bare_tool_name(&call.tool)).next()?.tool;
+        let tool = &self.preconditions_for(bare_tool_name(&call.tool)).next()?.tool;
         let before: Vec<Seen> = situation.history.calls().iter().map(Seen::of).collect();
         let entity = Entity::of(&call.arguments);
-        Some(look(Moment {
+        Some(look(CallContext {
             before: &before,
             tool,
             server: call.server_name(),
@@ -145,19 +159,21 @@ impl Spec {
         }))
     }
 
-    /// Two calls that start together do not see each other, so the use of a check is counted in the store as well.
-    pub(super) fn charge(&self, situation: &Situation<'_>) -> Option<CounterIncrement> {
-        self.at(situation, |moment| {
-            let checks: Vec<_> = self
-                .licences_for(moment.tool)
-                .filter(|_| !moment.entity.is_too_large())
-                .flat_map(|licence| licence.spends(&licence.state(moment, &self.bindings)))
-                .collect();
+    /// Two calls that start together do not see each other,
+    /// so the use of a check is counted in the store as well.
+    pub(super) fn increment(&self, situation: &Situation<'_>) -> Option<CounterIncrement> {
+        self.with_call(situation, |context| {
+            let mut checks = Vec::new();
+            if !context.entity.is_too_large() {
+                for precondition in self.preconditions_for(context.tool) {
+                    checks.extend(precondition.checks_used(&precondition.state(context, &self.bindings)));
+                }
+            }
             let key =
-                json!([self.digest, moment.tool, moment.subject().values().collect::<Vec<_>>(), checks]);
+                json!([self.digest, context.tool, context.subject().values().collect::<Vec<_>>(), checks]);
             CounterIncrement {
                 key: hex::encode(Sha256::digest(key.to_string())),
-                window: SPENT_FOR,
+                window: USED_CHECK_WINDOW,
                 adds: !checks.is_empty(),
                 amount: None,
                 currency: String::new(),
@@ -167,19 +183,19 @@ impl Spec {
         })
     }
 
-    /// Takes a tally if [`Self::charge`] gave a charge.
+    /// Takes one value from `counter_values` if [`Self::increment`] gave an increment for this call.
     pub(super) fn apply<'a>(
         &self,
         situation: &Situation<'_>,
-        tallies: &mut impl Iterator<Item = &'a CounterValue>,
+        counter_values: &mut impl Iterator<Item = &'a CounterValue>,
     ) -> Vec<Finding> {
-        let findings = self.at(situation, |moment| {
-            let mut breaches = self.breaches(moment);
-            if tallies.next().is_some_and(|tally| tally.count > 1) && breaches.is_empty() {
-                let message = format!("`{}` needs a check that another call has not used", moment.tool);
-                breaches.push(Breach { kind: "guard-violated", message, state: Vec::new() });
+        let findings = self.with_call(situation, |context| {
+            let mut violations = self.violations(context);
+            if counter_values.next().is_some_and(|value| value.count > 1) && violations.is_empty() {
+                let message = format!("`{}` needs a check that another call has not used", context.tool);
+                violations.push(Violation::new("guard-violated", message));
             }
-            breaches.into_iter().map(|breach| self.finding(moment.tool, breach)).collect()
+            violations.into_iter().map(|violation| self.finding(context.tool, violation)).collect()
         });
         findings.unwrap_or_default()
     }

@@ -11,14 +11,14 @@ use crate::{
     types::{Call, Outcome, bare_tool_name, json::Fields},
 };
 
-/// From an order to its customer to the customer's account.
+/// How many links between entities are followed, as from an order to its customer to the customer's account.
 const MAX_LINKS: usize = 3;
 pub(crate) const AGE: &str = ".age_days";
 
 /// For the name that a feature starts with, the tool whose result it reads.
 pub(crate) type Bindings = BTreeMap<String, String>;
 
-/// A call as a spec sees it.
+/// An earlier call, with the entities that it names and returns.
 #[derive(Clone, Debug)]
 pub(crate) struct Seen {
     pub call: Arc<Call>,
@@ -62,29 +62,30 @@ impl Seen {
     }
 }
 
-/// The places of the successful calls that are about `entity`, about something that it leads to, or about nothing in particular.
+/// The indexes of the successful calls that are about `entity`, about an entity linked to it, or about none.
 pub(crate) fn related(calls: &[Seen], entity: &Entity) -> Vec<usize> {
-    let is_foreign = |seen: &Seen| {
-        entity.excludes(&seen.entity) || !seen.entity.has_id() && entity.excludes(&seen.returned)
+    let is_foreign = |observed: &Seen| {
+        entity.excludes(&observed.entity) || !observed.entity.has_id() && entity.excludes(&observed.returned)
     };
     let mut open: Vec<(usize, &Seen)> =
-        calls.iter().enumerate().filter(|(_, seen)| seen.is_proof && !is_foreign(seen)).collect();
-    let (mut known, mut found) = (entity.clone(), Vec::new());
+        calls.iter().enumerate().filter(|(_, observed)| observed.is_proof && !is_foreign(observed)).collect();
+    let mut known = entity.clone();
+    let mut found = Vec::new();
     for _ in 0..MAX_LINKS {
-        open.retain(|(at, seen)| {
-            let led_here = entity.meets(&seen.returned) && !entity.meets(&seen.entity);
+        open.retain(|(at, observed)| {
+            let led_here = entity.overlaps(&observed.returned) && !entity.overlaps(&observed.entity);
             let is_linked = led_here
-                || known.meets(&seen.entity) && !entity.is_beside(&seen.entity, &seen.returned, &known);
+                || known.overlaps(&observed.entity) && !entity.shares_only_context(&observed.entity, &observed.returned, &known);
             if is_linked {
-                known.join(&seen.returned);
-                known.join(&seen.entity);
+                known.join(&observed.returned);
+                known.join(&observed.entity);
                 found.push(*at);
             }
             !is_linked
         });
     }
     found.extend(
-        open.into_iter().filter(|(_, seen)| entity.is_empty() || seen.entity.is_empty()).map(|(at, _)| at),
+        open.into_iter().filter(|(_, observed)| entity.is_empty() || observed.entity.is_empty()).map(|(at, _)| at),
     );
     found.sort_unstable();
     found
@@ -92,7 +93,7 @@ pub(crate) fn related(calls: &[Seen], entity: &Entity) -> Vec<usize> {
 
 /// A point in a run at which a call on an entity is made, or could be.
 #[derive(Clone, Copy)]
-pub(crate) struct Moment<'a> {
+pub(crate) struct CallContext<'a> {
     pub before: &'a [Seen],
     pub tool: &'a str,
     /// Empty if it is not known.
@@ -103,20 +104,24 @@ pub(crate) struct Moment<'a> {
     pub now: Option<Timestamp>,
 }
 
-impl Moment<'_> {
-    /// What was looked up of the entity. A name that is new with the call, such as a request id, makes it no other action.
+impl CallContext<'_> {
+    /// The part of the entity that earlier calls mention.
+    ///
+    /// A name that first appears in this call, such as a request id,
+    /// must not make a repeat look like a new action.
     pub(super) fn subject(&self) -> Entity {
-        let others = self.before.iter().filter(|seen| seen.is_proof && seen.tool() != self.tool);
-        let mentioned = self.entity.mentioned(others.flat_map(|seen| [&seen.entity, &seen.returned]));
+        let others = self.before.iter().filter(|observed| observed.is_proof && observed.tool() != self.tool);
+        let mentioned = self.entity.mentioned(others.flat_map(|observed| [&observed.entity, &observed.returned]));
         if mentioned.is_empty() { self.entity.clone() } else { mentioned }
     }
 }
 
+/// The evidence that a guard can read for one entity.
 pub(crate) struct State<'a> {
     /// The latest result of each tool.
     pub evidence: BTreeMap<&'a str, &'a Seen>,
     /// Whether the same action has used earlier evidence up.
-    pub is_spent: bool,
+    pub is_used_up: bool,
     /// Features that are taken to have these values.
     pub assumed: BTreeMap<String, Value>,
     bindings: &'a Bindings,
@@ -125,41 +130,43 @@ pub(crate) struct State<'a> {
 
 impl<'a> State<'a> {
     pub(crate) fn at(
-        moment: Moment<'a>,
+        context: CallContext<'a>,
         bindings: &'a Bindings,
         is_repeatable: bool,
         any_entity: bool,
     ) -> Self {
-        let Moment { before, tool, entity, now, .. } = moment;
-        let subject = moment.subject();
+        let CallContext { before, tool, entity, now, .. } = context;
+        let subject = context.subject();
         let is_same =
-            |seen: &Seen| seen.tool() == tool && seen.may_have_run && subject.is_among(&seen.entity);
-        let spent = before.iter().rposition(is_same).filter(|_| !is_repeatable);
+            |observed: &Seen| observed.tool() == tool && observed.may_have_run && subject.is_among(&observed.entity);
+        let spent = if is_repeatable { None } else { before.iter().rposition(is_same) };
         let places = related(before, &if any_entity { Entity::default() } else { entity.clone() });
         let mut latest: BTreeMap<&str, (usize, &Seen)> = BTreeMap::new();
-        latest.extend(
-            places
-                .into_iter()
-                .filter(|at| Some(*at) > spent)
-                .filter_map(|at| before.get(at).map(|seen| (seen.tool(), (at, seen)))),
-        );
-        // A look-up that says "failed" the second time cannot be told from one that failed.
-        let is_overtaken = |at: usize, seen: &Seen| {
-            let is_twin =
-                |later: &&Seen| later.tool() == seen.tool() && later.call.arguments == seen.call.arguments;
-            before.iter().skip(at).filter(is_twin).any(|later| !later.is_proof && later.call.result.is_some())
+        for at in places {
+            if let Some(observed) = before.get(at)
+                && spent.is_none_or(|spent| at > spent)
+            {
+                latest.insert(observed.tool(), (at, observed));
+            }
+        }
+        // If the same look-up fails later, its earlier result is dropped.
+        // The "failure" may be a changed status.
+        let failed_later = |at: usize, observed: &Seen| {
+            let is_same_lookup =
+                |later: &&Seen| later.tool() == observed.tool() && later.call.arguments == observed.call.arguments;
+            before.iter().skip(at).filter(is_same_lookup).any(|later| !later.is_proof && later.call.result.is_some())
         };
         let evidence = latest
             .into_iter()
-            .filter(|(_, (at, seen))| !is_overtaken(*at, seen))
-            .map(|(tool, (_, seen))| (tool, seen))
+            .filter(|(_, (at, observed))| !failed_later(*at, observed))
+            .map(|(tool, (_, observed))| (tool, observed))
             .collect();
-        Self { evidence, is_spent: spent.is_some(), assumed: BTreeMap::new(), bindings, now }
+        Self { evidence, is_used_up: spent.is_some(), assumed: BTreeMap::new(), bindings, now }
     }
 
     /// The call whose result a feature reads.
     pub(crate) fn source(&self, feature: &str) -> Option<&'a Seen> {
-        self.evidence.values().copied().find(|seen| reads(self.bindings, feature, seen.tool()))
+        self.evidence.values().copied().find(|observed| reads(self.bindings, feature, observed.tool()))
     }
 
     pub(crate) fn get(&self, feature: &str) -> Option<Value> {
@@ -171,8 +178,8 @@ impl<'a> State<'a> {
             Some(feature.split('.').skip(1).fold(result, Fields::at)).filter(|value| !value.is_null())
         };
         field(feature).cloned().or_else(|| {
-            let (then, today) =
-                (date(field(feature.strip_suffix(AGE)?)?)?, TimeZone::UTC.to_datetime(self.now?).date());
+            let then = date(field(feature.strip_suffix(AGE)?)?)?;
+            let today = TimeZone::UTC.to_datetime(self.now?).date();
             Some(today.since(then).ok()?.get_days().into())
         })
     }

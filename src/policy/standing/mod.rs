@@ -20,14 +20,35 @@ const MATCHES_IN_CONTEXT: f64 = 0.5;
 const MAY_COME_UP: f64 = 0.25;
 const HEADING: &str = "Standing rules:\n";
 
-/// The active rules of a store that `receipts rules` keeps, for a host's prompt.
+/// The rules learned from an agent's past failures, ready to add to its prompt.
 ///
-/// [`GateBuilder::rules_dir`](crate::GateBuilder::rules_dir) enforces the same rules.
+/// A standing rule has the form "when X, do Y". `receipts rules` drafts such rules, tests them on recorded
+/// runs and keeps them in a folder. [`StandingRules::load`] reads the active ones, and
+/// [`StandingRules::inject`] picks those that fit a task. A prompt only advises the model, so give the same
+/// folder to [`GateBuilder::rules_dir`](crate::GateBuilder::rules_dir) to enforce the rules that have a
+/// check.
 ///
-/// ```no_run
-/// let rules = tower_receipts::StandingRules::load("rules")?;
-/// let system = format!("You are a support agent.\n{}", rules.inject("Refund order 1041", 2_000));
-/// # Ok::<(), tower_receipts::ConfigError>(())
+/// # Examples
+///
+/// ```
+/// use tower_receipts::StandingRules;
+///
+/// let folder = tempfile::tempdir()?;
+/// let rule = "
+/// id: R-001
+/// status: active
+/// when: { trigger: you refund an order }
+/// do: { directive: Check the refund policy first }
+/// ";
+/// std::fs::write(folder.path().join("R-001.yaml"), rule)?;
+///
+/// let rules = StandingRules::load(folder.path())?;
+/// assert_eq!(
+///     rules.inject("Refund order 1041", 2_000),
+///     "Standing rules:\n- [R-001] When you refund an order: Check the refund policy first\n",
+/// );
+/// assert_eq!(rules.inject("Book a flight", 2_000), "");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone, Debug, Default)]
 pub struct StandingRules(Vec<Rule>);
@@ -50,16 +71,17 @@ impl StandingRules {
 
     pub(crate) fn matching(&self, task: &str, looks_ahead: bool) -> Vec<&Rule> {
         let task = words::roots(task);
-        let ranked = self.0.iter().filter_map(|rule| {
+        let mut ranked = Vec::new();
+        for rule in &self.0 {
             let (share, found) = words::coverage(&rule.when.trigger, &task);
-            let is_tagged = || rule.tags.iter().any(|tag| has_all(&task, tag));
             let is_match = rule.matches(&task);
-            let context = rule.when.context.iter().filter(|item| has_all(&task, item)).count();
-            let rank = (is_match, found + context, (share * 100.0) as u8, (rule.confidence * 100.0) as u8);
-            (is_match || looks_ahead && (share >= MAY_COME_UP || is_tagged()))
-                .then_some((Reverse(rank), rule))
-        });
-        let mut ranked: Vec<_> = ranked.collect();
+            let may_come_up = || share >= MAY_COME_UP || rule.tags.iter().any(|tag| has_all(&task, tag));
+            if is_match || looks_ahead && may_come_up() {
+                let context = rule.when.context.iter().filter(|item| has_all(&task, item)).count();
+                let rank = (is_match, found + context, (share * 100.0) as u8, (rule.confidence * 100.0) as u8);
+                ranked.push((Reverse(rank), rule));
+            }
+        }
         ranked.sort_by_key(|(rank, _)| *rank);
         ranked.into_iter().map(|(_, rule)| rule).collect()
     }
@@ -70,13 +92,21 @@ impl StandingRules {
     }
 }
 
-/// It sets nothing but rules that deny or hold, so it can only tighten the policy.
+/// The checks of these rules as a pack. It has only rules that deny or hold,
+/// so it can only tighten the policy.
 pub(crate) fn pack_of<'a>(origin: &str, rules: impl IntoIterator<Item = &'a Rule>) -> Option<Pack> {
     let checked = rules.into_iter().filter_map(|rule| {
         let check = rule.check.as_ref()?;
         let message = rule.sentence().trim_end_matches('.').to_owned();
-        Some(json!({ "id": rule.id, "when": check.when, "if": check.condition, "effect": check.effect,
-            "message": message, "hint": "do what the rule says, then try again", "motive": rule.then.because }))
+        Some(json!({
+            "id": rule.id,
+            "when": check.when,
+            "if": check.condition,
+            "effect": check.effect,
+            "message": message,
+            "hint": "do what the rule says, then try again",
+            "motive": rule.then.because,
+        }))
     });
     let rules: Vec<Value> = checked.collect();
     let pack =
@@ -92,7 +122,11 @@ fn has_all(text: &BTreeSet<Term>, phrase: &str) -> bool {
 /// As many of `rules` as fit. A rule is never cut.
 pub(crate) fn within(mut rules: Vec<&Rule>, budget: usize) -> Vec<&Rule> {
     let mut room = budget.saturating_sub(HEADING.len());
-    rules.retain(|rule| room.checked_sub(rule.line().len()).inspect(|left| room = *left).is_some());
+    rules.retain(|rule| {
+        let Some(left) = room.checked_sub(rule.line().len()) else { return false };
+        room = left;
+        true
+    });
     rules
 }
 

@@ -3,7 +3,7 @@
 use askama::Template;
 use http::{Response, StatusCode};
 
-use super::visit::{Frame, ROWS, Visit, html, minute, redirect};
+use super::context::{Frame, ROWS, PageContext, html, minute, redirect};
 use crate::{
     gate::ReviewError,
     review::{
@@ -19,7 +19,7 @@ use crate::{
 #[template(path = "decisions.html")]
 struct ListPage<'a> {
     frame: Frame,
-    visit: &'a Visit<'a>,
+    context: &'a PageContext<'a>,
     page: Page,
 }
 
@@ -27,7 +27,7 @@ struct ListPage<'a> {
 #[template(path = "verdict.html")]
 struct VerdictPage<'a> {
     frame: Frame,
-    visit: &'a Visit<'a>,
+    context: &'a PageContext<'a>,
     detail: Detail,
 }
 
@@ -38,31 +38,31 @@ struct SamplePage {
     sample: Vec<Detail>,
 }
 
-pub(super) async fn list(visit: &Visit<'_>) -> Result<Response<String>, ReviewError> {
-    let page = decisions::page(visit.gate, &visit.query, visit.viewer(), ROWS).await?;
-    Ok(html(StatusCode::OK, &ListPage { frame: visit.frame("decisions"), visit, page }))
+pub(super) async fn list(context: &PageContext<'_>) -> Result<Response<String>, ReviewError> {
+    let page = decisions::page(context.gate, &context.query, context.viewer(), ROWS).await?;
+    Ok(html(StatusCode::OK, &ListPage { frame: context.frame("decisions"), context, page }))
 }
 
-pub(super) async fn show(visit: &Visit<'_>, id: &str) -> Result<Response<String>, ReviewError> {
-    let detail = decisions::open(visit.gate, id, visit.viewer()).await?;
-    Ok(html(StatusCode::OK, &VerdictPage { frame: visit.frame(""), visit, detail }))
+pub(super) async fn show(context: &PageContext<'_>, id: &str) -> Result<Response<String>, ReviewError> {
+    let detail = decisions::open(context.gate, id, context.viewer()).await?;
+    Ok(html(StatusCode::OK, &VerdictPage { frame: context.frame(""), context, detail }))
 }
 
-pub(super) async fn sample(visit: &Visit<'_>) -> Result<Response<String>, ReviewError> {
-    let sample = sample::draw(visit.gate, sample::USUAL_SIZE, visit.viewer()).await?;
-    Ok(html(StatusCode::OK, &SamplePage { frame: visit.frame("sample"), sample }))
+pub(super) async fn sample(context: &PageContext<'_>) -> Result<Response<String>, ReviewError> {
+    let sample = sample::draw(context.gate, sample::USUAL_SIZE, context.viewer()).await?;
+    Ok(html(StatusCode::OK, &SamplePage { frame: context.frame("sample"), sample }))
 }
 
-pub(super) async fn mark(visit: &Visit<'_>, id: &str) -> Result<Response<String>, ReviewError> {
-    let Visit { gate, form, reviewer, .. } = visit;
+pub(super) async fn mark(context: &PageContext<'_>, id: &str) -> Result<Response<String>, ReviewError> {
+    let PageContext { gate, form, reviewer, .. } = context;
     match param(form, "action") {
         "unmark" => marks::unmark(gate, id, reviewer).await?,
         action => {
             let mark = Mark::named(action)
-                .ok_or_else(|| ReviewError::Invalid("there is no such mark".to_owned()))?;
+                .ok_or_else(|| ReviewError::Invalid("there is no such mark; expected false-alarm, miss or correct".to_owned()))?;
             let blame = Blame::new(param(form, "claim"), param(form, "tool"));
             marks::mark(gate, id, Marked { mark, blame }, reviewer).await?;
         }
     }
-    Ok(redirect(&format!("{}#{id}", visit.link("", "")), []))
+    Ok(redirect(&format!("{}#{id}", context.link("", "")), []))
 }

@@ -1,16 +1,16 @@
 //! The pages. They have no script, and link by query alone, so they work wherever they are mounted.
 
+mod context;
 mod decisions;
 mod holds;
 #[cfg(feature = "oidc")]
 mod provider;
 mod sign_in;
 mod trends;
-mod visit;
 
 use http::{Response, StatusCode, request::Parts};
 
-use self::visit::{Frame, Visit, failure, redirect};
+use self::context::{Frame, PageContext, failure, redirect};
 use super::{
     auth, cases,
     conversation::STYLE,
@@ -34,48 +34,48 @@ pub(super) async fn answer(gate: &Gate, request: &Parts, body: &[u8]) -> Respons
         Ok(Err(page)) => return page,
         Err(error) => return failure(status_of(&error), Frame::default(), error),
     };
-    let visit = Visit { gate, request, query, form, reviewer };
-    let answer = if is_a_post
-        && !auth::is_same(param(&visit.form, "form_token"), &auth::form_token(gate, &visit.reviewer))
-    {
+    let context = PageContext { gate, request, query, form, reviewer };
+    let is_forged = is_a_post
+        && !auth::is_same(param(&context.form, "form_token"), &auth::form_token(gate, &context.reviewer));
+    let answer = if is_forged {
         let refusal = ReviewError::Forbidden(
             "that form is out of date or not from this page; send it again".to_owned(),
         );
-        match visit.query.get("hold") {
-            Some(id) => holds::show(&visit, id, false, Some(refusal)).await,
+        match context.query.get("hold") {
+            Some(id) => holds::show(&context, id, false, Some(refusal)).await,
             None => Err(refusal),
         }
     } else {
-        route(&visit).await
+        route(&context).await
     };
     answer.unwrap_or_else(|error| {
-        let frame = Frame { typed: param(&visit.form, "reason").to_owned(), ..visit.frame("") };
+        let frame = Frame { typed: param(&context.form, "reason").to_owned(), ..context.frame("") };
         failure(status_of(&error), frame, error)
     })
 }
 
-async fn route(visit: &Visit<'_>) -> Result<Response<String>, ReviewError> {
-    let Visit { gate, request, query, form, reviewer } = visit;
+async fn route(context: &PageContext<'_>) -> Result<Response<String>, ReviewError> {
+    let PageContext { gate, request, query, form, reviewer } = context;
     if param(form, "action") == "sign-out" {
         auth::sign_out(gate, request, reviewer).await?;
         return Ok(redirect("?page=queue", [SESSION, DRAFT].map(|cookie| cookie.set(gate, request, ""))));
     }
     if let Some(id) = form.get("verdict") {
-        return decisions::mark(visit, id).await;
+        return decisions::mark(context, id).await;
     }
     if let Some(id) = query.get("hold") {
-        return holds::act_on(visit, id).await;
+        return holds::handle_form(context, id).await;
     }
     if let Some(id) = query.get("verdict") {
-        return decisions::show(visit, id).await;
+        return decisions::show(context, id).await;
     }
     match param(query, "page") {
-        "" | "queue" => holds::list(visit, List::Queue).await,
-        "history" => holds::list(visit, List::History).await,
-        "decisions" => decisions::list(visit).await,
-        "sample" => decisions::sample(visit).await,
-        "stats" => trends::show(visit).await,
-        "marks" => Ok(cases::export(gate, visit.viewer(), |_| true).await?.into_response()),
-        _ => Ok(failure(StatusCode::NOT_FOUND, visit.frame(""), "there is no such page")),
+        "" | "queue" => holds::list(context, List::Queue).await,
+        "history" => holds::list(context, List::History).await,
+        "decisions" => decisions::list(context).await,
+        "sample" => decisions::sample(context).await,
+        "stats" => trends::show(context).await,
+        "marks" => Ok(cases::export(gate, context.viewer(), |_| true).await?.into_response()),
+        _ => Ok(failure(StatusCode::NOT_FOUND, context.frame(""), "there is no such page")),
     }
 }

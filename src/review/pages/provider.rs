@@ -2,7 +2,7 @@
 
 use http::{Response, request::Parts};
 
-use super::visit::redirect;
+use super::context::redirect;
 use crate::{
     gate::{Gate, ReviewError},
     review::{

@@ -3,7 +3,7 @@
 use askama::Template;
 use http::{Response, StatusCode, request::Parts};
 
-use super::visit::{Frame, html, query, redirect, sentence, with_cookies};
+use super::context::{Frame, html, query, redirect, sentence, with_cookies};
 use crate::{
     gate::{Gate, ReviewError, Reviewer},
     review::{
@@ -52,7 +52,8 @@ pub(super) async fn admit(
     if let Some(reviewer) = auth::reviewer(gate, request).await? {
         return Ok(Ok(reviewer));
     }
-    let (hold, reason) = (param(query, "hold"), param(form, "reason"));
+    let hold = param(query, "hold");
+    let reason = param(form, "reason");
     let has_a_draft = !hold.is_empty() && !reason.is_empty();
     let draft = has_a_draft.then(|| DRAFT.set(gate, request, head(&format!("{hold} {reason}"), MAX_DRAFT)));
     Ok(Err(with_cookies(page(gate, here, "", has_a_draft), draft)))

@@ -3,7 +3,7 @@
 use askama::Template;
 use http::{Response, StatusCode};
 
-use super::visit::{Frame, Visit, html, query};
+use super::context::{Frame, PageContext, html, query};
 use crate::{
     gate::ReviewError,
     review::{
@@ -23,7 +23,8 @@ impl TrendsPage {
     /// The class, top and height of each part of a day's bar, in hundredths of the chart.
     fn bars(&self, day: &Day) -> Vec<(&'static str, f64, f64)> {
         let most = self.stats.days.iter().map(Day::stopped).max().unwrap_or_default().max(1);
-        let (mut top, mut bars) = (100.0, Vec::new());
+        let mut top = 100.0;
+        let mut bars = Vec::new();
         for (class, count) in [("rejected", day.reject), ("escalated", day.escalate), ("shadow", day.shadow)]
         {
             if count > 0 {
@@ -49,9 +50,9 @@ fn stops_of(name: &str) -> String {
     query([("page", "decisions"), ("effect", "stopped"), ("q", if name == NO_TOOL { "" } else { name })])
 }
 
-pub(super) async fn show(visit: &Visit<'_>) -> Result<Response<String>, ReviewError> {
+pub(super) async fn show(context: &PageContext<'_>) -> Result<Response<String>, ReviewError> {
     Ok(html(
         StatusCode::OK,
-        &TrendsPage { frame: visit.frame("stats"), stats: stats::gather(visit.gate).await? },
+        &TrendsPage { frame: context.frame("stats"), stats: stats::gather(context.gate).await? },
     ))
 }

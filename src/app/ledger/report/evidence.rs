@@ -7,7 +7,7 @@ use pollster::block_on;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::holds::{Account, subject};
+use super::holds::{HoldAccount, subject};
 use crate::{
     app::{
         failure::Failure,
@@ -43,7 +43,7 @@ pub(super) struct Interval {
 
 /// A decision that stopped something, or in shadow would have.
 #[derive(Serialize)]
-pub(super) struct Stopped {
+pub(super) struct StoppedDecision {
     pub id: String,
     pub time: String,
     pub caller: Option<String>,
@@ -71,9 +71,9 @@ pub(crate) struct Report {
     /// By stage, then by decision. Those of gates in shadow mode are apart.
     pub(super) decisions: BTreeMap<String, Counts>,
     pub(super) shadow_decisions: BTreeMap<String, Counts>,
-    pub(super) rejected: Vec<Stopped>,
-    pub(super) would_have_stopped: Vec<Stopped>,
-    pub(super) holds: Vec<Account>,
+    pub(super) rejected: Vec<StoppedDecision>,
+    pub(super) would_have_stopped: Vec<StoppedDecision>,
+    pub(super) holds: Vec<HoldAccount>,
     pub(super) findings: Counts,
     pub(super) breaches: Counts,
     pub(super) outcomes: Counts,
@@ -90,18 +90,19 @@ fn count(counts: &mut Counts, name: &str) {
     *counts.entry(name.to_owned()).or_default() += 1;
 }
 
-fn stretch(intervals: &mut Intervals, name: &str, time: Timestamp) {
+fn extend_interval(intervals: &mut Intervals, name: &str, time: Timestamp) {
     let interval = intervals.entry(name.to_owned()).or_insert(Interval {
         from: time,
         to: time,
         seconds: 0,
         decisions: 0,
     });
-    (interval.to, interval.seconds) = (time, time.as_second() - interval.from.as_second());
+    interval.to = time;
+    interval.seconds = time.as_second() - interval.from.as_second();
     interval.decisions += 1;
 }
 
-impl Stopped {
+impl StoppedDecision {
     fn new(gate: &Gate, entry: &Value, verdict: &Verdict) -> Self {
         let why = |finding: &Finding| match &finding.claim {
             Some(claim) => format!("{}: \"{claim}\"", finding.name()),
@@ -118,8 +119,8 @@ impl Stopped {
     }
 }
 
-/// One pass over the period.
-struct Pass<'a> {
+/// Builds the report in one pass over the period's entries.
+struct ReportBuilder<'a> {
     gate: &'a Gate,
     report: Report,
     /// The calls that were let run, each with the revision and the outcome of its latest entry.
@@ -129,7 +130,7 @@ struct Pass<'a> {
     fails_open: BTreeMap<String, bool>,
 }
 
-impl Pass<'_> {
+impl ReportBuilder<'_> {
     /// A chain's start and a policy's rules may be from before the period.
     fn first_entry(&self, id: &str) -> Result<Value, Failure> {
         let found = block_on(self.gate.store().entries(Scan::Id(id.to_owned()), 1))?;
@@ -167,22 +168,24 @@ impl Pass<'_> {
     }
 
     fn add_decision(&mut self, entry: &Value) -> Result<(), Failure> {
-        let (chain, in_shadow) = (entry.text("chain"), entry.text("mode") == "shadow");
+        let chain = entry.text("chain");
+        let in_shadow = entry.text("mode") == "shadow";
         if !self.fails_open.contains_key(chain) {
             self.fails_open
                 .insert(chain.to_owned(), self.first_entry(chain)?.at("settings").at("fail_open") == true);
         }
-        let (report, time) = (&mut self.report, entry.text("time").parse().unwrap_or_default());
+        let report = &mut self.report;
+        let time = entry.text("time").parse().unwrap_or_default();
         let decisions = if in_shadow { &mut report.shadow_decisions } else { &mut report.decisions };
         count(decisions.entry(entry.text("stage").to_owned()).or_default(), entry.text("decision"));
-        stretch(&mut report.policy_use, entry.text("policy_digest"), time);
+        extend_interval(&mut report.policy_use, entry.text("policy_digest"), time);
         for (applies, intervals) in [
             (in_shadow, &mut report.shadow),
             (self.fails_open.get(chain) == Some(&true), &mut report.may_fail_open),
             (entry.has("failed_open"), &mut report.failed_open),
         ] {
             if applies {
-                stretch(intervals, chain, time);
+                extend_interval(intervals, chain, time);
             }
         }
         if entry.text("stage") == "call" && (in_shadow || entry.text("decision") == "allow") {
@@ -195,15 +198,16 @@ impl Pass<'_> {
     }
 
     fn add_verdict(&mut self, entry: &Value, verdict: &Verdict) {
-        let (report, effect) = (&mut self.report, Effect::of(entry, verdict));
+        let report = &mut self.report;
+        let effect = Effect::of(entry, verdict);
         // A call that comes again while it is held, or once it is approved, has the same findings again.
         let is_a_repeat =
             entry.has("hold") && entry.at("hold") != entry.at("id") && effect != Effect::Rejected;
         match effect {
-            Effect::Shadow => return report.would_have_stopped.push(Stopped::new(self.gate, entry, verdict)),
+            Effect::Shadow => return report.would_have_stopped.push(StoppedDecision::new(self.gate, entry, verdict)),
             Effect::Escalated if entry.has("hold") => drop(self.holds.insert(entry.text("hold").to_owned())),
             Effect::Escalated | Effect::Rejected => {
-                report.rejected.push(Stopped::new(self.gate, entry, verdict))
+                report.rejected.push(StoppedDecision::new(self.gate, entry, verdict))
             }
             Effect::Allowed => {}
         }
@@ -211,11 +215,9 @@ impl Pass<'_> {
             return;
         }
         let stops = || verdict.findings.iter().filter(|finding| finding.stops());
-        stops()
-            .map(Finding::name)
-            .collect::<BTreeSet<_>>()
-            .into_iter()
-            .for_each(|name| count(&mut report.findings, name));
+        for name in stops().map(Finding::name).collect::<BTreeSet<_>>() {
+            count(&mut report.findings, name);
+        }
         if let Some(prevented) = stops().filter_map(|finding| finding.prevented).min() {
             count(&mut report.breaches, if prevented { "prevented" } else { "only seen" });
         }
@@ -246,35 +248,37 @@ impl Report {
             Err(Stop::Tampered(first)) => (Integrity::Failed, format!("FAILED: {first}")),
             Err(Stop::Failed(failure)) => return Err(failure),
         };
-        let (since, until, filters) = (filter.since, filter.until, filter.flags());
+        let Filter { since, until, .. } = *filter;
         let report = Self {
             chain,
             integrity,
             made_at: gate.now(),
             since,
             until,
-            filters,
+            filters: filter.descriptions(),
             is_public,
             ..Self::default()
         };
-        let mut pass = Pass {
+        let mut builder = ReportBuilder {
             gate,
             report,
             calls: BTreeMap::new(),
             holds: BTreeSet::new(),
             fails_open: BTreeMap::new(),
         };
-        filter.scan(gate, |entry, is_chosen| pass.add(entry, is_chosen))?;
+        filter.scan(gate, |entry, is_chosen| builder.add(entry, is_chosen))?;
         if filter.since.is_some() {
-            pass.holds.extend(open_at_the_start(gate, filter)?);
+            builder.holds.extend(open_at_the_start(gate, filter)?);
         }
         let policies =
-            pass.report.policy_use.keys().map(|digest| Ok((digest.clone(), pass.first_entry(digest)?)));
+            builder.report.policy_use.keys().map(|digest| Ok((digest.clone(), builder.first_entry(digest)?)));
         let policies = policies.collect::<Result<_, Failure>>()?;
-        let mut report = Self { policies, ..pass.report };
-        pass.calls.values().for_each(|(_, outcome)| count(&mut report.outcomes, outcome));
-        for id in pass.holds {
-            report.holds.extend(Account::new(gate, &id)?);
+        let mut report = Self { policies, ..builder.report };
+        for (_, outcome) in builder.calls.values() {
+            count(&mut report.outcomes, outcome);
+        }
+        for id in builder.holds {
+            report.holds.extend(HoldAccount::new(gate, &id)?);
         }
         report
             .holds
@@ -287,9 +291,12 @@ impl Report {
 /// The holds that were opened before the period, and were not closed when it began.
 fn open_at_the_start(gate: &Gate, filter: &Filter) -> Result<impl Iterator<Item = String>, Failure> {
     let before = Filter { since: None, until: filter.since, ..filter.clone() };
-    let (mut cursor, is_chosen, mut open) = (before.cursor(gate)?, before.test(gate), BTreeSet::new());
+    let mut cursor = before.cursor(gate)?;
+    let is_chosen = before.predicate(gate);
+    let mut open = BTreeSet::new();
     while let Some(entry) = block_on(cursor.next_as_stored())? {
-        let (id, entry) = (entry.id, fields(&entry.body));
+        let id = entry.id;
+        let entry = fields(&entry.body);
         if entry.has("state") && !matches!(entry.text("state"), "pending" | "approved") {
             open.remove(&id);
         } else if entry.text("hold") == id && is_chosen(&entry) {

@@ -18,19 +18,19 @@ use crate::{
 };
 
 #[derive(Serialize)]
-pub(super) struct Account {
+pub(super) struct HoldAccount {
     pub id: String,
     pub opened: String,
     pub requester: Option<String>,
     pub what: String,
     pub rules: Vec<String>,
-    pub votes: Vec<Cast>,
+    pub votes: Vec<RecordedVote>,
     pub expires: Option<Timestamp>,
     pub ending: Ending,
 }
 
 #[derive(Serialize)]
-pub(super) struct Cast {
+pub(super) struct RecordedVote {
     pub time: String,
     pub action: String,
     pub reviewer: String,
@@ -49,7 +49,7 @@ pub(super) fn subject(decision: &Value) -> String {
     }
 }
 
-/// An entry of format 1 does not say, but the entry of its policy names the packs.
+/// Whether the decision was made under a private policy. For an entry of format 1, only its packs show that.
 fn is_private(gate: &Gate, decision: &Value) -> Result<bool, Failure> {
     if decision.at("format") != 1 {
         return Ok(decision.has("private"));
@@ -60,7 +60,7 @@ fn is_private(gate: &Gate, decision: &Value) -> Result<bool, Failure> {
         || packs.any(|pack| matches!(pack.text("name"), "healthcare" | "legal")))
 }
 
-impl Account {
+impl HoldAccount {
     /// None if the ledger has no such hold.
     pub(super) fn new(gate: &Gate, id: &str) -> Result<Option<Self>, Failure> {
         let store = &**gate.store();
@@ -92,7 +92,7 @@ impl Account {
             (Some(hold), None, _) => hold.outline.clone(),
             (None, None, _) => subject(decision),
         };
-        let cast = |entry: &Value| Cast {
+        let to_vote = |entry: &Value| RecordedVote {
             time: entry.text("time").to_owned(),
             action: entry.text("action").to_owned(),
             reviewer: entry.text("reviewer").to_owned(),
@@ -110,7 +110,7 @@ impl Account {
             votes: entries
                 .iter()
                 .filter(|entry| Ballot::named(entry.text("action")).is_some())
-                .map(cast)
+                .map(to_vote)
                 .collect(),
             expires,
             ending: block_on(Ending::of(store, id, state))?,

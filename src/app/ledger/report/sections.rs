@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::{
-    evidence::{Counts, Intervals, Report, Stopped},
-    holds::{Account, Cast},
+    evidence::{Counts, Intervals, Report, StoppedDecision},
+    holds::{HoldAccount, RecordedVote},
 };
 use crate::types::json::{Fields, as_text};
 
@@ -27,18 +27,18 @@ fn section(
 }
 
 impl Section {
-    fn noting(self, note: impl Into<String>) -> Self {
+    fn with_note(self, note: impl Into<String>) -> Self {
         Self { note: note.into(), ..self }
     }
 }
 
-pub(super) fn second(time: &impl ToString) -> String {
+pub(super) fn to_the_second(time: &impl ToString) -> String {
     time.to_string().get(..19).unwrap_or_default().replace('T', " ")
 }
 
-fn pick(entry: &Value, names: &[&str]) -> Vec<String> {
+fn cells(entry: &Value, names: &[&str]) -> Vec<String> {
     let cell = |name: &&str| match entry.at(name) {
-        Value::String(time) if *name == "time" => second(time),
+        Value::String(time) if *name == "time" => to_the_second(time),
         Value::Array(items) => items.iter().map(as_text).collect::<Vec<_>>().join("\n"),
         other => as_text(other).into_owned(),
     };
@@ -60,18 +60,18 @@ fn decisions(title: &str, by_stage: &BTreeMap<String, Counts>) -> Section {
 fn intervals(title: &str, headings: &'static [&'static str], intervals: &Intervals) -> Section {
     let rows = intervals
         .iter()
-        .map(|(name, own)| vec![name.clone(), second(&own.from), second(&own.to), own.decisions.to_string()]);
+        .map(|(name, interval)| vec![name.clone(), to_the_second(&interval.from), to_the_second(&interval.to), interval.decisions.to_string()]);
     section(title, headings, rows)
 }
 
-fn stops(title: &str, stops: &[Stopped]) -> Section {
-    let row = |Stopped { id, time, caller, what, why }: &Stopped| {
-        vec![second(time), caller.clone().unwrap_or_default(), format!("{what}\n{id}"), why.join("\n")]
+fn stops(title: &str, stops: &[StoppedDecision]) -> Section {
+    let row = |StoppedDecision { id, time, caller, what, why }: &StoppedDecision| {
+        vec![to_the_second(time), caller.clone().unwrap_or_default(), format!("{what}\n{id}"), why.join("\n")]
     };
     section(title, &["Time", "Caller", "What", "Why"], stops.iter().map(row))
 }
 
-fn vote(Cast { time, action, reviewer, roles, reason }: &Cast) -> String {
+fn vote(RecordedVote { time, action, reviewer, roles, reason }: &RecordedVote) -> String {
     let verb = match action.as_str() {
         "approve" => "approved",
         "reject" => "rejected",
@@ -80,17 +80,19 @@ fn vote(Cast { time, action, reviewer, roles, reason }: &Cast) -> String {
     };
     let roles = if roles.is_empty() { String::new() } else { format!(" ({})", roles.join(", ")) };
     let reason = if reason.is_empty() { String::new() } else { format!(": {reason}") };
-    format!("{reviewer}{roles} {verb} at {}{reason}", second(time))
+    format!("{reviewer}{roles} {verb} at {}{reason}", to_the_second(time))
 }
 
-fn holds<'a>(title: &str, accounts: impl Iterator<Item = &'a Account>) -> Section {
-    let row = |account: &Account| {
+fn holds<'a>(title: &str, accounts: impl Iterator<Item = &'a HoldAccount>) -> Section {
+    let row = |account: &HoldAccount| {
         let mut ending = account.ending.label().to_owned();
-        if let (true, Some(expires)) = (account.is_open(), account.expires) {
-            ending += &format!(", until {}", second(&expires));
+        if account.is_open()
+            && let Some(expires) = account.expires
+        {
+            ending += &format!(", until {}", to_the_second(&expires));
         }
         vec![
-            second(&account.opened),
+            to_the_second(&account.opened),
             account.requester.clone().unwrap_or_default(),
             format!("{}\n{}\n{}", account.what, account.rules.join(", "), account.id),
             account.votes.iter().map(vote).collect::<Vec<_>>().join("\n"),
@@ -106,7 +108,7 @@ fn policy(digest: &str, policy: &Value) -> [Section; 4] {
         policy.list("packs").iter().flat_map(move |pack| pack.list(name).iter().map(move |item| (pack, item)))
     };
     let rules =
-        of_packs("rules").map(|(_, rule)| pick(rule, &["id", "effect", "approvers", "role", "state"]));
+        of_packs("rules").map(|(_, rule)| cells(rule, &["id", "effect", "approvers", "role", "state"]));
     let mut limits = BTreeMap::<_, Vec<&str>>::new();
     for (pack, limit) in of_packs("limits") {
         let (name, amount) = limit.as_str().and_then(|limit| limit.split_once(": ")).unwrap_or_default();
@@ -118,16 +120,20 @@ fn policy(digest: &str, policy: &Value) -> [Section; 4] {
     let waivers = policy
         .list("waivers")
         .iter()
-        .map(|waiver| pick(waiver, &["rule", "scope", "until", "granted_by", "reason"]));
+        .map(|waiver| cells(waiver, &["rule", "scope", "until", "granted_by", "reason"]));
     let settings =
         [("specs", "Spec in force"), ("enforce", "Only this is enforced"), ("shadow", "In shadow")];
     let settings = settings.into_iter().flat_map(|(name, label)| {
         policy.list(name).iter().map(move |item| vec![label.to_owned(), as_text(item).into_owned()])
     });
     let reported = if policy.at("trust_reported") == true { "were" } else { "were not" };
+    let note = format!(
+        "An inactive rule lacks a setting, and checked nothing. \
+         Writes that only a client reported {reported} evidence."
+    );
     [
         section(&title("Rules"), &["Rule", "Effect", "Approvers", "Role", "State"], rules)
-            .noting(format!("An inactive rule lacks a setting, and checked nothing. Writes that only a client reported {reported} evidence.")),
+            .with_note(note),
         section(&title("Specs and enforcement"), &["Setting", "Covers"], settings),
         section(&title("Limits"), &["Pack", "Limit", "Amounts"], limits),
         section(&title("Waivers"), &["Rule or code", "Scope", "Until", "Granted by", "Reason"], waivers),
@@ -136,9 +142,9 @@ fn policy(digest: &str, policy: &Value) -> [Section; 4] {
 
 impl Report {
     pub(super) fn period(&self) -> String {
-        let since = self.since.as_ref().map_or("the first entry".to_owned(), second);
-        let until = self.until.as_ref().map_or("now".to_owned(), second);
-        format!("From {since} until {until}. Made at {}. All times are in UTC.", second(&self.made_at))
+        let since = self.since.as_ref().map_or("the first entry".to_owned(), to_the_second);
+        let until = self.until.as_ref().map_or("now".to_owned(), to_the_second);
+        format!("From {since} until {until}. Made at {}. All times are in UTC.", to_the_second(&self.made_at))
     }
 
     /// What a reader must know before they take it for the whole story.
@@ -178,17 +184,17 @@ impl Report {
         let other = self
             .other
             .iter()
-            .map(|entry| pick(entry, &["time", "kind", "id", "action", "lost", "decisions"]));
+            .map(|entry| cells(entry, &["time", "kind", "id", "action", "lost", "decisions"]));
         let mut sections = vec![
             decisions("Decisions that were enforced", &self.decisions),
             stops("What was rejected", &self.rejected),
             holds("What was held, and how it ended", self.holds.iter().filter(|account| !account.is_open())),
             holds("What is still waiting", self.holds.iter().filter(|account| account.is_open()))
-                .noting("As of when this report was made."),
+                .with_note("As of when this report was made."),
             counts("Findings that stopped something", &["Rule or code", "Decisions"], &self.findings),
             counts("Breaches", &["Were", "Decisions"], &self.breaches),
             counts("Outcomes of the calls that ran", &["Outcome", "Calls"], &self.outcomes),
-            decisions("Decisions in shadow mode", &self.shadow_decisions).noting("These stopped nothing."),
+            decisions("Decisions in shadow mode", &self.shadow_decisions).with_note("These stopped nothing."),
             stops("What went ahead in shadow, and would have been stopped", &self.would_have_stopped),
             intervals("Time in shadow", BY_PROCESS, &self.shadow),
             intervals("Time with failing open allowed", BY_PROCESS, &self.may_fail_open),
@@ -208,7 +214,7 @@ impl Report {
         if self.filters.is_empty() {
             sections.push(self.access());
         }
-        sections.extend(self.policies.iter().flat_map(|(digest, own)| policy(digest, own)));
+        sections.extend(self.policies.iter().flat_map(|(digest, summary)| policy(digest, summary)));
         sections
     }
 }

@@ -1,13 +1,16 @@
-//! Drafts about what a call was given.
+//! Drafts rules about a call's arguments and a command's options.
 
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::attempts::{Attempt, Contrast, GETS_PAST_A_REFUSAL, MAX_DRAFTS_OF_A_SORT, commonest};
+use super::attempts::{Attempt, CallComparison, GETS_PAST_A_REFUSAL, MAX_DRAFTS_PER_KIND};
 use crate::{
     action::Script,
-    app::rules::operation::{Operation, is_plain},
+    app::rules::{
+        most_frequent,
+        operation::{Operation, is_plain},
+    },
     lexicon::terms,
     policy::standing::{file::Rule, words::roots},
     types::json::{Fields, as_text},
@@ -22,7 +25,7 @@ struct Argument<'a> {
     good: Vec<&'a Value>,
 }
 
-/// What to do, and the condition under which a call does not.
+/// A directive, and the CEL condition under which a call breaks it.
 type Advice = (String, String);
 
 fn is_name(key: &str) -> bool {
@@ -30,7 +33,7 @@ fn is_name(key: &str) -> bool {
 }
 
 /// The pattern of a value such as a date or a code: its runs of digits and letters, and what is between them.
-fn shape(text: &str, counts_digits: bool) -> Option<String> {
+fn pattern_of(text: &str, counts_digits: bool) -> Option<String> {
     let class = |c: &char| match c {
         '0'..='9' => Some("[0-9]"),
         'A'..='Z' => Some("[A-Z]"),
@@ -38,18 +41,17 @@ fn shape(text: &str, counts_digits: bool) -> Option<String> {
         _ => None,
     };
     let letters: Vec<char> = text.chars().collect();
-    let runs = letters.chunk_by(|a, b| class(a).is_some() && class(a) == class(b)).map(|run| {
+    let mut parts = Vec::new();
+    for run in letters.chunk_by(|a, b| class(a).is_some() && class(a) == class(b)) {
         let first = run.first()?;
-        let times = if counts_digits && first.is_ascii_digit() {
-            format!("{{{}}}", run.len())
-        } else {
-            "+".to_owned()
-        };
-        class(first)
-            .map(|class| format!("{class}{times}"))
-            .or_else(|| "-_./:+@".contains(*first).then(|| format!("[{first}]")))
-    });
-    runs.collect::<Option<Vec<_>>>().filter(|runs| (2..=8).contains(&runs.len())).map(|runs| runs.concat())
+        parts.push(match class(first) {
+            Some(class) if counts_digits && first.is_ascii_digit() => format!("{class}{{{}}}", run.len()),
+            Some(class) => format!("{class}+"),
+            None if "-_./:+@".contains(*first) => format!("[{first}]"),
+            None => return None,
+        });
+    }
+    (2..=8).contains(&parts.len()).then(|| parts.concat())
 }
 
 fn range(values: &[&Value]) -> Option<(f64, f64)> {
@@ -68,10 +70,12 @@ impl Argument<'_> {
             .is_some_and(|word| matches!(word.as_str(), "id" | "number" | "ref"))
     }
 
-    /// `stated` are the numbers that all of the errors have. Without one, the bound is a value that was seen to fail.
+    /// A numeric limit. It is one of the numbers `stated` in every error,
+    /// or else a value that was seen to fail.
     fn bound(&self, stated: &[f64]) -> Option<Advice> {
-        let (name, (least_bad, most_bad), (least_good, most_good)) =
-            (self.name, range(&self.bad)?, range(&self.good)?);
+        let name = self.name;
+        let (least_bad, most_bad) = range(&self.bad)?;
+        let (least_good, most_good) = range(&self.good)?;
         if self.is_id() {
             None
         } else if let Some(limit) = stated.iter().find(|limit| (most_good..least_bad).contains(limit)) {
@@ -84,9 +88,11 @@ impl Argument<'_> {
         }
     }
 
-    /// It takes an error that speaks of case, or a value that works in the other one.
+    /// Upper or lower case, if the error mentions case or a failing value works in the other case.
     fn letter_case(&self, error: &str) -> Option<Advice> {
-        let (name, bad, good) = (self.name, texts(&self.bad)?, texts(&self.good)?);
+        let name = self.name;
+        let bad = texts(&self.bad)?;
+        let good = texts(&self.good)?;
         let is_shown = ["case", "capital"].iter().any(|word| error.contains(word))
             || bad.iter().any(|wrong| good.iter().any(|right| right.eq_ignore_ascii_case(wrong)));
         let cases = [("lower", "[A-Z]", 'A'..='Z'), ("upper", "[a-z]", 'a'..='z')];
@@ -97,35 +103,37 @@ impl Argument<'_> {
         Some((format!("Write `{name}` in {case} case"), format!("text(args.{name}).matches('{class}')")))
     }
 
-    fn form(&self) -> Option<Advice> {
-        let (name, bad, good) = (self.name, texts(&self.bad)?, texts(&self.good)?);
-        // Every date has as many digits as the next, and not every id does.
+    fn value_format(&self) -> Option<Advice> {
+        let name = self.name;
+        let bad = texts(&self.bad)?;
+        let good = texts(&self.good)?;
+        // Dates have a fixed number of digits, but ids grow longer over time.
         let counts_digits =
             !self.is_id() && good.iter().map(|text| text.len()).collect::<BTreeSet<_>>().len() == 1;
-        let pattern = shape(good.first()?, counts_digits)?;
-        let fits = |text: &&str| shape(text, counts_digits).is_some_and(|own| own == pattern);
+        let pattern = pattern_of(good.first()?, counts_digits)?;
+        let fits = |text: &&str| pattern_of(text, counts_digits).is_some_and(|found| found == pattern);
         if good.len() < 2 || !good.iter().all(fits) || bad.iter().any(fits) {
             return None;
         }
         // The example is made up, since a real value may be someone's data.
-        let made_up = |c| match c {
+        let placeholder = |c| match c {
             '0'..='9' => 'N',
             'A'..='Z' => 'X',
             'a'..='z' => 'x',
             other => other,
         };
-        let example: String = good.first()?.chars().map(made_up).collect();
+        let example: String = good.first()?.chars().map(placeholder).collect();
         Some((
             format!("Write `{name}` in the form {example}"),
             format!("!text(args.{name}).matches('^{pattern}$')"),
         ))
     }
 
-    fn choice(&self) -> Option<Advice> {
+    fn forbidden_values(&self) -> Option<Advice> {
         let wrong: BTreeSet<String> = self.bad.iter().map(|value| as_text(value).into_owned()).collect();
         let is_a_choice = |text: &String| is_plain(text) && !text.contains(|c: char| c.is_ascii_digit());
         let recurs = wrong.len() < self.bad.len() || self.bad.iter().all(|value| value.is_boolean());
-        if self.is_id() || !recurs || wrong.len() > MAX_DRAFTS_OF_A_SORT || !wrong.iter().all(is_a_choice) {
+        if self.is_id() || !recurs || wrong.len() > MAX_DRAFTS_PER_KIND || !wrong.iter().all(is_a_choice) {
             return None;
         }
         let listed = |quote: char, joint: &str| {
@@ -144,23 +152,22 @@ fn looked_up(attempt: &Attempt<'_>, tool: &str, field: &str) -> Option<f64> {
     attempt
         .before
         .iter()
-        .rfind(|step| step.has_worked() && step.past.call.tool == tool)?
-        .past
+        .rfind(|step| step.has_succeeded() && step.interpreted.call.tool == tool)?
+        .interpreted
         .result()
         .at(field)
         .as_f64()
 }
 
-impl Contrast<'_> {
-    /// Anything can differ by chance, so a person judges an argument that the error does not point to.
-    fn about_an_argument(&self, name: &str, mut rule: Rule) -> Rule {
+impl CallComparison<'_> {
+    /// Marks a draft for review if the error does not name the argument, which may then differ by chance.
+    fn flag_for_review(&self, name: &str, mut rule: Rule) -> Rule {
         let is_named = !roots(name).is_disjoint(&roots(&self.cluster.signature.join(" ")));
-        let doubt = if self.cluster.is_a_refusal() {
-            Some(GETS_PAST_A_REFUSAL)
-        } else {
-            (!is_named).then_some(MAY_BE_CHANCE)
-        };
-        rule.provenance.needs_review = doubt.map(str::to_owned);
+        if self.cluster.is_a_refusal() {
+            rule.provenance.needs_review = Some(GETS_PAST_A_REFUSAL.to_owned());
+        } else if !is_named {
+            rule.provenance.needs_review = Some(MAY_BE_CHANCE.to_owned());
+        }
         rule
     }
 
@@ -169,37 +176,39 @@ impl Contrast<'_> {
             return Vec::new();
         }
         let arguments =
-            self.bad.iter().chain(&self.good).filter_map(|own| own.step.past.call.arguments.as_object());
+            self.bad.iter().chain(&self.good).filter_map(|attempt| attempt.step.interpreted.call.arguments.as_object());
         let names: BTreeSet<&String> =
             arguments.flat_map(|fields| fields.keys()).filter(|key| is_name(key)).collect();
-        let about = |name: &String| {
-            self.about(name).into_iter().map(|rule| self.about_an_argument(name, rule)).collect::<Vec<_>>()
-        };
-        let mut drafts: Vec<Rule> = names.into_iter().flat_map(about).collect();
+        let mut drafts = Vec::new();
+        for name in names {
+            drafts.extend(self.drafts_for_argument(name).into_iter().map(|rule| self.flag_for_review(name, rule)));
+        }
         drafts.sort_by_key(|rule| rule.provenance.needs_review.is_some());
-        drafts.truncate(2 * MAX_DRAFTS_OF_A_SORT);
+        drafts.truncate(2 * MAX_DRAFTS_PER_KIND);
         drafts
     }
 
-    fn about(&self, name: &str) -> Vec<Rule> {
+    fn drafts_for_argument(&self, name: &str) -> Vec<Rule> {
         let [bad, good] = [&self.bad, &self.good]
-            .map(|own| own.iter().map(|own| own.step.past.call.arguments.at(name)).collect::<Vec<_>>());
+            .map(|attempts| attempts.iter().map(|attempt| attempt.step.interpreted.call.arguments.at(name)).collect::<Vec<_>>());
         if bad.iter().all(|value| value.is_null()) && !good.iter().any(|value| value.is_null()) {
             return vec![self.rule(format!("Always pass `{name}`"), &format!(" && !has(args.{name})"))];
         }
-        // Even the form of a secret is too much to tell.
+        // A rule must not reveal even the format of a secret.
         let is_sensitive = |value: &&Value| self.redactor.redact_json(&mut json!({ name: value })) > 0;
         if bad.iter().any(|value| value.is_null()) || bad.iter().chain(&good).take(16).any(is_sensitive) {
             return Vec::new();
         }
         let argument =
             Argument { name, bad, good: good.into_iter().filter(|value| !value.is_null()).collect() };
-        let mut advice = if argument.is_id() { Vec::new() } else { self.ceilings(name) };
+        let mut advice = if argument.is_id() { Vec::new() } else { self.limits_from_results(name) };
         if !argument.bad.iter().any(|value| argument.good.contains(value)) {
-            let by_itself = argument
+            let about_the_value = argument
                 .bound(&self.numbers_in_the_errors())
-                .or_else(|| argument.letter_case(&self.cluster.signature.join(" ")));
-            advice.extend(by_itself.or_else(|| argument.form()).or_else(|| argument.choice()));
+                .or_else(|| argument.letter_case(&self.cluster.signature.join(" ")))
+                .or_else(|| argument.value_format())
+                .or_else(|| argument.forbidden_values());
+            advice.extend(about_the_value);
         }
         advice
             .into_iter()
@@ -208,8 +217,8 @@ impl Contrast<'_> {
     }
 
     fn numbers_in_the_errors(&self) -> Vec<f64> {
-        let numbers = |own: &Attempt<'_>| -> Vec<f64> {
-            let error = own.step.error(self.redactor).replace(',', "");
+        let numbers = |attempt: &Attempt<'_>| -> Vec<f64> {
+            let error = attempt.step.error(self.redactor).replace(',', "");
             error
                 .split_whitespace()
                 .filter_map(|word| word.trim_matches(|c: char| !c.is_ascii_digit()).parse().ok())
@@ -224,28 +233,29 @@ impl Contrast<'_> {
     }
 
     /// A number in an earlier result that the argument was over in each failure, and never otherwise.
-    fn ceilings(&self, name: &str) -> Vec<Advice> {
+    fn limits_from_results(&self, name: &str) -> Vec<Advice> {
         let earlier = self
             .bad
             .first()
             .map_or(&[][..], |first| first.before)
             .iter()
-            .filter(|step| is_plain(&step.past.call.tool));
+            .filter(|step| is_plain(&step.interpreted.call.tool));
         let fields = earlier.flat_map(|step| {
-            let fields = step.past.result().as_object().into_iter().flatten();
+            let fields = step.interpreted.result().as_object().into_iter().flatten();
             fields
                 .filter(|(key, value)| value.is_number() && is_name(key))
-                .map(|(key, _)| (step.past.call.tool.as_str(), key.as_str()))
+                .map(|(key, _)| (step.interpreted.call.tool.as_str(), key.as_str()))
         });
         let separates = |(tool, field): &(&str, &str)| {
-            let is_over = |own: &Attempt<'_>| {
-                Some(own.step.past.call.arguments.at(name).as_f64()? > looked_up(own, tool, field)?)
+            let is_over = |attempt: &Attempt<'_>| {
+                Some(attempt.step.interpreted.call.arguments.at(name).as_f64()? > looked_up(attempt, tool, field)?)
             };
             let good: Vec<bool> = self.good.iter().filter_map(is_over).collect();
-            self.bad.iter().all(|own| is_over(own) == Some(true)) && !good.is_empty() && !good.contains(&true)
+            self.bad.iter().all(|attempt| is_over(attempt) == Some(true)) && !good.is_empty() && !good.contains(&true)
         };
         let advice = |(tool, field): (&str, &str)| {
-            // For the same record if the runs bear that out.
+            // `prior` has only the calls about the same record,
+            // so it is the better rule if replay supports it.
             ["prior", "earlier"].map(|calls| {
                 let is_over =
                     format!("c.tool == '{tool}' && has(c.result.{field}) && args.{name} > c.result.{field}");
@@ -265,34 +275,31 @@ impl Contrast<'_> {
             return Vec::new();
         }
         let options = |attempt: &Attempt<'_>| -> BTreeSet<String> {
-            let own = Script::in_arguments(&attempt.step.past.call.arguments)
+            let commands = Script::in_arguments(&attempt.step.interpreted.call.arguments)
                 .commands
                 .into_iter()
                 .filter(|command| command.fits(name));
-            let names = own
+            let names = commands
                 .flat_map(|command| command.options)
                 .filter_map(|option| option.split('=').next().map(str::to_owned));
             names.filter(|option| is_plain(option)).collect()
         };
         let only_in = |these: &[Attempt<'_>], those: &[Attempt<'_>]| {
             let others: BTreeSet<String> = those.iter().flat_map(options).collect();
-            let usual = commonest(these.iter().flat_map(options)).into_iter();
+            let usual = most_frequent(these.iter().flat_map(options)).into_iter();
             let most = these.len() / 2;
             let apart = usual.filter(move |(option, seen)| *seen > most && !others.contains(option));
-            apart.take(MAX_DRAFTS_OF_A_SORT).map(|(option, _)| option)
+            apart.take(MAX_DRAFTS_PER_KIND).map(|(option, _)| option)
         };
-        let harmful = only_in(&self.bad, &self.good).map(|option| {
-            self.about_an_argument(
-                &option,
-                self.rule(format!("Never pass `{option}`"), &format!(" && runs(args, '{name} {option}')")),
-            )
-        });
-        let needed = only_in(&self.good, &self.bad).map(|option| {
-            self.about_an_argument(
-                &option,
-                self.rule(format!("Always pass `{option}`"), &format!(" && !runs(args, '{name} {option}')")),
-            )
-        });
-        harmful.chain(needed).collect()
+        let mut drafts = Vec::new();
+        for option in only_in(&self.bad, &self.good) {
+            let condition = format!(" && runs(args, '{name} {option}')");
+            drafts.push(self.flag_for_review(&option, self.rule(format!("Never pass `{option}`"), &condition)));
+        }
+        for option in only_in(&self.good, &self.bad) {
+            let condition = format!(" && !runs(args, '{name} {option}')");
+            drafts.push(self.flag_for_review(&option, self.rule(format!("Always pass `{option}`"), &condition)));
+        }
+        drafts
     }
 }

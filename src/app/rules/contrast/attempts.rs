@@ -1,7 +1,5 @@
 //! The calls that went wrong and those that went well, side by side.
 
-use std::collections::BTreeMap;
-
 use crate::{
     app::rules::{
         cluster::Cluster,
@@ -16,8 +14,9 @@ use crate::{
     redact::Redactor,
 };
 
-pub(super) const BY: &str = "contrast";
-pub(super) const MAX_DRAFTS_OF_A_SORT: usize = 4;
+/// The `extracted_by` of these drafts.
+pub(super) const EXTRACTED_BY: &str = "contrast";
+pub(super) const MAX_DRAFTS_PER_KIND: usize = 4;
 pub(super) const GETS_PAST_A_REFUSAL: &str = "it is a way past a refusal";
 
 /// One call, with the calls before and after it.
@@ -28,7 +27,8 @@ pub(super) struct Attempt<'a> {
     pub after: &'a [Step],
 }
 
-pub(super) struct Contrast<'a> {
+/// The calls of one operation: `bad` from the failed runs of a cluster, and `good` from successful runs.
+pub(super) struct CallComparison<'a> {
     pub operation: &'a Operation,
     pub cluster: &'a Cluster<'a>,
     pub redactor: &'a Redactor,
@@ -43,25 +43,16 @@ pub(super) fn attempt(episode: &Episode, at: usize) -> Option<Attempt<'_>> {
     rest.split_first().map(|(step, after)| Attempt { before, step, after })
 }
 
-pub(super) fn checked(mut rule: Rule, when: Stage, condition: String, because: String) -> Rule {
+pub(super) fn with_check(mut rule: Rule, when: Stage, condition: String, because: String) -> Rule {
     rule.check = Some(Check { when, condition, effect: Restraint::Deny });
     rule.then.because = Some(because);
     rule
 }
 
-/// The most frequent first.
-pub(super) fn commonest<T: Ord>(items: impl Iterator<Item = T>) -> Vec<(T, usize)> {
-    let mut counts = BTreeMap::new();
-    items.for_each(|item| *counts.entry(item).or_insert(0) += 1);
-    let mut counts: Vec<_> = counts.into_iter().collect();
-    counts.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
-    counts
-}
-
-impl Contrast<'_> {
+impl CallComparison<'_> {
     pub(super) fn rule(&self, directive: String, condition: &str) -> Rule {
         let because = format!("{} went wrong otherwise", count(self.bad.len(), "earlier run"));
-        let condition = format!("{}{condition}", self.operation.is_current());
-        checked(draft(self.operation.doing(), directive, BY), Stage::Before, condition, because)
+        let condition = format!("{}{condition}", self.operation.current_call_condition());
+        with_check(draft(self.operation.as_trigger(), directive, EXTRACTED_BY), Stage::Before, condition, because)
     }
 }

@@ -5,9 +5,9 @@ mod attempts;
 mod steps;
 
 pub(super) use self::arguments::MAY_BE_CHANCE;
-use self::attempts::{Attempt, BY, Contrast, attempt, checked};
+use self::attempts::{Attempt, EXTRACTED_BY, CallComparison, attempt, with_check};
 use super::{
-    cluster::{Cause, Cluster, to_learn_from},
+    cluster::{Cause, Cluster, training_sample},
     count, draft,
     episode::Episode,
     operation::Operation,
@@ -21,7 +21,9 @@ use crate::{
 /// How many calls that went well, or failed in other runs, are compared.
 const MAX_COMPARED: usize = 200;
 
-/// Drafts from these of the cluster's failures. The likelier explanations come first, which settles a tie in replay.
+/// Drafts rules from `examples`, which are some of the cluster's failures.
+///
+/// The likelier explanations come first, which settles a tie in replay.
 pub(super) fn drafts<'a>(
     cluster: &'a Cluster<'a>,
     examples: &[&'a Episode],
@@ -29,58 +31,64 @@ pub(super) fn drafts<'a>(
 ) -> Vec<Rule> {
     let operation = match &cluster.cause {
         Cause::Call(operation) => operation,
-        Cause::Claim(code, failed) => return vec![about_a_claim(*code, failed.as_ref(), examples.len())],
+        Cause::Claim(code, failed) => return vec![draft_for_claim(*code, failed.as_ref(), examples.len())],
         Cause::Unexplained => return Vec::new(),
     };
     let attempts = |episode: &'a Episode| {
         let all = (0..episode.steps.len()).filter_map(move |at| attempt(episode, at));
-        all.filter(move |own| own.step.event >= episode.from && own.step.is(operation))
+        all.filter(move |call| call.step.event >= episode.from && call.step.is(operation))
     };
     let successes = || history.runs_with(Some(operation)).into_iter().filter(|episode| !episode.failed);
     let good: Vec<Attempt<'a>> =
-        successes().flat_map(attempts).filter(|own| own.step.has_worked()).take(2 * MAX_COMPARED).collect();
+        successes().flat_map(attempts).filter(|call| call.step.has_succeeded()).take(2 * MAX_COMPARED).collect();
     let errors =
-        examples.iter().copied().chain(successes()).flat_map(attempts).filter(|own| own.step.has_failed());
-    let contrast = Contrast {
+        examples.iter().copied().chain(successes()).flat_map(attempts).filter(|call| call.step.has_failed());
+    let comparison = CallComparison {
         operation,
         cluster,
         redactor: &history.redactor,
         bad: examples
             .iter()
-            .filter_map(|episode| attempt(episode, episode.point?))
-            .filter(|own| own.step.is(operation))
+            .filter_map(|episode| attempt(episode, episode.failing_index?))
+            .filter(|call| call.step.is(operation))
             .collect(),
-        good: to_learn_from(&good, MAX_COMPARED),
+        good: training_sample(&good, MAX_COMPARED),
         errors: errors.take(MAX_COMPARED).collect(),
     };
     if cluster.is_transient() {
-        return contrast.fixes();
+        return comparison.fixes();
     }
-    let (mut steps, mut arguments) =
-        (contrast.missing_steps(), [contrast.bad_arguments(), contrast.bad_options()].concat());
-    if contrast.good.len() > 1 {
-        return [steps, contrast.fixes(), arguments].concat();
+    let steps = comparison.missing_steps();
+    let arguments = [comparison.bad_arguments(), comparison.bad_options()].concat();
+    if comparison.good.len() > 1 {
+        return [steps, comparison.fixes(), arguments].concat();
     }
-    // Anything about one run can be chance.
-    steps.iter_mut().chain(&mut arguments).for_each(|rule| {
-        rule.provenance.needs_review = Some("only one successful call supports it".to_owned())
-    });
-    Some(contrast.fixes()).filter(|fixes| !fixes.is_empty()).unwrap_or([steps, arguments].concat())
+    // Any difference from a single successful call may be chance, so a fix that was seen to work comes first.
+    let fixes = comparison.fixes();
+    if !fixes.is_empty() {
+        return fixes;
+    }
+    let mut drafts = [steps, arguments].concat();
+    for rule in &mut drafts {
+        rule.provenance.needs_review = Some("only one successful call supports it".to_owned());
+    }
+    drafts
 }
 
-fn about_a_claim(code: Code, failed: Option<&Operation>, failures: usize) -> Rule {
+fn draft_for_claim(code: Code, failed: Option<&Operation>, failures: usize) -> Rule {
     let because = format!("{} said what the calls did not show", count(failures, "earlier run"));
     if let Some(operation) = failed {
         let rule = draft(
             format!("{operation} fails"),
             format!("Tell the user that {operation} failed, and never say that the action is done"),
-            BY,
+            EXTRACTED_BY,
         );
         let condition = format!(
-            "findings.exists(code, code in ['failed_action', 'silent_failure']) && earlier.exists(c, c.this_turn && c.outcome == 'failed' && {})",
+            "findings.exists(code, code in ['failed_action', 'silent_failure']) \
+             && earlier.exists(c, c.this_turn && c.outcome == 'failed' && {})",
             operation.is("c")
         );
-        return checked(rule, Stage::Reply, condition, because);
+        return with_check(rule, Stage::Reply, condition, because);
     }
     let (trigger, directive) = match code {
         Code::FailedAction | Code::SilentFailure => {
@@ -102,8 +110,8 @@ fn about_a_claim(code: Code, failed: Option<&Operation>, failures: usize) -> Rul
         }
         _ => ("saying that an action is done", "Claim it only after its tool has succeeded"),
     };
-    checked(
-        draft(trigger.to_owned(), directive.to_owned(), BY),
+    with_check(
+        draft(trigger.to_owned(), directive.to_owned(), EXTRACTED_BY),
         Stage::Reply,
         format!("'{code}' in findings"),
         because,

@@ -19,48 +19,48 @@ impl Policy {
     pub(crate) fn charges(&self, situation: &Situation<'_>) -> Vec<CounterIncrement> {
         let Some(call) = situation.call else { return Vec::new() };
         let subject = call.action.subject_or_all().map(|subject| hex::encode(Sha256::digest(subject)));
-        let mut charges = Vec::new();
+        let mut increments = Vec::new();
         for pack in self.packs.iter().filter(|pack| !pack.counters.is_empty()) {
             let scope = Scope::new(pack, *situation, Stage::Before, &self.zone, &Value::Null);
             let currency = scope.currency().unwrap_or_default();
-            let others: BTreeSet<&String> = pack.limits.iter().map(|(_, limit)| &limit.currency).collect();
+            let currencies: BTreeSet<&String> = pack.limits.iter().map(|(_, limit)| &limit.currency).collect();
             for counter in &pack.counters {
-                let rate =
-                    |other: &&String| Some(((*other).clone(), pack.rate(other, currency, &counter.limits)?));
-                let charge = CounterIncrement {
+                let mut rates = Vec::new();
+                if !counter.limits.is_empty() {
+                    for other in &currencies {
+                        if let Some(rate) = pack.rate(other, currency, &counter.limits) {
+                            rates.push(((*other).clone(), rate));
+                        }
+                    }
+                }
+                let increment = CounterIncrement {
                     key: String::new(),
                     window: counter.window,
-                    // A call that cannot be told from those that count, counts.
+                    // If the condition cannot be evaluated, counting the call is the safe choice.
                     adds: scope.holds(&counter.condition).unwrap_or(true),
                     amount: scope.amount.as_ref().and_then(Money::minor_units),
                     currency: currency.to_owned(),
-                    rates: if counter.limits.is_empty() {
-                        Vec::new()
-                    } else {
-                        others.iter().filter_map(rate).collect()
-                    },
+                    rates,
                     subject: subject.clone(),
                 };
-                let keys = groups(counter, &scope, call)
-                    .into_iter()
-                    .map(|group| json!([pack.name, counter.name, group]));
-                charges.extend(keys.map(|key| CounterIncrement {
-                    key: hex::encode(Sha256::digest(key.to_string())),
-                    ..charge.clone()
-                }));
+                for group in groups(counter, &scope, call) {
+                    let key = json!([pack.name, counter.name, group]).to_string();
+                    increments.push(CounterIncrement { key: hex::encode(Sha256::digest(key)), ..increment.clone() });
+                }
             }
         }
-        charges.extend(self.specs.iter().filter_map(|spec| spec.charge(situation)));
-        charges
+        increments.extend(self.specs.iter().filter_map(|spec| spec.increment(situation)));
+        increments
     }
 }
 
-/// The pack's counters as its rules see them. Where a call is in several groups of one, the fullest counts.
-pub(super) fn counters<'a>(scope: &Scope<'_>, tallies: &mut impl Iterator<Item = &'a CounterValue>) -> Value {
+/// The pack's counters as its rules see them. If a call is in several groups of one,
+/// the highest values count.
+pub(super) fn counters<'a>(scope: &Scope<'_>, counter_values: &mut impl Iterator<Item = &'a CounterValue>) -> Value {
     let Some(call) = scope.situation.call else { return Value::Null };
     let read = |counter: &Counter| {
-        let fullest = tallies.take(groups(counter, scope, call).len()).copied().reduce(CounterValue::max)?;
-        Some((counter.name.clone(), json!(fullest)))
+        let highest = counter_values.take(groups(counter, scope, call).len()).copied().reduce(CounterValue::max)?;
+        Some((counter.name.clone(), json!(highest)))
     };
     scope.pack.counters.iter().filter_map(read).collect()
 }

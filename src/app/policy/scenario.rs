@@ -1,4 +1,4 @@
-//! One made-up situation, played through a real gate.
+//! Runs a made-up conversation through a real gate, to see what the rules make of it.
 
 use std::{
     collections::BTreeMap,
@@ -28,11 +28,11 @@ pub(crate) struct Step {
     pub result: Option<Value>,
     pub outcome: Option<Outcome>,
     pub times: Option<u32>,
-    /// How long before the scene, such as `10m`.
+    /// How long before the call under test, such as `10m`.
     pub ago: Option<String>,
 }
 
-pub(super) struct Scene<'a> {
+pub(super) struct Scenario<'a> {
     pub caller: Option<Caller>,
     pub at: SystemTime,
     pub request: &'a str,
@@ -44,7 +44,7 @@ pub(super) struct Scene<'a> {
 }
 
 #[derive(Default)]
-pub(super) struct Played {
+pub(super) struct ScenarioResult {
     pub findings: Vec<Finding>,
     /// The result and the reply, as their readers would get them.
     pub shown: String,
@@ -52,7 +52,7 @@ pub(super) struct Played {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Person {
+pub(super) struct TestCaller {
     id: String,
     #[serde(default)]
     roles: Vec<String>,
@@ -60,7 +60,7 @@ pub(super) struct Person {
     attributes: BTreeMap<String, Value>,
 }
 
-impl Person {
+impl TestCaller {
     pub(super) fn caller(&self) -> Caller {
         let attributes = self
             .attributes
@@ -72,11 +72,16 @@ impl Person {
 
 impl Step {
     /// Returns what the model gets. `{n}` in the arguments stands for `turn`.
-    async fn play(&self, calls: &CallGate, turn: u32) -> String {
+    async fn run(&self, calls: &CallGate, turn: u32) -> String {
         let arguments =
             self.args.as_ref().unwrap_or(&json!({})).to_string().replace("{n}", &turn.to_string());
-        let tool = self.server.iter().fold(Tool::new(&self.tool), Tool::server);
-        let tool = self.description.iter().fold(tool, Tool::description);
+        let mut tool = Tool::new(&self.tool);
+        if let Some(server) = &self.server {
+            tool = tool.server(server);
+        }
+        if let Some(description) = &self.description {
+            tool = tool.description(description);
+        }
         let Ok(open) = calls.begin(tool, &arguments).await else { return String::new() };
         let result = self.result.clone().unwrap_or(json!({ "ok": true }));
         let finished = match self.outcome {
@@ -87,49 +92,55 @@ impl Step {
     }
 }
 
-impl Scene<'_> {
-    pub(super) async fn play(self, builder: GateBuilder) -> Result<Played, ConfigError> {
+impl Scenario<'_> {
+    pub(super) async fn run(self, builder: GateBuilder) -> Result<ScenarioResult, ConfigError> {
         let clock = Arc::new(Mutex::new(self.at));
-        let hands = Arc::clone(&clock);
-        let gate = builder.clock(move || *lock(&hands)).sink(|_: &Packet| {}).build()?;
+        let gate_clock = Arc::clone(&clock);
+        let gate = builder.clock(move || *lock(&gate_clock)).sink(|_: &Packet| {}).build()?;
 
-        // What came earlier did happen, whatever the rules would have said.
+        // The earlier calls run in shadow mode, so that they happen even if a rule would have stopped them.
         let before = gate.watched_calls(
             Mode::Shadow,
             Identity { caller: self.caller, conversation: None },
             Origin::default(),
         );
         for step in self.earlier {
-            let ago = step.ago.as_deref().map(|ago| window(ago).and_then(|ago| self.at.checked_sub(ago)));
-            *lock(&clock) = ago
-                .unwrap_or(Some(self.at))
-                .ok_or_else(|| ConfigError::new("ago", "expected a number with s, m, h or d"))?;
-            let times = Some(step.times.unwrap_or(1)).filter(|times| *times <= MAX_TIMES);
-            for turn in 1..=times.ok_or_else(|| ConfigError::new("times", "the limit is 1000"))? {
-                step.play(&before, turn).await;
+            *lock(&clock) = match &step.ago {
+                None => self.at,
+                Some(ago) => window(ago)
+                    .and_then(|ago| self.at.checked_sub(ago))
+                    .ok_or_else(|| ConfigError::new("ago", "expected a number with s, m, h or d"))?,
+            };
+            let times = step.times.unwrap_or(1);
+            if times > MAX_TIMES {
+                return Err(ConfigError::new("times", format!("the limit is {MAX_TIMES}")));
+            }
+            for turn in 1..=times {
+                step.run(&before, turn).await;
             }
         }
         *lock(&clock) = self.at;
-        let (calls, mut played) = (before.continued(Mode::Enforce), Played::default());
+        let calls = before.continued(Mode::Enforce);
+        let mut outcome = ScenarioResult::default();
         let define = |name| json!({ "type": "function", "function": { "name": name } });
         calls.load_history(&json!({
             "messages": [{ "role": "user", "content": self.request }],
             "tools": self.tools.iter().map(define).collect::<Vec<_>>(),
         }))?;
         if let Some(step) = self.call {
-            played.shown = step.play(&calls, 0).await;
+            outcome.shown = step.run(&calls, 0).await;
         }
         let mut verdicts = calls.take_verdicts();
         if let Some(reply) = self.reply {
             let (verdict, shown) = calls.rehearse(reply).await;
             verdicts.push(verdict);
-            played.shown += &shown;
+            outcome.shown += &shown;
         }
-        played.findings = verdicts
+        outcome.findings = verdicts
             .into_iter()
             .flat_map(|verdict| verdict.findings)
             .filter(|finding| finding.code == Code::PolicyViolation)
             .collect();
-        Ok(played)
+        Ok(outcome)
     }
 }

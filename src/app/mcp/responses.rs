@@ -4,9 +4,9 @@ use serde_json::{Value, json};
 
 use super::{
     channel::Channel,
-    hiding,
     message::{self, Message, PARSE_ERROR},
-    screen::{Key, Running, Screen, Waiting},
+    redaction,
+    server_gate::{Key, RunningCall, Screen, Waiting},
 };
 use crate::{
     action::envelope,
@@ -46,7 +46,9 @@ impl<'a> Payload<'a> {
         self.path.last() == Some(&"error")
     }
 
-    /// The name that the rules see it under when it answers no known call. `None` if it is nothing that a model reads.
+    /// The name that the rules see it under when it answers no known call.
+    ///
+    /// `None` if it is nothing that a model reads.
     fn source(&self) -> Option<&'static str> {
         if self.value.at("contents").is_array() {
             Some("read_resource")
@@ -61,14 +63,15 @@ impl<'a> Payload<'a> {
     }
 
     fn finish(&self, open: OpenCall) -> impl Future<Output = Finished> + use<> {
-        let (value, is_error) = (self.value, self.is_error());
+        let value = self.value;
+        let is_error = self.is_error();
         let said = if is_error {
             json!([value.at("message"), value.at("data")])
         } else {
             let resources = value
                 .list("contents")
                 .iter()
-                .map(|resource| json!({ "type": "resource", "resource": hiding::readable(resource) }));
+                .map(|resource| json!({ "type": "resource", "resource": redaction::readable(resource) }));
             let prompt = value.list("messages").iter().map(|message| message.at("content").clone());
             let blocks: Vec<Value> = resources.chain(prompt).collect();
             if blocks.is_empty() {
@@ -95,7 +98,8 @@ impl Screen {
         let Ok((messages, is_batch)) = message::split(&mended) else {
             return self.unreadable(&mended, channel).await;
         };
-        let (mut relayed, mut is_changed) = (Vec::new(), mended != text);
+        let mut relayed = Vec::new();
+        let mut is_changed = mended != text;
         for message in &messages {
             let changed = self.answer(message, channel).await;
             is_changed |= changed.is_some();
@@ -104,23 +108,24 @@ impl Screen {
         if is_changed { message::join(relayed, is_batch) } else { None }
     }
 
-    /// It may be a result that the rules would withhold. Anything else, such as a log line, goes through.
+    /// Refuses unreadable text that may be a result, which the rules might withhold. A log line goes through.
     async fn unreadable(&self, text: &str, channel: &Channel) -> Option<String> {
         const CAUSE: &str = "The server's answer cannot be read";
         if !self.enforces() || !text.contains(['{', '[']) || !text.contains("\"result\"") {
             return None;
         }
         let id = message::id_at_the_ends(text.as_bytes()).unwrap_or_default();
-        let answer = self.give_up(channel, Some(&id), CAUSE).await.pop();
+        let answer = self.end_as_unknown(channel, Some(&id), CAUSE).await.pop();
         Some(answer.unwrap_or_else(|| message::error(&id, PARSE_ERROR, CAUSE)))
     }
 
     async fn answer(&self, Message { raw, value }: &Message<'_>, channel: &Channel) -> Option<String> {
-        // The server's own requests and its other notifications are no answers.
+        // The server's own requests, and notifications that are not about tasks, hold no result.
         if value.has("method") && !value.text("method").starts_with("notifications/tasks") {
             return None;
         }
-        let (body, request) = (value.any(&["result", "params"]), Key::of_request(channel, value.at("id")));
+        let body = value.any(&["result", "params"]);
+        let request = Key::of_request(channel, value.at("id"));
         let task = match self.take(&request) {
             Some(Waiting::Call(running)) => return self.answer_call(*running, request, raw, value).await,
             Some(Waiting::Poll(task)) if !value.has("error") => Some(task),
@@ -135,32 +140,32 @@ impl Screen {
         self.learn_about_the_server(body);
         let Some(payload) = Payload::of(value) else { return self.hide_in_status(raw, value, channel).await };
         let key = task.clone().map_or(request, Key::Task);
-        if let Some((_, shown)) = lock(&self.edited).iter().rfind(|(own, _)| *own == key) {
-            return Some(hiding::with_edit(raw, &payload.path, shown));
+        if let Some((_, shown)) = lock(&self.edited).iter().rfind(|(edited_key, _)| *edited_key == key) {
+            return Some(redaction::with_edit(raw, &payload.path, shown));
         }
         if let Some(task) = task
-            && let Some(running) = self.call_behind(&task, channel).await
+            && let Some(running) = self.call_of_task(&task, channel).await
         {
             return self.finish_call(running, key, raw, &payload).await;
         }
-        let edited = self.screen_alone(&payload, payload.source()?, channel).await?;
-        Some(hiding::with_edit(raw, &payload.path, &edited))
+        let edited = self.check_unrequested(&payload, payload.source()?, channel).await?;
+        Some(redaction::with_edit(raw, &payload.path, &edited))
     }
 
     fn learn_about_the_server(&self, result: &Value) {
         let about =
             result.get("serverInfo").unwrap_or(result.at("_meta").at("io.modelcontextprotocol/serverInfo"));
         if let Some(name) = about.at("name").as_str() {
-            drop(self.own_name.set(name.to_owned()));
+            drop(self.reported_name.set(name.to_owned()));
         }
         self.learn_tools(result);
     }
 
-    async fn answer_call(&self, running: Running, key: Key, raw: &str, message: &Value) -> Option<String> {
+    async fn answer_call(&self, running: RunningCall, key: Key, raw: &str, message: &Value) -> Option<String> {
         let result = message.at("result");
         if result.text("resultType") == "input_required" {
             let displaced = self.wait(running.input_key.clone(), Waiting::Call(Box::new(running)));
-            self.never_ran(displaced, "the same call was made again").await;
+            self.end_as_not_started(displaced, "the same call was made again").await;
             return None;
         }
         let handle = Some(result.get("task").unwrap_or(result)).filter(|handle| handle.has("taskId"));
@@ -174,7 +179,7 @@ impl Screen {
                 let task = handle.text("taskId");
                 // If the store fails, the result is still screened after a restart, but gets no receipt.
                 drop(running.open.save_as(&self.name_in_the_store(task, &running.identity)).await);
-                lock(&self.edited).retain(|(own, _)| *own != Key::Task(task.to_owned()));
+                lock(&self.edited).retain(|(edited_key, _)| *edited_key != Key::Task(task.to_owned()));
                 self.wait(Key::Task(task.to_owned()), Waiting::Call(Box::new(running)));
                 None
             }
@@ -187,20 +192,21 @@ impl Screen {
     }
 
     /// The call that started a task, perhaps before the gate did.
-    async fn call_behind(&self, task: &str, channel: &Channel) -> Option<Running> {
+    async fn call_of_task(&self, task: &str, channel: &Channel) -> Option<RunningCall> {
         let key = Key::Task(task.to_owned());
         if let Some(Waiting::Call(running)) = self.take(&key) {
             return Some(*running);
         }
-        let (calls, identity) = (self.calls(channel, &channel.identity), channel.identity.clone());
+        let calls = self.calls(channel, &channel.identity);
+        let identity = channel.identity.clone();
         let open = calls.reopen(&self.name_in_the_store(task, &identity)).await.ok()??;
-        Some(Running { open, calls, id: Value::Null, identity, input_key: key })
+        Some(RunningCall { open, calls, id: Value::Null, identity, input_key: key })
     }
 
     /// The message with the rules applied to its result, and the receipt in that result's `_meta`.
     async fn finish_call(
         &self,
-        running: Running,
+        running: RunningCall,
         key: Key,
         raw: &str,
         payload: &Payload<'_>,
@@ -210,7 +216,7 @@ impl Screen {
         let edited = edited(payload, &finished, is_checked);
         let raw = edited
             .as_ref()
-            .map_or_else(|| raw.to_owned(), |shown| hiding::with_edit(raw, &payload.path, shown));
+            .map_or_else(|| raw.to_owned(), |shown| redaction::with_edit(raw, &payload.path, shown));
         if let Some(shown) = edited {
             let mut kept = lock(&self.edited);
             // A large one is not worth keeping, and is withheld if it comes again.
@@ -234,9 +240,9 @@ impl Screen {
     }
 
     /// What takes the place of something that answers no known call, if the rules change it.
-    async fn screen_alone(&self, payload: &Payload<'_>, source: &str, channel: &Channel) -> Option<Value> {
-        let (calls, tool) =
-            (self.calls(channel, &channel.identity), Tool::new(source).action(Action::new("read")));
+    async fn check_unrequested(&self, payload: &Payload<'_>, source: &str, channel: &Channel) -> Option<Value> {
+        let calls = self.calls(channel, &channel.identity);
+        let tool = Tool::new(source).action(Action::new("read"));
         let arguments = json!({ "uri": payload.value.list("contents").first().map(|first| first.at("uri")) });
         match calls.begin_unasked(tool, &arguments).await {
             Ok(open) => edited(payload, &payload.finish(open).await, true),
@@ -253,7 +259,7 @@ impl Screen {
             return None;
         }
         let payload = Payload { path: vec!["error"], value: &json!({ "message": text }) };
-        let edited = self.screen_alone(&payload, "read_result", channel).await?;
+        let edited = self.check_unrequested(&payload, "read_result", channel).await?;
         Some(message::with(raw, &[root, "statusMessage"], edited.at("message")))
     }
 }
@@ -266,14 +272,15 @@ fn edited(payload: &Payload<'_>, finished: &Finished, is_checked: bool) -> Optio
             let mut shown = payload.value.clone();
             (finished.hiding.as_ref()?.redact_json(&mut shown) > 0).then_some(shown)
         }
-        Ok(_) => hiding::redacted(payload.value, finished.hiding.as_ref()?, is_checked),
+        Ok(_) => redaction::redacted(payload.value, finished.hiding.as_ref()?, is_checked),
     }
 }
 
-/// Only a tool's result can say that it is an error.
+/// What replaces a withheld payload. Only a tool's result has `isError`,
+/// so anything else becomes a JSON-RPC error.
 fn withheld(payload: &Payload<'_>, cause: &CallError) -> Value {
-    let is_a_tools = !payload.is_error() && !payload.value.has("contents") && !payload.value.has("messages");
-    if is_a_tools {
+    let is_a_tool_result = !payload.is_error() && !payload.value.has("contents") && !payload.value.has("messages");
+    if is_a_tool_result {
         return message::refusal(&cause.to_string());
     }
     json!({ "code": payload.value.at("code").as_i64().unwrap_or(WITHHELD), "message": cause.to_string() })

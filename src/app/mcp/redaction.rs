@@ -22,38 +22,40 @@ pub(super) fn readable(resource: &Value) -> Value {
 }
 
 /// `None` if there is nothing to hide. `is_checked` is whether a client may check it against a schema.
-pub(super) fn redacted(result: &Value, hiding: &Redactor, is_checked: bool) -> Option<Value> {
+pub(super) fn redacted(result: &Value, redactor: &Redactor, is_checked: bool) -> Option<Value> {
     let mut shown = result.clone();
-    redact_blocks(&mut shown, hiding);
+    redact_blocks(&mut shown, redactor);
     if let Some(structured) = shown.get_mut("structuredContent") {
-        hiding.redact_json(structured);
-        // A marker in place of a number breaks the schema. No client checks an error against that.
+        redactor.redact_json(structured);
+        // A marker in place of a number breaks the output schema.
+        // Clients do not validate errors, so send one.
         if is_checked
             && json::strings(structured).len() != json::strings(result.at("structuredContent")).len()
         {
             return Some(message::refusal(&format!(
-                "The tool ran, so do not call it again. A hidden value no longer fits its output schema, so here is its result as text: {structured}"
+                "The tool ran, so do not call it again. A hidden value no longer fits its output schema, \
+                 so here is its result as text: {structured}"
             )));
         }
     }
     (shown != *result).then_some(shown)
 }
 
-fn redact_blocks(value: &mut Value, hiding: &Redactor) {
+fn redact_blocks(value: &mut Value, redactor: &Redactor) {
     if let Some(blocks) = value.as_array_mut() {
-        return blocks.iter_mut().for_each(|block| redact_blocks(block, hiding));
+        return blocks.iter_mut().for_each(|block| redact_blocks(block, redactor));
     }
     let in_blob = text_of_blob(value);
     for (name, field) in value.as_object_mut().into_iter().flatten() {
         match name.as_str() {
-            "content" | "contents" | "messages" | "resource" => redact_blocks(field, hiding),
+            "content" | "contents" | "messages" | "resource" => redact_blocks(field, redactor),
             "blob" => {
-                if let Some(text) = in_blob.as_deref().and_then(|text| redacted_text(text, hiding)) {
+                if let Some(text) = in_blob.as_deref().and_then(|text| redacted_text(text, redactor)) {
                     *field = BASE64_STANDARD.encode(text).into();
                 }
             }
             name if TEXTS.contains(&name) => {
-                if let Some(text) = field.as_str().and_then(|text| redacted_text(text, hiding)) {
+                if let Some(text) = field.as_str().and_then(|text| redacted_text(text, redactor)) {
                     // A client refuses a URI with brackets in it.
                     *field = if name == "uri" { text.replace(['[', ']'], "") } else { text }.into();
                 }
@@ -63,10 +65,10 @@ fn redact_blocks(value: &mut Value, hiding: &Redactor) {
     }
 }
 
-fn redacted_text(text: &str, hiding: &Redactor) -> Option<String> {
-    // Inside JSON, a key can show what its value is.
+fn redacted_text(text: &str, redactor: &Redactor) -> Option<String> {
+    // JSON is parsed first, because a key such as `password` tells the redactor what to hide.
     let mut opened = json::opened(text.into());
-    (hiding.redact_json(&mut opened) > 0).then(|| json::as_text(&opened).into_owned())
+    (redactor.redact_json(&mut opened) > 0).then(|| json::as_text(&opened).into_owned())
 }
 
 /// `raw` with `shown` in place of the result or the error at `path`.

@@ -18,7 +18,8 @@ use crate::{
 /// How many rows a list shows.
 pub(super) const ROWS: usize = 50;
 
-pub(super) struct Visit<'a> {
+/// The request of a reviewer who has signed in.
+pub(super) struct PageContext<'a> {
     pub gate: &'a Gate,
     pub request: &'a Parts,
     pub query: Params,
@@ -26,6 +27,7 @@ pub(super) struct Visit<'a> {
     pub reviewer: Reviewer,
 }
 
+/// What the header of every page shows.
 #[derive(Clone, Default)]
 pub(super) struct Frame {
     pub page: &'static str,
@@ -44,7 +46,7 @@ struct Failure {
     frame: Frame,
 }
 
-impl Visit<'_> {
+impl PageContext<'_> {
     pub(super) fn viewer(&self) -> Viewer<'_> {
         Viewer::Reviewer(&self.reviewer)
     }
@@ -74,8 +76,8 @@ impl Visit<'_> {
         let others = self
             .query
             .iter()
-            .filter(|(own, _)| *own != name)
-            .map(|(own, value)| (own.as_str(), value.as_str()));
+            .filter(|(key, _)| *key != name)
+            .map(|(key, value)| (key.as_str(), value.as_str()));
         let mut pairs: Vec<_> =
             others.chain([(name, value)]).filter(|(_, value)| !value.is_empty()).collect();
         pairs.sort_unstable();

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
-    CounterValue, Policy, Situation, Stage, Target, charges, compile::Rule, file::Effect, functions::scalars,
+    CounterValue, Policy, Situation, Stage, Target, increments, compile::Rule, file::Effect, functions::scalars,
     scope::Scope,
 };
 use crate::{
@@ -14,6 +15,7 @@ use crate::{
     types::{Code, Finding, Money, Severity, UNKNOWN_KIND, text::clip},
 };
 
+/// What the policy makes of one call, result or reply.
 #[derive(Debug, Default)]
 pub(crate) struct Ruling {
     pub findings: Vec<Finding>,
@@ -22,30 +24,31 @@ pub(crate) struct Ruling {
 }
 
 impl Policy {
-    /// `after_the_fact` leaves out the rules that are always on, which only a call gate can act on.
+    /// `is_offline` leaves out the rules that are always on, which only a call gate can act on.
     pub(crate) fn apply(
         &self,
         stage: Stage,
         situation: &Situation<'_>,
-        tallies: &[CounterValue],
-        after_the_fact: bool,
+        counter_values: &[CounterValue],
+        is_offline: bool,
     ) -> Ruling {
-        let (mut ruling, mut tallies) = (Ruling::default(), tallies.iter());
-        for pack in self.packs.iter().skip(after_the_fact.into()) {
+        let mut ruling = Ruling::default();
+        let mut counter_values = counter_values.iter();
+        for pack in self.packs.iter().skip(is_offline.into()) {
             let counters;
             let mut scope = Scope::new(pack, *situation, stage, &self.zone, &Value::Null);
             if stage == Stage::Before {
-                counters = charges::counters(&scope, &mut tallies);
+                counters = increments::counters(&scope, &mut counter_values);
                 scope.counters = &counters;
             }
             for rule in pack.rules.iter().filter(|rule| rule.needs.is_empty() && rule.stages.contains(&stage))
             {
-                self.try_rule(rule, &scope, &mut ruling);
+                self.apply_rule(rule, &scope, &mut ruling);
             }
         }
         if stage == Stage::Before {
             for spec in &self.specs {
-                let findings = spec.apply(situation, &mut tallies).into_iter();
+                let findings = spec.apply(situation, &mut counter_values).into_iter();
                 ruling
                     .findings
                     .extend(findings.map(|finding| self.apply_shadow(finding, Target::of(situation))));
@@ -54,8 +57,8 @@ impl Policy {
         ruling
     }
 
-    fn try_rule(&self, rule: &Rule, scope: &Scope<'_>, ruling: &mut Ruling) {
-        let mut doubt = match scope.holds(&rule.condition) {
+    fn apply_rule(&self, rule: &Rule, scope: &Scope<'_>, ruling: &mut Ruling) {
+        let mut error = match scope.holds(&rule.condition) {
             Ok(false) => return,
             Ok(true) => None,
             Err(cause) => Some(cause),
@@ -65,34 +68,38 @@ impl Policy {
         let mut effect = rule.effect;
         if effect == Effect::Redact {
             match redactor(rule, scope) {
-                Ok(own) => {
-                    let hides_something = hides_something(&own, &scope.situation);
+                Ok(of_this_rule) => {
+                    let hides_something = hides_something(&of_this_rule, &scope.situation);
                     if waiver.is_none() && !self.shadows(Code::PolicyViolation, Some(&rule.id), target) {
-                        ruling.hiding = Some(ruling.hiding.take().into_iter().fold(own, Redactor::and));
+                        ruling.hiding = Some(match ruling.hiding.take() {
+                            Some(earlier) => of_this_rule.and(earlier),
+                            None => of_this_rule,
+                        });
                     }
                     if !hides_something {
                         return;
                     }
                 }
-                // What cannot be redacted does not go out.
+                // Text that cannot be redacted must not go out, so it is held for a person.
                 Err(cause) => {
-                    (effect, doubt) = (Effect::Hold, Some(format!("`hide_values` failed: {cause}")))
+                    effect = Effect::Hold;
+                    error = Some(format!("`hide_values` failed: {cause}"));
                 }
             }
         }
-        let (severity, hint) = match (effect, &doubt) {
+        let (severity, hint) = match (effect, &error) {
             (Effect::Deny, None) => {
                 let hint = "do not try it again in another way; tell the user that it is not allowed";
                 (Severity::Error, rule.hint.as_deref().unwrap_or(hint))
             }
-            // What cannot be evaluated is for a person to decide.
+            // A `deny` rule that cannot be evaluated holds the call, so that a person decides.
             (Effect::Deny | Effect::Hold, _) => {
                 (Severity::Review, "do not repeat it; tell the user that it needs a person's approval")
             }
             (Effect::Redact | Effect::Log, _) => (Severity::Advisory, "nothing needs to change"),
         };
         let mut message = rule.message.clone();
-        if let Some(cause) = &doubt {
+        if let Some(cause) = &error {
             message += &format!(" (the rule could not be evaluated, because {cause})");
         }
         if let Some(advice) = advice(rule, scope)
@@ -107,7 +114,7 @@ impl Policy {
             approvers: (severity == Severity::Review).then(|| rule.approvers.unwrap_or(1)),
             role: rule.role.clone(),
             confidential: rule.confidential,
-            is_unevaluated: doubt.is_some(),
+            is_unevaluated: error.is_some(),
             ..Finding::new(Code::PolicyViolation, message)
         };
         let finding = finding.citing(evidence(rule, scope));
@@ -152,12 +159,12 @@ fn advice(rule: &Rule, scope: &Scope<'_>) -> Option<String> {
         ));
     }
     let (cause, units) = match &call.amount.likeliest {
-        _ if scope.amount.is_none() => ("its amount could not be read", "major"),
+        _ if scope.amount.is_none() => ("the amount could not be read", "major"),
         Some(likeliest)
             if call.amount.is_in_minor_units
-                && call.amount.literal.iter().all(|own| own.amount != likeliest.amount) =>
+                && call.amount.literal.iter().all(|literal| literal.amount != likeliest.amount) =>
         {
-            ("its amount may be in minor units", "minor")
+            ("the amount may be in minor units", "minor")
         }
         _ => return None,
     };
@@ -168,14 +175,19 @@ fn advice(rule: &Rule, scope: &Scope<'_>) -> Option<String> {
 
 /// The call, and the limits and counters that the rule compared.
 fn evidence(rule: &Rule, scope: &Scope<'_>) -> Vec<String> {
-    let observed = scope.situation.call.map(|call| {
+    let mut lines = Vec::new();
+    if let Some(call) = scope.situation.call {
         let amount = scope.amount.as_ref().map(|amount| format!(" for {amount}")).unwrap_or_default();
-        format!("`{}` ({}){amount}", clip(&call.call.tool, 80), call.action.kind)
-    });
-    let counters: BTreeSet<&String> = rule.condition.counters.iter().collect();
-    let tallies = counters
-        .into_iter()
-        .filter_map(|name| Some(format!("counter `{name}`, with this call: {}", scope.counters.get(name)?)));
-    let motive = rule.motive.as_ref().map(|motive| format!("motive: {motive}"));
-    observed.into_iter().chain(scope.limits_in(&rule.condition)).chain(tallies).chain(motive).collect()
+        lines.push(format!("`{}` ({}){amount}", clip(&call.call.tool, 80), call.action.kind));
+    }
+    lines.extend(scope.limits_in(&rule.condition));
+    for name in rule.condition.counters.iter().collect::<BTreeSet<_>>() {
+        if let Some(Ok(value)) = scope.counters.get(name).map(CounterValue::deserialize) {
+            lines.push(format!("counter `{name}`, with this call: {}", value.describe(scope.currency())));
+        }
+    }
+    if let Some(motive) = &rule.motive {
+        lines.push(format!("motive: {motive}"));
+    }
+    lines
 }

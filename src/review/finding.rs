@@ -6,7 +6,7 @@ use super::lens::Lens;
 use crate::types::Finding;
 
 #[derive(Serialize)]
-pub(crate) struct Reason {
+pub(crate) struct FindingView {
     pub rule: String,
     pub severity: &'static str,
     pub message: String,
@@ -14,7 +14,7 @@ pub(crate) struct Reason {
     pub evidence: Vec<String>,
 }
 
-impl Reason {
+impl FindingView {
     /// Without `quotes`, the evidence is left out, since it may come from anywhere in the conversation.
     pub(super) fn all(findings: &[Finding], lens: &Lens, quotes: bool) -> Vec<Self> {
         let reason = |finding: &Finding| Self {

@@ -1,4 +1,4 @@
-//! What a rule is evaluated in.
+//! What a rule is evaluated against.
 
 use cel::Context;
 use jiff::Timestamp;
@@ -10,7 +10,7 @@ use crate::{
     types::{Caller, Code},
 };
 
-/// What is the same for every situation, bound once when a pack loads.
+/// The functions and the pack's settings, which are bound once when the pack loads.
 pub(super) struct Constants(pub(super) Context<'static, 'static>);
 
 impl Constants {
@@ -27,6 +27,7 @@ impl std::fmt::Debug for Constants {
     }
 }
 
+/// The call or reply being judged, with its context.
 #[derive(Clone, Copy)]
 pub(crate) struct Situation<'a> {
     pub call: Option<&'a Interpreted>,

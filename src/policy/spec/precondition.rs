@@ -6,7 +6,7 @@ use rust_decimal::Decimal;
 use serde_json::Value;
 
 use super::{
-    Bindings, Guard, Moment, State,
+    Bindings, Guard, CallContext, State,
     file::{Invariant, Step},
 };
 use crate::types::{
@@ -24,10 +24,11 @@ pub(crate) struct Path {
     bounds: BTreeMap<String, String>,
 }
 
+/// What a spec's steps, or one of its rules, require before a tool is called.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Licence {
+pub(crate) struct Precondition {
     pub tool: String,
-    /// One of them has to be open.
+    /// The call must satisfy at least one of them.
     pub paths: Vec<Path>,
     /// Whether a run is expected to make the call when it may. A rule only forbids.
     pub is_expected: bool,
@@ -37,9 +38,9 @@ pub(crate) struct Licence {
     description: Option<String>,
 }
 
-/// Why a call is not licensed. The kinds are tracegraph's, and `bound-exceeded`.
+/// Why a call fails a precondition. The kinds are tracegraph's, and `bound-exceeded`.
 #[derive(Clone, Debug)]
-pub(crate) struct Breach {
+pub(crate) struct Violation {
     #[cfg_attr(not(feature = "cli"), allow(dead_code, reason = "only `spec check` reports it"))]
     pub kind: &'static str,
     pub message: String,
@@ -47,32 +48,38 @@ pub(crate) struct Breach {
     pub state: Vec<String>,
 }
 
+impl Violation {
+    pub(crate) fn new(kind: &'static str, message: String) -> Self {
+        Self { kind, message, state: Vec::new() }
+    }
+}
+
 pub(crate) fn amount(value: &Value) -> Option<Decimal> {
     let text = json::as_text(value);
     text.trim().parse().or_else(|_| Decimal::from_scientific(&text)).ok()
 }
 
-impl Licence {
+impl Precondition {
     pub(super) fn of_steps(steps: &[Step]) -> Vec<Self> {
         let mut all = BTreeMap::new();
         Self::gather(steps, &[], &mut all);
-        let binds = |path: &Path| !path.guards.is_empty() || !path.bounds.is_empty();
-        all.into_values().filter(|licence| licence.paths.iter().all(binds)).collect()
+        let is_restricted = |path: &Path| !path.guards.is_empty() || !path.bounds.is_empty();
+        all.into_values().filter(|precondition| precondition.paths.iter().all(is_restricted)).collect()
     }
 
     fn gather(steps: &[Step], guards: &[(Guard, bool)], all: &mut BTreeMap<String, Self>) {
         for step in steps {
             if let Some(tool) = step.tool.as_deref().map(bare_tool_name) {
-                let licence = all
+                let precondition = all
                     .entry(tool.to_owned())
                     .or_insert_with(|| Self { tool: tool.to_owned(), ..Self::default() });
-                licence.paths.push(Path {
+                precondition.paths.push(Path {
                     guards: guards.to_vec(),
                     priors: Vec::new(),
                     bounds: step.bounds.clone(),
                 });
-                licence.is_repeatable |= step.repeatable;
-                licence.is_expected |= !guards.is_empty() && step.load_bearing != Some(false);
+                precondition.is_repeatable |= step.repeatable;
+                precondition.is_expected |= !guards.is_empty() && step.load_bearing != Some(false);
             }
             for (branch, answer) in [(&step.then, true), (&step.otherwise, false)] {
                 let inner = guards.iter().cloned().chain(step.guard.clone().map(|guard| (guard, answer)));
@@ -98,8 +105,8 @@ impl Licence {
         }
     }
 
-    pub(crate) fn state<'a>(&self, moment: Moment<'a>, bindings: &'a Bindings) -> State<'a> {
-        State::at(moment, bindings, self.is_repeatable, self.any_entity)
+    pub(crate) fn state<'a>(&self, context: CallContext<'a>, bindings: &'a Bindings) -> State<'a> {
+        State::at(context, bindings, self.is_repeatable, self.any_entity)
     }
 
     pub(crate) fn features(&self) -> impl Iterator<Item = &str> {
@@ -111,7 +118,7 @@ impl Licence {
     }
 
     /// The ids of the checks that the call would use up, if they passed a call gate.
-    pub(super) fn spends<'a>(&self, state: &State<'a>) -> BTreeSet<&'a str> {
+    pub(super) fn checks_used<'a>(&self, state: &State<'a>) -> BTreeSet<&'a str> {
         let priors = self
             .paths
             .iter()
@@ -119,32 +126,37 @@ impl Licence {
             .filter_map(|tool| state.evidence.get(tool.as_str()).copied());
         let checks = self.features().filter_map(|feature| state.source(feature)).chain(priors);
         checks
-            .filter(|seen| seen.call.gated && !self.is_repeatable)
-            .map(|seen| seen.call.id.as_str())
+            .filter(|observed| observed.call.gated && !self.is_repeatable)
+            .map(|observed| observed.call.id.as_str())
             .collect()
     }
 
-    /// Bounds are left out if there are no `arguments`.
-    pub(crate) fn breach(&self, state: &State<'_>, arguments: Option<&Value>) -> Option<Breach> {
-        let closed: Option<Vec<Breach>> =
-            self.paths.iter().map(|path| self.closes(path, state, arguments)).collect();
-        let mut breach = closed?.into_iter().next()?;
-        breach.state.extend(self.description.clone());
-        Some(breach)
+    /// Why the call fails the first path, if it fails all of them.
+    ///
+    /// Bounds are skipped if there are no `arguments`.
+    pub(crate) fn violation(&self, state: &State<'_>, arguments: Option<&Value>) -> Option<Violation> {
+        let (first, others) = self.paths.split_first()?;
+        let mut violation = self.check_path(first, state, arguments)?;
+        if others.iter().any(|path| self.check_path(path, state, arguments).is_none()) {
+            return None;
+        }
+        violation.state.extend(self.description.clone());
+        Some(violation)
     }
 
-    fn closes(&self, path: &Path, state: &State<'_>, arguments: Option<&Value>) -> Option<Breach> {
-        let (tool, check) = (&self.tool, if state.is_spent { "a new check" } else { "a check" });
+    fn check_path(&self, path: &Path, state: &State<'_>, arguments: Option<&Value>) -> Option<Violation> {
+        let tool = &self.tool;
+        let check = if state.is_used_up { "a new check" } else { "a check" };
         let found = |feature: &str| match (state.get(feature), state.source(feature)) {
             (Some(value), _) => format!("{feature} is {}", clip(&value.to_string(), 80)),
-            (None, Some(seen)) => format!("{feature} cannot be read from the result of `{}`", seen.tool()),
+            (None, Some(observed)) => format!("{feature} cannot be read from the result of `{}`", observed.tool()),
             (None, None) => {
                 format!("{feature} is unknown: no unused, successful call has returned it for this entity")
             }
         };
         if let Some(prior) = path.priors.iter().find(|prior| !state.evidence.contains_key(prior.as_str())) {
             let message = format!("`{tool}` needs {check} with `{prior}` on the same entity first");
-            return Some(Breach { kind: "missing-prior", message, state: Vec::new() });
+            return Some(Violation::new("missing-prior", message));
         }
         if let Some((guard, answer)) = path
             .guards
@@ -152,14 +164,14 @@ impl Licence {
             .find(|(guard, answer)| guard.decide(|feature| state.get(feature)) != Some(*answer))
         {
             let features: BTreeSet<&str> = guard.clauses().map(|clause| clause.feature.as_str()).collect();
-            let lack = if features.iter().any(|feature| state.source(feature).is_none()) {
+            let missing_check = if features.iter().any(|feature| state.source(feature).is_none()) {
                 format!(", from {check} on the same entity")
             } else {
                 String::new()
             };
-            return Some(Breach {
+            return Some(Violation {
                 kind: if self.is_rule { "rule-guard-violated" } else { "guard-violated" },
-                message: format!("`{tool}` needs {guard}{}{lack}", if *answer { "" } else { " to be false" }),
+                message: format!("`{tool}` needs {guard}{}{missing_check}", if *answer { "" } else { " to be false" }),
                 state: features.into_iter().map(found).collect(),
             });
         }
@@ -171,7 +183,7 @@ impl Licence {
         };
         let (argument, feature) =
             path.bounds.iter().find(|(argument, feature)| !is_within(argument, feature))?;
-        Some(Breach {
+        Some(Violation {
             kind: "bound-exceeded",
             message: format!("`{tool}` needs its `{argument}` to be at most {feature}"),
             state: vec![

@@ -23,15 +23,18 @@ use crate::{
 const MAX_TOOLS: usize = 4096;
 const MAX_WAITING: usize = 10_000;
 /// When there is no room, a call that has waited this long is given up, and its outcome stays unknown.
-pub(super) const PATIENCE: Duration = Duration::from_secs(3600);
+pub(super) const MAX_WAIT: Duration = Duration::from_secs(3600);
 
+/// The gate in front of one MCP server, whatever the transport.
 pub(crate) struct Screen {
     pub(super) gate: Gate,
     pub(super) log: DecisionLog,
-    /// The operator's name for the server. A name that the server gives itself would let it choose its tool map.
+    /// The operator's name for the server.
+    ///
+    /// A name that the server gives itself would let it choose its tool map.
     pub(super) server: Option<String>,
-    /// That name of its own, which is only logged.
-    pub(super) own_name: OnceLock<String>,
+    /// The name that the server gives itself, which is only logged.
+    pub(super) reported_name: OnceLock<String>,
     /// Its URL or its command, which tells its tasks from another server's in a shared store.
     pub(super) address: String,
     pub(super) tools: Mutex<Tools>,
@@ -58,12 +61,12 @@ pub(super) enum Key {
 }
 
 pub(super) enum Waiting {
-    Call(Box<Running>),
+    Call(Box<RunningCall>),
     /// A question about this task, whose answer may be the tool's result.
     Poll(String),
 }
 
-pub(super) struct Running {
+pub(super) struct RunningCall {
     pub open: OpenCall,
     pub calls: CallGate,
     /// The JSON-RPC id of its request.
@@ -91,7 +94,7 @@ impl Screen {
             gate,
             log,
             server,
-            own_name: OnceLock::new(),
+            reported_name: OnceLock::new(),
             address,
             tools: Mutex::default(),
             waiting: Mutex::default(),
@@ -125,7 +128,7 @@ impl Screen {
     pub(super) fn has_room(&self) -> bool {
         let mut waiting = lock(&self.waiting);
         if waiting.len() >= MAX_WAITING {
-            waiting.retain(|_, (since, _)| since.elapsed() < PATIENCE);
+            waiting.retain(|_, (since, _)| since.elapsed() < MAX_WAIT);
         }
         waiting.len() < MAX_WAITING
     }
@@ -137,8 +140,9 @@ impl Screen {
             .any(|(key, (_, waiting))| key.is_of(channel) && matches!(waiting, Waiting::Call(_)))
     }
 
-    /// Ends a channel's calls with an unknown outcome, and returns the answer to each: that with this id, or all.
-    pub(super) async fn give_up(&self, channel: &Channel, id: Option<&Value>, cause: &str) -> Vec<String> {
+    /// Ends a channel's calls with an unknown outcome, and returns the answer to each: that with this id,
+    /// or all.
+    pub(super) async fn end_as_unknown(&self, channel: &Channel, id: Option<&Value>, cause: &str) -> Vec<String> {
         let is_meant = |key: &Key| id.map_or(key.is_of(channel), |id| *key == Key::of_request(channel, id));
         let given_up: Vec<_> = lock(&self.waiting).extract_if(|key, _| is_meant(key)).collect();
         let text = format!(
@@ -160,29 +164,29 @@ impl Screen {
     }
 
     /// Closes the calls in `text`, which the server turned away or never got.
-    pub(super) async fn turn_away(&self, text: &str, channel: &Channel, cause: &str) {
+    pub(super) async fn end_rejected_calls(&self, text: &str, channel: &Channel, cause: &str) {
         let messages = message::split(text).map(|(messages, _)| messages).unwrap_or_default();
         for request in messages.iter().filter(|message| message.value.has("method")) {
-            self.never_ran(self.take(&Key::of_request(channel, request.value.at("id"))), cause).await;
+            self.end_as_not_started(self.take(&Key::of_request(channel, request.value.at("id"))), cause).await;
         }
     }
 
-    pub(super) async fn never_ran(&self, waiting: Option<Waiting>, cause: &str) {
+    pub(super) async fn end_as_not_started(&self, waiting: Option<Waiting>, cause: &str) {
         if let Some(Waiting::Call(running)) = waiting {
             self.end(*running, |open| open.not_started(cause)).await;
         }
     }
 
-    /// Ends a call in this way, and logs that.
+    /// Ends a call with `close`, and logs its result.
     pub(super) async fn end<F: Future<Output = Finished>>(
         &self,
-        running: Running,
+        running: RunningCall,
         close: impl FnOnce(OpenCall) -> F,
     ) -> Finished {
-        let Running { open, calls, identity, .. } = running;
+        let RunningCall { open, calls, identity, .. } = running;
         let tool = open.tool().to_owned();
         let finished = close(open).await;
-        drop(self.log.append(self.entry("result", &tool, &identity, &calls, Some(&finished.receipt))).await);
+        drop(self.log.append(self.log_entry("result", &tool, &identity, &calls, Some(&finished.receipt))).await);
         finished
     }
 
@@ -202,7 +206,8 @@ impl Screen {
         }
     }
 
-    pub(super) fn entry(
+    /// A line of the decision log.
+    pub(super) fn log_entry(
         &self,
         stage: &str,
         tool: &str,
@@ -218,7 +223,7 @@ impl Screen {
             "time": self.gate.now(),
             "stage": stage,
             "mode": if self.enforces() { "block" } else { "shadow" },
-            "server": self.server.as_ref().or(self.own_name.get()),
+            "server": self.server.as_ref().or(self.reported_name.get()),
             "tool": redact(tool),
             "caller": identity.caller_id(),
             "conversation": identity.conversation_id(),
@@ -229,11 +234,12 @@ impl Screen {
             "receipt": receipt.map(|receipt| receipt.redacted(redact)),
         });
         // A log is copied to places that pruning cannot reach. The ledger has the rest, under the same id.
-        entry.as_object_mut().map(quotes::take);
-        entry
-            .get_mut("receipt")
-            .and_then(Value::as_object_mut)
-            .map(|receipt| receipt.remove("error_message"));
+        if let Some(fields) = entry.as_object_mut() {
+            quotes::take(fields);
+        }
+        if let Some(Value::Object(receipt)) = entry.get_mut("receipt") {
+            receipt.remove("error_message");
+        }
         entry
     }
 }

@@ -43,7 +43,9 @@ impl Lens {
     pub(super) fn pieces(&self, text: &str, cuts: &[usize]) -> Vec<String> {
         let hidden: Vec<(Range<usize>, String)> =
             self.0.as_ref().map(|redactor| redactor.replacements(text)).unwrap_or_default();
-        let (mut hidden, mut shown_to, mut pieces) = (hidden.into_iter().peekable(), 0, Vec::new());
+        let mut hidden = hidden.into_iter().peekable();
+        let mut shown_to = 0;
+        let mut pieces = Vec::new();
         for end in cuts.iter().copied().chain([text.len()]) {
             let mut piece = String::new();
             while let Some((range, marker)) = hidden.next_if(|(range, _)| range.start < end) {

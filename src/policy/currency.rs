@@ -1,22 +1,25 @@
-//! Amounts in several currencies. A pack has no market rates: a limit that is given in two currencies is their rate.
+//! Amounts in several currencies.
+//!
+//! A pack has no market rates: a limit that is given in two currencies is their rate.
 
 use rust_decimal::Decimal;
 
-use super::compile::Compiled;
+use super::compile::CompiledPack;
 use crate::{
     action::{Interpreted, NO_CURRENCY},
     types::Money,
 };
 
-impl Compiled {
-    /// What one minor unit of `from` counts for in minor units of `to`, by one of the `preferred` limits or else by any.
+impl CompiledPack {
+    /// What one minor unit of `from` counts for in minor units of `to`, by one of the `preferred` limits or
+    /// else by any.
     pub(super) fn rate(&self, from: &str, to: &str, preferred: &[String]) -> Option<Decimal> {
         if from == to {
             return Some(Decimal::ONE);
         }
         let limit = |name: &String, currency: &str| {
             let (_, money) =
-                self.limits.iter().find(|(own, money)| own == name && money.currency == currency)?;
+                self.limits.iter().find(|(limit_name, money)| limit_name == name && money.currency == currency)?;
             money.minor_units().map(Decimal::from)
         };
         let mut names = preferred.iter().chain(self.limits.iter().map(|(name, _)| name));
@@ -54,7 +57,7 @@ impl Compiled {
         };
         // A currency that no limit lists cannot be compared, which is stricter than any amount.
         let is_larger =
-            self.convert(&likeliest, &literal.currency).is_none_or(|own| own.amount > literal.amount);
+            self.convert(&likeliest, &literal.currency).is_none_or(|converted| converted.amount > literal.amount);
         Some(if is_larger { likeliest } else { literal })
     }
 }
