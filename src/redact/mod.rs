@@ -87,7 +87,15 @@ impl Rule {
 
 /// Replaces secrets and personal data with markers such as `[REDACTED:secret]`.
 ///
-/// The built-in rules are always on.
+/// A gate passes text through its redactor before that text reaches a failure packet, a log or a hook. The built-in
+/// rules are always on, and find credentials, card numbers and email addresses, among others. They work by pattern,
+/// so names and other free text stay. Add your own with [`literal`](Self::literal) and [`regex`](Self::regex), and
+/// pass the result to [`GateBuilder::redactor`](crate::GateBuilder::redactor).
+///
+/// What is hidden from the model or from the user is a separate choice, which the rules of a [`Pack`](crate::Pack)
+/// make.
+///
+/// # Example
 ///
 /// ```
 /// let redactor = tower_receipts::Redactor::new().literal("Project Kite");
@@ -126,6 +134,19 @@ impl Redactor {
     }
 
     /// Also hides whatever this regular expression matches.
+    ///
+    /// ```
+    /// let redactor = tower_receipts::Redactor::new().regex(r"CASE-\d+")?;
+    /// assert_eq!(
+    ///     redactor.redact("Ask ann@example.com about case CASE-1041."),
+    ///     "Ask [REDACTED:email] about case [REDACTED:custom].",
+    /// );
+    /// # Ok::<(), tower_receipts::ConfigError>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// Fails if `pattern` is not a valid expression for the `regex` crate.
     pub fn regex(mut self, pattern: &str) -> Result<Self, ConfigError> {
         self.regexes.push(Regex::new(pattern).map_err(|error| ConfigError::new("redaction regex", error))?);
         Ok(self)
@@ -291,7 +312,7 @@ impl Redactor {
             verdict.findings.iter().filter(is_sensitive).filter_map(|finding| finding.span.clone()).collect();
         for claim in &mut verdict.claims {
             if claim.closest.is_some() && claim.fix.is_some() && spans.contains(&claim.span) {
-                claim.fix = Some("give the tool that did it the claim's `words`, in a tool map".to_owned());
+                claim.fix = Some("in a tool map, add the claim's phrase to the `words` of the tool that took the action".to_owned());
             }
         }
         let texts = verdict.findings.iter_mut().flat_map(|finding| {
@@ -336,10 +357,8 @@ impl Redactor {
                 .chars()
                 .filter(char::is_ascii_digit)
                 .collect();
-            hit.last_four = digits
-                .get(digits.len().saturating_sub(4)..)
-                .filter(|_| digits.len() >= 12)
-                .map(str::to_owned);
+            hit.last_four =
+                if digits.len() >= 12 { digits.get(digits.len() - 4..).map(str::to_owned) } else { None };
         }
         let is_whole = |(at, found): &(usize, &str)| {
             let (before, after) =

@@ -96,7 +96,9 @@ pub(crate) fn shown_id(gate: &Gate, id: &str) -> String {
 #[derive(Serialize)]
 pub(crate) struct Page {
     pub holds: Vec<Summary>,
-    /// The `after` of the next page, if there may be one. It is text, since JavaScript would round the number.
+    /// The `after` of the next page, if there may be one.
+    ///
+    /// It is text, since JavaScript would round the number.
     pub next: Option<String>,
 }
 

@@ -70,9 +70,11 @@ impl Contents {
     }
 }
 
-/// What `receipts learn` made of a deployment's logs. `docs/guides/profiles.md` describes it.
+/// What `receipts learn` found in a deployment's logs: how its agent words the report of each tool, and what
+/// reviewers have marked.
 ///
-/// It changes which replies are stopped, and never which calls are permitted.
+/// Pass it to [`GateBuilder::profile`](crate::GateBuilder::profile). A profile changes which replies are stopped, and
+/// never which calls are permitted. `docs/guides/profiles.md` describes it.
 #[derive(Clone)]
 pub struct Profile(Arc<Loaded>);
 
@@ -103,7 +105,7 @@ impl Profile {
     ///
     /// # Errors
     ///
-    /// If it is empty, cut short, damaged, or from a later release.
+    /// Fails if the profile is empty, cut short, damaged, or from a later release.
     pub fn from_json(origin: &str, text: &str) -> Result<Self, ConfigError> {
         #[derive(Deserialize)]
         struct Version {
@@ -114,7 +116,7 @@ impl Profile {
         let unreadable = |error: serde_json::Error| match error.classify() {
             _ if text.trim().is_empty() => refuse("the profile is empty"),
             serde_json::error::Category::Eof => refuse(&format!("the profile is cut short: {error}")),
-            _ => refuse(&format!("it is not a profile: {error}")),
+            _ => refuse(&format!("the file is not a profile: {error}")),
         };
         let Version { format } = serde_json::from_str(text).map_err(unreadable)?;
         ConfigError::require_format(origin, format, FORMAT)?;

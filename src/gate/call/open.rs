@@ -31,7 +31,10 @@ use crate::{
 /// How much of a tool's error goes into its receipt.
 const MAX_ERROR: usize = 512;
 
-/// A call that the policy has allowed. Dropping it leaves the outcome [`Outcome::Unknown`].
+/// A call that the policy has allowed, from [`CallGate::begin`](crate::CallGate::begin).
+///
+/// Run the tool, and then report how it ended with [`finish`](Self::finish), [`finish_as`](Self::finish_as) or
+/// [`fail`](Self::fail). Dropping the call leaves its outcome [`Outcome::Unknown`].
 #[must_use = "finish the call, or its outcome stays unknown"]
 pub struct OpenCall {
     pub(super) started: Box<Started>,
@@ -39,7 +42,7 @@ pub struct OpenCall {
     approvals: Vec<Hold>,
 }
 
-/// A call that has run and been recorded.
+/// A call that has run and been recorded, from [`OpenCall::finish`].
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Finished {
@@ -195,7 +198,7 @@ where
         (Ok(_), result) if !is_redacted => result.map_err(CallError::Tool),
         (Ok(error), Err(_)) => Err(CallError::Redacted(json::as_text(&error).into_owned())),
         (Ok(value), Ok(_)) => serde_json::from_value(value).map_err(|_| {
-            let cause = "it holds data that must be hidden, in a field that is not text";
+            let cause = "the result has data that a rule hides, and the tool's result type cannot hold the redacted value";
             let findings = vec![Finding::new(Code::PolicyViolation, cause)];
             CallError::Withheld(Box::new(Verdict::new(receipt.id().to_owned(), findings, digest)))
         }),
