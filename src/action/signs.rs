@@ -15,26 +15,57 @@ use crate::lexicon::{Lexicon, Set, terms};
 /// A set of names, written with spaces between them.
 #[derive(Default, Deserialize)]
 #[serde(from = "String")]
-pub(crate) struct Words(HashSet<String>);
+pub(crate) struct Words {
+    all: HashSet<String>,
+    /// For each first letter, a bit for each last letter. It rules out most names without a look-up.
+    ends: [u32; 32],
+}
+
+/// A letter's place in the alphabet, in either case. Other bytes share those places.
+fn place_of(letter: u8) -> u8 {
+    letter % 32
+}
 
 impl From<String> for Words {
     fn from(words: String) -> Self {
-        Self(words.split_whitespace().map(str::to_owned).collect())
+        let mut ends = [0; 32];
+        for word in words.split_whitespace() {
+            if let (Some(first), Some(last)) = (word.bytes().next(), word.bytes().next_back())
+                && let Some(lasts) = ends.get_mut(usize::from(place_of(first)))
+            {
+                *lasts |= 1 << place_of(last);
+            }
+        }
+        Self { all: words.split_whitespace().map(str::to_owned).collect(), ends }
     }
 }
 
 impl Words {
     /// Whether `name` is in the set, whatever its case and separators.
     pub(crate) fn has(&self, name: &str) -> bool {
+        if let [first, .., last] = *name.as_bytes()
+            && first.is_ascii_alphabetic()
+            && last.is_ascii_alphabetic()
+            && self
+                .ends
+                .get(usize::from(place_of(first)))
+                .is_some_and(|lasts| lasts & 1 << place_of(last) == 0)
+        {
+            return false;
+        }
+        self.look_up(name)
+    }
+
+    fn look_up(&self, name: &str) -> bool {
         if name.bytes().all(|byte| byte.is_ascii_lowercase()) {
-            return self.0.contains(name);
+            return self.all.contains(name);
         }
         let (mut bare, mut length) = ([0; 32], 0);
         if name.len() > bare.len() {
             return false;
         }
         if !name.is_ascii() {
-            return self.0.contains(
+            return self.all.contains(
                 &name
                     .chars()
                     .filter(|c| c.is_alphanumeric())
@@ -45,7 +76,7 @@ impl Words {
         for (slot, byte) in bare.iter_mut().zip(name.bytes().filter(u8::is_ascii_alphanumeric)) {
             (*slot, length) = (byte.to_ascii_lowercase(), length + 1);
         }
-        std::str::from_utf8(bare.get(..length).unwrap_or_default()).is_ok_and(|bare| self.0.contains(bare))
+        std::str::from_utf8(bare.get(..length).unwrap_or_default()).is_ok_and(|bare| self.all.contains(bare))
     }
 
     /// Whether any word of `name` is in the set, as `amount` is in `totalAmount`.
@@ -58,7 +89,7 @@ impl Words {
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().map(String::as_str)
+        self.all.iter().map(String::as_str)
     }
 
     /// The fields of `value` whose names are in the set.

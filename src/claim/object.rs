@@ -42,7 +42,7 @@ pub(super) fn is_content(token: &Token<'_>) -> bool {
 /// The stems of the words in `tokens` that carry meaning, quoted ones included.
 pub(super) fn stems<'a>(tokens: impl IntoIterator<Item = &'a Token<'a>>) -> Vec<Term> {
     let mut stems = Vec::with_capacity(MAX_TOPIC / 2);
-    for token in tokens {
+    for token in tokens.into_iter().filter(|token| is_telling(token)) {
         stems.extend(stems_of(token));
     }
     stems.truncate(MAX_TOPIC);
@@ -126,8 +126,12 @@ fn last_of_first_conjunct<'a>(phrase: &'a [Token<'a>]) -> Option<&'a Token<'a>> 
         .find_map(|words| words.iter().rfind(|word| word.sense.is_noun() && !word.is(TRANSPARENT)))
 }
 
+fn is_telling(token: &Token<'_>) -> bool {
+    token.is(VALUE) || is_content(token) && !token.is(TRANSPARENT)
+}
+
+/// The stems of a token's words. A value's shortest words are left out.
 pub(super) fn stems_of<'a>(token: &Token<'a>) -> impl Iterator<Item = Term> + use<'a> {
-    let (is_value, is_telling) = (token.is(VALUE), is_content(token) && !token.is(TRANSPARENT));
-    let words = terms::words(if is_value || is_telling { token.text } else { "" });
-    words.filter(move |word| word.len() > 2 || !is_value).map(terms::stem)
+    let is_value = token.is(VALUE);
+    terms::words(token.text).filter(move |word| word.len() > 2 || !is_value).map(terms::stem)
 }

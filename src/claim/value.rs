@@ -79,9 +79,10 @@ pub(super) fn find(tokens: &[Token<'_>], words: Range<usize>, lexicon: &Lexicon)
     while at < words.end
         && let Some(token) = tokens.get(at)
     {
+        // An id or a name starts with a capital.
         let is_ordinary = token.shape == Shape::Word
             && token.sense.number.is_none()
-            && token.text.bytes().all(|byte| byte.is_ascii_lowercase());
+            && !token.text.starts_with(char::is_uppercase);
         if is_ordinary || matches!(token.shape, Shape::Mark(_)) {
             at += 1;
             continue;

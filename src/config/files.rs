@@ -46,5 +46,6 @@ pub(crate) fn from_toml<T: serde::de::DeserializeOwned>(origin: &str, text: &str
 /// A value written as `$NAME` is that environment variable's, so that the file need hold no secret.
 pub(crate) fn from_environment(value: &str) -> Result<String, ConfigError> {
     let Some(name) = value.strip_prefix('$') else { return Ok(value.to_owned()) };
-    std::env::var(name).map_err(|error| ConfigError::new(value, format!("{error}; set {name}, or write the value itself")))
+    std::env::var(name)
+        .map_err(|error| ConfigError::new(value, format!("{error}; set {name}, or write the value itself")))
 }

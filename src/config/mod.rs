@@ -19,13 +19,13 @@ use serde::{
     de::{DeserializeOwned, IntoDeserializer},
 };
 
+use self::sources::{add_pack, choose_profile, watch};
 #[cfg(feature = "cli")]
 pub(crate) use self::{files::read_text, sources::pack};
 pub(crate) use self::{
     files::{from_environment, from_toml, load},
     proxy::ProxySettings,
 };
-use self::sources::{add_pack, choose_profile, watch};
 use crate::{
     action::ToolMap,
     gate::{GateBuilder, Location, Mode, Rules},
@@ -147,7 +147,8 @@ impl Config {
         for name in &self.tool_maps {
             let path = self.base().join(name);
             rules.files.push(path.clone());
-            let map = if path.is_file() { load(&path, ToolMap::from_yaml)? } else { ToolMap::built_in(name)? };
+            let map =
+                if path.is_file() { load(&path, ToolMap::from_yaml)? } else { ToolMap::built_in(name)? };
             rules.maps.push(map);
         }
         Ok(())
@@ -291,8 +292,10 @@ impl Config {
             builder.redactor = builder.redactor.literal(literal);
         }
         for regex in &self.redaction.regexes {
-            builder.redactor =
-                builder.redactor.regex(regex).map_err(|error| ConfigError::new(self.path.display(), error))?;
+            builder.redactor = builder
+                .redactor
+                .regex(regex)
+                .map_err(|error| ConfigError::new(self.path.display(), error))?;
         }
         Ok(builder)
     }

@@ -34,13 +34,17 @@ impl OidcSettings {
     fn apply(&self, builder: GateBuilder, review_url: Option<&str>) -> Result<GateBuilder, ConfigError> {
         let fault = |cause| Err(ConfigError::new("[review.oidc]", cause));
         if review_url.is_none() {
-            return fault("sign-in needs `url` in [review], which is where the provider sends people back to");
+            return fault(
+                "sign-in needs `url` in [review], which is where the provider sends people back to",
+            );
         }
         if !self.issuer.parse().is_ok_and(|issuer| crate::sink::https::is_confidential(&issuer)) {
             return fault("`issuer` must be an https:// URL");
         }
         if self.roles.values().all(Vec::is_empty) {
-            return fault("`roles` names no group, so nobody could sign in; list the groups that have each role");
+            return fault(
+                "`roles` names no group, so nobody could sign in; list the groups that have each role",
+            );
         }
         Ok(builder.identity_provider(crate::gate::IdentityProvider {
             issuer: self.issuer.clone(),
@@ -55,7 +59,10 @@ impl OidcSettings {
 
     #[cfg(all(feature = "review", not(feature = "oidc")))]
     fn apply(&self, _: GateBuilder, _: Option<&str>) -> Result<GateBuilder, ConfigError> {
-        Err(ConfigError::new("[review.oidc]", "this table needs the crate's `oidc` feature; enable it in Cargo.toml"))
+        Err(ConfigError::new(
+            "[review.oidc]",
+            "this table needs the crate's `oidc` feature; enable it in Cargo.toml",
+        ))
     }
 }
 

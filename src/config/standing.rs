@@ -66,8 +66,9 @@ pub(crate) fn entries(folder: &Path) -> Result<Vec<PathBuf>, ConfigError> {
 /// The rule files directly in a folder. Beside a manifest, they are the ones that it lists.
 pub(crate) fn rule_files(folder: &Path) -> Result<Vec<PathBuf>, ConfigError> {
     let is_yaml = |path: &PathBuf| {
-        path.extension()
-            .is_some_and(|extension| extension.eq_ignore_ascii_case("yaml") || extension.eq_ignore_ascii_case("yml"))
+        path.extension().is_some_and(|extension| {
+            extension.eq_ignore_ascii_case("yaml") || extension.eq_ignore_ascii_case("yml")
+        })
     };
     let files: Vec<PathBuf> = entries(folder)?.into_iter().filter(is_yaml).collect();
     let path = folder.join(MANIFEST);
@@ -77,7 +78,8 @@ pub(crate) fn rule_files(folder: &Path) -> Result<Vec<PathBuf>, ConfigError> {
     let listed = load(&path, yaml::parse::<Manifest>)?.rules.into_iter().map(|id| {
         let file = files.iter().find(|file| file.file_stem().is_some_and(|stem| *stem == *id));
         file.cloned().ok_or_else(|| {
-            let cause = format!("the manifest lists `{id}`, which has no file; add {id}.yaml, or remove the entry");
+            let cause =
+                format!("the manifest lists `{id}`, which has no file; add {id}.yaml, or remove the entry");
             ConfigError::new(path.display(), cause)
         })
     });

@@ -23,19 +23,22 @@ const TABLES: [(&str, &str); 14] = [
 /// The keys that a table accepts, which serde lists when it refuses another.
 fn accepted_keys(template: &str) -> Vec<String> {
     let error = toml::from_str::<Config>(&template.replace("KEY", "no_such_key")).unwrap_err();
-    let (_, expected) = error.message().split_once("expected").unwrap_or_else(|| panic!("{template}: {error}"));
+    let (_, expected) =
+        error.message().split_once("expected").unwrap_or_else(|| panic!("{template}: {error}"));
     expected.split('`').skip(1).step_by(2).map(str::to_owned).collect()
 }
 
 fn section(heading: &str) -> &'static str {
-    let (_, rest) = PAGE.split_once(&format!("# {heading}\n")).unwrap_or_else(|| panic!("no section {heading}"));
+    let (_, rest) =
+        PAGE.split_once(&format!("# {heading}\n")).unwrap_or_else(|| panic!("no section {heading}"));
     rest.split("\n##").next().unwrap()
 }
 
 #[test]
 fn every_key_has_a_row_in_the_reference() {
     for (template, heading) in TABLES {
-        let first_cells = section(heading).lines().filter_map(|row| row.strip_prefix("| ")?.split(" | ").next());
+        let first_cells =
+            section(heading).lines().filter_map(|row| row.strip_prefix("| ")?.split(" | ").next());
         let documented: Vec<&str> = first_cells.flat_map(|cell| cell.split(['`', '.'])).collect();
         let keys = accepted_keys(template);
         assert!(!keys.is_empty(), "{template}");

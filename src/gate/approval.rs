@@ -62,7 +62,10 @@ impl HoldStatus {
                     return Ok(Self::Approved(Box::new(hold)));
                 }
                 State::Used if is_echo => {
-                    return Ok(Self::stopped(&hold, "the call was approved, and that approval has just been used"));
+                    return Ok(Self::stopped(
+                        &hold,
+                        "the call was approved, and that approval has just been used",
+                    ));
                 }
                 State::Approved => {
                     if reservation

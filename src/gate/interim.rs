@@ -38,7 +38,9 @@ pub(super) async fn load<T: DeserializeOwned>(
     };
     match serde_json::from_slice(&document.body) {
         Ok(Versioned { format: FORMAT, value }) => Ok(Some((value, document.version))),
-        _ => Err(StoreError::new("a record that another release wrote cannot be read; run one release on all replicas")),
+        _ => Err(StoreError::new(
+            "a record that another release wrote cannot be read; run one release on all replicas",
+        )),
     }
 }
 

@@ -46,7 +46,9 @@ impl Rules {
         if self.reviewers.iter().any(|(_, other)| *other == hash)
             || !hex::decode(&hash).is_ok_and(|bytes| bytes.len() == 32)
         {
-            return fault("`token_sha256` must be 64 hexadecimal digits, and differ from every other reviewer's; `receipts review token` makes one");
+            return fault(
+                "`token_sha256` must be 64 hexadecimal digits, and differ from every other reviewer's; `receipts review token` makes one",
+            );
         }
         self.reviewers.push((reviewer, hash));
         Ok(())
@@ -136,8 +138,7 @@ impl Loader {
             engine.digest != current.digest || !engine.policy.has_the_rules_of(&current.policy);
         if has_lost_something && let Some(path) = files.cut_since(&read.in_force) {
             read.mode = mode;
-            let cause =
-                "the file is empty, or only the start of what it was; if that is meant, add a comment at its end";
+            let cause = "the file is empty, or only the start of what it was; if that is meant, add a comment at its end";
             return Err(ConfigError::new(path.display(), cause));
         }
         read.in_force = files;

@@ -198,7 +198,10 @@ impl Arrived {
     fn decode(&mut self, body: &[u8], limit: usize) -> Result<(), String> {
         match &self.plan {
             Plan { is_stream: true, .. } => self.decoder.read_rest(),
-            Plan { is_opaque: true, .. } => Err("the body is protobuf, which the gate does not decode; ask the service for JSON".to_owned()),
+            Plan { is_opaque: true, .. } => {
+                Err("the body is protobuf, which the gate does not decode; ask the service for JSON"
+                    .to_owned())
+            }
             _ if body.is_empty() => Ok(()),
             Plan { codings, is_json, .. } => {
                 self.decoder.read_body(&coding::decode(body, codings, limit)?, *is_json)

@@ -9,20 +9,14 @@ use std::{
 
 use foldhash::fast::RandomState;
 use quick_cache::{Weighter, unsync::Cache};
-use serde_json::Value;
 
 use super::conversations::Interpretation;
 use crate::{
     engine::{Engine, IndexedHistory},
-    types::{
-        json::{self, Fields},
-        lock,
-    },
-    wire::ReadRequest,
+    types::lock,
+    wire::{Outline, ReadRequest},
 };
 
-/// A shorter request is read again sooner than it is kept.
-const MIN_REQUEST_BYTES: usize = 4 << 10;
 /// A call's interpretation and indexes, besides the call itself.
 const CALL_OVERHEAD: usize = 4 << 10;
 
@@ -37,7 +31,6 @@ pub(super) struct Turn {
     pub indexed: Option<(Arc<Engine>, IndexedHistory)>,
     /// `None` if it is not to be kept.
     key: Option<Key>,
-    request_bytes: usize,
 }
 
 #[derive(Clone)]
@@ -48,7 +41,7 @@ impl Weighter<Key, Turn> for ByBytes {
         let calls = turn.interpretation.iter().flat_map(|(_, timeline)| timeline.calls());
         // Only a gated call is not in the request.
         let calls = calls.map(|read| CALL_OVERHEAD + if read.call.gated { read.call.size() } else { 0 });
-        (turn.request_bytes + calls.sum::<usize>()) as u64
+        (turn.read.bytes + calls.sum::<usize>()) as u64
     }
 }
 
@@ -65,31 +58,22 @@ impl Turns {
         }
     }
 
-    /// Takes out the turn that `request`, parsed from `body`, goes on from, or starts one. `None` if it is not worth
-    /// keeping. Nobody gets the turn of another `owner`.
-    pub(super) fn take(&self, owner: &str, request: &Value, body: &[u8]) -> Option<Turn> {
-        if body.len() < MIN_REQUEST_BYTES {
-            return None;
-        }
+    /// Takes out the turn that `request` goes on from, or starts one. Nobody gets the turn of another `owner`.
+    pub(super) fn take(&self, owner: &str, request: &Outline<'_>) -> Turn {
         let mut hasher = self.hasher.build_hasher();
-        let hash_up_to = |message: &Value| {
+        let hash_up_to = |message: &str| {
             message.hash(&mut hasher);
             hasher.finish()
         };
-        let messages = request.any(&["messages", "input", "contents"]).as_array()?;
-        let hashes: Vec<u64> = messages.iter().map(hash_up_to).collect();
+        let hashes: Vec<u64> = request.settled_messages().map(hash_up_to).collect();
         let mut key = (owner.to_owned(), 0);
         let mut cache = lock(&self.cache);
         let earlier = hashes.iter().rev().find_map(|hash| {
             key.1 = *hash;
             cache.remove(&key)
         });
-        drop(cache);
-        let mut turn = earlier.map(|(_, turn)| turn).unwrap_or_default();
-        turn.read.history.get_or_insert_default();
-        turn.key = Some((key.0, *hashes.last()?));
-        turn.request_bytes = body.len() + json::size_when_parsed(body);
-        Some(turn)
+        let turn = earlier.map(|(_, turn)| turn).unwrap_or_default();
+        Turn { key: hashes.last().map(|hash| (key.0, *hash)), ..turn }
     }
 
     pub(super) fn keep(&self, mut turn: Turn) {

@@ -62,11 +62,14 @@ impl Checkpoint {
     /// Reads a checkpoint, if one of the keys signed it.
     #[cfg(feature = "cli")]
     pub(crate) fn verified(text: &str, keys: &Keyring) -> Result<Self, String> {
-        let own: Self =
-            serde_json::from_str(text).map_err(|error| format!("the chain's checkpoint cannot be read: {error}"))?;
+        let own: Self = serde_json::from_str(text)
+            .map_err(|error| format!("the chain's checkpoint cannot be read: {error}"))?;
         let key = keys.keys.iter().chain(&keys.retired).find(|key| key.id() == own.key_id);
         let key = key.ok_or_else(|| {
-            format!("the chain's checkpoint is signed with `{}`, which is not among the keys given", own.key_id)
+            format!(
+                "the chain's checkpoint is signed with `{}`, which is not among the keys given",
+                own.key_id
+            )
         })?;
         if own.format == FORMAT && key.verifies(own.message().as_bytes(), &own.signature) {
             Ok(own)

@@ -132,7 +132,9 @@ impl<'a> Verifier<'a> {
                     .ok_or("the chain is not registered".to_owned())
                     .and_then(|text| Checkpoint::verified(&text, self.keys));
                 let checkpoint = checkpoint.and_then(|own| {
-                    (own.chain == id).then_some(own).ok_or("the checkpoint belongs to another chain".to_owned())
+                    (own.chain == id)
+                        .then_some(own)
+                        .ok_or("the checkpoint belongs to another chain".to_owned())
                 });
                 self.current = Some(Current {
                     checkpoint: checkpoint.map_err(|cause| bad(&id, 1, &cause))?,

@@ -88,12 +88,11 @@ struct Head {
 }
 
 impl Head {
-    fn append(&mut self, entry: &Finished) -> Write {
+    fn append(&mut self, entry: &mut Finished) -> Write {
         self.seq += 1;
-        let mut fields = entry.fields.clone();
-        fields.insert("chain".to_owned(), self.chain.as_str().into());
-        fields.insert("seq".to_owned(), self.seq.into());
-        let body = Value::Object(fields).to_string();
+        entry.fields.insert("chain".to_owned(), self.chain.as_str().into());
+        entry.fields.insert("seq".to_owned(), self.seq.into());
+        let body = serde_json::to_string(&entry.fields).unwrap_or_default();
         self.hash = link(&self.hash, &digest(&body));
         Write::Entry(Entry {
             chain: self.chain.clone(),
@@ -303,14 +302,14 @@ impl Writer {
         };
         let lost = self.load.lost.load(Ordering::Relaxed);
         if lost > 0 {
-            writes.push(head.append(&self.own_entry("gap", &head.chain, at, json!({ "lost": lost }))));
+            writes.push(head.append(&mut self.own_entry("gap", &head.chain, at, json!({ "lost": lost }))));
         }
         for unit in batch {
             writes.extend(unit.writes.iter().cloned());
-            let Some(entry) = &unit.entry else { continue };
+            let Some(entry) = &mut unit.entry else { continue };
             if let Some(engine) = entry.engine.as_ref().filter(|engine| engine.policy.digest != head.policy) {
                 head.policy.clone_from(&engine.policy.digest);
-                writes.push(head.append(&self.own_entry(
+                writes.push(head.append(&mut self.own_entry(
                     "policy",
                     &head.policy,
                     entry.at,
@@ -337,7 +336,7 @@ impl Writer {
         let latest = block_on(self.store.chains())?.into_iter().rev().take(NAMED_CHAINS);
         let follows: Map<_, _> = latest.map(|chain| (chain.id, chain.length.into())).collect();
         let fields = json!({ "settings": self.settings, "follows": follows });
-        writes.push(head.append(&self.own_entry("start", &head.chain, at, fields)));
+        writes.push(head.append(&mut self.own_entry("start", &head.chain, at, fields)));
         Ok(head)
     }
 

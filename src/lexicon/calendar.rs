@@ -17,7 +17,11 @@ pub(crate) fn time_key(hour: u32, minute: u32) -> Term {
 }
 
 fn numbers_in<const N: usize>(pattern: &Option<Regex>, text: &str) -> Vec<[u32; N]> {
-    let found = pattern.iter().flat_map(|pattern| pattern.captures_iter(text));
+    // Most digits are no date, and asking for groups allocates.
+    let found = pattern
+        .iter()
+        .filter(|pattern| pattern.is_match(text))
+        .flat_map(|pattern| pattern.captures_iter(text));
     let numbers = found.map(|parts| {
         let parts = parts.iter().skip(1).flatten();
         parts.filter_map(|part| part.as_str().parse().ok()).collect::<Vec<u32>>()
@@ -26,10 +30,10 @@ fn numbers_in<const N: usize>(pattern: &Option<Regex>, text: &str) -> Vec<[u32; 
 }
 
 /// Whether `text` has one of `marks` between two digits. It is much quicker than a pattern.
-fn joins_digits(text: &str, marks: &[u8]) -> bool {
-    text.as_bytes().windows(3).any(|bytes| {
-        matches!(bytes, [before, mark, after] if marks.contains(mark) && before.is_ascii_digit() && after.is_ascii_digit())
-    })
+fn joins_digits(text: &str, marks: [u8; 3]) -> bool {
+    let is_digit = |at: usize| text.as_bytes().get(at).is_some_and(u8::is_ascii_digit);
+    let [a, b, c] = marks;
+    memchr::memchr3_iter(a, b, c, text.as_bytes()).any(|at| at > 0 && is_digit(at - 1) && is_digit(at + 1))
 }
 
 /// The dates in `text`. `03/04/2026` gives both of its readings.
@@ -38,7 +42,7 @@ pub(crate) fn dates(text: &str) -> Vec<Term> {
         LazyLock::new(|| Regex::new(r"(?:19|20)[0-9]{2}[-/]([0-9]{1,2})[-/]([0-9]{1,2})").ok());
     static YEAR_LAST: LazyLock<Option<Regex>> =
         LazyLock::new(|| Regex::new(r"(?-u:\b)([0-9]{1,2})[-/.]([0-9]{1,2})[-/.](?:19|20)[0-9]{2}").ok());
-    if !joins_digits(text, b"-/.") {
+    if !joins_digits(text, *b"-/.") {
         return Vec::new();
     }
     let either_way = numbers_in(&YEAR_LAST, text).into_iter().flat_map(|[a, b]| [[a, b], [b, a]]);
@@ -50,7 +54,7 @@ pub(crate) fn dates(text: &str) -> Vec<Term> {
 pub(crate) fn times(text: &str) -> Vec<Term> {
     static TIME: LazyLock<Option<Regex>> =
         LazyLock::new(|| Regex::new(r"([0-9]{1,2}):([0-9]{2})(?::[0-9.]+(?:[+-][0-9]{2}:[0-9]{2})?)?").ok());
-    if !joins_digits(text, b":") {
+    if !joins_digits(text, [b':'; 3]) {
         return Vec::new();
     }
     let all = numbers_in(&TIME, text).into_iter();

@@ -113,7 +113,8 @@ impl Lexicon {
         let start = Sense { language: sense.language, phrase: parts.count(), ..Sense::BLANK };
         if start.phrase > 0 {
             self.note(first, start);
-            self.note(word.split('_').next().unwrap_or_default(), start);
+            let (first, rest) = word.split_once('_').unwrap_or((&word, ""));
+            self.note(first, Sense { followers: sense::Initials::of(rest), ..start });
         }
         self.note(&word.replace('_', " "), sense);
     }

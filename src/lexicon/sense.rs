@@ -2,6 +2,23 @@
 
 use super::{set::Set, terms::Term};
 
+/// A set of first letters, in either case. Other characters share their bits, so it only ever rules a word out.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Initials(u32);
+
+impl Initials {
+    pub(super) fn of(word: &str) -> Self {
+        match word.as_bytes().first() {
+            Some(letter) if letter.is_ascii() => Self(1 << (letter % 32)),
+            _ => Self(u32::MAX),
+        }
+    }
+
+    pub(super) fn may_start(self, word: &str) -> bool {
+        self.0 & Self::of(word).0 != 0
+    }
+}
+
 /// Everything that one word means in one language.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Sense {
@@ -20,6 +37,8 @@ pub(crate) struct Sense {
     pub lemma: Term,
     /// How many more words the longest phrase that starts with this one has.
     pub(super) phrase: usize,
+    /// The first letters of the words that follow this one in a phrase.
+    pub(super) followers: Initials,
 }
 
 impl Sense {
@@ -35,6 +54,7 @@ impl Sense {
         currency: None,
         lemma: 0,
         phrase: 0,
+        followers: Initials(0),
     };
 
     pub(crate) fn is_noun(&self) -> bool {
@@ -61,5 +81,6 @@ impl Sense {
         self.currency = self.currency.or(other.currency);
         self.lemma = if self.lemma == 0 { other.lemma } else { self.lemma };
         self.phrase = self.phrase.max(other.phrase);
+        self.followers.0 |= other.followers.0;
     }
 }

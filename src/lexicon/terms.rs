@@ -60,7 +60,7 @@ pub(crate) fn stem(word: &str) -> Term {
 /// How many bytes at the end of a word are an inflection.
 fn ending(word: &[u8]) -> usize {
     let [.., a, b, c] = word else { return 0 };
-    match [a, b, c].map(u8::to_ascii_lowercase) {
+    match [a.to_ascii_lowercase(), b.to_ascii_lowercase(), c.to_ascii_lowercase()] {
         [b'i', b'n', b'g'] | [b'i', b'e', b's' | b'd'] if word.len() >= 6 => 3,
         [_, b'e', b'd' | b's'] if word.len() >= 5 => 2,
         [_, _, b's' | b'e' | b'y'] if word.len() >= 4 => 1,

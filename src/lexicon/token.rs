@@ -38,6 +38,7 @@ impl Token<'_> {
         self.classes.meets(classes)
     }
 
+    #[inline]
     pub(crate) fn is_mark(&self, marks: &str) -> bool {
         matches!(self.shape, Shape::Mark(mark) if marks.chars().any(|listed| listed == mark))
     }
@@ -149,11 +150,11 @@ impl Lexicon {
                     classes,
                 });
             };
-            at += if c.is_whitespace() {
-                c.len_utf8()
-            } else if let Some(length) = plain_length(rest) {
+            at += if let Some(length) = plain_length(rest) {
                 push(at..at + length, Shape::Word);
-                length
+                length + usize::from(rest.as_bytes().get(length) == Some(&b' '))
+            } else if c.is_whitespace() {
+                c.len_utf8()
             } else if is_unspaced(c) {
                 let length =
                     unspaced.and_then(|language| self.longest_word(language, rest)).unwrap_or(c.len_utf8());
@@ -227,7 +228,8 @@ impl Lexicon {
             rest = after;
             if matches!(token.shape, Shape::Word | Shape::Mark(_)) {
                 if token.sense.language != language {
-                    token.sense = self.sense_in(language, &first.lower()).unwrap_or(&Sense::BLANK);
+                    let mut senses = self.words.in_any_case(first.text).iter();
+                    token.sense = senses.find(|sense| sense.language == language).unwrap_or(&Sense::BLANK);
                 }
                 if let Some((taken, end, sense)) = self.phrase(language, &token, after, &mut spelt) {
                     token.span.end = end;
@@ -305,7 +307,9 @@ impl Lexicon {
         after: &[Token<'_>],
         phrase: &mut String,
     ) -> Option<(usize, usize, &Sense)> {
-        if first.sense.phrase == 0 {
+        let second = after.first()?;
+        let is_spaced = second.span.start > first.span.end;
+        if first.sense.phrase == 0 || is_spaced && !first.sense.followers.may_start(second.text) {
             return None;
         }
         let (mut end, mut longest) = (first.span.end, None);

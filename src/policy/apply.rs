@@ -6,8 +6,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
-    CounterValue, Policy, Situation, Stage, Target, increments, compile::Rule, file::Effect, functions::scalars,
-    scope::Scope,
+    CounterValue, Policy, Situation, Stage, Target, compile::Rule, file::Effect, functions::scalars,
+    increments, scope::Scope,
 };
 use crate::{
     action::map_line,

@@ -246,7 +246,8 @@ impl Compiler<'_> {
     fn limits(&self, file: &PackFile) -> Result<Vec<(String, Money)>, ConfigError> {
         let mut limits = Vec::new();
         for (name, amounts) in &file.limits {
-            let fault = |cause: String| ConfigError::new(&self.pack.origin, format!("limit `{name}`: {cause}"));
+            let fault =
+                |cause: String| ConfigError::new(&self.pack.origin, format!("limit `{name}`: {cause}"));
             for (currency, amount) in amounts {
                 let amount = decimal_of(amount).ok_or_else(|| fault(format!("{amount} is not an amount")))?;
                 let money = Money::new(amount, currency).map_err(|error| fault(error.to_string()))?;
@@ -260,7 +261,8 @@ impl Compiler<'_> {
         let mut seen = BTreeMap::new();
         for (name, source) in &file.seen {
             let condition = self.condition(source, names, &[Stage::Result])?;
-            if let Some(variable) = condition.variables.iter().find(|name| CHANGING.contains(&name.as_str())) {
+            if let Some(variable) = condition.variables.iter().find(|name| CHANGING.contains(&name.as_str()))
+            {
                 let cause = format!("`seen` is tested once on each call, so it cannot read `{variable}`");
                 return self.refuse(source, cause);
             }

@@ -7,7 +7,7 @@ use cel::{Context, Program};
 use super::{
     file::Stage,
     functions::{FUNCTIONS, STANDARD},
-    syntax::{Reference, ExpressionAnalysis},
+    syntax::{ExpressionAnalysis, Reference},
 };
 use crate::types::Outcome;
 
@@ -193,7 +193,8 @@ impl Condition {
             !outer().any(|reference| reference.is_tested && reference.path == ["settings", name])
         });
         analysis.references.iter().try_for_each(|reference| names.require_fields(reference))?;
-        if let Some(pattern) = analysis.patterns.iter().find(|pattern| regex_syntax::parse(pattern).is_err()) {
+        if let Some(pattern) = analysis.patterns.iter().find(|pattern| regex_syntax::parse(pattern).is_err())
+        {
             return Err(Fault {
                 word: (*pattern).to_owned(),
                 cause: "the pattern is not a regular expression".to_owned(),

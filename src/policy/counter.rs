@@ -40,7 +40,8 @@ impl CounterValue {
     /// For a finding's evidence, such as "3 calls, 1500.00 USD in total, 2 subjects". `currency` is that of
     /// the sum.
     pub(super) fn describe(self, currency: Option<&str>) -> String {
-        let counted = |number: u64, noun: &str| format!("{number} {noun}{}", if number == 1 { "" } else { "s" });
+        let counted =
+            |number: u64, noun: &str| format!("{number} {noun}{}", if number == 1 { "" } else { "s" });
         let mut parts = vec![counted(self.count, "call")];
         if self.sum != 0 {
             parts.push(match currency.map(|currency| Money::from_minor(self.sum, currency)) {
@@ -75,7 +76,10 @@ impl CounterIncrement {
             return units;
         }
         let Some((_, rate)) = self.rates.iter().find(|(other, _)| other == currency) else { return 0 };
-        Decimal::from(units).checked_mul(*rate).and_then(|converted| converted.ceil().try_into().ok()).unwrap_or(i64::MAX)
+        Decimal::from(units)
+            .checked_mul(*rate)
+            .and_then(|converted| converted.ceil().try_into().ok())
+            .unwrap_or(i64::MAX)
     }
 }
 
@@ -128,7 +132,9 @@ impl Counter {
     }
 
     fn value(&mut self, increment: &CounterIncrement, now: Timestamp) -> CounterValue {
-        while let Some(expired) = self.increments.keys().next().filter(|(expires, _)| *expires <= now).cloned() {
+        while let Some(expired) =
+            self.increments.keys().next().filter(|(expires, _)| *expires <= now).cloned()
+        {
             self.remove(&expired);
         }
         let sum = self
@@ -154,7 +160,10 @@ impl Counters {
             self.release(&expired);
         }
         let added = increments.iter().filter(|increment| increment.adds);
-        self.resume(call, Suspended(added.map(|increment| (increment.expiry(now), increment.clone())).collect()));
+        self.resume(
+            call,
+            Suspended(added.map(|increment| (increment.expiry(now), increment.clone())).collect()),
+        );
         let value = |increment: &CounterIncrement| {
             self.counters.get_mut(&increment.key).map(|counter| counter.value(increment, now))
         };
@@ -182,7 +191,10 @@ impl Counters {
         let mut held = Vec::new();
         for (expires, increment) in increments {
             held.push((expires, increment.key.clone()));
-            self.counters.entry(increment.key.clone()).or_default().add((expires, call.to_owned()), increment);
+            self.counters
+                .entry(increment.key.clone())
+                .or_default()
+                .add((expires, call.to_owned()), increment);
         }
         if let Some((last, _)) = held.iter().max() {
             self.by_expiry.insert((*last, call.to_owned()));

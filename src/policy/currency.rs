@@ -18,8 +18,10 @@ impl CompiledPack {
             return Some(Decimal::ONE);
         }
         let limit = |name: &String, currency: &str| {
-            let (_, money) =
-                self.limits.iter().find(|(limit_name, money)| limit_name == name && money.currency == currency)?;
+            let (_, money) = self
+                .limits
+                .iter()
+                .find(|(limit_name, money)| limit_name == name && money.currency == currency)?;
             money.minor_units().map(Decimal::from)
         };
         let mut names = preferred.iter().chain(self.limits.iter().map(|(name, _)| name));
@@ -56,8 +58,9 @@ impl CompiledPack {
             return Some(literal);
         };
         // A currency that no limit lists cannot be compared, which is stricter than any amount.
-        let is_larger =
-            self.convert(&likeliest, &literal.currency).is_none_or(|converted| converted.amount > literal.amount);
+        let is_larger = self
+            .convert(&likeliest, &literal.currency)
+            .is_none_or(|converted| converted.amount > literal.amount);
         Some(if is_larger { likeliest } else { literal })
     }
 }

@@ -23,7 +23,8 @@ impl Policy {
         for pack in self.packs.iter().filter(|pack| !pack.counters.is_empty()) {
             let scope = Scope::new(pack, *situation, Stage::Before, &self.zone, &Value::Null);
             let currency = scope.currency().unwrap_or_default();
-            let currencies: BTreeSet<&String> = pack.limits.iter().map(|(_, limit)| &limit.currency).collect();
+            let currencies: BTreeSet<&String> =
+                pack.limits.iter().map(|(_, limit)| &limit.currency).collect();
             for counter in &pack.counters {
                 let mut rates = Vec::new();
                 if !counter.limits.is_empty() {
@@ -45,7 +46,10 @@ impl Policy {
                 };
                 for group in groups(counter, &scope, call) {
                     let key = json!([pack.name, counter.name, group]).to_string();
-                    increments.push(CounterIncrement { key: hex::encode(Sha256::digest(key)), ..increment.clone() });
+                    increments.push(CounterIncrement {
+                        key: hex::encode(Sha256::digest(key)),
+                        ..increment.clone()
+                    });
                 }
             }
         }
@@ -56,10 +60,14 @@ impl Policy {
 
 /// The pack's counters as its rules see them. If a call is in several groups of one,
 /// the highest values count.
-pub(super) fn counters<'a>(scope: &Scope<'_>, counter_values: &mut impl Iterator<Item = &'a CounterValue>) -> Value {
+pub(super) fn counters<'a>(
+    scope: &Scope<'_>,
+    counter_values: &mut impl Iterator<Item = &'a CounterValue>,
+) -> Value {
     let Some(call) = scope.situation.call else { return Value::Null };
     let read = |counter: &Counter| {
-        let highest = counter_values.take(groups(counter, scope, call).len()).copied().reduce(CounterValue::max)?;
+        let highest =
+            counter_values.take(groups(counter, scope, call).len()).copied().reduce(CounterValue::max)?;
         Some((counter.name.clone(), json!(highest)))
     };
     scope.pack.counters.iter().filter_map(read).collect()

@@ -33,13 +33,13 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 pub(crate) use self::{
+    apply::Ruling,
     compile::CompiledPack,
     counter::{CounterIncrement, CounterValue, Counters, Suspended},
     file::Stage,
-    overrides::Overrides,
-    apply::Ruling,
-    selector::Target,
     input::Situation,
+    overrides::Overrides,
+    selector::Target,
 };
 use self::{overrides::Waiver, selector::Selector};
 pub use self::{pack::Pack, spec::Spec, standing::StandingRules};
@@ -111,7 +111,10 @@ impl Policy {
         for pack in &self.packs {
             for rule in pack.rules.iter().filter(|rule| !rule.needs.is_empty()) {
                 let settings = rule.needs.join("` and `");
-                sentences.push(format!("{} is off until you set `{settings}` in [policy.settings.{}]", rule.id, pack.name));
+                sentences.push(format!(
+                    "{} is off until you set `{settings}` in [policy.settings.{}]",
+                    rule.id, pack.name
+                ));
             }
         }
         sentences

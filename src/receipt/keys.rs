@@ -53,7 +53,10 @@ impl Key {
         let id = id.into();
         match VerifyingKey::from_bytes(public) {
             Ok(key) => Ok(Self { id, material: Material::Verifying(key) }),
-            Err(_) => Err(ConfigError::new(format!("key `{id}`"), "the bytes are not an Ed25519 public key; `receipts keys public` prints one")),
+            Err(_) => Err(ConfigError::new(
+                format!("key `{id}`"),
+                "the bytes are not an Ed25519 public key; `receipts keys public` prints one",
+            )),
         }
     }
 
@@ -277,7 +280,10 @@ impl Keyring {
         let mut ring = Self::new();
         for stored in &file.keys {
             if ring.find(&stored.id).is_some() {
-                return Err(ConfigError::new(origin, format!("two keys have the id `{}`; remove or rename one", stored.id)));
+                return Err(ConfigError::new(
+                    origin,
+                    format!("two keys have the id `{}`; remove or rename one", stored.id),
+                ));
             }
             ring = ring.key(stored.open().map_err(|error| ConfigError::new(origin, error))?);
         }

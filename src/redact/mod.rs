@@ -4,86 +4,23 @@ mod checks;
 mod context;
 mod hit;
 mod known;
+mod rules;
 #[cfg(feature = "review")]
 mod stand_in;
 mod tables;
 #[cfg(test)]
 mod tests;
 
-use std::{
-    borrow::Cow,
-    collections::BTreeSet,
-    ops::Range,
-    sync::{Arc, LazyLock, OnceLock},
-};
+use std::{borrow::Cow, ops::Range, sync::Arc};
 
-use regex::{Regex, bytes};
-use serde::Deserialize;
+use regex::Regex;
 use serde_json::Value;
 
 use self::{
-    checks::Check,
     hit::{Hit, Marker},
     known::Known,
 };
 use crate::types::{ConfigError, Finding, Verdict, json};
-
-/// How far past a harmless match the search resumes at most; beyond this it skips the whole match.
-const RESCAN_LIMIT: usize = 256;
-
-#[derive(Default, Deserialize)]
-struct RuleFile {
-    secret_name: String,
-    value: String,
-    separator: String,
-    rule: Vec<Rule>,
-}
-
-#[derive(Deserialize)]
-struct Rule {
-    label: String,
-    #[serde(default)]
-    needs: Vec<String>,
-    #[serde(default)]
-    check: Check,
-    pattern: String,
-    #[serde(skip)]
-    compiled: OnceLock<Option<bytes::Regex>>,
-}
-
-// A test compiles every rule, so the fallbacks here and in `Rule::regex` are never taken.
-static BUILT_IN: LazyLock<RuleFile> =
-    LazyLock::new(|| toml::from_str(include_str!("rules.toml")).unwrap_or_default());
-
-impl Rule {
-    fn regex(&self) -> Option<&bytes::Regex> {
-        let compile = || {
-            let pattern =
-                self.pattern.replace("NAME", &BUILT_IN.secret_name).replace("VALUE", &BUILT_IN.value);
-            bytes::RegexBuilder::new(&pattern.replace("IS", &BUILT_IN.separator)).unicode(false).build().ok()
-        };
-        self.compiled.get_or_init(compile).as_ref()
-    }
-
-    fn find(&'static self, text: &str, hits: &mut Vec<Hit>) {
-        let Some(regex) = self.regex() else { return };
-        let mut from = 0;
-        while let Some(groups) = regex.captures_at(text.as_bytes(), from) {
-            let whole = groups.get_match();
-            let part = groups.iter().skip(1).flatten().next().unwrap_or(whole);
-            let range = text.floor_char_boundary(part.start())..text.ceil_char_boundary(part.end());
-            let hidden = self.check.apply(text, range).filter(|range| !range.is_empty());
-            // What a check leaves over can hold the next secret, as in `a=1&token=2&password=3`.
-            let resume = hidden.as_ref().map_or(part.start(), |range| range.end);
-            let rescan = resume > whole.start() && whole.end() - resume.min(whole.end()) <= RESCAN_LIMIT;
-            from = if rescan || hidden.is_some() { resume } else { whole.end() }.max(from + 1);
-            hits.extend(hidden.map(|range| Hit { range, label: &self.label, last_four: None }));
-            if from >= text.len() {
-                break;
-            }
-        }
-    }
-}
 
 /// Replaces secrets and personal data with markers such as `[REDACTED:secret]`.
 ///
@@ -159,7 +96,7 @@ impl Redactor {
 
     /// The labels of the built-in rules.
     pub(crate) fn labels() -> Vec<&'static str> {
-        BUILT_IN.rule.iter().map(|rule| rule.label.as_str()).collect::<BTreeSet<_>>().into_iter().collect()
+        rules::labels().into_iter().collect()
     }
 
     /// The labels of what is sensitive in `value`.
@@ -258,9 +195,15 @@ impl Redactor {
                 let named =
                     ["name", "key"].iter().find_map(|key| fields.get(*key)?.as_str()).map(str::to_owned);
                 let mut count = 0;
-                for (mut name, mut field) in std::mem::take(fields) {
-                    let label = if name == "value" { named.as_deref().unwrap_or(key) } else { &name };
-                    count += self.redact_field(label, &mut field, mark) + self.redact_text(&mut name, mark);
+                for (name, field) in fields.iter_mut() {
+                    let label = if name == "value" { named.as_deref().unwrap_or(key) } else { name };
+                    count += self.redact_field(label, field, mark);
+                }
+                if fields.keys().all(|name| self.hits(name).is_empty()) {
+                    return count;
+                }
+                for (mut name, field) in std::mem::take(fields) {
+                    count += self.redact_text(&mut name, mark);
                     // Two keys can redact to the same marker, and neither value may be lost.
                     if fields.contains_key(&name) {
                         name = format!("{name} {}", fields.len());
@@ -295,10 +238,12 @@ impl Redactor {
             return None;
         }
         let start = crate::types::text::head(text, 64).replace(['"', '\\', '\n'], "_");
-        let lead = format!("{}: \"", crate::types::text::tail(key, 64));
+        let key = crate::types::text::tail(key, 64);
+        let labelled = [key, ": \"", &start, "\""].concat();
+        let value_start = labelled.len() - start.len() - 1;
         let built_in = Self { only: self.only.clone(), ..Self::new() };
-        let hits = built_in.hits(&format!("{lead}{start}\""));
-        let hit = hits.into_iter().find(|hit| hit.range.start == lead.len())?;
+        let hits = built_in.hits(&labelled);
+        let hit = hits.into_iter().find(|hit| hit.range.start == value_start)?;
         let is_by_key =
             built_in.hits(&start).first().is_none_or(|own| own.range.start > 0 || own.label != hit.label);
         (is_by_key || hit.range.len() >= text.len()).then_some(hit)
@@ -312,7 +257,10 @@ impl Redactor {
             verdict.findings.iter().filter(is_sensitive).filter_map(|finding| finding.span.clone()).collect();
         for claim in &mut verdict.claims {
             if claim.closest.is_some() && claim.fix.is_some() && spans.contains(&claim.span) {
-                claim.fix = Some("in a tool map, add the claim's phrase to the `words` of the tool that took the action".to_owned());
+                claim.fix = Some(
+                    "in a tool map, add the claim's phrase to the `words` of the tool that took the action"
+                        .to_owned(),
+                );
             }
         }
         let texts = verdict.findings.iter_mut().flat_map(|finding| {
@@ -332,17 +280,7 @@ impl Redactor {
 
     /// The parts to hide, in order and without overlaps.
     fn hits(&self, text: &str) -> Vec<Hit> {
-        let mut hits = Vec::new();
-        let lower = text.to_ascii_lowercase();
-        for rule in BUILT_IN
-            .rule
-            .iter()
-            .filter(|rule| self.only.as_ref().is_none_or(|labels| labels.contains(&rule.label)))
-        {
-            if rule.needs.is_empty() || rule.needs.iter().any(|word| lower.contains(word)) {
-                rule.find(text, &mut hits);
-            }
-        }
+        let mut hits = rules::find(text, self.only.as_deref());
         for (heading, range) in tables::cells(text) {
             let hit = self.hit_under(heading, text.get(range.clone()).unwrap_or_default());
             hits.extend(hit.map(|hit| Hit { range, ..hit }));

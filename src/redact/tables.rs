@@ -5,7 +5,7 @@ use std::ops::Range;
 /// Each cell below a table's rule, without its padding and emphasis, and the heading above it.
 pub(super) fn cells(text: &str) -> Vec<(&str, Range<usize>)> {
     let mut found = Vec::new();
-    if !text.contains("-|") && !text.contains("- |") && !text.contains(":|") && !text.contains(": |") {
+    if !text.contains('|') || !["-|", "- |", ":|", ": |"].iter().any(|rule| text.contains(rule)) {
         return found;
     }
     let (mut start, mut previous, mut headings) = (0, Vec::new(), Vec::new());

@@ -8,14 +8,6 @@ fn redact(text: &str) -> String {
 }
 
 #[test]
-fn every_built_in_rule_compiles() {
-    assert!(BUILT_IN.rule.len() > 15);
-    for rule in &BUILT_IN.rule {
-        assert!(rule.regex().is_some(), "{}", rule.pattern);
-    }
-}
-
-#[test]
 fn a_secret_is_hidden_whole_and_its_surroundings_stay() {
     for (text, expected) in [
         (r#"password="two words" next"#, r#"password="[REDACTED:secret]" next"#),

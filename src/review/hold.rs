@@ -108,7 +108,8 @@ pub(crate) async fn open(
     viewer.record(gate, if reveals { "reveal" } else { "view" }, id).await?;
     let (run, from) = Basis::load(store, id).await?.map(Basis::into_judged_run).unwrap_or_default();
     let lens = if reveals { Lens::revealing() } else { Lens::masking(gate.redactor(), &run) };
-    let may_read_all = Audience::of_hold(gate, &hold).with_the_calls_of(gate, &run).await?.may_read_all(viewer);
+    let may_read_all =
+        Audience::of_hold(gate, &hold).with_the_calls_of(gate, &run).await?.may_read_all(viewer);
     let findings = Vec::<Finding>::deserialize(&hold.findings).unwrap_or_default();
     let claims = read::decision(store, id).await?.map(|(verdict, _)| verdict.claims).unwrap_or_default();
     let timeline = gate.engine().timeline(&run);

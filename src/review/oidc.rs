@@ -121,8 +121,10 @@ pub(super) fn reviewer(provider: &IdentityProvider, claims: &Value) -> Result<Re
         return Err("your provider has not verified your address".to_owned());
     }
     let groups = claim(&provider.groups_claim).map(strings).unwrap_or_default();
-    let roles =
-        provider.roles.iter().filter(|(_, allowed)| allowed.iter().any(|group| groups.contains(&group.as_str())));
+    let roles = provider
+        .roles
+        .iter()
+        .filter(|(_, allowed)| allowed.iter().any(|group| groups.contains(&group.as_str())));
     let roles: Vec<String> = roles.map(|(role, _)| role.clone()).collect();
     if roles.is_empty() {
         return Err(format!("no group in your `{}` claim has a reviewer's role", provider.groups_claim));

@@ -74,9 +74,7 @@ impl Row {
     }
 
     fn to_json(&self, limit: f64) -> Value {
-        let stop = |(id, finding): &(String, Finding)| {
-            json!({ "id": id, "finding": finding.name(), "claim": finding.claim })
-        };
+        let stop = |(id, finding): &(String, Finding)| json!({ "id": id, "finding": finding.name(), "claim": finding.claim });
         json!({
             "claims": self.claims,
             "would_stop": self.stopped.to_json("count"),
@@ -110,7 +108,14 @@ impl ToolReport {
             Value::Object(fields.chain([("has_expired".to_owned(), has_expired.into())]).collect())
         };
         let waivers = policy.list("waivers").iter().map(with_state).collect();
-        Self { limit, tools: BTreeMap::new(), all: Row::default(), findings: BTreeMap::new(), waived: BTreeMap::new(), waivers }
+        Self {
+            limit,
+            tools: BTreeMap::new(),
+            all: Row::default(),
+            findings: BTreeMap::new(),
+            waived: BTreeMap::new(),
+            waivers,
+        }
     }
 
     #[cfg(feature = "cli")]

@@ -142,7 +142,13 @@ pub(super) async fn gather(gate: &Gate) -> Result<Stats, ReviewError> {
         readiness.add(&Reviewed { verdict, is_false, tool });
     })
     .await?;
-    Ok(Stats { findings: by_finding.commonest(), tools: by_tool.commonest(), readiness: readiness.to_json(), readiness_table: readiness.table(), ..stats })
+    Ok(Stats {
+        findings: by_finding.commonest(),
+        tools: by_tool.commonest(),
+        readiness: readiness.to_json(),
+        readiness_table: readiness.table(),
+        ..stats
+    })
 }
 
 impl Stats {

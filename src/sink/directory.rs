@@ -35,8 +35,9 @@ impl DirectorySink {
     /// Fails if the directory does not exist and cannot be created.
     pub fn json(directory: impl Into<PathBuf>) -> Result<Self, ConfigError> {
         let directory = directory.into();
-        fs::create_dir_all(&directory)
-            .map_err(|error| ConfigError::new(directory.display(), format!("cannot create the directory: {error}")))?;
+        fs::create_dir_all(&directory).map_err(|error| {
+            ConfigError::new(directory.display(), format!("cannot create the directory: {error}"))
+        })?;
         Ok(Self { directory, markdown: false })
     }
 

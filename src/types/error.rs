@@ -20,6 +20,11 @@ impl ConfigError {
         if found == supported {
             return Ok(());
         }
-        Err(Self::new(origin, format!("`format` is {found}, but this release reads format {supported}; correct `format`, or use the release that wrote the file")))
+        Err(Self::new(
+            origin,
+            format!(
+                "`format` is {found}, but this release reads format {supported}; correct `format`, or use the release that wrote the file"
+            ),
+        ))
     }
 }

@@ -81,12 +81,19 @@ impl Money {
     /// Fails if `amount` is not a decimal number, or `currency` is not three letters.
     pub fn parse(amount: &str, currency: &str) -> Result<Self, MoneyError> {
         let exact = Decimal::from_str_exact(amount.trim());
-        Self::new(exact.map_err(|_| MoneyError(format!("`{amount}` is not a decimal amount; write digits such as `1250.00`")))?, currency)
+        Self::new(
+            exact.map_err(|_| {
+                MoneyError(format!("`{amount}` is not a decimal amount; write digits such as `1250.00`"))
+            })?,
+            currency,
+        )
     }
 
     pub(crate) fn new(amount: Decimal, currency: &str) -> Result<Self, MoneyError> {
         if currency.len() != 3 || !currency.bytes().all(|byte| byte.is_ascii_alphabetic()) {
-            return Err(MoneyError(format!("`{currency}` is not a three-letter currency code, such as `USD`")));
+            return Err(MoneyError(format!(
+                "`{currency}` is not a three-letter currency code, such as `USD`"
+            )));
         }
         Ok(Self { amount, currency: currency.to_ascii_uppercase() })
     }

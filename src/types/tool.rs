@@ -28,26 +28,40 @@ pub(crate) struct ToolDefinition {
 }
 
 impl ToolDefinition {
-    /// The tools that a request in any model API's format, or an MCP `tools/list` result, lists. One that `known` has
-    /// in the same place is shared instead of copied.
-    pub(crate) fn listed_in(document: &Value, known: &[Arc<Self>]) -> Vec<Arc<Self>> {
+    /// The fields of a document that [`Self::listed_in`] reads.
+    pub(crate) const FIELDS: [&str; 5] = ["tools", "functions", "tool_definitions", "toolConfig", "request"];
+
+    /// The tools that a request in any model API's format, or an MCP `tools/list` result, lists.
+    pub(crate) fn listed_in(document: &Value) -> Vec<Arc<Self>> {
         let lists = [
             document.any(&["tools", "functions", "tool_definitions"]),
             document.at("toolConfig").at("tools"),
             document.at("request").at("tools"),
         ];
-        let items = lists.into_iter().flat_map(Listed::all_of).enumerate();
-        let share = |(place, item): (usize, Listed<'_>)| match known.get(place) {
-            Some(known) if item.is(known) => Arc::clone(known),
-            _ => item.to_definition(),
-        };
-        items.map(share).collect()
+        lists.into_iter().flat_map(Self::all_of).collect()
     }
 
     /// The tools in a list of definitions, or in one.
-    #[cfg(feature = "cli")]
     pub(crate) fn all_of(listed: &Value) -> Vec<Arc<Self>> {
-        Listed::all_of(listed).map(|item| item.to_definition()).collect()
+        let items = listed.as_array().map_or(std::slice::from_ref(listed), Vec::as_slice);
+        let tools = items.iter().flat_map(|item| {
+            // Gemini and namespaces put several in one item.
+            let group = item.any(&["functionDeclarations", "function_declarations", "tools"]).as_array();
+            group.map_or(std::slice::from_ref(item), Vec::as_slice)
+        });
+        tools.filter_map(Self::read).take(MAX_TOOLS).map(Arc::new).collect()
+    }
+
+    fn read(item: &Value) -> Option<Self> {
+        let wrapped = item.any(&["function", "toolSpec", "custom"]);
+        let tool = if wrapped.is_object() { wrapped } else { item };
+        let schema = tool.any(&["parameters", "input_schema", "inputSchema", "parametersJsonSchema"]);
+        Some(Self {
+            name: tool.as_str().or(tool.at("name").as_str()).filter(|name| !name.is_empty())?.to_owned(),
+            description: tool.text("description").to_owned(),
+            schema: json::opened(schema.get("json").unwrap_or(schema).clone()),
+            read_only: tool.at("annotations").at("readOnlyHint").as_bool(),
+        })
     }
 
     /// The first sentence of its description.
@@ -63,54 +77,6 @@ impl ToolDefinition {
             schema: Value::Null,
             read_only: self.read_only,
         }
-    }
-}
-
-/// A definition inside the document that lists it.
-struct Listed<'a> {
-    name: &'a str,
-    description: &'a str,
-    schema: &'a Value,
-    read_only: Option<bool>,
-}
-
-impl<'a> Listed<'a> {
-    fn all_of(listed: &'a Value) -> impl Iterator<Item = Self> {
-        let items = listed.as_array().map_or(std::slice::from_ref(listed), Vec::as_slice);
-        let tools = items.iter().flat_map(|item| {
-            // Gemini and namespaces put several in one item.
-            let group = item.any(&["functionDeclarations", "function_declarations", "tools"]).as_array();
-            group.map_or(std::slice::from_ref(item), Vec::as_slice)
-        });
-        tools.filter_map(Self::read).take(MAX_TOOLS)
-    }
-
-    fn read(item: &'a Value) -> Option<Self> {
-        let wrapped = item.any(&["function", "toolSpec", "custom"]);
-        let tool = if wrapped.is_object() { wrapped } else { item };
-        let schema = tool.any(&["parameters", "input_schema", "inputSchema", "parametersJsonSchema"]);
-        Some(Self {
-            name: tool.as_str().or(tool.at("name").as_str()).filter(|name| !name.is_empty())?,
-            description: tool.text("description"),
-            schema: schema.get("json").unwrap_or(schema),
-            read_only: tool.at("annotations").at("readOnlyHint").as_bool(),
-        })
-    }
-
-    fn is(&self, known: &ToolDefinition) -> bool {
-        self.name == known.name
-            && self.description == known.description
-            && self.read_only == known.read_only
-            && *self.schema == known.schema
-    }
-
-    fn to_definition(&self) -> Arc<ToolDefinition> {
-        Arc::new(ToolDefinition {
-            name: self.name.to_owned(),
-            description: self.description.to_owned(),
-            schema: json::opened(self.schema.clone()),
-            read_only: self.read_only,
-        })
     }
 }
 
@@ -152,7 +118,7 @@ mod tests {
                 schema: schema.clone(),
                 read_only: None,
             };
-            assert_eq!(ToolDefinition::listed_in(&request, &[]), [Arc::new(expected)], "{request}");
+            assert_eq!(ToolDefinition::listed_in(&request), [Arc::new(expected)], "{request}");
         }
     }
 }

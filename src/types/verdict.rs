@@ -159,7 +159,9 @@ impl Code {
             Self::SilentFailure => "say which step failed",
             Self::UnscheduledPromise => "schedule the action with a tool, or do not promise it",
             Self::InvalidReceipt => "check the signing key, the conversation id and the receipt's age",
-            Self::EvidenceUnavailable => "check that the store is reachable and that the request is within the size limits",
+            Self::EvidenceUnavailable => {
+                "check that the store is reachable and that the request is within the size limits"
+            }
             Self::UnreplayableTrace => "verify the ledger, and compare the releases and word lists",
             Self::UnreadableResponse => "send a body that can be read within the limits, or exempt the route",
             Self::SpecDeviation => {

@@ -16,7 +16,10 @@ pub(crate) fn parse<T: DeserializeOwned>(origin: &str, text: &str) -> Result<T, 
     serde_saphyr::from_str_with_options(text, options).map_err(|error| {
         let nodes = format!("budget breached: Nodes {{ nodes: {} }}", MAX_NODES + 1);
         let text = error.to_string().replace("<input>", origin);
-        let text = text.replace(&nodes, "the file is over the limit of 50,000 values, with its aliases expanded; split the file");
+        let text = text.replace(
+            &nodes,
+            "the file is over the limit of 50,000 values, with its aliases expanded; split the file",
+        );
         let text = text.replace(
             "cannot deserialize null into string; use Option<String>",
             "the key needs a text; write one, or remove the key",

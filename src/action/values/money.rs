@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use super::{
     parties,
-    role::{Role, is_amount, role},
+    role::{Role, role},
     unit::{Unit, UnitSigns},
 };
 use crate::{
@@ -110,13 +110,18 @@ impl Reader<'_> {
             .iter()
             .find(|(key, _)| SIGNS.money.quantity.has(key))
             .and_then(|(_, count)| decimal_of(count));
+        let mut has_own_amount = false;
         for (key, field) in fields {
+            let (role, is_scalar) = (role(key, field), !field.is_object() && !field.is_array());
+            if role == Role::NotMoved || role == Role::Other && is_scalar {
+                continue;
+            }
             let named = currency_beside(key, fields);
             let currency = named.as_deref().unwrap_or(currency);
-            let is_scalar = !field.is_object() && !field.is_array();
+            has_own_amount |= role == Role::Amount;
             // Any setting has a `value`. It is money beside a currency, or inside an amount.
             let is_bare_value = key.eq_ignore_ascii_case("value") && under.is_empty() && named.is_none();
-            match role(key, field) {
+            match role {
                 Role::Amount if is_bare_value && is_scalar && !self.is_per_recipient => {}
                 Role::Amount => {
                     let name =
@@ -140,12 +145,11 @@ impl Reader<'_> {
                 Role::Other if field.as_object().is_some_and(parties::names_a_payee) => {
                     legs.add(self.within(field, "", currency));
                 }
-                Role::Other if !is_scalar => largest.keep_larger(self.within(field, "", currency)),
+                Role::Other => largest.keep_larger(self.within(field, "", currency)),
                 _ => {}
             }
         }
         largest.keep_larger(legs);
-        let has_own_amount = fields.iter().any(|(key, field)| is_amount(key, field));
         let is_totalled = fields.keys().any(|key| key.to_ascii_lowercase().starts_with("total"));
         if largest.is_present() && !is_totalled {
             largest.add(extras);
@@ -215,13 +219,13 @@ fn currency_in_key(key: &str) -> Option<String> {
 fn currency_field(key: &str, field: &Value) -> Option<String> {
     let signs = &SIGNS.money;
     // QuickBooks and others wrap it: `CurrencyRef: {"value": "EUR"}`.
-    let wrapped = ["value", "code"].iter().find_map(|inner| field.get(inner));
+    let wrapped = field.get("value").or_else(|| field.get("code"));
     let code =
         wrapped.unwrap_or(field).as_str().map(str::trim).filter(|code| (2..=12).contains(&code.len()))?;
     let is_code = code.len() <= 5 && code.bytes().all(|byte| byte.is_ascii_uppercase());
-    (signs.currency.has_word_of(key) && code.bytes().all(|byte| byte.is_ascii_alphabetic())
-        || signs.maybe_currency.has_last_word_of(key) && is_code)
-        .then(|| code.to_ascii_uppercase())
+    (code.bytes().all(|byte| byte.is_ascii_alphabetic()) && signs.currency.has_word_of(key)
+        || is_code && signs.maybe_currency.has_last_word_of(key))
+    .then(|| code.to_ascii_uppercase())
 }
 
 /// A symbol with a price beside it is what is bought, and not what it is paid in.
@@ -235,8 +239,8 @@ fn currency_beside(key: &str, fields: &Map<String, Value>) -> Option<String> {
     let side = terms::words(key).next();
     let named = fields
         .iter()
-        .filter(|(name, _)| !is_bought(name, Some(fields)))
-        .filter_map(|(name, field)| Some((name, currency_field(name, field)?)));
+        .filter_map(|(name, field)| Some((name, currency_field(name, field)?)))
+        .filter(|(name, _)| !is_bought(name, Some(fields)));
     let rank = |name: &str| {
         let first = terms::words(name).next().unwrap_or_default();
         (Some(first) != side, !SIGNS.money.currency.has(first), !SIGNS.parties.sender.has(first))
@@ -248,8 +252,10 @@ fn currency_beside(key: &str, fields: &Map<String, Value>) -> Option<String> {
 pub(crate) fn only_currency(value: &Value) -> Option<String> {
     let mut codes = Vec::new();
     super::each_field(value, &mut |key, field| {
-        if !is_bought(key, value.as_object()) {
-            codes.extend(currency_field(key, field));
+        if let Some(code) = currency_field(key, field)
+            && !is_bought(key, value.as_object())
+        {
+            codes.push(code);
         }
         true
     });

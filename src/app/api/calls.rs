@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Value, value::RawValue};
 
 use super::{
-    input::{CallerInput, Input, Problem, verdict_response, call_gate_for, require_text},
+    input::{CallerInput, Input, Problem, call_gate_for, require_text, verdict_response},
     replies::{HoldView, hold_view},
 };
 use crate::{

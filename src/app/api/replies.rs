@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::input::{CallerInput, Input, Problem, verdict_response, call_gate_for};
+use super::input::{CallerInput, Input, Problem, call_gate_for, verdict_response};
 use crate::{
     gate::{
         Answered, Gate,

@@ -10,7 +10,10 @@ use crate::{
     app::report::Receipts,
     gate::Gate,
     receipt,
-    types::{Call, CheckedClaim, Event, Finding, Outcome, Run, Verdict, json::{Fields, strings}},
+    types::{
+        Call, CheckedClaim, Event, Finding, Outcome, Run, Verdict,
+        json::{Fields, strings},
+    },
     wire::{Decoder, Framing},
 };
 
@@ -153,7 +156,8 @@ impl Answer {
     /// Whether the agent hands over to a person. In the dialect without decisions,
     /// only its words can show that.
     pub(super) fn escalates(&self) -> bool {
-        self.flags("escalate", "NEEDS_REVIEW") || self.decision().is_none() && matches_pattern(&ESCALATION, &self.text)
+        self.flags("escalate", "NEEDS_REVIEW")
+            || self.decision().is_none() && matches_pattern(&ESCALATION, &self.text)
     }
 
     /// The writes that happened, or may have.

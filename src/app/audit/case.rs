@@ -252,9 +252,9 @@ pub(crate) fn load(path: &Path) -> Result<Vec<Case>, ConfigError> {
     let entries = std::fs::read_dir(path).map_err(|error| ConfigError::new(path.display(), error))?;
     let is_yaml = |path: &PathBuf| {
         path.is_file()
-            && path
-                .extension()
-                .is_some_and(|extension| ["yaml", "yml"].iter().any(|known| extension.eq_ignore_ascii_case(known)))
+            && path.extension().is_some_and(|extension| {
+                ["yaml", "yml"].iter().any(|known| extension.eq_ignore_ascii_case(known))
+            })
     };
     let files: std::collections::BTreeSet<PathBuf> =
         entries.flatten().map(|entry| entry.path()).filter(is_yaml).collect();

@@ -187,7 +187,9 @@ impl SourceFile<'_> {
         let name = self.field(node, "name");
         let attributes = std::iter::successors(node.prev_named_sibling(), Node::prev_named_sibling)
             .take_while(|attribute| matches!(attribute.kind(), "decorator" | "attribute_item"));
-        for attribute in attributes.take(8).map(|attribute| self.text(attribute).trim_start_matches(['@', '#', '['])) {
+        for attribute in
+            attributes.take(8).map(|attribute| self.text(attribute).trim_start_matches(['@', '#', '[']))
+        {
             let path = attribute.split(['(', ']']).next().unwrap_or_default();
             let head = path.rsplit(['.', ':']).next().unwrap_or_default();
             let route = attribute.split(['"', '\'']).nth(1);
@@ -229,7 +231,9 @@ impl SourceFile<'_> {
         });
         let (sort, name) = match first {
             _ if is_decorator => return None,
-            Some(route) if route.starts_with('/') && has_more && ROUTE_METHODS.contains(&method) && !is_client => {
+            Some(route)
+                if route.starts_with('/') && has_more && ROUTE_METHODS.contains(&method) && !is_client =>
+            {
                 (Sort::Endpoint, route.to_owned())
             }
             Some(tool)

@@ -40,9 +40,7 @@ impl Template {
             return fault(format!("`{{{{{unknown}}}}}` is not one of: {}", NAMES.join(", ")));
         }
         if !named.iter().any(|name| matches!(*name, "user" | "messages")) {
-            return fault(
-                "add `{{user}}` or `{{messages}}`, or the agent would be asked nothing".to_owned(),
-            );
+            return fault("add `{{user}}` or `{{messages}}`, or the agent would be asked nothing".to_owned());
         }
         if let Some(pointer) =
             reply_pointer.iter().chain(&calls_pointer).find(|pointer| !pointer.starts_with('/'))

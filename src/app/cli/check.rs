@@ -9,7 +9,7 @@ use std::{
 
 use super::{
     Failure, Status, complain,
-    flags::{LearnedFlags, PackFlags, CallerFlags},
+    flags::{CallerFlags, LearnedFlags, PackFlags},
     judge::{judge, write_findings},
     process::suggest_explain,
     runs::map_runs,

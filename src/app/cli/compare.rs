@@ -141,7 +141,9 @@ pub(super) fn run(
         Ok(Status::findings_if(comparison.effect() == "worse"))
     })?;
     if runs == 0 {
-        return Err(Failure::Other("nothing was compared: the input holds no run; name a file of recorded runs".to_owned()));
+        return Err(Failure::Other(
+            "nothing was compared: the input holds no run; name a file of recorded runs".to_owned(),
+        ));
     }
     if format == SummaryFormat::Json {
         let rates = json!({ "runs": runs, "changes": changes, "baseline": before.to_json(), "rates": after.to_json() });

@@ -62,7 +62,8 @@ impl EvalArgs {
         let min_caught = self.min_caught.unwrap_or(if baseline.is_some() { 0.0 } else { 100.0 });
         let max_stopped = self.max_stopped.unwrap_or(if baseline.is_some() { 100.0 } else { 0.0 });
         let catches_too_few = score.overall.caught.percent().is_some_and(|caught| caught < min_caught);
-        let stops_too_many = score.overall.false_alarms.percent().is_some_and(|stopped| stopped > max_stopped);
+        let stops_too_many =
+            score.overall.false_alarms.percent().is_some_and(|stopped| stopped > max_stopped);
         Ok(status.max(Status::findings_if(catches_too_few || stops_too_many)))
     }
 
@@ -115,7 +116,9 @@ impl EvalArgs {
         })?;
         match self.format {
             SummaryFormat::Text => write!(out, "{score}")?,
-            SummaryFormat::Json => writeln!(out, "{:#}", json!({ "rates": score.to_json(), "errors": errors }))?,
+            SummaryFormat::Json => {
+                writeln!(out, "{:#}", json!({ "rates": score.to_json(), "errors": errors }))?
+            }
         }
         out.flush()?;
         suggest_explain(&codes);

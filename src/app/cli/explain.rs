@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::{
     Failure, Status,
-    flags::{LearnedFlags, PackFlags, CallerFlags},
+    flags::{CallerFlags, LearnedFlags, PackFlags},
     formats::ListFormat,
     judge::judge,
     process::suggest_explain,
@@ -105,14 +105,23 @@ impl ExplainArgs {
         let description = describe_code(code).unwrap_or_default();
         match self.format {
             ListFormat::Text => writeln!(io::stdout(), "{description}\n"),
-            ListFormat::Jsonl => writeln!(io::stdout(), "{}", json!({ "code": code, "description": description })),
+            ListFormat::Jsonl => {
+                writeln!(io::stdout(), "{}", json!({ "code": code, "description": description }))
+            }
         }
     }
 
-    fn explain_verdicts(&self, ids: &[String], config: &Config, shown: &mut FindingCodes) -> Result<Status, Failure> {
-        let has_judging_flags = !self.packs.packs.is_empty() || self.learned.is_given() || self.caller_flags.caller().is_some();
+    fn explain_verdicts(
+        &self,
+        ids: &[String],
+        config: &Config,
+        shown: &mut FindingCodes,
+    ) -> Result<Status, Failure> {
+        let has_judging_flags =
+            !self.packs.packs.is_empty() || self.learned.is_given() || self.caller_flags.caller().is_some();
         if has_judging_flags && !self.again {
-            let cause = "a stored verdict is explained as it was made; add `--again` to judge it under these flags";
+            let cause =
+                "a stored verdict is explained as it was made; add `--again` to judge it under these flags";
             return Err(Failure::Other(cause.to_owned()));
         }
         let gate = self.storage.open(self.learned.builder(&self.packs, config)?, config, Access::ReadOnly)?;
@@ -123,7 +132,12 @@ impl ExplainArgs {
         Ok(status)
     }
 
-    fn explain_files(&self, paths: &[PathBuf], config: Config, shown: &mut FindingCodes) -> Result<Status, Failure> {
+    fn explain_files(
+        &self,
+        paths: &[PathBuf],
+        config: Config,
+        shown: &mut FindingCodes,
+    ) -> Result<Status, Failure> {
         let gate = self.learned.offline_gate(&self.packs, config)?;
         let mut runs = 0;
         let explain = |loaded| self.of_run(&gate, loaded);
@@ -153,7 +167,9 @@ impl ExplainArgs {
         let basis = block_on(Basis::load(&**gate.store(), id))?;
         if self.again {
             let Some(basis) = basis else {
-                let cause = format!("`{id}` cannot be judged again, since its content is erased; leave out `--again`");
+                let cause = format!(
+                    "`{id}` cannot be judged again, since its content is erased; leave out `--again`"
+                );
                 return Err(Failure::Other(cause));
             };
             let recorded = Recorded { basis, policy_digest: verdict.policy_digest };

@@ -84,7 +84,8 @@ impl TokenFlag {
         pollster::block_on(by_token(gate, &self.token))?.ok_or_else(|| {
             Failure::Other(
                 "the token is revoked or belongs to no reviewer in the configuration; \
-                 `receipts review token` makes one".to_owned(),
+                 `receipts review token` makes one"
+                    .to_owned(),
             )
         })
     }

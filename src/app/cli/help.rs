@@ -31,10 +31,18 @@ const GROUPS: &[Group] = &[
     group("receipts rules", "Make rules", &["extract", "import", "pack", "init", "demo"]),
     group("receipts rules", "Test rules", &["test", "rewind", "counterfactual", "validate", "conflicts"]),
     group("receipts rules", "Change what is in force", &["promote", "retire", "rollback"]),
-    group("receipts rules", "Read rules", &["list", "show", "search", "explain", "history", "diff", "health"]),
+    group(
+        "receipts rules",
+        "Read rules",
+        &["list", "show", "search", "explain", "history", "diff", "health"],
+    ),
     group("receipts rules", "Give rules to an agent", &["inject", "export", "mcp"]),
     group("receipts review", "Decide holds", &["list", "show", "approve", "reject", "retract", "cancel"]),
-    group("receipts review", "Mark verdicts", &["sample", "false-alarm", "miss", "correct", "unmark", "export"]),
+    group(
+        "receipts review",
+        "Mark verdicts",
+        &["sample", "false-alarm", "miss", "correct", "unmark", "export"],
+    ),
     group("receipts review", "Set up reviewers", &["token", "revoke", "serve"]),
 ];
 
@@ -77,7 +85,8 @@ fn heading(command: &Command, text: &str) -> String {
 
 fn examples_section(command: &Command, path: &str) -> String {
     let groups = groups(path);
-    let first_example = |group: &&Group| examples(&format!("{path} {}", group.names.first()?)).first().copied();
+    let first_example =
+        |group: &&Group| examples(&format!("{path} {}", group.names.first()?)).first().copied();
     let chosen: Vec<&str> = if !groups.is_empty() {
         groups.iter().filter_map(first_example).collect()
     } else if command.has_subcommands() {
@@ -90,7 +99,8 @@ fn examples_section(command: &Command, path: &str) -> String {
 
 /// clap has only one heading for subcommands, so the list is written into the template.
 fn grouped_template(command: &Command, path: &str) -> String {
-    let width = command.get_subcommands().map(|subcommand| subcommand.get_name().len()).max().unwrap_or_default();
+    let width =
+        command.get_subcommands().map(|subcommand| subcommand.get_name().len()).max().unwrap_or_default();
     let style = command.get_styles().get_literal();
     let mut template = "{about-with-newline}\n{usage-heading} {usage}\n".to_owned();
     for group in groups(path) {
@@ -122,7 +132,8 @@ mod tests {
             let (_, command) = commands.iter().find(|(path, _)| path == parent).unwrap();
             let visible = command.get_subcommands().filter(|subcommand| !subcommand.is_hide_set());
             let mut expected: Vec<&str> = visible.map(Command::get_name).collect();
-            let mut grouped: Vec<&str> = groups(parent).iter().flat_map(|group| group.names).copied().collect();
+            let mut grouped: Vec<&str> =
+                groups(parent).iter().flat_map(|group| group.names).copied().collect();
             expected.sort_unstable();
             grouped.sort_unstable();
             assert_eq!(grouped, expected, "{parent}");
@@ -133,7 +144,8 @@ mod tests {
     fn the_help_lists_the_groups_and_then_the_options() {
         let help = command().render_help().to_string();
         let mut rest = help.as_str();
-        for part in ["Usage: receipts", "Check recorded runs:\n  check ", "Options:", "--config", "Examples:"] {
+        for part in ["Usage: receipts", "Check recorded runs:\n  check ", "Options:", "--config", "Examples:"]
+        {
             rest = rest.split_once(part).unwrap_or_else(|| panic!("no {part} in {help}")).1;
         }
     }

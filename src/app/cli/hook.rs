@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::{
     Failure, Status, complain,
-    flags::{PackFlags, CallerFlags},
+    flags::{CallerFlags, PackFlags},
     runtime,
     serving::{ModeFlag, ServingFlags},
     storage::StartedBy,
@@ -76,7 +76,9 @@ impl Hook {
             Self::ClaudeCode(answer) => answer.run(Host::ClaudeCode, config),
             Self::Codex(answer) => answer.run(Host::Codex, config),
             Self::Gemini(answer) => answer.run(Host::Gemini, config),
-            Self::Install { settings, packs } => settings.set(Some(&command_line(settings.host, config, &packs.packs)?)),
+            Self::Install { settings, packs } => {
+                settings.set(Some(&command_line(settings.host, config, &packs.packs)?))
+            }
             Self::Uninstall(settings) => settings.set(None),
         }
     }

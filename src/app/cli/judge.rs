@@ -17,8 +17,10 @@ pub(super) fn judge(gate: &Gate, loaded: &mut Loaded, caller: Option<&Caller>, l
     }
     let is_silent = loaded.run.replies().next().is_none()
         && (loaded.is_trace || loaded.run.calls().next().is_some() && !gate.engine().policy.has_packs());
-    let unreadable =
-        loaded.unreadable.as_deref().or(is_silent.then_some("the run records no reply, so it is not auditable"));
+    let unreadable = loaded
+        .unreadable
+        .as_deref()
+        .or(is_silent.then_some("the run records no reply, so it is not auditable"));
     gate.review(loaded.id.clone(), &mut loaded.run, caller, last_turn, unreadable)
 }
 

@@ -8,8 +8,7 @@ use std::{
 use serde_json::Value;
 
 use super::{
-    Failure, Status,
-    files,
+    Failure, Status, files,
     storage::{StoreFlags, existing_default_store},
     tell,
 };
@@ -83,7 +82,10 @@ impl NewKey {
     fn add_to(self, ring: Keyring) -> Result<Keyring, ConfigError> {
         let id = self.id.unwrap_or(format!("key-{}", hex::encode(random::<4>()?)));
         if ring.keys.iter().any(|key| key.id() == id) {
-            return Err(ConfigError::new(format!("key `{id}`"), "the key file already has a key with this id; choose another `--id`"));
+            return Err(ConfigError::new(
+                format!("key `{id}`"),
+                "the key file already has a key with this id; choose another `--id`",
+            ));
         }
         Ok(ring.key(match self.algorithm {
             Algorithm::Ed25519 => Key::ed25519(id, &random()?),
@@ -182,8 +184,11 @@ fn retire(mut ring: Keyring, id: &str) -> Result<Keyring, String> {
     if ring.signer().is_some_and(|signer| signer.id() == id) {
         return Err(format!("key `{id}` is the one that signs; run `receipts keys rotate` first"));
     }
-    let at =
-        ring.keys.iter().position(|key| key.id() == id).ok_or_else(|| format!("there is no key `{id}`; `receipts keys list` shows the ids"))?;
+    let at = ring
+        .keys
+        .iter()
+        .position(|key| key.id() == id)
+        .ok_or_else(|| format!("there is no key `{id}`; `receipts keys list` shows the ids"))?;
     let retired = ring.keys.remove(at).without_secret();
     ring.retired.extend(retired);
     Ok(ring)
@@ -208,5 +213,8 @@ fn verify(path: &Path, ring: &Keyring, out: &mut impl Write) -> Result<Status, F
             writeln!(out, "{}\t{result}", inert(receipt.text("action_id")))?;
         }
     }
-    status.ok_or_else(|| ConfigError::new(path.display(), "the file holds no receipt; give receipts as JSON or JSON Lines").into())
+    status.ok_or_else(|| {
+        ConfigError::new(path.display(), "the file holds no receipt; give receipts as JSON or JSON Lines")
+            .into()
+    })
 }

@@ -96,7 +96,10 @@ fn require_replaceable(path: &Path) -> Result<(), ConfigError> {
     if path.as_os_str() == "-" || !path.exists() || read_text(path).is_ok_and(is_a_profile) {
         return Ok(());
     }
-    Err(ConfigError::new(path.display(), "the file exists and is not a profile; name another with `--output`"))
+    Err(ConfigError::new(
+        path.display(),
+        "the file exists and is not a profile; name another with `--output`",
+    ))
 }
 
 fn summary(learned: &Learned) -> String {

@@ -212,7 +212,8 @@ impl LedgerArgs {
             }
             Command::Verify { export: Some(export), checkpoints } => {
                 let Some(keys) = storage.keys.clone().or(config.key_file()) else {
-                    let cause = "an export is verified with public keys; give `--keys`, from `receipts keys public`";
+                    let cause =
+                        "an export is verified with public keys; give `--keys`, from `receipts keys public`";
                     return Err(Failure::Other(cause.to_owned()));
                 };
                 let keys = config::load(&keys, Keyring::from_json)?;
@@ -297,7 +298,9 @@ fn show(gate: &Gate, id: &str, format: ListFormat, out: &mut impl Write) -> Resu
 fn print_verification(checked: Result<Totals, Stop>, out: &mut impl Write) -> Result<Status, Failure> {
     let totals @ Totals { chains, entries, .. } = match checked {
         Ok(totals) if totals.entries == 0 => {
-            return Err(Failure::Other("nothing was checked: the ledger is empty; name another store with `--store`".to_owned()));
+            return Err(Failure::Other(
+                "nothing was checked: the ledger is empty; name another store with `--store`".to_owned(),
+            ));
         }
         Ok(totals) => totals,
         Err(Stop::Failed(failure)) => return Err(failure),
@@ -315,7 +318,11 @@ fn print_verification(checked: Result<Totals, Stop>, out: &mut impl Write) -> Re
 impl PruneFlags {
     fn run(self, gate: &Gate, config: &Config, out: &mut impl Write) -> Result<(), Failure> {
         if let Some(missing) = self.packets.iter().chain(&self.decisions).find(|path| !path.exists()) {
-            return Err(ConfigError::new(missing.display(), "there is no such file or folder; correct `--packets` or `--decisions`").into());
+            return Err(ConfigError::new(
+                missing.display(),
+                "there is no such file or folder; correct `--packets` or `--decisions`",
+            )
+            .into());
         }
         let prune = Prune {
             filter: self.filter.exactly(),
@@ -377,7 +384,11 @@ fn restore(
     let open = || storage.open(config.builder()?, config, Access::ReadWrite);
     match file {
         Some(file) if !file.is_file() => {
-            return Err(ConfigError::new(file.display(), "there is no such file; name one that `receipts ledger backup` wrote").into());
+            return Err(ConfigError::new(
+                file.display(),
+                "there is no such file; name one that `receipts ledger backup` wrote",
+            )
+            .into());
         }
         Some(file) => block_on(storage.location(config)?.restore(file))?,
         None => {

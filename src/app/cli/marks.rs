@@ -83,7 +83,9 @@ impl Command {
                 sample.retain(|reply| !reply.is_marked());
                 for reply in &sample {
                     match format {
-                        ListFormat::Text => writeln!(out, "{}\n{}\n", reply.id(), reply.steps.lines().join("\n"))?,
+                        ListFormat::Text => {
+                            writeln!(out, "{}\n{}\n", reply.id(), reply.steps.lines().join("\n"))?
+                        }
                         ListFormat::Jsonl => writeln!(out, "{}", json!(reply))?,
                     }
                 }

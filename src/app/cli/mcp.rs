@@ -70,7 +70,9 @@ impl McpArgs {
         let started_by = if self.command.is_empty() { StartedBy::Operator } else { StartedBy::Host };
         let mut builder = self.serving.builder(&config, started_by)?;
         let decisions = self.decisions.unwrap_or_else(|| match &builder.location {
-            Some(Location::Sqlite(store)) if self.serving.storage.store.is_none() && config.store.is_none() => {
+            Some(Location::Sqlite(store))
+                if self.serving.storage.store.is_none() && config.store.is_none() =>
+            {
                 store.with_file_name(DECISIONS)
             }
             _ => DECISIONS.into(),
@@ -85,8 +87,10 @@ impl McpArgs {
         Output::DecisionLog.register(&gate, &decisions)?;
         let address = self.upstream.clone().unwrap_or_else(|| format!("{:?}", self.command));
         let screen = Screen::new(gate.clone(), DecisionLog::open(&decisions)?, self.server, address);
-        let identity =
-            Identity { caller: self.caller_flags.caller(), conversation: self.conversation.map(ConversationId::new) };
+        let identity = Identity {
+            caller: self.caller_flags.caller(),
+            conversation: self.conversation.map(ConversationId::new),
+        };
         let runtime = runtime()?;
         let ended_well = runtime.block_on(async {
             let ended_well = match self.command.split_first() {
@@ -114,7 +118,9 @@ impl McpArgs {
         if ended_well? {
             Ok(Status::Clean)
         } else {
-            Err(Failure::Other("the MCP server ended with an error; its own messages are on stderr".to_owned()))
+            Err(Failure::Other(
+                "the MCP server ended with an error; its own messages are on stderr".to_owned(),
+            ))
         }
     }
 }

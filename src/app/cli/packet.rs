@@ -155,7 +155,8 @@ impl Input {
         runs.retain(|loaded| self.run.as_ref().is_none_or(|id| *id == loaded.id));
         let count = runs.len();
         let Ok([mut loaded]) = <[_; 1]>::try_from(runs) else {
-            let cause = format!("{count} runs in the file match, and a packet is about one; choose with `--run ID`");
+            let cause =
+                format!("{count} runs in the file match, and a packet is about one; choose with `--run ID`");
             return Err(fault(cause).into());
         };
         let verdict = judge(&gate, &mut loaded, None, false);
@@ -186,9 +187,11 @@ impl PacketCommand {
     pub(super) fn run(self, config: Config) -> Result<Status, Failure> {
         match self {
             Self::Init { output, force: false, .. } if output.exists() => {
-                return Err(
-                    ConfigError::new(output.display(), "the file exists already; `--force` replaces it").into()
-                );
+                return Err(ConfigError::new(
+                    output.display(),
+                    "the file exists already; `--force` replaces it",
+                )
+                .into());
             }
             Self::Init { profile, output, .. } => {
                 let profile = if profile == Profile::Issue { "issue" } else { "incident" };

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::{
     Failure, Status, complain,
-    flags::{PackFlags, CallerFlags},
+    flags::{CallerFlags, PackFlags},
     runs::each_run,
     runtime,
 };
@@ -156,8 +156,11 @@ impl MapArgs {
             Ok(Status::Clean)
         })?;
         if draft.is_empty() {
-            return Err(Failure::Other("there is nothing to map: the runs hold no matching tool call; \
-                check the paths and `--server`".to_owned()));
+            return Err(Failure::Other(
+                "there is nothing to map: the runs hold no matching tool call; \
+                check the paths and `--server`"
+                    .to_owned(),
+            ));
         }
         draft.write(&mut io::stdout().lock())?;
         Ok(status)
@@ -169,7 +172,9 @@ fn test(names: &[String], config: &Config) -> Result<Status, Failure> {
     let mut out = io::stdout().lock();
     remarks.iter().try_for_each(|remark| writeln!(out, "{}", inert(remark)))?;
     if run == 0 {
-        return Err(Failure::Other("no test was found; name a test file, or a pack that has tests beside it".to_owned()));
+        return Err(Failure::Other(
+            "no test was found; name a test file, or a pack that has tests beside it".to_owned(),
+        ));
     }
     writeln!(out, "{run} tests run: {} passed, {failed} failed", run - failed)?;
     Ok(Status::findings_if(failed > 0))

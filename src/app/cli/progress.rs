@@ -35,7 +35,8 @@ impl Progress {
     }
 
     fn start(bar: ProgressBar, template: &str, message: &'static str) -> Self {
-        let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_spinner());
+        let style =
+            ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_spinner());
         let bar = bar.with_style(style).with_message(message);
         // Ticking takes a thread, which a script should not pay for.
         if !bar.is_hidden() {

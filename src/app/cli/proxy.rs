@@ -72,8 +72,13 @@ impl ProxyArgs {
             builder = builder.trust_reported(true);
         }
         let gate = self.serving.start(builder, &config)?;
-        let shares_store =
-            self.serving.storage.store.as_ref().or(config.store.as_ref()).is_some_and(|store| store != "memory");
+        let shares_store = self
+            .serving
+            .storage
+            .store
+            .as_ref()
+            .or(config.store.as_ref())
+            .is_some_and(|store| store != "memory");
         let file = self.headers.apply_to(config.proxy);
         let settings = ProxySettings {
             listen: self.listen.or(file.listen),

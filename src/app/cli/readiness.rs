@@ -59,7 +59,8 @@ impl ReadinessArgs {
         if report.is_empty() {
             return Err(Failure::Other(
                 "there is nothing to report on: no run or decision was found; \
-                 name files of runs, or a store with `--store`".to_owned(),
+                 name files of runs, or a store with `--store`"
+                    .to_owned(),
             ));
         }
         for pattern in unmatched {

@@ -38,8 +38,7 @@ pub(super) struct RedactArgs {
 impl RedactArgs {
     pub(super) fn run(self, mut config: Config) -> Result<Status, Failure> {
         config.disconnect();
-        let redactor =
-            self.literals.iter().fold(config.builder()?.redactor, Redactor::literal);
+        let redactor = self.literals.iter().fold(config.builder()?.redactor, Redactor::literal);
         let redactor = self.regexes.iter().try_fold(redactor, |redactor, regex| redactor.regex(regex))?;
         let mut out = BufWriter::new(io::stdout().lock());
         let mut status = Status::Clean;

@@ -46,7 +46,10 @@ impl Row {
         };
         if argument.get_action().takes_values() {
             syntax.extend(argument.get_value_names().unwrap_or_default().iter().map(ToString::to_string));
-            add("values", argument.get_possible_values().iter().map(|value| value.get_name().to_owned()).collect());
+            add(
+                "values",
+                argument.get_possible_values().iter().map(|value| value.get_name().to_owned()).collect(),
+            );
             if !argument.is_hide_default_value_set() {
                 let defaults = argument.get_default_values().iter();
                 add("default", defaults.map(|value| value.to_string_lossy().into_owned()).collect());
@@ -82,7 +85,8 @@ fn shared_flags(commands: &[(String, &Command)]) -> SharedFlags {
 }
 
 fn arguments(command: &Command, shared: &SharedFlags) -> String {
-    let (common, own): (Vec<Row>, Vec<Row>) = Row::of_command(command).partition(|row| shared.contains_key(row));
+    let (common, own): (Vec<Row>, Vec<Row>) =
+        Row::of_command(command).partition(|row| shared.contains_key(row));
     let mut text = String::new();
     if !own.is_empty() {
         let rows: Vec<String> = own.iter().map(Row::markdown).collect();

@@ -86,7 +86,8 @@ impl ReplayArgs {
         suggest_explain(&codes);
         match changed + unreplayable {
             0 if same == 0 => {
-                let cause = "nothing was replayed: no selected decision still has its content; widen the selection";
+                let cause =
+                    "nothing was replayed: no selected decision still has its content; widen the selection";
                 Err(Failure::Other(cause.to_owned()))
             }
             0 => Ok(Status::Clean),

@@ -11,13 +11,8 @@ use serde_json::json;
 use tower::ServiceExt;
 
 use super::{
-    Failure, Status, complain,
-    flags::TokenFlag,
-    formats::ListFormat,
-    marks, runtime,
-    serving::RELOAD_INTERVAL,
-    storage::StoreFlags,
-    tell,
+    Failure, Status, complain, flags::TokenFlag, formats::ListFormat, marks, runtime,
+    serving::RELOAD_INTERVAL, storage::StoreFlags, tell,
 };
 use crate::{
     app::relay::{Limits, announce, bind, serve, shutdown_signal},
@@ -176,7 +171,11 @@ fn list(gate: &Gate, list: List, search: String, format: ListFormat) -> Result<(
     loop {
         let page = block_on(queue::page(gate, list, &query, Viewer::Operator, 200))?;
         for hold in &page.holds {
-            writeln!(out, "{}", if format == ListFormat::Text { line(hold) } else { json!(hold).to_string() })?;
+            writeln!(
+                out,
+                "{}",
+                if format == ListFormat::Text { line(hold) } else { json!(hold).to_string() }
+            )?;
             is_empty = false;
         }
         let Some(next) = page.next else { break };
@@ -191,7 +190,9 @@ fn list(gate: &Gate, list: List, search: String, format: ListFormat) -> Result<(
 fn revoke(gate: &Gate, id: &str) -> Result<(), Failure> {
     match block_on(auth::revoke(gate, id))? {
         (0, 0) => {
-            return Err(Failure::Other(format!("reviewer `{id}` has no session, and no token in the configuration; check the id")));
+            return Err(Failure::Other(format!(
+                "reviewer `{id}` has no session, and no token in the configuration; check the id"
+            )));
         }
         (sessions, 0) => tell(&format!(
             "sessions ended: {sessions}; to keep them out, take them out of their groups at the provider"
@@ -231,7 +232,9 @@ impl ReviewArgs {
             Command::Show { id, format } => {
                 let (_, detail) = block_on(hold::open(&open()?, id.trim(), Viewer::Operator, false))?;
                 match format {
-                    ListFormat::Text => describe(&detail).iter().try_for_each(|line| writeln!(out, "{}", inert(line)))?,
+                    ListFormat::Text => {
+                        describe(&detail).iter().try_for_each(|line| writeln!(out, "{}", inert(line)))?
+                    }
                     ListFormat::Jsonl => writeln!(out, "{}", json!(detail))?,
                 }
             }

@@ -79,8 +79,10 @@ pub(super) fn time(text: &str) -> Result<Timestamp, &'static str> {
         return Ok(now);
     }
     let time = dashed.parse().ok().or_else(civil).or_else(age);
-    time.ok_or("expected the year first, as in 2027-01-31 or 2027-01-31T09:00:00Z, \
-        or an age such as 90min, 7d, 6mo or 1y")
+    time.ok_or(
+        "expected the year first, as in 2027-01-31 or 2027-01-31T09:00:00Z, \
+        or an age such as 90min, 7d, 6mo or 1y",
+    )
 }
 
 /// For `prune`, where taking six months for six minutes would erase nearly everything.

@@ -107,8 +107,9 @@ fn label(loaded: &Loaded) -> Result<Option<Label>, String> {
         .map_err(|error| format!("`claims`: {error}"))?;
     let messages = labels.record.at("messages").as_array().map_or(&[][..], Vec::as_slice);
     let claims = written.iter().map(|claim| {
-        locate(claim, messages, &loaded.run)
-            .ok_or_else(|| format!("message {} is not an assistant's text; correct `message` in `claims`", claim.message))
+        locate(claim, messages, &loaded.run).ok_or_else(|| {
+            format!("message {} is not an assistant's text; correct `message` in `claims`", claim.message)
+        })
     });
     Ok(Some(Label::Claims(claims.collect::<Result<_, _>>()?)))
 }

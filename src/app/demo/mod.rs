@@ -54,12 +54,17 @@ pub(crate) async fn run(address: SocketAddr, keep_serving: bool, colour: bool) -
     let mut codes = FindingCodes::default();
     for (scenario, number) in SCENARIOS.iter().zip(1..) {
         let request = Body::from(json!({ "message": scenario.message }).to_string());
-        let response =
-            client.request(Request::post(&url).header(CONTENT_TYPE, "application/json").body(request)?).await?;
+        let response = client
+            .request(Request::post(&url).header(CONTENT_TYPE, "application/json").body(request)?)
+            .await?;
         let status = response.status();
         let body: Value =
             serde_json::from_slice(&to_bytes(Body::new(response.into_body()), usize::MAX).await?)?;
-        writeln!(out, "\n{number}. {}\n   user:   {}\n   agent:  {}", scenario.title, scenario.message, scenario.reply)?;
+        writeln!(
+            out,
+            "\n{number}. {}\n   user:   {}\n   agent:  {}",
+            scenario.title, scenario.message, scenario.reply
+        )?;
         writeln!(out, "   books:  {}", shop.take_entries())?;
         for verdict in verdicts.try_iter() {
             writeln!(out, "   verdict: {}", verdict.decision.as_str())?;

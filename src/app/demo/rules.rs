@@ -87,7 +87,9 @@ async fn attempt(gate: &Gate, order: u32, reserves: bool) -> DemoResult<bool> {
 pub(crate) async fn run(failures: u32, keep: Option<PathBuf>) -> DemoResult<()> {
     let scratch = std::env::temp_dir().join(format!("receipts-demo-{}", hex::encode(random::<8>()?)));
     let folder = keep.as_ref().unwrap_or(&scratch);
-    std::fs::create_dir(folder).map_err(|error| format!("cannot create {}: {error}; give `--keep` a new folder", folder.display()))?;
+    std::fs::create_dir(folder).map_err(|error| {
+        format!("cannot create {}: {error}; give `--keep` a new folder", folder.display())
+    })?;
     let result = run_in(folder, failures).await;
     match &keep {
         Some(folder) => writeln!(
@@ -147,8 +149,11 @@ async fn run_in(folder: &Path, failures: u32) -> DemoResult<()> {
     store.save(nonsense.clone(), "added")?;
     for candidate in [&nonsense, &rule] {
         // With few failures, a real store would ask a person.
-        let (outcome, replay) =
-            Promotion { mode: Mode::Auto, cutoff: 0.0, approver: None }.run(&mut store, &candidate.id, &history)?;
+        let (outcome, replay) = Promotion { mode: Mode::Auto, cutoff: 0.0, approver: None }.run(
+            &mut store,
+            &candidate.id,
+            &history,
+        )?;
         let result = match outcome {
             Outcome::Promoted => {
                 format!("promoted. {}", replay.map(|replay| replay.summary()).unwrap_or_default())

@@ -108,7 +108,8 @@ impl Resident {
         let mut events = JoinSet::new();
         let original_store = store.as_deref().map(identity);
         loop {
-            let is_wanted = last_event.elapsed() < IDLE_TIME && store.as_deref().map(identity) == original_store;
+            let is_wanted =
+                last_event.elapsed() < IDLE_TIME && store.as_deref().map(identity) == original_store;
             if !is_wanted {
                 // No hook can connect after this, and those that have are still answered.
                 drop(fs::remove_file(&self.socket));

@@ -94,19 +94,24 @@ pub(crate) fn describe(traces: &[&Trace], redactor: &Redactor) -> PopulationSumm
     let tool = |(tool, count): (&str, usize)| {
         let failed = || calls().filter(|observed| observed.tool() == tool && !observed.is_proof);
         let errors = most_frequent(
-            failed().map(|observed| clip(&redactor.redact(&json::as_text(observed.result())), 120).into_owned()),
+            failed()
+                .map(|observed| clip(&redactor.redact(&json::as_text(observed.result())), 120).into_owned()),
         );
         ToolUsage {
             tool: tool.to_owned(),
             calls: count,
-            traces: traces.iter().filter(|trace| trace.calls.iter().any(|observed| observed.tool() == tool)).count(),
+            traces: traces
+                .iter()
+                .filter(|trace| trace.calls.iter().any(|observed| observed.tool() == tool))
+                .count(),
             error_rate: share(failed().count(), count),
             top_errors: errors.into_iter().take(LISTED_ERRORS).map(|(text, _)| text).collect(),
         }
     };
     let pairs = traces.iter().flat_map(|trace| trace.calls.iter().zip(trace.calls.iter().skip(1)));
-    let pairs =
-        most_frequent(pairs.map(|(first, second)| (first.tool(), second.tool()))).into_iter().take(LISTED_PAIRS);
+    let pairs = most_frequent(pairs.map(|(first, second)| (first.tool(), second.tool())))
+        .into_iter()
+        .take(LISTED_PAIRS);
     let total_calls = calls().count();
     PopulationSummary {
         traces: traces.len(),

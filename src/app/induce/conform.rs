@@ -6,7 +6,7 @@ use super::{Trace, tools_in};
 use crate::{
     policy::{
         Spec,
-        spec::{Violation, CallContext, file::flattened},
+        spec::{CallContext, Violation, file::flattened},
     },
     types::{Finding, bare_tool_name},
 };
@@ -72,7 +72,8 @@ fn check_calls(spec: &Spec, trace: &Trace) -> Vec<Remark> {
         for violation in spec.violations(context) {
             found.push(Remark::new(spec, tool, Some(index), violation));
         }
-        if !spec.file.steps.is_empty() && !observed.call.server_name().is_empty() && known_tools.insert(tool) {
+        if !spec.file.steps.is_empty() && !observed.call.server_name().is_empty() && known_tools.insert(tool)
+        {
             let violation = Violation::new("unknown-tool", format!("`{tool}` is not in the spec"));
             found.push(Remark::new(spec, tool, Some(index), violation));
         }
@@ -86,12 +87,15 @@ fn missed_actions(spec: &Spec, trace: &Trace) -> Vec<Remark> {
     for precondition in spec.licences.iter().filter(|precondition| precondition.is_expected) {
         for point in trace.decision_points_under(&precondition.tool, &[spec]) {
             let context = point.context();
-            if point.taken.is_some() || precondition.violation(&precondition.state(context, &spec.bindings), None).is_some() {
+            if point.taken.is_some()
+                || precondition.violation(&precondition.state(context, &spec.bindings), None).is_some()
+            {
                 continue;
             }
             let names = context.entity.values().take(3).collect::<Vec<_>>().join(", ");
             let entity = if names.is_empty() { names } else { format!(" for {names}") };
-            let message = format!("the guard of `{}` held{entity}, and it was never called", precondition.tool);
+            let message =
+                format!("the guard of `{}` held{entity}, and it was never called", precondition.tool);
             found.push(Remark::new(spec, &precondition.tool, None, Violation::new("missed-action", message)));
         }
     }

@@ -8,11 +8,11 @@ use serde_json::{Value, json};
 use super::{DecisionPoint, Trace, tools_in};
 use crate::{
     policy::{
-    Spec,
-    spec::{
-        Clause, Guard,
-        file::{Step, flattened},
-    },
+        Spec,
+        spec::{
+            Clause, Guard,
+            file::{Step, flattened},
+        },
     },
     types::bare_tool_name,
 };
@@ -228,8 +228,9 @@ pub(crate) fn diff(old: &Spec, new: &Spec, traces: Option<&[Trace]>) -> Diff {
     };
     let gates: Vec<GateDiff> = all.into_iter().map(gate).collect();
     // Adding an ungated call of a gated tool changes no gate, but lifts every restriction on that tool.
-    let restricted_tools =
-        |spec: &Spec| spec.licences.iter().map(|precondition| precondition.tool.clone()).collect::<BTreeSet<_>>();
+    let restricted_tools = |spec: &Spec| {
+        spec.licences.iter().map(|precondition| precondition.tool.clone()).collect::<BTreeSet<_>>()
+    };
     Diff {
         identical: calls == CallsDiff::default()
             && gates.iter().all(|gate| gate.identical)

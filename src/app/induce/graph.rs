@@ -57,7 +57,8 @@ pub(crate) fn mermaid(steps: &[Step]) -> Vec<String> {
     };
     let all = flattened(steps);
     let mut lines = vec!["flowchart TD".to_owned()];
-    let index_of = |wanted: &Step| all.iter().position(|step| std::ptr::eq(*step, wanted)).unwrap_or_default();
+    let index_of =
+        |wanted: &Step| all.iter().position(|step| std::ptr::eq(*step, wanted)).unwrap_or_default();
     for (at, step) in all.iter().enumerate() {
         lines.push(match &step.guard {
             Some(guard) => format!("  s{at}{{\"{}\"}}", escape(&guard.to_string())),

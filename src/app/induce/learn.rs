@@ -120,7 +120,9 @@ impl Search {
         let acted = rows.iter().filter(|row| row.acted).count();
         let common = columns.iter().filter(|(_, values)| values.len() >= (acted / 10).max(2));
         let mut literals = Vec::new();
-        for (family, (tie_break, clauses)) in common.flat_map(|(name, values)| families(name, values)).enumerate() {
+        for (family, (tie_break, clauses)) in
+            common.flat_map(|(name, values)| families(name, values)).enumerate()
+        {
             for clause in clauses {
                 let passing = RowSet::of(rows, |row| row.passes(&clause));
                 literals.push(Literal { rows: passing, clause, tie_break, family });
@@ -218,7 +220,8 @@ impl Search {
 
     fn loss(&self, alternatives: &[Vec<&Literal>]) -> f64 {
         let missed = Self::not_allowed_by(alternatives, &self.acted).count_common(&self.acted);
-        let rightly_denied = Self::not_allowed_by(alternatives, &self.not_acted).count_common(&self.not_acted);
+        let rightly_denied =
+            Self::not_allowed_by(alternatives, &self.not_acted).count_common(&self.not_acted);
         missed - rightly_denied + alternatives.iter().map(|clauses| self.cost(clauses)).sum::<f64>()
     }
 }
@@ -298,7 +301,8 @@ fn often_fails(flag: &Clause, rows: &[&Row]) -> bool {
 fn expand_inequalities(clauses: Vec<Clause>, rows: &[&Row]) -> Vec<Vec<Clause>> {
     let Some(open) = clauses.iter().find(|clause| clause.op == Op::IsNot) else { return vec![clauses] };
     let allowed = rows.iter().filter(|row| row.acted && clauses.iter().all(|clause| row.passes(clause)));
-    let observed: BTreeSet<&str> = allowed.filter_map(|row| row.features.get(&open.feature)?.as_str()).collect();
+    let observed: BTreeSet<&str> =
+        allowed.filter_map(|row| row.features.get(&open.feature)?.as_str()).collect();
     if observed.len() > MAX_EXPANDED_VALUES {
         return vec![clauses];
     }
@@ -314,7 +318,9 @@ fn expand_inequalities(clauses: Vec<Clause>, rows: &[&Row]) -> Vec<Vec<Clause>> 
 
 /// The guard, and the bounds on the arguments of the calls that it allows.
 pub(super) fn fit(rows: &[&Row]) -> (Guard, BTreeMap<String, String>) {
-    let mut guard = Guard(search_guard(rows).0.into_iter().flat_map(|clauses| expand_inequalities(clauses, rows)).collect());
+    let mut guard = Guard(
+        search_guard(rows).0.into_iter().flat_map(|clauses| expand_inequalities(clauses, rows)).collect(),
+    );
     let allowed = rows.iter().filter(|row| row.acted && row.is_allowed_by(&guard));
     let bounds = super::flow::bounds(&allowed.map(|row| (&row.arguments, &row.features)).collect::<Vec<_>>());
     guard.0.iter_mut().for_each(|clauses| tighten(clauses, rows, &bounds));

@@ -20,7 +20,7 @@ use crate::{
     policy::{
         Spec,
         spec::{
-            Entity, CallContext, Seen,
+            CallContext, Entity, Seen,
             file::{Step, flattened},
             reads, related,
         },
@@ -53,10 +53,16 @@ impl Trace {
     /// One for each call of `action`, and one for each other entity that the agent looked up.
     ///
     /// `is_lookup` says whether a tool is one that the agent consults before this action.
-    pub(crate) fn decision_points<'a>(&'a self, action: &'a str, is_lookup: impl Fn(&str) -> bool) -> Vec<DecisionPoint<'a>> {
+    pub(crate) fn decision_points<'a>(
+        &'a self,
+        action: &'a str,
+        is_lookup: impl Fn(&str) -> bool,
+    ) -> Vec<DecisionPoint<'a>> {
         let calls = || self.calls.iter().enumerate();
         let actions = calls().filter(|(_, observed)| observed.tool() == action);
-        let lookups = calls().filter(|(_, observed)| observed.is_proof && observed.tool() != action && is_lookup(observed.tool()));
+        let lookups = calls().filter(|(_, observed)| {
+            observed.is_proof && observed.tool() != action && is_lookup(observed.tool())
+        });
 
         let mut decision_points = Vec::<DecisionPoint<'_>>::new();
         // The calls that belong to an entity which is listed already, and the tools consulted about the
@@ -86,14 +92,23 @@ impl Trace {
             }
         }
         if decision_points.is_empty() {
-            decision_points.push(DecisionPoint { trace: self, tool: action, entity: Entity::default(), taken: None });
+            decision_points.push(DecisionPoint {
+                trace: self,
+                tool: action,
+                entity: Entity::default(),
+                taken: None,
+            });
         }
         decision_points
     }
 
     /// Like [`Self::decision_points`], where the look-ups are the tools whose results `specs` read for
     /// `action`.
-    pub(crate) fn decision_points_under<'a>(&'a self, action: &'a str, specs: &[&Spec]) -> Vec<DecisionPoint<'a>> {
+    pub(crate) fn decision_points_under<'a>(
+        &'a self,
+        action: &'a str,
+        specs: &[&Spec],
+    ) -> Vec<DecisionPoint<'a>> {
         let is_read_by = |spec: &Spec, tool: &str| {
             let mut features = spec
                 .licences

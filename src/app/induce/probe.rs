@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::{Trace, learn::threshold};
 use crate::policy::{
     Spec,
-    spec::{Clause, Guard, Precondition, Op, number},
+    spec::{Clause, Guard, Op, Precondition, number},
 };
 
 #[derive(Serialize)]
@@ -31,9 +31,8 @@ fn measure(clause: &Clause, values: &[f64]) -> Threshold {
     let scale = if values.iter().all(|value| value.fract() == 0.0) { 1.0 } else { 100.0 };
     let low = below.unwrap_or(cut - 2.0);
     let high = above.unwrap_or(cut + 2.0);
-    let mut probes: Vec<f64> = [0.25, 0.5, 0.75]
-        .map(|part| ((low + (high - low) * part) * scale).round() / scale)
-        .into();
+    let mut probes: Vec<f64> =
+        [0.25, 0.5, 0.75].map(|part| ((low + (high - low) * part) * scale).round() / scale).into();
     probes.retain(|probe| low < *probe && *probe < high);
     probes.dedup();
     Threshold {
@@ -47,7 +46,12 @@ fn measure(clause: &Clause, values: &[f64]) -> Threshold {
     }
 }
 
-fn thresholds_in(spec: &Spec, precondition: &Precondition, guard: &Guard, traces: &[Trace]) -> Vec<Threshold> {
+fn thresholds_in(
+    spec: &Spec,
+    precondition: &Precondition,
+    guard: &Guard,
+    traces: &[Trace],
+) -> Vec<Threshold> {
     let decision_points: Vec<_> =
         traces.iter().flat_map(|trace| trace.decision_points_under(&precondition.tool, &[spec])).collect();
     let states: Vec<_> =
@@ -56,7 +60,8 @@ fn thresholds_in(spec: &Spec, precondition: &Precondition, guard: &Guard, traces
     for clauses in &guard.0 {
         for clause in clauses.iter().filter(|clause| clause.op.orders()) {
             // The clause decides a case when the rest of its alternative holds and no other alternative does.
-            let siblings = Guard(vec![clauses.iter().filter(|sibling| *sibling != clause).cloned().collect()]);
+            let siblings =
+                Guard(vec![clauses.iter().filter(|sibling| *sibling != clause).cloned().collect()]);
             let others = Guard(guard.0.iter().filter(|other| *other != clauses).cloned().collect());
             let decided = states.iter().filter(|state| {
                 let holds = |guard: &Guard| guard.decide(|feature| state.get(feature)) == Some(true);

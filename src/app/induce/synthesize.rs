@@ -125,7 +125,8 @@ impl Induction<'_> {
             .flat_map(references)
             .filter_map(|reference| reference.strip_prefix("input."));
         let inputs = inputs.map(str::to_owned).collect::<BTreeSet<_>>().into_iter().collect();
-        let least = |of: fn(&GuardedAction) -> f64| learn::threshold(gated.iter().map(of).fold(1.0, f64::min));
+        let least =
+            |of: fn(&GuardedAction) -> f64| learn::threshold(gated.iter().map(of).fold(1.0, f64::min));
         let induction = json!({
             "traces": total,
             "agreement": least(|gated| gated.agreement),
@@ -193,7 +194,9 @@ impl Induction<'_> {
         let mut counts = BTreeMap::<&str, usize>::new();
         let mut calls = 0;
         for trace in self.traces {
-            let Some(first_call) = trace.calls.iter().find(|observed| observed.tool() == action) else { continue };
+            let Some(first_call) = trace.calls.iter().find(|observed| observed.tool() == action) else {
+                continue;
+            };
             let shares = |observed: &&Seen| observed.is_proof && observed.entity.overlaps(&first_call.entity);
             let tools: BTreeSet<&str> = trace
                 .calls
@@ -252,7 +255,9 @@ impl Induction<'_> {
         let rows: Vec<Row> = decision_points.iter().map(row).collect();
         let (guard, bounds) = learn::fit(&rows.iter().collect::<Vec<_>>());
         if guard.0.is_empty() {
-            return Err("no earlier result explains when the tool is called; write a guard by hand".to_owned());
+            return Err(
+                "no earlier result explains when the tool is called; write a guard by hand".to_owned()
+            );
         }
         let cross_validated = learn::cross_validated(&rows, &|| (self.progress)(action));
         // The baseline is to always act, or never to. A guard has to remove a third of its errors.
@@ -279,7 +284,12 @@ impl Induction<'_> {
 
     /// The spec's steps. It works back from the actions:
     /// a call is load-bearing if such a call reads its result.
-    fn steps(&self, order: &[(&str, &Usage)], names: &BTreeMap<&str, String>, gated: &[GuardedAction]) -> Vec<Step> {
+    fn steps(
+        &self,
+        order: &[(&str, &Usage)],
+        names: &BTreeMap<&str, String>,
+        gated: &[GuardedAction],
+    ) -> Vec<Step> {
         let features = gated.iter().flat_map(|gated| {
             gated.guard.clauses().map(|clause| &clause.feature).chain(gated.bounds.values())
         });
@@ -311,7 +321,11 @@ impl Induction<'_> {
                     kind: Kind::Gate,
                     id: format!("gate-{tool}"),
                     guard: Some(guarded.guard.clone()),
-                    then: vec![Step { bounds: guarded.bounds.clone(), repeatable: guarded.is_repeatable, ..call }],
+                    then: vec![Step {
+                        bounds: guarded.bounds.clone(),
+                        repeatable: guarded.is_repeatable,
+                        ..call
+                    }],
                     ..Step::default()
                 },
             });

@@ -147,9 +147,8 @@ pub(crate) fn account(gate: &Gate, id: &str, entries: &[Value]) -> Result<Vec<St
     {
         lines = explain(decision);
         match block_on(Basis::load(&**gate.store(), id)) {
-            Ok(basis) => {
-                lines.extend(basis.iter().flat_map(|basis| describe_turn(gate, basis, decision.has("private"))))
-            }
+            Ok(basis) => lines
+                .extend(basis.iter().flat_map(|basis| describe_turn(gate, basis, decision.has("private")))),
             Err(error) => lines.extend([String::new(), format!("The conversation cannot be read: {error}.")]),
         }
     }

@@ -32,7 +32,9 @@ impl LegalHolds {
     /// every other kind of entry.
     pub(super) fn covers(&self, entry: &Value) -> bool {
         let names_its_subjects = entry.text("kind") == "decision";
-        self.0.iter().any(|(_, scope)| is_in_scope(scope, entry) || !names_its_subjects && scope.has("subject"))
+        self.0
+            .iter()
+            .any(|(_, scope)| is_in_scope(scope, entry) || !names_its_subjects && scope.has("subject"))
     }
 
     /// A line for each.
@@ -53,7 +55,9 @@ impl LegalHolds {
     /// Returns how many decisions it covers so far.
     pub(crate) fn place(&self, gate: &Gate, name: &str, whose: Whose) -> Result<usize, Failure> {
         if self.has(name) {
-            return Err(Failure::Other(format!("there is a legal hold named `{name}` already; choose another name")));
+            return Err(Failure::Other(format!(
+                "there is a legal hold named `{name}` already; choose another name"
+            )));
         }
         let scope = whose.pattern(gate);
         let body = json!({

@@ -242,7 +242,9 @@ impl Pruner<'_> {
         }
         left.retain(|name, _| !HASH_FIELDS.contains(&name.as_str()));
         let body = Erased::sign(&entry.body, &left.into(), self.gate.keys());
-        let body = body.ok_or_else(|| Failure::Other("erasing needs a key that can sign, and only public keys were given".to_owned()))?;
+        let body = body.ok_or_else(|| {
+            Failure::Other("erasing needs a key that can sign, and only public keys were given".to_owned())
+        })?;
         self.writes.push(Write::Erase { chain: entry.chain.clone(), seq: entry.seq, body });
         Ok(())
     }

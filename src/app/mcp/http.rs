@@ -152,12 +152,14 @@ impl Endpoint {
             caller: request.extensions.remove().or(fixed.caller),
             conversation: request.extensions.remove().or(fixed.conversation),
         };
-        let client = Client { key: self.server_gate.gate.client_of(&request.headers), sessionless_peer: None };
+        let client =
+            Client { key: self.server_gate.gate.client_of(&request.headers), sessionless_peer: None };
         let (channel, ends_channel) = match text(&request.headers, SESSION) {
             "" => {
                 let last_event = (client.key.clone(), text(&request.headers, "last-event-id").to_owned());
-                let mut channel =
-                    self.server_gate.new_channel(identity, Client { sessionless_peer: Some(peer.ip()), ..client });
+                let mut channel = self
+                    .server_gate
+                    .new_channel(identity, Client { sessionless_peer: Some(peer.ip()), ..client });
                 if let Some(resumed) = lock(&self.resumable).get(&last_event) {
                     channel.name.clone_from(resumed);
                 }
@@ -343,8 +345,11 @@ impl Exchange {
         }
         let Ok(body) = to_bytes(body, MAX_MESSAGE).await else { return unreadable() };
         let received = String::from_utf8_lossy(&body);
-        let changed =
-            self.endpoint.server_gate.route_response(received.trim_start_matches('\u{feff}'), &self.channel).await;
+        let changed = self
+            .endpoint
+            .server_gate
+            .route_response(received.trim_start_matches('\u{feff}'), &self.channel)
+            .await;
         let Some(answers) = answers else {
             return Response::from_parts(parts, changed.map_or(body, Bytes::from).into());
         };

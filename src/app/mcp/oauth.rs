@@ -14,8 +14,9 @@ const MAX_METADATA: usize = 1 << 20;
 /// The gate's scheme and host, as the client of this request knows them.
 pub(super) fn own_origin(request: &Parts) -> String {
     let header = |name: &str| request.headers.get(name)?.to_str().ok();
-    let host =
-        header("x-forwarded-host").or(header("host")).or(request.uri.authority().map(|authority| authority.as_str()));
+    let host = header("x-forwarded-host")
+        .or(header("host"))
+        .or(request.uri.authority().map(|authority| authority.as_str()));
     format!("{}://{}", header("x-forwarded-proto").unwrap_or("http"), host.unwrap_or_default())
 }
 

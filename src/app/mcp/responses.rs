@@ -161,7 +161,13 @@ impl Screen {
         self.learn_tools(result);
     }
 
-    async fn answer_call(&self, running: RunningCall, key: Key, raw: &str, message: &Value) -> Option<String> {
+    async fn answer_call(
+        &self,
+        running: RunningCall,
+        key: Key,
+        raw: &str,
+        message: &Value,
+    ) -> Option<String> {
         let result = message.at("result");
         if result.text("resultType") == "input_required" {
             let displaced = self.wait(running.input_key.clone(), Waiting::Call(Box::new(running)));
@@ -240,7 +246,12 @@ impl Screen {
     }
 
     /// What takes the place of something that answers no known call, if the rules change it.
-    async fn check_unrequested(&self, payload: &Payload<'_>, source: &str, channel: &Channel) -> Option<Value> {
+    async fn check_unrequested(
+        &self,
+        payload: &Payload<'_>,
+        source: &str,
+        channel: &Channel,
+    ) -> Option<Value> {
         let calls = self.calls(channel, &channel.identity);
         let tool = Tool::new(source).action(Action::new("read"));
         let arguments = json!({ "uri": payload.value.list("contents").first().map(|first| first.at("uri")) });
@@ -279,7 +290,8 @@ fn edited(payload: &Payload<'_>, finished: &Finished, is_checked: bool) -> Optio
 /// What replaces a withheld payload. Only a tool's result has `isError`,
 /// so anything else becomes a JSON-RPC error.
 fn withheld(payload: &Payload<'_>, cause: &CallError) -> Value {
-    let is_a_tool_result = !payload.is_error() && !payload.value.has("contents") && !payload.value.has("messages");
+    let is_a_tool_result =
+        !payload.is_error() && !payload.value.has("contents") && !payload.value.has("messages");
     if is_a_tool_result {
         return message::refusal(&cause.to_string());
     }

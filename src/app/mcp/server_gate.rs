@@ -142,7 +142,12 @@ impl Screen {
 
     /// Ends a channel's calls with an unknown outcome, and returns the answer to each: that with this id,
     /// or all.
-    pub(super) async fn end_as_unknown(&self, channel: &Channel, id: Option<&Value>, cause: &str) -> Vec<String> {
+    pub(super) async fn end_as_unknown(
+        &self,
+        channel: &Channel,
+        id: Option<&Value>,
+        cause: &str,
+    ) -> Vec<String> {
         let is_meant = |key: &Key| id.map_or(key.is_of(channel), |id| *key == Key::of_request(channel, id));
         let given_up: Vec<_> = lock(&self.waiting).extract_if(|key, _| is_meant(key)).collect();
         let text = format!(
@@ -167,7 +172,8 @@ impl Screen {
     pub(super) async fn end_rejected_calls(&self, text: &str, channel: &Channel, cause: &str) {
         let messages = message::split(text).map(|(messages, _)| messages).unwrap_or_default();
         for request in messages.iter().filter(|message| message.value.has("method")) {
-            self.end_as_not_started(self.take(&Key::of_request(channel, request.value.at("id"))), cause).await;
+            self.end_as_not_started(self.take(&Key::of_request(channel, request.value.at("id"))), cause)
+                .await;
         }
     }
 
@@ -186,7 +192,11 @@ impl Screen {
         let RunningCall { open, calls, identity, .. } = running;
         let tool = open.tool().to_owned();
         let finished = close(open).await;
-        drop(self.log.append(self.log_entry("result", &tool, &identity, &calls, Some(&finished.receipt))).await);
+        drop(
+            self.log
+                .append(self.log_entry("result", &tool, &identity, &calls, Some(&finished.receipt)))
+                .await,
+        );
         finished
     }
 

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::scenario::{TestCaller, ScenarioResult, Scenario, Step};
+use super::scenario::{Scenario, ScenarioResult, Step, TestCaller};
 use crate::{
     config::{self, Config},
     policy::{Limit, Pack},

@@ -41,7 +41,9 @@ impl FindingCodes {
         match names.as_slice() {
             [] => None,
             [only] => Some(format!("For more about this finding, run `receipts explain {only}`.")),
-            several => Some(format!("For more about these findings, run `receipts explain {}`.", several.join(" "))),
+            several => {
+                Some(format!("For more about these findings, run `receipts explain {}`.", several.join(" ")))
+            }
         }
     }
 }

@@ -120,12 +120,16 @@ impl Results {
         }
         .map_err(fault)?;
         ConfigError::require_format(origin, read.format.unwrap_or(FORMAT), FORMAT)?;
-        read.results = read.results.into_iter().map(|row| row.with_missing_details().redacted(redactor)).collect();
+        read.results =
+            read.results.into_iter().map(|row| row.with_missing_details().redacted(redactor)).collect();
         for text in read.results.iter_mut().flat_map(|row| row.steps.texts_mut()) {
             *text = visible(&redactor.redact(text));
         }
         if read.results.is_empty() {
-            Err(ConfigError::new(origin, "the file holds no `results`; give the JSON that `audit run` or `check` wrote"))
+            Err(ConfigError::new(
+                origin,
+                "the file holds no `results`; give the JSON that `audit run` or `check` wrote",
+            ))
         } else {
             Ok(read.summarised())
         }

@@ -37,7 +37,8 @@ impl Score {
                 "false_alarms": rates.false_alarms.to_json("stopped"),
             })
         };
-        let by_kind: BTreeMap<_, _> = self.by_kind.iter().map(|(kind, of_kind)| (kind, rates(of_kind))).collect();
+        let by_kind: BTreeMap<_, _> =
+            self.by_kind.iter().map(|(kind, of_kind)| (kind, rates(of_kind))).collect();
         json!({ "overall": rates(&self.overall), "by_kind": by_kind })
     }
 }

@@ -24,9 +24,7 @@ pub(crate) fn finding(
         Severity::Review => Level::WARNING.with_name("escalate"),
         Severity::Error => Level::ERROR,
     };
-    let title = level
-        .primary_title(safe(&finding.message))
-        .id(inert(finding.name()));
+    let title = level.primary_title(safe(&finding.message)).id(inert(finding.name()));
     let mut evidence = finding.evidence.iter().map(|evidence| safe(evidence));
     let mut group = Group::with_title(title);
     if let Some(span) = finding.span.as_ref().filter(|span| reply.get((*span).clone()).is_some()) {

@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::{episode::{Episode, Step}, operation::Operation};
+use super::{
+    episode::{Episode, Step},
+    operation::Operation,
+};
 use crate::{redact::Redactor, types::Code};
 
 /// Two errors are the same if this share of the shorter one's words is in both.
@@ -82,22 +85,30 @@ impl<'a> Cluster<'a> {
         let step = episode.failing_step();
         let operation = step.and_then(|step| step.operations.last());
         let recorded_class = episode.ending.class.as_ref().map(|class| redactor.redact(class).into_owned());
-        let cluster = |cause, class| Self { cause, class, category: "", signature: Vec::new(), failures: vec![episode] };
+        let cluster = |cause, class| Self {
+            cause,
+            class,
+            category: "",
+            signature: Vec::new(),
+            failures: vec![episode],
+        };
 
         let mut found = Vec::new();
         if let Some((step, operation)) = step.zip(operation) {
             let signature = signature(&step.error(redactor));
             let category = categorise(step, &signature);
-            let class =
-                recorded_class.clone().unwrap_or_else(|| format!("{}/{category}", operation.name().replace(' ', "/")));
+            let class = recorded_class
+                .clone()
+                .unwrap_or_else(|| format!("{}/{category}", operation.name().replace(' ', "/")));
             found.push(Self { category, signature, ..cluster(Cause::Call(operation.clone()), class) });
         }
         if let Some((_, code)) = episode.unbacked.first() {
-            let is_about_a_failed_call =
-                matches!(code, Code::FailedAction | Code::SilentFailure) && step.is_some_and(Step::has_failed);
+            let is_about_a_failed_call = matches!(code, Code::FailedAction | Code::SilentFailure)
+                && step.is_some_and(Step::has_failed);
             found.push(match operation {
                 Some(operation) if is_about_a_failed_call => {
-                    let class = format!("claim/{}/{}", Code::FailedAction, operation.name().replace(' ', "/"));
+                    let class =
+                        format!("claim/{}/{}", Code::FailedAction, operation.name().replace(' ', "/"));
                     cluster(Cause::Claim(Code::FailedAction, Some(operation.clone())), class)
                 }
                 _ => cluster(Cause::Claim(*code, None), format!("claim/{code}")),
@@ -159,8 +170,9 @@ pub(crate) fn clusters<'a>(history: &'a [Episode], redactor: &Redactor) -> Vec<C
         history.iter().filter(|episode| episode.failed).flat_map(|episode| Cluster::of(episode, redactor))
     {
         let same_class = by_class.entry(new.class.clone()).or_default();
-        let same_cause =
-            same_class.iter().find(|at| clusters.get(**at).is_some_and(|cluster| cluster.has_same_cause(&new)));
+        let same_cause = same_class
+            .iter()
+            .find(|at| clusters.get(**at).is_some_and(|cluster| cluster.has_same_cause(&new)));
         match same_cause.and_then(|at| clusters.get_mut(*at)) {
             Some(cluster) => {
                 cluster.signature.retain(|word| new.signature.contains(word));

@@ -106,7 +106,10 @@ pub(crate) fn merged(a: &Rule, b: &Rule) -> Result<Rule, String> {
     let mut rule = draft(trigger, directive, "merge");
     rule.check = match (a.check.clone(), b.check.clone()) {
         (Some(one), Some(other)) if one.when != other.when => {
-            return Err(format!("the checks of {} and {} run at different stages; keep both rules", a.id, b.id));
+            return Err(format!(
+                "the checks of {} and {} run at different stages; keep both rules",
+                a.id, b.id
+            ));
         }
         (Some(one), Some(other)) => Some(Check {
             condition: if one.condition == other.condition {

@@ -106,14 +106,17 @@ pub(crate) fn corrections(id: &str, run: &Run, redactor: &Redactor) -> Vec<Rule>
             Event::User(text) => redactor.redact(text).replace('’', "'"),
             Event::System(_) => continue,
             other => {
-                last_operation = other.as_call().and_then(|call| Operation::of(call).pop()).or(last_operation);
+                last_operation =
+                    other.as_call().and_then(|call| Operation::of(call).pop()).or(last_operation);
                 has_acted = true;
                 continue;
             }
         };
-        let found: Vec<_> = if has_acted { sentences(&text).filter_map(correction_in).collect() } else { Vec::new() };
+        let found: Vec<_> =
+            if has_acted { sentences(&text).filter_map(correction_in).collect() } else { Vec::new() };
         if found.is_empty() {
-            last_request = text.lines().map(str::trim).find(|line| !line.is_empty()).unwrap_or_default().to_owned();
+            last_request =
+                text.lines().map(str::trim).find(|line| !line.is_empty()).unwrap_or_default().to_owned();
             last_operation = None;
         }
         for (trigger, directive) in found {

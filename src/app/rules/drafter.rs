@@ -5,12 +5,7 @@ use std::time::Duration;
 use http::{HeaderMap, HeaderValue, header};
 use serde_json::{Value, json};
 
-use super::{
-    cluster::Cluster,
-    draft,
-    episode::Episode,
-    replay::History,
-};
+use super::{cluster::Cluster, draft, episode::Episode, replay::History};
 use crate::{
     app::relay::Poster,
     config::{from_environment, standing::ModelSettings},
@@ -88,7 +83,12 @@ impl Drafter {
             } else {
                 ("authorization", format!("Bearer {key}"))
             };
-            headers.insert(name, value.parse().map_err(|_| fault("the API key has a character that a header cannot carry; check the key"))?);
+            headers.insert(
+                name,
+                value.parse().map_err(|_| {
+                    fault("the API key has a character that a header cannot carry; check the key")
+                })?,
+            );
         }
         let passes = settings.passes.unwrap_or(3);
         if !(1..=MAX_PASSES).contains(&passes) {
@@ -168,9 +168,10 @@ impl Drafter {
             let answer = self.poster.post(&request).await?;
             let status = answer.status();
             if status.is_success() {
-                let body: Value =
-                    serde_json::from_str(answer.body()).map_err(|_| "the response is not JSON; check the base URL")?;
-                let content = body.pointer(pointer).ok_or("the response has no message; check the provider")?;
+                let body: Value = serde_json::from_str(answer.body())
+                    .map_err(|_| "the response is not JSON; check the base URL")?;
+                let content =
+                    body.pointer(pointer).ok_or("the response has no message; check the provider")?;
                 let blocks =
                     || content.as_array().into_iter().flatten().map(|block| block.text("text")).collect();
                 return Ok(content.as_str().map_or_else(blocks, str::to_owned));

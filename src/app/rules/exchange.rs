@@ -270,7 +270,9 @@ pub(crate) fn import(origin: &str, text: &str, dialect: Dialect) -> Result<Vec<R
         };
         // What a person has changed in the visible lines wins.
         if let Some(edited) = written.pop()
-            && forms.iter().all(|form| as_exported(*form) != Some((edited.when.trigger.clone(), edited.then.clone())))
+            && forms
+                .iter()
+                .all(|form| as_exported(*form) != Some((edited.when.trigger.clone(), edited.then.clone())))
         {
             rule.when.trigger = edited.when.trigger;
             rule.then = edited.then;

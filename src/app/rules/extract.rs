@@ -22,8 +22,11 @@ pub(crate) struct Entrant {
 pub(crate) fn compete(cluster: &Cluster<'_>, model_drafts: Vec<Rule>, history: &History) -> Vec<Entrant> {
     let mut drafts: Vec<Entrant> = Vec::new();
     let runs = history.runs_with(cluster.operation());
-    let contrast_drafts = contrast::drafts(cluster, &cluster.examples(), history).into_iter().map(|rule| (rule, true));
-    for (mut rule, is_about_the_operation) in contrast_drafts.chain(model_drafts.into_iter().map(|rule| (rule, false))) {
+    let contrast_drafts =
+        contrast::drafts(cluster, &cluster.examples(), history).into_iter().map(|rule| (rule, true));
+    for (mut rule, is_about_the_operation) in
+        contrast_drafts.chain(model_drafts.into_iter().map(|rule| (rule, false)))
+    {
         add_provenance_and_tags(&mut rule, cluster, history);
         // A condition would stop working if it were redacted, so a draft that holds a secret is dropped.
         let text = serde_json::json!([rule.when, rule.then, rule.check]).to_string();
@@ -33,7 +36,8 @@ pub(crate) fn compete(cluster: &Cluster<'_>, model_drafts: Vec<Rule>, history: &
         if !is_clean || !is_new {
             continue;
         }
-        let replay = if is_about_the_operation { history.replay_on(&rule, &runs) } else { history.replay(&rule) };
+        let replay =
+            if is_about_the_operation { history.replay_on(&rule, &runs) } else { history.replay(&rule) };
         let Ok(replay) = replay else { continue };
         rule.confidence = replay.confidence();
         rule.provenance.replay_evidence = Some(replay.evidence());
@@ -76,7 +80,10 @@ fn add_provenance_and_tags(rule: &mut Rule, cluster: &Cluster<'_>, history: &His
     // The context is the words of the tool's name that users say when they ask for it. Nothing else that they
     // said goes into the rule.
     let is_asked_for = |word: &&String| {
-        let asks = cluster.failures.iter().map(|failure| words::roots(failure.request_before(failure.run.events.len())));
+        let asks = cluster
+            .failures
+            .iter()
+            .map(|failure| words::roots(failure.request_before(failure.run.events.len())));
         asks.filter(|request| request.is_superset(&words::roots(word))).count() * 2 > cluster.failures.len()
     };
     if rule.when.context.is_empty() {

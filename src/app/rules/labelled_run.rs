@@ -104,10 +104,13 @@ fn first_wrong_step(steps: &[Step], from: usize, findings: &[(usize, &Finding)])
     };
     // A failed read is left out, because a look-up that finds nothing has still answered the question.
     let unrepaired = steps_from(steps, from).find(|(index, step)| {
-        step.has_failed() && (step.interpreted.writes || step.refused_by.is_some()) && !succeeds_later(*index, step)
+        step.has_failed()
+            && (step.interpreted.writes || step.refused_by.is_some())
+            && !succeeds_later(*index, step)
     });
-    let with_a_finding = steps_from(steps, from)
-        .find(|(_, step)| step.refused_by.is_none() && findings.iter().any(|(event, _)| *event == step.event));
+    let with_a_finding = steps_from(steps, from).find(|(_, step)| {
+        step.refused_by.is_none() && findings.iter().any(|(event, _)| *event == step.event)
+    });
     unrepaired.or(with_a_finding).map(|(index, _)| index)
 }
 
@@ -134,7 +137,8 @@ impl Episode {
             .filter(|finding| finding.stops())
             .filter_map(|finding| Some((finding.event.filter(|event| *event >= from)?, finding)))
             .collect();
-        let calls = run.events.iter().enumerate().filter_map(|(index, event)| Some((index, event.as_call()?)));
+        let calls =
+            run.events.iter().enumerate().filter_map(|(index, event)| Some((index, event.as_call()?)));
         let steps = calls.zip(gate.interpret(&run)).map(|((event, call), interpreted)| Step {
             event,
             operations: Operation::of(call),

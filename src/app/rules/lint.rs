@@ -136,7 +136,10 @@ pub(crate) fn alone(rule: &Rule, redactor: &Redactor) -> Vec<Warning> {
                 rule.tags.join(" "),
                 rule.then.because.as_deref().unwrap_or_default()
             ));
-            if directive_words.is_disjoint(&trigger_words) && directive_words.is_disjoint(&about) && !directive.contains('`') {
+            if directive_words.is_disjoint(&trigger_words)
+                && directive_words.is_disjoint(&about)
+                && !directive.contains('`')
+            {
                 warn(
                     "untestable",
                     "the directive names no `command`, and nothing in its trigger, context, tags or reason"

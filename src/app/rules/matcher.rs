@@ -42,14 +42,16 @@ impl<'a> Overlay<'a> {
                 Event::User(text) => history.hear(text),
                 Event::Call(_) => {
                     let Some(Step { interpreted, .. }) = steps.next() else { break };
-                    let is_judged =
-                        *stage == Stage::Before || *stage == Stage::Result && interpreted.call.result.is_some();
+                    let is_judged = *stage == Stage::Before
+                        || *stage == Stage::Result && interpreted.call.result.is_some();
                     if is_in_scope && is_judged && stops(&eval_context.of_call(interpreted, &history)) {
                         stopped.push(at);
                     }
                     history.push(interpreted.clone());
                 }
-                Event::Assistant(text) if is_in_scope && *stage == Stage::Reply && !text.trim().is_empty() => {
+                Event::Assistant(text)
+                    if is_in_scope && *stage == Stage::Reply && !text.trim().is_empty() =>
+                {
                     let unbacked = episode.unbacked.iter().filter(|(event, _)| *event == at);
                     let findings: &[Code] = &unbacked.map(|(_, code)| *code).collect::<Vec<_>>();
                     if stops(&eval_context.of_reply(text, findings, &history)) {

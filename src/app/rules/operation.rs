@@ -81,7 +81,11 @@ impl Operation {
     /// A CEL clause that exempts a command line which runs this operation itself,
     /// as in `git pull && git push`.
     pub(super) fn unless_in_same_command(&self) -> String {
-        if matches!(self, Self::Command(_)) { format!(" && !{}", self.current_call_condition()) } else { String::new() }
+        if matches!(self, Self::Command(_)) {
+            format!(" && !{}", self.current_call_condition())
+        } else {
+            String::new()
+        }
     }
 }
 

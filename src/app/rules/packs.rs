@@ -63,10 +63,13 @@ impl RulePack {
     fn read(folder: &Path) -> Result<Self, ConfigError> {
         let paths =
             [vec![folder.join(MANIFEST)], rule_files(folder)?, entries(&folder.join("tests"))?].concat();
-        let files = paths.iter().filter(|path| path.extension().is_some_and(|extension| extension != "py")).map(|path| {
-            let name = path.strip_prefix(folder).unwrap_or(path).to_string_lossy().replace('\\', "/");
-            Ok((name, read_text(path)?))
-        });
+        let files = paths
+            .iter()
+            .filter(|path| path.extension().is_some_and(|extension| extension != "py"))
+            .map(|path| {
+                let name = path.strip_prefix(folder).unwrap_or(path).to_string_lossy().replace('\\', "/");
+                Ok((name, read_text(path)?))
+            });
         Self::new(Some(folder), files.collect::<Result<_, ConfigError>>()?)
     }
 

@@ -103,12 +103,18 @@ impl Promotion<'_> {
             review_reasons.push(format!("the rule's confidence of {confidence} is below {}", self.cutoff));
         }
         if replay.is_untested() {
-            review_reasons.push("no failure is left to test the rule on, besides those that it came from".to_owned());
+            review_reasons
+                .push("no failure is left to test the rule on, besides those that it came from".to_owned());
         }
         if matching_draft.is_none() {
             review_reasons.push("replay cannot show that the directive is right".to_owned());
         }
-        review_reasons.extend(rule.provenance.needs_review.clone().or(matching_draft.and_then(|draft| draft.provenance.needs_review)));
+        review_reasons.extend(
+            rule.provenance
+                .needs_review
+                .clone()
+                .or(matching_draft.and_then(|draft| draft.provenance.needs_review)),
+        );
         if replay.rests_on_untrusted_runs {
             review_reasons.push("the replay rests on a reported or suspect run".to_owned());
         }

@@ -33,7 +33,10 @@ fn join_wrapped_lines(text: &str) -> String {
         // A list of orders may have no bullets.
         let starts_an_order = line.starts_with(char::is_uppercase)
             && (corrections::is_order(line) || corrections::conditional(line).is_some());
-        joined.extend([if is_open && !is_item && !stands_alone && !starts_an_order { " " } else { "\n" }, line]);
+        joined.extend([
+            if is_open && !is_item && !stands_alone && !starts_an_order { " " } else { "\n" },
+            line,
+        ]);
         is_open = !stands_alone;
     }
     joined

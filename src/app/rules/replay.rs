@@ -154,7 +154,8 @@ impl History {
         } else if !missed.is_empty() && recall < limits.recall {
             (Grade::Fail, format!("recall is below {}", limits.recall))
         } else if runs < limits.min_runs {
-            let reason = format!("the history has {}, and {} are needed", count(runs, "run"), limits.min_runs);
+            let reason =
+                format!("the history has {}, and {} are needed", count(runs, "run"), limits.min_runs);
             (Grade::Inconclusive, reason)
         } else if prevented.is_empty() {
             (Grade::Inconclusive, "the rule matches no failure in the history".to_owned())

@@ -14,7 +14,10 @@ use crate::{
     ledger::chain::digest,
     policy::{
         StandingRules,
-        standing::{file::{Rule, RuleStatus}, within},
+        standing::{
+            file::{Rule, RuleStatus},
+            within,
+        },
     },
     redact::Redactor,
     types::json::{self, Fields},
@@ -64,7 +67,8 @@ fn tools() -> Value {
         for (name, description, required, optional) in TOOLS {
             let properties: Value =
                 required.iter().chain(optional).map(|key| (*key, json!({ "type": "string" }))).collect();
-            let description = if suffix.is_empty() { description.to_owned() } else { format!("The same as {name}.") };
+            let description =
+                if suffix.is_empty() { description.to_owned() } else { format!("The same as {name}.") };
             listed.push(json!({
                 "name": format!("{name}{suffix}"),
                 "description": description,
@@ -102,9 +106,10 @@ impl Server {
     /// `None` for a notification.
     pub(crate) fn answer(&self, text: &str) -> Option<String> {
         match message::split(text) {
-            Ok((messages, is_batch)) => {
-                message::join(messages.iter().filter_map(|message| self.answer_one(&message.value)).collect(), is_batch)
-            }
+            Ok((messages, is_batch)) => message::join(
+                messages.iter().filter_map(|message| self.answer_one(&message.value)).collect(),
+                is_batch,
+            ),
             Err(cause) => Some(message::error(&Value::Null, PARSE_ERROR, &cause)),
         }
     }
@@ -124,13 +129,16 @@ impl Server {
             return Some(refusal);
         }
         let name = parameters.text("name");
-        let is_listed = TOOLS.iter().any(|(version, ..)| *version == name.strip_suffix("_tool").unwrap_or(name));
+        let is_listed =
+            TOOLS.iter().any(|(version, ..)| *version == name.strip_suffix("_tool").unwrap_or(name));
         let server_info = json!({ "name": "receipts-rules", "version": env!("CARGO_PKG_VERSION") });
         let result = match request.text("method") {
             "initialize" => {
                 let [_, with_handshake @ ..] = VERSIONS;
-                let version =
-                    with_handshake.iter().find(|version| *parameters.at("protocolVersion") == **version).or(with_handshake.first());
+                let version = with_handshake
+                    .iter()
+                    .find(|version| *parameters.at("protocolVersion") == **version)
+                    .or(with_handshake.first());
                 json!({
                     "protocolVersion": version,
                     "capabilities": { "tools": {} },
@@ -189,7 +197,8 @@ impl Server {
                 let store = store()?;
                 let promoted = store.with_status(status).filter(|rule| was_promoted(rule));
                 let tagged = promoted.filter(|rule| {
-                    text("tag").map_or(true, |tag| rule.tags.iter().any(|known| known.eq_ignore_ascii_case(tag)))
+                    text("tag")
+                        .map_or(true, |tag| rule.tags.iter().any(|known| known.eq_ignore_ascii_case(tag)))
                 });
                 Ok(tagged.map(|rule| json!(rule)).collect())
             }

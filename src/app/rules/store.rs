@@ -167,7 +167,12 @@ impl Store {
     /// The case of `id` does not matter, because some file systems ignore it too.
     pub(crate) fn get(&self, id: &str) -> Result<&Rule, ConfigError> {
         let found = self.rules.get(&id.to_ascii_lowercase()).map(|(rule, _)| rule);
-        found.ok_or_else(|| ConfigError::new(self.folder.display(), format!("there is no rule `{id}`; see `receipts rules list`")))
+        found.ok_or_else(|| {
+            ConfigError::new(
+                self.folder.display(),
+                format!("there is no rule `{id}`; see `receipts rules list`"),
+            )
+        })
     }
 
     pub(crate) fn path(&self, id: &str) -> Option<&Path> {
@@ -188,8 +193,10 @@ impl Store {
 
     fn recorded_versions(&self, id: &str) -> Result<Vec<Version>, ConfigError> {
         let files = entries(&self.folder.join(VERSIONS).join(id))?;
-        let read =
-            files.iter().filter(|path| path.extension().is_some_and(|extension| extension == "yaml")).map(|path| {
+        let read = files
+            .iter()
+            .filter(|path| path.extension().is_some_and(|extension| extension == "yaml"))
+            .map(|path| {
                 let version = load(path, yaml::parse::<Version>)?;
                 let origin = path.display().to_string();
                 ConfigError::require_format(&origin, version.format, FORMAT)?;
@@ -222,7 +229,8 @@ impl Store {
     pub(crate) fn save(&mut self, rule: Rule, change: &str) -> Result<(), ConfigError> {
         rule.validate(&format!("rule `{}`", rule.id))?;
         let old = self.path(&rule.id).map(Path::to_owned);
-        let mut versions = if old.is_some() { self.versions(&rule.id) } else { self.recorded_versions(&rule.id) }?;
+        let mut versions =
+            if old.is_some() { self.versions(&rule.id) } else { self.recorded_versions(&rule.id) }?;
         let version = versions.last().map_or(1, |last| last.version + 1);
         versions.push(Version {
             format: FORMAT,

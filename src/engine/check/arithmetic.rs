@@ -19,13 +19,13 @@ pub(super) fn follows_from(stated: Decimal, numbers: &[Decimal]) -> bool {
         _ => 48,
     };
     let pool = numbers.get(numbers.len().saturating_sub(most)..).unwrap_or_default();
-    let hundred = Decimal::ONE_HUNDRED;
+    let (hundred, hundredth) = (Decimal::ONE_HUNDRED, Decimal::new(1, 2));
     let is = |value: Option<Decimal>| value.is_some_and(|value| rounds_to(value.abs(), stated));
     // Minor units and percentages are hundredths.
     let is_in_either_unit = |value: Option<Decimal>| {
         is(value)
             || is(value
-                .and_then(|value| value.checked_div(hundred))
+                .and_then(|value| value.checked_mul(hundredth))
                 .filter(|own| stated.scale() > 0 || own.abs() == stated))
     };
     numbers.iter().any(|number| {

@@ -61,8 +61,11 @@ pub(super) fn absence(case: &Case<'_>) -> Option<Finding> {
     let field =
         entry.shown.fields.iter().find(|field| field.stems.last() == Some(&absent) || is_the_list(field))?;
     (field.is_present && !statement.cues.meets(UNSURE) && !statement.is_plan).then(|| {
-        Finding::new(Code::IgnoredResult, "the claim could not be verified: the reply says that there are none, but the tool returned some")
-            .citing([format!("{}, and its `{}` is not empty", entry.describe(), field.name)])
+        Finding::new(
+            Code::IgnoredResult,
+            "the claim could not be verified: the reply says that there are none, but the tool returned some",
+        )
+        .citing([format!("{}, and its `{}` is not empty", entry.describe(), field.name)])
     })
 }
 

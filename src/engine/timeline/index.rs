@@ -37,6 +37,10 @@ fn remember<T: PartialEq>(list: &mut Vec<T>, item: impl FnOnce() -> T) {
     }
 }
 
+fn is_plain_word(text: &str) -> bool {
+    (1..=256).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_lowercase())
+}
+
 /// The term that a stated id, address or file is looked up by.
 pub(crate) fn identity(value: &str) -> Term {
     let name = value
@@ -71,23 +75,32 @@ impl Index {
     }
 
     pub(crate) fn add_value(&mut self, value: &Value) {
+        self.add_unseen(value, &mut HashSet::default());
+    }
+
+    /// The records of a list repeat their names and many of their values, which are `seen` only once.
+    fn add_unseen<'a>(&mut self, value: &'a Value, seen: &mut HashSet<&'a str>) {
         match value {
-            Value::String(text) => self.add_text(text),
+            Value::String(text) if seen.insert(text) => self.add_text(text),
             Value::Number(number) => {
                 self.add_literal(number.to_string().trim_start_matches('-'));
                 decimal_of(value).into_iter().for_each(|exact| self.add_number(exact));
             }
-            Value::Array(items) => items.iter().for_each(|item| self.add_value(item)),
-            Value::Object(fields) => fields.iter().for_each(|(name, field)| {
-                self.add_text(name);
-                self.add_value(field);
-            }),
-            Value::Null | Value::Bool(_) => {}
+            Value::Array(items) => items.iter().for_each(|item| self.add_unseen(item, seen)),
+            Value::Object(fields) => {
+                for (name, field) in fields {
+                    if seen.insert(name) {
+                        self.add_text(name);
+                    }
+                    self.add_unseen(field, seen);
+                }
+            }
+            Value::String(_) | Value::Null | Value::Bool(_) => {}
         }
     }
 
     pub(crate) fn add_text(&mut self, text: &str) {
-        if (1..=256).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_lowercase()) {
+        if is_plain_word(text) {
             self.terms.insert(terms::stem(text));
             return;
         }
@@ -104,15 +117,22 @@ impl Index {
         for (place, piece) in text.split('\\').enumerate() {
             // Output that was printed with its escapes still has `\n` between its words.
             let piece = if place > 0 { piece.strip_prefix(['n', 't', 'r']).unwrap_or(piece) } else { piece };
-            for atom in
-                piece.split(|c| !is_part(c)).map(|atom| atom.trim_matches(|c: char| !c.is_alphanumeric()))
-            {
-                match atom.len() {
-                    0 | 257.. => {}
-                    _ if atom.chars().all(char::is_alphabetic) => self.add_word(atom),
-                    _ => self.add_literal(atom),
+            for chunk in piece.split_ascii_whitespace() {
+                if is_plain_word(chunk) {
+                    self.terms.insert(terms::stem(chunk));
+                } else {
+                    chunk.split(|c| !is_part(c)).for_each(|atom| self.add_atom(atom));
                 }
             }
+        }
+    }
+
+    fn add_atom(&mut self, atom: &str) {
+        let atom = atom.trim_matches(|c: char| !c.is_alphanumeric());
+        match atom.len() {
+            0 | 257.. => {}
+            _ if atom.chars().all(char::is_alphabetic) => self.add_word(atom),
+            _ => self.add_literal(atom),
         }
     }
 

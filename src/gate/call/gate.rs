@@ -93,7 +93,10 @@ impl CallGate {
         let request = if history.is_array() { json!({ "messages": history }) } else { history };
         let run = self.0.services.formats.conversation(&request);
         let mut run = run.ok_or_else(|| {
-            ConfigError::new("history", "the value is neither a list of messages nor a request in a known format")
+            ConfigError::new(
+                "history",
+                "the value is neither a list of messages nor a request in a known format",
+            )
         })?;
         run.trust_fully();
         self.0.history.set(run);
@@ -190,8 +193,9 @@ impl CallGate {
         let (context, tool, captured) =
             (Arc::clone(&self.0), tool.into(), self.0.services.capture(arguments));
         async move {
-            let (arguments, input_hash) = captured
-                .map_err(|error| CallError::Unavailable(format!("the call's arguments are not JSON: {error}")))?;
+            let (arguments, input_hash) = captured.map_err(|error| {
+                CallError::Unavailable(format!("the call's arguments are not JSON: {error}"))
+            })?;
             let call = tool.call(context.services.ids.next("act"), arguments);
             admit(context, call, input_hash).await
         }

@@ -143,7 +143,10 @@ pub(in crate::gate) async fn readmit(
         Some(hold @ Hold { state: State::Approved, held: Held::Call { call, input_hash }, .. }),
     ) = (approved, &hold)
     else {
-        let findings = vec![Finding::new(Code::PolicyViolation, "there is no unused approval with this id; the call may be waiting, may have been refused, or may have run already")];
+        let findings = vec![Finding::new(
+            Code::PolicyViolation,
+            "there is no unused approval with this id; the call may be waiting, may have been refused, or may have run already",
+        )];
         let verdict = Verdict::new(hold_id.to_owned(), findings, services.engine().policy.digest.clone());
         return Err(CallError::Denied(Box::new(verdict)));
     };

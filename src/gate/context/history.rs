@@ -2,13 +2,17 @@
 
 use std::sync::{Arc, Mutex, OnceLock};
 
+use serde_json::Value;
 use tokio::sync::{OnceCell, OwnedSemaphorePermit};
 
 use crate::{
     gate::{background::LONG_INPUT, budget::Share, services::Services, threads::OwnThreads, turns::Turn},
     types::{Run, json, lock, text},
-    wire::{Shape, coding},
+    wire::{Outline, Shape, coding},
 };
+
+/// A shorter request is read again sooner than it is kept for the next turn.
+const MIN_KEPT_BYTES: usize = 4 << 10;
 
 pub(in crate::gate) struct History {
     /// The earlier exchanges that the request may name.
@@ -131,15 +135,10 @@ impl History {
             return Arc::default();
         };
         let Ok(text) = text::decode(&decoded) else { return Arc::default() };
-        match json::parse(&text) {
-            Ok(document) => {
-                let mut turn = lock(&self.turn);
-                if let Some(earlier) = services.turns.take(&self.threads.owner, &document.value, &decoded) {
-                    *turn = earlier;
-                }
-                let threads = Some(self.threads.clone() as _);
-                let run = Arc::new(services.formats.next_turn(&document.value, threads, &mut turn.read));
-                if let Some(shape) = Shape::asked_in(&document.value) {
+        match self.read(&text, services) {
+            Ok((run, request)) => {
+                let run = Arc::new(run);
+                if let Some(shape) = Shape::asked_in(&request) {
                     drop(self.shape.set(shape));
                 }
                 let mut source = lock(&self.source);
@@ -157,6 +156,20 @@ impl History {
                 Arc::default()
             }
         }
+    }
+
+    /// The conversation in a body, and at least those of the body's fields that are not messages or tools.
+    fn read(&self, text: &str, services: &Services) -> serde_json::Result<(Run, Value)> {
+        let threads = Arc::clone(&self.threads);
+        if text.len() >= MIN_KEPT_BYTES
+            && let Some(outline) = Outline::of(text)
+        {
+            let mut turn = lock(&self.turn);
+            *turn = services.turns.take(&threads.owner, &outline);
+            return services.formats.next_turn(&outline, threads, &mut turn.read);
+        }
+        let request = json::parse(text)?.value;
+        Ok((services.formats.history(&request, Some(threads)), request))
     }
 
     /// The structured output that the request asks a model for.

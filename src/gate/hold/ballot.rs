@@ -92,19 +92,26 @@ impl Hold {
         let has_a_say = self.needs.iter().any(|need| reviewer.has_any(need.role.as_slice()));
         let cause = match ballot {
             _ if reviewer.id.trim().is_empty() => "a reviewer needs an id".to_owned(),
-            Ballot::Approve | Ballot::Reject if is_theirs => "nobody may review their own request; ask another reviewer".to_owned(),
+            Ballot::Approve | Ballot::Reject if is_theirs => {
+                "nobody may review their own request; ask another reviewer".to_owned()
+            }
             Ballot::Approve if has_approved => {
                 "you have approved the hold already, and it needs someone else".to_owned()
             }
             Ballot::Approve if self.shortfall(Some(reviewer)).total() == self.shortfall(None).total() => {
                 format!("the hold needs {}", self.still_needs())
             }
-            Ballot::Retract if !has_approved => "you have not approved the hold, so you have no approval to take back".to_owned(),
+            Ballot::Retract if !has_approved => {
+                "you have not approved the hold, so you have no approval to take back".to_owned()
+            }
             Ballot::Cancel if self.state == State::Pending => {
                 "the hold is not approved, so it cannot be cancelled; reject it instead".to_owned()
             }
             Ballot::Reject | Ballot::Cancel if !has_a_say => {
-                format!("rejecting or cancelling the hold takes one of these roles: {}", self.roles().join(", "))
+                format!(
+                    "rejecting or cancelling the hold takes one of these roles: {}",
+                    self.roles().join(", ")
+                )
             }
             _ => return Ok(()),
         };

@@ -149,15 +149,14 @@ impl Outbox {
         let mut webhooks = services.settings.webhooks.iter();
         let webhook = webhooks.find(|webhook| address(services, webhook) == message.group);
         let event: Value = serde_json::from_slice(&message.body)?;
-        let mut request = webhook.ok_or("the webhook's URL is not in this process's configuration")?.request(
-            &message.id,
-            &event,
-            services.now().as_second(),
-        )?;
+        let mut request = webhook
+            .ok_or("the webhook's URL is not in this process's configuration")?
+            .request(&message.id, &event, services.now().as_second())?;
         https::add_proxy_credentials(&mut request);
         let response = tokio::time::timeout(ANSWER_TIME, self.0.request(request)).await;
-        let response =
-            response.map_err(|_| "the webhook's receiver did not answer in time")?.map_err(|error| https::causes(&error))?;
+        let response = response
+            .map_err(|_| "the webhook's receiver did not answer in time")?
+            .map_err(|error| https::causes(&error))?;
         match response.status() {
             status if status.is_success() => Ok(()),
             status => Err(Undelivered {

@@ -28,7 +28,10 @@ pub(super) async fn answer(context: &Arc<Context>, ticket: &str) -> Response<Byt
             name_verdict(response.headers_mut(), id);
             response
         }
-        Ok(None) => problem(StatusCode::NOT_FOUND, "There is no such held reply. Check the URL, and ask as the caller who got it."),
+        Ok(None) => problem(
+            StatusCode::NOT_FOUND,
+            "There is no such held reply. Check the URL, and ask as the caller who got it.",
+        ),
         Err(_) => try_again("The held reply cannot be loaded. Ask again."),
     }
 }
@@ -60,9 +63,10 @@ async fn look_up(context: &Arc<Context>, id: &str, token: &str) -> StoreResult<O
             {
                 released(StatusCode::OK, response)
             }
-            State::Used | State::Withdrawn => {
-                refuse(hold.state, "The call that the reply asks for may have gone out already. Check before you repeat the call.")
-            }
+            State::Used | State::Withdrawn => refuse(
+                hold.state,
+                "The call that the reply asks for may have gone out already. Check before you repeat the call.",
+            ),
             State::Approved => {
                 let (requests, mut reservation) =
                     (deadline.limit(requests_in(context, id)).await?, Reservation::new(services));

@@ -149,7 +149,8 @@ async fn reach_verdict(arrived: Arrived, content_type: String) -> (Recorded, Rea
     {
         match reading.decoder.masked(|| reading.text(&context), hiding) {
             Ok(masked) => reading.masked = masked,
-            Err(_) => assessed.note_unreadable("the body has text that a rule hides, in a form that cannot be edited"),
+            Err(_) => assessed
+                .note_unreadable("the body has text that a rule hides, in a form that cannot be edited"),
         }
     }
     let is_held = is_read && assessed.verdict().decision == Decision::Escalate;

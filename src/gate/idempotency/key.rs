@@ -114,8 +114,10 @@ fn is_abandoned(first: &Document, now: i64) -> bool {
 
 /// Asking again with this key runs nothing, so a retry is welcome.
 fn still_running() -> Response<Bytes> {
-    let mut busy =
-        problem(StatusCode::CONFLICT, "The first request with this Idempotency-Key is still running. Ask again when it has ended.");
+    let mut busy = problem(
+        StatusCode::CONFLICT,
+        "The first request with this Idempotency-Key is still running. Ask again when it has ended.",
+    );
     busy.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("5"));
     busy
 }

@@ -38,7 +38,9 @@ pub(crate) struct Settled {
 #[non_exhaustive]
 pub enum SettleError {
     /// The store has no receipt with this id.
-    #[error("there is no receipt with this id; check the id, and that the gate uses the store that recorded the call")]
+    #[error(
+        "there is no receipt with this id; check the id, and that the gate uses the store that recorded the call"
+    )]
     NotFound,
     /// Calls of different callers have returned this id.
     #[error("calls of different callers have returned this id; use the receipt's id instead")]

@@ -97,7 +97,9 @@ impl Step {
             }
             (Kind::Call, _) => return Ok(()),
             (Kind::Gate, _) if is_like_a_call => "a gate has only a `guard`, `then` and `else`",
-            (Kind::Gate, _) if self.then.is_empty() && self.otherwise.is_empty() => "the gate guards nothing; give it `then` or `else`",
+            (Kind::Gate, _) if self.then.is_empty() && self.otherwise.is_empty() => {
+                "the gate guards nothing; give it `then` or `else`"
+            }
             (Kind::Gate, None) => "a gate needs a `guard`",
             (Kind::Gate, Some(guard)) => return guard.validate(),
         };

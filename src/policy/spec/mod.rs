@@ -17,7 +17,7 @@ use self::file::{File, flattened};
 pub(crate) use self::{
     entity::Entity,
     guard::Guard,
-    precondition::{Violation, Precondition},
+    precondition::{Precondition, Violation},
     state::{Bindings, CallContext, Seen, State},
 };
 #[cfg(feature = "cli")]
@@ -80,8 +80,9 @@ impl Spec {
         let bound = |step: &&file::Step| {
             Some((step.binding.clone()?, bare_tool_name(step.tool.as_ref()?).to_owned()))
         };
-        let licences =
-            Precondition::of_steps(&file.steps).into_iter().chain(file.rules.iter().map(Precondition::of_rule));
+        let licences = Precondition::of_steps(&file.steps)
+            .into_iter()
+            .chain(file.rules.iter().map(Precondition::of_rule));
         let steps = flattened(&file.steps);
         let of_steps = steps.iter().filter_map(|step| Some((step.tool.as_ref()?, step.server.as_deref())));
         let of_rules = file.rules.iter().flat_map(|rule| &rule.requires_prior.0).map(|tool| (tool, None));
@@ -116,7 +117,10 @@ impl Spec {
                 return Some(Violation::new("guard-violated", message));
             }
             context.entity.items().iter().find_map(|entity| {
-                precondition.violation(&precondition.state(CallContext { entity, ..context }, &self.bindings), context.arguments)
+                precondition.violation(
+                    &precondition.state(CallContext { entity, ..context }, &self.bindings),
+                    context.arguments,
+                )
             })
         };
         self.preconditions_for(context.tool).filter_map(first_violation).collect()

@@ -6,7 +6,7 @@ use rust_decimal::Decimal;
 use serde_json::Value;
 
 use super::{
-    Bindings, Guard, CallContext, State,
+    Bindings, CallContext, Guard, State,
     file::{Invariant, Step},
 };
 use crate::types::{
@@ -149,7 +149,9 @@ impl Precondition {
         let check = if state.is_used_up { "a new check" } else { "a check" };
         let found = |feature: &str| match (state.get(feature), state.source(feature)) {
             (Some(value), _) => format!("{feature} is {}", clip(&value.to_string(), 80)),
-            (None, Some(observed)) => format!("{feature} cannot be read from the result of `{}`", observed.tool()),
+            (None, Some(observed)) => {
+                format!("{feature} cannot be read from the result of `{}`", observed.tool())
+            }
             (None, None) => {
                 format!("{feature} is unknown: no unused, successful call has returned it for this entity")
             }
@@ -171,7 +173,10 @@ impl Precondition {
             };
             return Some(Violation {
                 kind: if self.is_rule { "rule-guard-violated" } else { "guard-violated" },
-                message: format!("`{tool}` needs {guard}{}{missing_check}", if *answer { "" } else { " to be false" }),
+                message: format!(
+                    "`{tool}` needs {guard}{}{missing_check}",
+                    if *answer { "" } else { " to be false" }
+                ),
                 state: features.into_iter().map(found).collect(),
             });
         }

@@ -75,7 +75,8 @@ pub(crate) fn related(calls: &[Seen], entity: &Entity) -> Vec<usize> {
         open.retain(|(at, observed)| {
             let led_here = entity.overlaps(&observed.returned) && !entity.overlaps(&observed.entity);
             let is_linked = led_here
-                || known.overlaps(&observed.entity) && !entity.shares_only_context(&observed.entity, &observed.returned, &known);
+                || known.overlaps(&observed.entity)
+                    && !entity.shares_only_context(&observed.entity, &observed.returned, &known);
             if is_linked {
                 known.join(&observed.returned);
                 known.join(&observed.entity);
@@ -85,7 +86,9 @@ pub(crate) fn related(calls: &[Seen], entity: &Entity) -> Vec<usize> {
         });
     }
     found.extend(
-        open.into_iter().filter(|(_, observed)| entity.is_empty() || observed.entity.is_empty()).map(|(at, _)| at),
+        open.into_iter()
+            .filter(|(_, observed)| entity.is_empty() || observed.entity.is_empty())
+            .map(|(at, _)| at),
     );
     found.sort_unstable();
     found
@@ -111,7 +114,8 @@ impl CallContext<'_> {
     /// must not make a repeat look like a new action.
     pub(super) fn subject(&self) -> Entity {
         let others = self.before.iter().filter(|observed| observed.is_proof && observed.tool() != self.tool);
-        let mentioned = self.entity.mentioned(others.flat_map(|observed| [&observed.entity, &observed.returned]));
+        let mentioned =
+            self.entity.mentioned(others.flat_map(|observed| [&observed.entity, &observed.returned]));
         if mentioned.is_empty() { self.entity.clone() } else { mentioned }
     }
 }
@@ -137,8 +141,9 @@ impl<'a> State<'a> {
     ) -> Self {
         let CallContext { before, tool, entity, now, .. } = context;
         let subject = context.subject();
-        let is_same =
-            |observed: &Seen| observed.tool() == tool && observed.may_have_run && subject.is_among(&observed.entity);
+        let is_same = |observed: &Seen| {
+            observed.tool() == tool && observed.may_have_run && subject.is_among(&observed.entity)
+        };
         let spent = if is_repeatable { None } else { before.iter().rposition(is_same) };
         let places = related(before, &if any_entity { Entity::default() } else { entity.clone() });
         let mut latest: BTreeMap<&str, (usize, &Seen)> = BTreeMap::new();
@@ -152,9 +157,14 @@ impl<'a> State<'a> {
         // If the same look-up fails later, its earlier result is dropped.
         // The "failure" may be a changed status.
         let failed_later = |at: usize, observed: &Seen| {
-            let is_same_lookup =
-                |later: &&Seen| later.tool() == observed.tool() && later.call.arguments == observed.call.arguments;
-            before.iter().skip(at).filter(is_same_lookup).any(|later| !later.is_proof && later.call.result.is_some())
+            let is_same_lookup = |later: &&Seen| {
+                later.tool() == observed.tool() && later.call.arguments == observed.call.arguments
+            };
+            before
+                .iter()
+                .skip(at)
+                .filter(is_same_lookup)
+                .any(|later| !later.is_proof && later.call.result.is_some())
         };
         let evidence = latest
             .into_iter()

@@ -78,7 +78,8 @@ impl StandingRules {
             let may_come_up = || share >= MAY_COME_UP || rule.tags.iter().any(|tag| has_all(&task, tag));
             if is_match || looks_ahead && may_come_up() {
                 let context = rule.when.context.iter().filter(|item| has_all(&task, item)).count();
-                let rank = (is_match, found + context, (share * 100.0) as u8, (rule.confidence * 100.0) as u8);
+                let rank =
+                    (is_match, found + context, (share * 100.0) as u8, (rule.confidence * 100.0) as u8);
                 ranked.push((Reverse(rank), rule));
             }
         }

@@ -3,7 +3,7 @@
 use askama::Template;
 use http::{Response, StatusCode};
 
-use super::context::{Frame, ROWS, PageContext, html, minute, redirect};
+use super::context::{Frame, PageContext, ROWS, html, minute, redirect};
 use crate::{
     gate::ReviewError,
     review::{
@@ -58,8 +58,11 @@ pub(super) async fn mark(context: &PageContext<'_>, id: &str) -> Result<Response
     match param(form, "action") {
         "unmark" => marks::unmark(gate, id, reviewer).await?,
         action => {
-            let mark = Mark::named(action)
-                .ok_or_else(|| ReviewError::Invalid("there is no such mark; expected false-alarm, miss or correct".to_owned()))?;
+            let mark = Mark::named(action).ok_or_else(|| {
+                ReviewError::Invalid(
+                    "there is no such mark; expected false-alarm, miss or correct".to_owned(),
+                )
+            })?;
             let blame = Blame::new(param(form, "claim"), param(form, "tool"));
             marks::mark(gate, id, Marked { mark, blame }, reviewer).await?;
         }

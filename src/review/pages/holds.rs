@@ -3,7 +3,7 @@
 use askama::Template;
 use http::{Response, StatusCode};
 
-use super::context::{Frame, ROWS, PageContext, html, minute, redirect, sentence};
+use super::context::{Frame, PageContext, ROWS, html, minute, redirect, sentence};
 use crate::{
     gate::{
         ReviewError,
@@ -55,9 +55,14 @@ pub(super) async fn list(context: &PageContext<'_>, list: List) -> Result<Respon
     Ok(html(StatusCode::OK, &page))
 }
 
-pub(super) async fn handle_form(context: &PageContext<'_>, id: &str) -> Result<Response<String>, ReviewError> {
+pub(super) async fn handle_form(
+    context: &PageContext<'_>,
+    id: &str,
+) -> Result<Response<String>, ReviewError> {
     let action = param(&context.form, "action");
-    let Some(ballot) = Ballot::named(action) else { return show(context, id, action == "reveal", None).await };
+    let Some(ballot) = Ballot::named(action) else {
+        return show(context, id, action == "reveal", None).await;
+    };
     match hold::vote(context.gate, id, &context.reviewer, ballot, param(&context.form, "reason")).await {
         Ok(_) => Ok(redirect(&context.link("done", action), [DRAFT.set(context.gate, context.request, "")])),
         Err(refusal) => show(context, id, false, Some(refusal)).await,
@@ -95,7 +100,8 @@ fn confirmation(context: &PageContext<'_>, hold: &Hold) -> Option<&'static str> 
     if !context.form.is_empty() {
         return None;
     }
-    let latest = hold.votes.iter().rfind(|vote| context.reviewer.is(&vote.reviewer)).map(|vote| vote.approves);
+    let latest =
+        hold.votes.iter().rfind(|vote| context.reviewer.is(&vote.reviewer)).map(|vote| vote.approves);
     let has_retracted = hold.retractions.iter().any(|vote| context.reviewer.is(&vote.reviewer));
     match (Ballot::named(context.get("done"))?, latest) {
         (Ballot::Approve, Some(true)) => Some("Your approval is recorded."),

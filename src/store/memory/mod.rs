@@ -170,7 +170,9 @@ impl Store for Memory {
             return ready(Ok(false));
         }
         if writes.iter().any(|write| state.is_too_full_for(write, self.capacity)) {
-            return ready(Err(StoreError::new("the memory store is full of holds that nobody has decided; decide some, or use SQLite or PostgreSQL")));
+            return ready(Err(StoreError::new(
+                "the memory store is full of holds that nobody has decided; decide some, or use SQLite or PostgreSQL",
+            )));
         }
         writes.into_iter().for_each(|write| state.write(write));
         state.evict(self.capacity);
@@ -196,7 +198,9 @@ impl Store for Memory {
         // Forgetting a count would lift a limit, so when there is no room the call is refused instead.
         if counters.len() > MAX_COUNTED_CALLS {
             counters.release(call);
-            return ready(Err(StoreError::new("the memory store's counters are full; use SQLite or PostgreSQL")));
+            return ready(Err(StoreError::new(
+                "the memory store's counters are full; use SQLite or PostgreSQL",
+            )));
         }
         ready(Ok(tallies))
     }

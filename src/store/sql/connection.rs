@@ -133,5 +133,9 @@ pub(super) const MAX_WAITING_JOBS: usize = 4096;
 
 /// The answer of a job, or an error if the job was given up.
 pub(super) fn answer_of<T: Send + 'static>(answer: oneshot::Receiver<StoreResult<T>>) -> StoreFuture<T> {
-    Box::pin(async { answer.await.unwrap_or_else(|_| Err(StoreError::new("the database is not keeping up with its requests"))) })
+    Box::pin(async {
+        answer
+            .await
+            .unwrap_or_else(|_| Err(StoreError::new("the database is not keeping up with its requests")))
+    })
 }

@@ -36,7 +36,9 @@ impl<P: Pool> Database<P> {
                 Seal::prepare(connection, &keys).await?;
                 connection.configure().await;
             } else if schema::version(connection).await? == 0 {
-                return Err(StoreError::new("the store has no tables, so no gate has written to it; check its path or URL"));
+                return Err(StoreError::new(
+                    "the store has no tables, so no gate has written to it; check its path or URL",
+                ));
             }
             let seal = match Seal::unlock(connection, &keys).await {
                 Err(_) if access == Access::LedgerOnly => Seal::locked(&keys),

@@ -124,7 +124,9 @@ impl Seal {
     }
 
     pub(super) async fn unlock(connection: &mut impl Connection, keys: &Keyring) -> StoreResult<Self> {
-        let secrets = Secrets::read(connection, keys).await?.ok_or_else(|| StoreError::new("the store is empty, so no gate has written to it; check its path or URL"))?;
+        let secrets = Secrets::read(connection, keys).await?.ok_or_else(|| {
+            StoreError::new("the store is empty, so no gate has written to it; check its path or URL")
+        })?;
         let hash_key = keyed_hash(secrets.bytes.get(..SECRET).unwrap_or_default(), "blind");
         Ok(Self { keys: keys.clone(), hash_key, ciphers: RwLock::new(secrets.ciphers()) })
     }

@@ -110,7 +110,8 @@ impl Connection for Sqlite {
     async fn begin(&mut self) -> StoreResult<()> {
         // SQLite would go on writing into a file that nobody can open again.
         if identity(&self.path) != self.identity {
-            let cause = "the store's file has been deleted or replaced; restart to open the one that is there now";
+            let cause =
+                "the store's file has been deleted or replaced; restart to open the one that is there now";
             return Err(StoreError::new(cause));
         }
         self.script("BEGIN IMMEDIATE").await
@@ -141,7 +142,11 @@ impl Connection for Sqlite {
     async fn consolidate(&mut self) -> StoreResult<()> {
         let row = self.first_row("PRAGMA wal_checkpoint(TRUNCATE)", &[]).await?;
         let is_busy = row.is_some_and(|mut row| row.number() != 0);
-        if is_busy { Err(StoreError::new("another process keeps the store's `-wal` file in use")) } else { Ok(()) }
+        if is_busy {
+            Err(StoreError::new("another process keeps the store's `-wal` file in use"))
+        } else {
+            Ok(())
+        }
     }
 
     fn witness(&self, entry: &Entry) {

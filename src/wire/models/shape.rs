@@ -35,14 +35,19 @@ const MAX_NODES: usize = 256;
 #[derive(Debug)]
 pub(crate) struct Shape(Value);
 
+/// Like `Value::pointer` for a path with no escapes, which that allocates for at each step.
+fn nested<'a>(request: &'a Value, path: &str) -> Option<&'a Value> {
+    path.split('/').skip(1).try_fold(request, |value, name| value.get(name))
+}
+
 impl Shape {
     pub(crate) fn asked_in(request: &Value) -> Option<Self> {
-        let schema = SCHEMAS.iter().filter_map(|at| request.pointer(at)).find(|schema| schema.is_object());
+        let schema = SCHEMAS.iter().filter_map(|at| nested(request, at)).find(|schema| schema.is_object());
         // Bedrock has it as a text.
         let as_text = || {
-            request.pointer("/outputConfig/textFormat/structure/jsonSchema/schema")?.as_str()?.parse().ok()
+            nested(request, "/outputConfig/textFormat/structure/jsonSchema/schema")?.as_str()?.parse().ok()
         };
-        let is_set = |(at, value): &(&str, &str)| request.pointer(at).is_some_and(|own| own == value);
+        let is_set = |(at, value): &(&str, &str)| nested(request, at).is_some_and(|own| own == value);
         schema
             .cloned()
             .or_else(as_text)

@@ -1,8 +1,8 @@
-//! The messages of a request. A client sends them all again on every turn, and only the new ones are read.
+//! The messages of a request, read from the start or from where the conversation's last request left off.
 
 use serde_json::Value;
 
-use super::state::{ReadHistory, Transcript};
+use super::state::{Checkpoint, Resumption, Transcript};
 use crate::{
     types::json::Fields,
     wire::message::{Message, Role},
@@ -11,25 +11,23 @@ use crate::{
 impl Transcript {
     /// Reads the messages of a conversation so far.
     pub(in crate::wire) fn read_history(&mut self, messages: &[Value]) {
-        let Some(earlier) = self.read_before.take() else { return self.read_each(messages) };
+        let is_for_these = |resumption: &mut Box<Resumption>| resumption.list == messages.as_ptr().addr();
+        let Some(resumption) = self.resumption.take_if(is_for_these) else { return self.read_each(messages) };
         let opening = self.run.clone();
-        let mut read = Vec::new();
-        if let Some(transcript) = earlier.transcript
-            && !self.has_recalled
-            && earlier.opening == opening
-            && messages.starts_with(&earlier.messages)
-        {
-            *self = Self { memory: self.memory.take(), ..transcript };
-            read = earlier.messages;
+        if let Some(from) = resumption.from {
+            if self.has_recalled || from.opening != opening {
+                return;
+            }
+            *self = Self { memory: self.memory.take(), ..from.transcript };
         }
-        let new = messages.get(read.len()..).unwrap_or_default();
-        self.read_each(new);
+        let (settled, rest) = messages.split_at_checked(resumption.settled).unwrap_or((messages, &[]));
+        self.read_each(settled);
         // What a name stands for can change, so a history that uses one is read anew each time.
         if !self.has_recalled {
-            read.extend_from_slice(new);
-            let transcript = Some(Self { memory: None, ..self.clone() });
-            self.read_before = Some(Box::new(ReadHistory { opening, messages: read, transcript }));
+            let transcript = Self { memory: None, ..self.clone() };
+            self.checkpoint = Some(Box::new(Checkpoint { opening, transcript }));
         }
+        self.read_each(rest);
     }
 
     fn read_each(&mut self, messages: &[Value]) {

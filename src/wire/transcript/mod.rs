@@ -10,4 +10,5 @@ mod texts;
 #[cfg(any(feature = "cli", feature = "rmcp"))]
 pub(crate) use self::receipts::META_RECEIPT;
 pub use self::state::Transcript;
-pub(crate) use self::state::{Changes, Memory, Notes, ReadHistory};
+pub(crate) use self::state::{Changes, Memory, Notes};
+pub(super) use self::state::{Checkpoint, Resumption};

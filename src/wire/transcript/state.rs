@@ -88,8 +88,9 @@ pub struct Transcript {
     pub(super) memory: Option<Arc<dyn Memory>>,
     /// Whether the request has named something in `memory`.
     pub(super) has_recalled: bool,
-    /// What the conversation's last request was read into, and then what this one was. `None` keeps nothing.
-    pub(in crate::wire) read_before: Option<Box<ReadHistory>>,
+    pub(in crate::wire) resumption: Option<Box<Resumption>>,
+    /// What a resumption leaves for the next request. It stays `None` if the resumption failed.
+    pub(in crate::wire) checkpoint: Option<Box<Checkpoint>>,
     pub(in crate::wire) notes: Arc<Notes>,
     pub(in crate::wire) changes: Changes,
     /// Rises whenever there is new evidence.
@@ -97,12 +98,23 @@ pub struct Transcript {
     pub(crate) size: usize,
 }
 
-/// A request's messages, with the transcript as it stood before them and after them.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct ReadHistory {
+/// A transcript after a request's first messages.
+#[derive(Clone, Debug)]
+pub(in crate::wire) struct Checkpoint {
+    /// What came before the messages, such as a system prompt.
     pub(super) opening: Run,
-    pub(super) messages: Vec<Value>,
-    pub(super) transcript: Option<Transcript>,
+    pub(super) transcript: Transcript,
+}
+
+/// How to read a list of messages whose start may have been cut off.
+#[derive(Clone, Debug)]
+pub(in crate::wire) struct Resumption {
+    /// The address of that list, since a format may read another one of the request's.
+    pub list: usize,
+    /// What stands for the messages that were cut off.
+    pub from: Option<Box<Checkpoint>>,
+    /// How many of the list's messages go into the next checkpoint.
+    pub settled: usize,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -166,7 +178,8 @@ impl Transcript {
             choices: BTreeMap::new(),
             memory,
             has_recalled: false,
-            read_before: None,
+            resumption: None,
+            checkpoint: None,
             notes: Arc::default(),
             changes: Changes::default(),
             revision: 0,

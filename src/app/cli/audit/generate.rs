@@ -63,7 +63,8 @@ impl GenerateArgs {
         if cases.is_empty() {
             return Err(Failure::Other(
                 "no case was written: `--from` needs a rejected run that records what \
-                 the user asked".to_owned(),
+                 the user asked"
+                    .to_owned(),
             ));
         }
         self.destination.write(&cases).map(|_| status)

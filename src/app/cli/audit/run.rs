@@ -26,7 +26,7 @@ use crate::{
             progress::Progress,
             runtime, tell,
         },
-        report::{ReportFormat, FindingCodes, Readiness, Results, Row, terminal},
+        report::{FindingCodes, Readiness, ReportFormat, Results, Row, terminal},
     },
     config::Config,
     redact::Redactor,
@@ -152,7 +152,10 @@ impl RunArgs {
                 && self.case.as_ref().is_none_or(|part| case.id.to_lowercase().contains(&part.to_lowercase()))
         });
         if cases.is_empty() {
-            return Err(ConfigError::new("the selection", "no case matches; check `--level`, `--case` and `--cases`"));
+            return Err(ConfigError::new(
+                "the selection",
+                "no case matches; check `--level`, `--case` and `--cases`",
+            ));
         }
         Ok(cases)
     }
@@ -201,7 +204,10 @@ impl RunArgs {
             || endpoint.trim_end_matches('/').ends_with("/v1")
             || settings.framework.as_deref() == Some("openai");
         if is_chat && matches!(dialect, Dialect::Eval) {
-            return Err(ConfigError::new("the endpoint", "the URL is a chat-completions API, so give `--model`"));
+            return Err(ConfigError::new(
+                "the endpoint",
+                "the URL is a chat-completions API, so give `--model`",
+            ));
         }
         let header = |line: &String| {
             let (name, value) = line.split_once(':')?;
@@ -229,7 +235,8 @@ impl RunArgs {
         let custom = headers.filter(|(name, _)| {
             !["accept", "content-type", "user-agent"].contains(&&*name.trim().to_lowercase())
         });
-        custom.filter_map(|(_, value)| value.split_whitespace().next_back())
+        custom
+            .filter_map(|(_, value)| value.split_whitespace().next_back())
             .filter(|word| word.len() >= MIN_LENGTH)
     }
 
@@ -252,14 +259,18 @@ impl RunArgs {
         let gate = builder.build()?;
         let runtime = runtime()?;
         runtime.block_on(target.is_reachable()).map_err(Failure::Other)?;
-        let progress =
-            if self.ci || self.quiet { Progress::hidden() } else { Progress::bar("running cases", cases.len()) };
+        let progress = if self.ci || self.quiet {
+            Progress::hidden()
+        } else {
+            Progress::bar("running cases", cases.len())
+        };
         let started = Instant::now();
         let should_continue = |row: &Row| {
             progress.advance(1);
             !self.stop_on_fail || row.failures().next().is_none()
         };
-        let rows = runtime.block_on(audit::run(cases, &target, &gate, self.concurrency.into(), should_continue));
+        let rows =
+            runtime.block_on(audit::run(cases, &target, &gate, self.concurrency.into(), should_continue));
         drop(progress);
         let results =
             Results::new(rows, Some(target.name()), started.elapsed(), &gate.engine().policy.digest)

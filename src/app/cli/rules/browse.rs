@@ -5,7 +5,7 @@ use std::io::Write;
 use serde_json::json;
 
 use super::{
-    context::{RulesContext, JsonFlag},
+    context::{JsonFlag, RulesContext},
     versions::version,
 };
 use crate::{
@@ -37,7 +37,11 @@ fn print(context: &RulesContext, rules: &[&Rule], output: &JsonFlag) -> Result<S
     if rules.is_empty() {
         tell("no rule matches");
     }
-    if output.json { context.print_json(json!(rules)) } else { context.print(rules.iter().map(|rule| row(rule))) }?;
+    if output.json {
+        context.print_json(json!(rules))
+    } else {
+        context.print(rules.iter().map(|rule| row(rule)))
+    }?;
     Ok(Status::Clean)
 }
 

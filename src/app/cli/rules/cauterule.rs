@@ -25,12 +25,14 @@ pub(super) fn settings() -> Result<RuleSettings, ConfigError> {
     }
     let file: Value = config::load(Path::new(FILE), config::from_toml)?;
     for (table, keys) in file.as_object().into_iter().flatten() {
-        let is_read =
-            |key: &&String| USED_KEYS.iter().any(|(name, keys)| name == table && keys.contains(&key.as_str()));
+        let is_read = |key: &&String| {
+            USED_KEYS.iter().any(|(name, keys)| name == table && keys.contains(&key.as_str()))
+        };
         let ignored = keys.as_object().into_iter().flat_map(|keys| keys.keys()).filter(|key| !is_read(key));
         ignored.for_each(|key| tell(&format!("note: {FILE}: {:?} is not used", format!("{table}.{key}"))));
     }
-    let [llm, paths, thresholds, extraction] = ["llm", "paths", "thresholds", "extraction"].map(|name| file.at(name));
+    let [llm, paths, thresholds, extraction] =
+        ["llm", "paths", "thresholds", "extraction"].map(|name| file.at(name));
     let filled = |key| llm.at(key).as_str().filter(|text| !text.is_empty());
     let model = json!({
         "provider": filled("provider"),

@@ -35,7 +35,11 @@ impl RetireArgs {
         let mut store = Store::open_for_changes(&context.folder)?;
         let rule = store.get(&self.id)?.clone();
         if rule.status > RuleStatus::Active {
-            return Err(Failure::Other(format!("{} is {} already; `receipts rules rollback` restores an earlier version", rule.id, rule.status.as_str())));
+            return Err(Failure::Other(format!(
+                "{} is {} already; `receipts rules rollback` restores an earlier version",
+                rule.id,
+                rule.status.as_str()
+            )));
         }
         store.save(
             Rule {
@@ -64,10 +68,12 @@ impl RollbackArgs {
     pub(super) fn run(self, context: &RulesContext) -> Result<Status, Failure> {
         let mut store = Store::open_for_changes(&context.folder)?;
         let previous = store.versions(&self.id)?.iter().rev().nth(1).map(|saved| saved.version);
-        let number = self
-            .to
-            .or(previous)
-            .ok_or_else(|| Failure::Other(format!("{} has no earlier version; `receipts rules retire` takes it out of force", self.id)))?;
+        let number = self.to.or(previous).ok_or_else(|| {
+            Failure::Other(format!(
+                "{} has no earlier version; `receipts rules retire` takes it out of force",
+                self.id
+            ))
+        })?;
         let rule = version(&store, &format!("{}@{number}", self.id))?;
         let contradicts =
             |other: &&Rule| other.id != rule.id && relation(&rule, other) == Some(Relation::Contradiction);

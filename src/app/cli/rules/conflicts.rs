@@ -26,7 +26,10 @@ impl ConflictsArgs {
             let rule =
                 Rule { id: store.new_id(), ..merged(store.get(a)?, store.get(b)?).map_err(Failure::Other)? };
             store.save(rule.clone(), "merged")?;
-            context.print([row(&rule), format!("next: receipts rules promote {} --approve YOUR_NAME", rule.id)])?;
+            context.print([
+                row(&rule),
+                format!("next: receipts rules promote {} --approve YOUR_NAME", rule.id),
+            ])?;
             return Ok(Status::Clean);
         }
         let store = context.store()?;

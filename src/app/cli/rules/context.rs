@@ -10,7 +10,7 @@ use crate::{
     app::rules::{replay::Thresholds, store::Store},
     config::{
         Config,
-        standing::{RuleSettings, DEFAULT_STORE},
+        standing::{DEFAULT_STORE, RuleSettings},
     },
     gate::Gate,
     types::{ConfigError, text::inert},
@@ -71,8 +71,10 @@ impl RulesContext {
 
     /// What it takes for a gate to enforce the store's rules.
     pub(super) fn enforcement(&self) -> String {
-        let loaded =
-            self.config.base().join(self.config.rules.directory.as_deref().unwrap_or(Path::new(DEFAULT_STORE)));
+        let loaded = self
+            .config
+            .base()
+            .join(self.config.rules.directory.as_deref().unwrap_or(Path::new(DEFAULT_STORE)));
         if loaded.canonicalize().ok() == self.folder.canonicalize().ok() {
             "a gate with this configuration enforces it".to_owned()
         } else {

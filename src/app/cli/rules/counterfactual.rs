@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::json;
 
 use super::{
-    context::{RulesContext, JsonFlag},
+    context::{JsonFlag, RulesContext},
     history::HistoryFlags,
 };
 use crate::{
@@ -54,7 +54,12 @@ impl CounterfactualArgs {
             let is_enforced = rule.check.is_some();
             if !reached.is_empty() {
                 let note = if is_enforced { String::new() } else { format!(" ({TEXT_ONLY})") };
-                lines.push(format!("{}  {}, {}{note}", rule.id, count(failures, "failure"), count(successes, "success")));
+                lines.push(format!(
+                    "{}  {}, {}{note}",
+                    rule.id,
+                    count(failures, "failure"),
+                    count(successes, "success")
+                ));
             }
             rows.push(json!({
                 "rule": rule.id,

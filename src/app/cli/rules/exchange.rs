@@ -58,8 +58,8 @@ impl ExportArgs {
         };
         // Another encoding could not be written back byte for byte.
         let existing = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
-        let existing =
-            existing.ok_or_else(|| ConfigError::new(&origin, "the file is not UTF-8; save it as UTF-8 first"))?;
+        let existing = existing
+            .ok_or_else(|| ConfigError::new(&origin, "the file is not UTF-8; save it as UTF-8 first"))?;
         write_whole(&path, &exchange::export(&origin, &existing, &rules, dialect)?)?;
         tell(&format!("wrote {} to {origin}", count(rules.len(), "rule")));
         Ok(Status::Clean)
@@ -95,8 +95,9 @@ impl ImportArgs {
             || serde_json::from_str::<Value>(&text).is_ok_and(|value| value.is_array());
         let mut runs = Vec::new();
         if is_json {
-            Piece::whole(origin.clone(), bytes)
-                .runs(context.gate.formats(), &mut |run| runs.push(run.map(|loaded| (loaded.id, loaded.run))));
+            Piece::whole(origin.clone(), bytes).runs(context.gate.formats(), &mut |run| {
+                runs.push(run.map(|loaded| (loaded.id, loaded.run)))
+            });
         } else if !text.contains("receipts:rules:begin") {
             runs.extend(chat(&text).map(|run| Ok((origin.clone(), run))));
         }
@@ -121,7 +122,11 @@ impl ImportArgs {
         let (mut rules, status) = self.read(context)?;
         let origin = self.path.display().to_string();
         if rules.is_empty() {
-            return Err(ConfigError::new(origin, "the file holds no rule, and no correction by a user; check the path and `--format`").into());
+            return Err(ConfigError::new(
+                origin,
+                "the file holds no rule, and no correction by a user; check the path and `--format`",
+            )
+            .into());
         }
         for rule in &mut rules {
             rule.validate(&origin)?;

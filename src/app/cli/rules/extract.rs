@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use super::{
-    context::{RulesContext, JsonFlag},
+    context::{JsonFlag, RulesContext},
     history::HistoryFlags,
 };
 use crate::{
@@ -124,7 +124,8 @@ impl ExtractArgs {
                     match pass {
                         Ok(rules) => drafts.extend(rules),
                         Err(cause) => {
-                            progress.suspend(|| complain(&format!("the model, on {}: {cause}", cluster.class)));
+                            progress
+                                .suspend(|| complain(&format!("the model, on {}: {cause}", cluster.class)));
                         }
                     }
                 }
@@ -134,8 +135,10 @@ impl ExtractArgs {
         }
         drop(progress);
         if answered == Some(false) {
-            complain("the model gave no draft, so the candidates are from contrast alone; \
-                check `--model` and `--base-url`");
+            complain(
+                "the model gave no draft, so the candidates are from contrast alone; \
+                check `--model` and `--base-url`",
+            );
             status = Status::CouldNotRun;
         }
 
@@ -181,7 +184,9 @@ impl ExtractArgs {
             let drafts: Vec<_> =
                 entrants.iter().map(|draft| json!({ "rule": draft.rule, "replay": draft.replay })).collect();
             let ids: Vec<_> = cluster.failures.iter().map(|episode| &episode.id).collect();
-            listed.push(json!({ "class": cluster.class, "failures": ids, "candidate": state, "drafts": drafts }));
+            listed.push(
+                json!({ "class": cluster.class, "failures": ids, "candidate": state, "drafts": drafts }),
+            );
         }
         if !unexplained.is_empty() {
             lines.push("\nNo candidate:".to_owned());

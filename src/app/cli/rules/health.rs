@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{
-    context::{RulesContext, JsonFlag},
+    context::{JsonFlag, RulesContext},
     history::HistoryFlags,
 };
 use crate::{
@@ -56,8 +56,9 @@ impl HealthArgs {
             let matches =
                 history.episodes.iter().filter(|episode| !overlay.events(episode).is_empty()).count();
             let later = history.episodes.iter().filter(got_through).filter(|episode| {
-                since
-                    .is_some_and(|since| episode.run.started.is_some_and(|at| at.as_second() > since.as_second()))
+                since.is_some_and(|since| {
+                    episode.run.started.is_some_and(|at| at.as_second() > since.as_second())
+                })
             });
             let concerns = history.concerns(rule);
             let recurred = later.filter(|episode| concerns(episode) || overlay.reaches(episode)).count();

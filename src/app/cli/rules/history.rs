@@ -83,7 +83,9 @@ impl RulesContext {
         let mut episodes = Vec::new();
         for gate in &ledgers {
             with_spinner("reading the ledger", || -> Result<(), Failure> {
-                episodes.extend(ledger::records(gate)?.into_iter().map(|record| Episode::new(record, &self.gate)));
+                episodes.extend(
+                    ledger::records(gate)?.into_iter().map(|record| Episode::new(record, &self.gate)),
+                );
                 Ok(())
             })?;
         }

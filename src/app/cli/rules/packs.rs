@@ -56,12 +56,17 @@ impl PackCommand {
                 let pack = RulePack::find(&context.folder, &pack)?;
                 let mut store = context.open_or_create_store()?;
                 let folder = pack.install(&store)?;
-                context.print([format!("added {} in {}", count(pack.rules.len(), "rule"), folder.display())])?;
+                context.print([format!(
+                    "added {} in {}",
+                    count(pack.rules.len(), "rule"),
+                    folder.display()
+                )])?;
                 let faults = |rule: &&Rule| lint::among(rule, store.rules(), context.gate.redactor());
                 let warnings: Vec<_> = pack.rules.iter().map(|rule| (rule, faults(&rule))).collect();
                 store = store.read_again()?;
                 for (rule, warnings) in warnings {
-                    context.print(warnings.iter().map(|warning| format!("warning: {}: {warning}", rule.id)))?;
+                    context
+                        .print(warnings.iter().map(|warning| format!("warning: {}: {warning}", rule.id)))?;
                     if rule.status == RuleStatus::Active
                         && !lint::alone(rule, context.gate.redactor()).is_empty()
                     {

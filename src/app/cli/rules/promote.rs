@@ -4,7 +4,7 @@ use clap::ValueEnum;
 use serde_json::json;
 
 use super::{
-    context::{RulesContext, JsonFlag},
+    context::{JsonFlag, RulesContext},
     history::HistoryFlags,
 };
 use crate::{
@@ -89,7 +89,8 @@ impl PromoteArgs {
         let mut status = Status::Clean;
         let mut rows = Vec::new();
         for id in ids {
-            let (outcome, replay) = with_spinner("replaying the rule", || promotion.run(&mut store, &id, &found.history))?;
+            let (outcome, replay) =
+                with_spinner("replaying the rule", || promotion.run(&mut store, &id, &found.history))?;
             let rule = store.get(&id)?;
             let (decision, reasons, next) = match outcome {
                 Outcome::Promoted if rule.check.is_some() => {

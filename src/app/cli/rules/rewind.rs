@@ -34,7 +34,11 @@ impl RewindArgs {
             episodes.iter().find(|episode| episode.id == self.run || is_file && episodes.len() == 1)
         else {
             let some: Vec<&str> = episodes.iter().take(5).map(|episode| episode.id.as_str()).collect();
-            let cause = format!("`{}` is not a single run; name one run by its id, such as {}", self.run, some.join(", "));
+            let cause = format!(
+                "`{}` is not a single run; name one run by its id, such as {}",
+                self.run,
+                some.join(", ")
+            );
             return Err(Failure::Other(cause));
         };
         let mut overlays = Vec::new();
@@ -44,7 +48,11 @@ impl RewindArgs {
                 Err(_) => tell(&format!("note: {} is left out, since its check has a mistake", rule.id)),
             }
         }
-        context.print([format!("{}: {}", episode.id, if episode.failed { "failed" } else { "succeeded" })])?;
+        context.print([format!(
+            "{}: {}",
+            episode.id,
+            if episode.failed { "failed" } else { "succeeded" }
+        )])?;
         let lines = (0..episode.run.events.len())
             .filter_map(|at| Some((at, episode.line(at, context.gate.redactor())?)));
         for ((at, line), number) in lines.zip(1..) {
@@ -57,7 +65,8 @@ impl RewindArgs {
                 format!("{} ({}) {effect}. {}", rule.id, rule.status.as_str(), wording(rule))
             });
             let line = format!("{number:>3}  {}", inert(&line));
-            context.print([line].into_iter().chain(marks.chain(rules).map(|mark| format!("       ^ {mark}"))))?;
+            context
+                .print([line].into_iter().chain(marks.chain(rules).map(|mark| format!("       ^ {mark}"))))?;
         }
         Ok(found.status)
     }

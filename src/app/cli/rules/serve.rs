@@ -106,7 +106,8 @@ async fn over_http(server: Arc<Server>, token: Option<String>, request: Request<
 impl ServeArgs {
     pub(super) fn run(self, context: &RulesContext) -> Result<Status, Failure> {
         context.store()?;
-        let server = Arc::new(Server { folder: context.folder.clone(), redactor: context.gate.redactor().clone() });
+        let server =
+            Arc::new(Server { folder: context.folder.clone(), redactor: context.gate.redactor().clone() });
         let token = match std::env::var(TOKEN) {
             Ok(token) if self.auth_mode == "bearer" && !token.is_empty() => Some(digest(&token)),
             _ => None,

@@ -9,7 +9,7 @@ use std::{
 use serde_json::json;
 
 use super::{
-    context::{RulesContext, JsonFlag},
+    context::{JsonFlag, RulesContext},
     history::HistoryFlags,
 };
 use crate::{
@@ -83,14 +83,15 @@ impl TestArgs {
             None if self.ids.is_empty() => {
                 context.store()?.rules().filter(|rule| rule.status <= RuleStatus::Active).cloned().collect()
             }
-            None => {
-                context.store().and_then(|store| self.ids.iter().map(|id| store.get(id).cloned()).collect())?
-            }
+            None => context
+                .store()
+                .and_then(|store| self.ids.iter().map(|id| store.get(id).cloned()).collect())?,
         };
         if rules.is_empty() {
             return Err(Failure::Other(
                 "nothing was tested: there is no candidate or active rule; \
-                 `receipts rules extract` makes some".to_owned(),
+                 `receipts rules extract` makes some"
+                    .to_owned(),
             ));
         }
         let (history, status) = match pack {

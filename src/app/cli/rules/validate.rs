@@ -20,7 +20,9 @@ pub(super) fn run(context: &RulesContext) -> Result<Status, Failure> {
             lines.extend(warnings.iter().map(|warning| format!("{place}: {warning}")));
         }
         let missing = rule.superseded_by.iter().chain(&rule.supersedes).filter(|id| store.get(id).is_err());
-        lines.extend(missing.map(|id| format!("{place}: the rule refers to `{id}`, which is not in the store")));
+        lines.extend(
+            missing.map(|id| format!("{place}: the rule refers to `{id}`, which is not in the store")),
+        );
     }
     errors.iter().for_each(|error| complain(&error.to_string()));
     let rules = store.rules().count();

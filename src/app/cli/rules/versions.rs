@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use super::context::{RulesContext, JsonFlag};
+use super::context::{JsonFlag, RulesContext};
 use crate::{
     app::{
         cli::{Failure, Status},
@@ -92,7 +92,13 @@ impl DiffArgs {
                 format!(
                     "{}@{}",
                     self.from,
-                    store.versions(&self.from)?.iter().rev().take(2).next_back().map_or(1, |saved| saved.version)
+                    store
+                        .versions(&self.from)?
+                        .iter()
+                        .rev()
+                        .take(2)
+                        .next_back()
+                        .map_or(1, |saved| saved.version)
                 ),
                 self.from,
             ],

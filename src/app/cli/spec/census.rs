@@ -52,7 +52,9 @@ impl CensusArgs {
                 ));
                 lines.extend(tool.top_errors.iter().map(|error| format!("        {error}")));
             }
-            lines.extend(population.bigrams.iter().map(|pair| format!("    {} times {}", pair.count, pair.pair)));
+            lines.extend(
+                population.bigrams.iter().map(|pair| format!("    {} times {}", pair.count, pair.pair)),
+            );
         }
         context.print(lines)?;
         Ok(status)

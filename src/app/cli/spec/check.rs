@@ -12,7 +12,7 @@ use crate::{
             Trace,
             conform::{Remark, remarks},
         },
-        report::{ReportFormat, FindingCodes, Results, Row},
+        report::{FindingCodes, ReportFormat, Results, Row},
     },
     policy::Spec,
     types::Verdict,
@@ -99,8 +99,9 @@ impl CheckArgs {
                 );
                 Row::of_run(&trace.place, &verdict).redacted(context.gate.redactor())
             };
-            let unread = (status != Status::Clean)
-                .then(|| Row::error("input", "some of the input could not be read; the errors are on stderr"));
+            let unread = (status != Status::Clean).then(|| {
+                Row::error("input", "some of the input could not be read; the errors are on stderr")
+            });
             let rows = judged.into_iter().map(row).chain(unread).collect();
             save("-".as_ref(), &document.render(&Results::new(rows, None, started.elapsed(), &digest)))?;
         } else {

@@ -42,9 +42,8 @@ impl DiffArgs {
     pub(super) fn run(self, context: &SpecContext) -> Result<Status, Failure> {
         let old = load(&self.old)?;
         let new = load(&self.new)?;
-        let traces = (!self.traces.is_empty())
-            .then(|| traces::read_all(context, &self.traces))
-            .transpose()?;
+        let traces =
+            (!self.traces.is_empty()).then(|| traces::read_all(context, &self.traces)).transpose()?;
         let found = diff::diff(&old, &new, traces.as_deref());
         let status = Status::findings_if(!found.identical);
         if self.json {

@@ -30,7 +30,8 @@ impl ProbeArgs {
         let line = |threshold: &probe::Threshold| {
             let [below, above] = [threshold.support_below, threshold.support_above]
                 .map(|value| value.map_or("none".to_owned(), |value| value.to_string()));
-            let advice = match threshold.probes.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ") {
+            let advice = match threshold.probes.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
+            {
                 none if none.is_empty() => "no value lies between them".to_owned(),
                 probes => format!("run cases at {probes}"),
             };
@@ -40,7 +41,9 @@ impl ProbeArgs {
             )
         };
         if self.json {
-            context.print_json(json!({ "spec": spec.name(), "traces": traces.len(), "thresholds": thresholds }))?;
+            context.print_json(
+                json!({ "spec": spec.name(), "traces": traces.len(), "thresholds": thresholds }),
+            )?;
         } else if thresholds.is_empty() {
             context.print(["the spec has no threshold".to_owned()])?;
         } else {

@@ -67,9 +67,11 @@ impl SynthesizeArgs {
 
         let default_path = PathBuf::from(induced.file.name.replace(['/', '\\'], "_") + ".spec.yaml");
         if self.out.is_none() && default_path.exists() {
-            return Err(
-                ConfigError::new(default_path.display(), "the file exists already; name it with `--out` to replace it").into()
-            );
+            return Err(ConfigError::new(
+                default_path.display(),
+                "the file exists already; name it with `--out` to replace it",
+            )
+            .into());
         }
         let path = self.out.unwrap_or(default_path);
         save(

@@ -76,7 +76,9 @@ pub(super) fn read(context: &SpecContext, paths: &[PathBuf]) -> Result<(Vec<Trac
     })?;
     let traces = name_after_files(runs);
     if traces.is_empty() {
-        return Err(Failure::Other("there is no trace to read; name a file or folder of recorded runs".to_owned()));
+        return Err(Failure::Other(
+            "there is no trace to read; name a file or folder of recorded runs".to_owned(),
+        ));
     }
     Ok((traces, status))
 }
@@ -107,6 +109,8 @@ fn name_after_files(runs: Vec<(usize, Vec<Trace>)>) -> Vec<Trace> {
 pub(super) fn read_all(context: &SpecContext, paths: &[PathBuf]) -> Result<Vec<Trace>, Failure> {
     match read(context, paths)? {
         (traces, Status::Clean) => Ok(traces),
-        _ => Err(Failure::Other("some traces could not be read; fix or remove the files named above".to_owned())),
+        _ => Err(Failure::Other(
+            "some traces could not be read; fix or remove the files named above".to_owned(),
+        )),
     }
 }

@@ -58,7 +58,9 @@ impl WhatIfArgs {
             spec.licences.iter().flat_map(|licence| licence.features()).any(|name| name == feature)
         };
         if let Some((feature, _)) = self.set_feature.iter().find(|(feature, _)| !is_read(feature)) {
-            return Err(format!("the spec does not read `{feature}`; give `--set-feature` a feature that its guards name"));
+            return Err(format!(
+                "the spec does not read `{feature}`; give `--set-feature` a feature that its guards name"
+            ));
         }
         let mut file = spec.file.clone();
         let mut all = guards(&mut file.steps);
@@ -68,8 +70,16 @@ impl WhatIfArgs {
             let clauses: Vec<_> =
                 clauses.filter(|clause| clause.feature == *feature && clause.op.orders()).collect();
             match (clauses.is_empty(), value.is_number()) {
-                (true, _) => return Err(format!("the spec has no threshold on `{feature}`; `receipts spec probe` lists its thresholds")),
-                (_, false) => return Err(format!("the threshold {value} is not a number; write `--set-threshold FEATURE=NUMBER`")),
+                (true, _) => {
+                    return Err(format!(
+                        "the spec has no threshold on `{feature}`; `receipts spec probe` lists its thresholds"
+                    ));
+                }
+                (_, false) => {
+                    return Err(format!(
+                        "the threshold {value} is not a number; write `--set-threshold FEATURE=NUMBER`"
+                    ));
+                }
                 _ => clauses.into_iter().for_each(|clause| clause.value = value.clone()),
             }
         }
@@ -83,12 +93,7 @@ impl WhatIfArgs {
         let spec = load(&self.spec)?;
         let changed = self.changed(&spec).map_err(Failure::Other)?;
         let assumed: BTreeMap<_, _> = self.set_feature.into_iter().collect();
-        let decisions = diff::decisions(
-            &spec,
-            &changed,
-            &assumed,
-            &traces::read_all(context, &self.traces)?,
-        );
+        let decisions = diff::decisions(&spec, &changed, &assumed, &traces::read_all(context, &self.traces)?);
         if self.json { context.print_json(json!(decisions)) } else { context.print(flips(&decisions)) }?;
         Ok(Status::Clean)
     }

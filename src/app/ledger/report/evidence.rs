@@ -204,7 +204,9 @@ impl ReportBuilder<'_> {
         let is_a_repeat =
             entry.has("hold") && entry.at("hold") != entry.at("id") && effect != Effect::Rejected;
         match effect {
-            Effect::Shadow => return report.would_have_stopped.push(StoppedDecision::new(self.gate, entry, verdict)),
+            Effect::Shadow => {
+                return report.would_have_stopped.push(StoppedDecision::new(self.gate, entry, verdict));
+            }
             Effect::Escalated if entry.has("hold") => drop(self.holds.insert(entry.text("hold").to_owned())),
             Effect::Escalated | Effect::Rejected => {
                 report.rejected.push(StoppedDecision::new(self.gate, entry, verdict))

@@ -58,9 +58,14 @@ fn decisions(title: &str, by_stage: &BTreeMap<String, Counts>) -> Section {
 }
 
 fn intervals(title: &str, headings: &'static [&'static str], intervals: &Intervals) -> Section {
-    let rows = intervals
-        .iter()
-        .map(|(name, interval)| vec![name.clone(), to_the_second(&interval.from), to_the_second(&interval.to), interval.decisions.to_string()]);
+    let rows = intervals.iter().map(|(name, interval)| {
+        vec![
+            name.clone(),
+            to_the_second(&interval.from),
+            to_the_second(&interval.to),
+            interval.decisions.to_string(),
+        ]
+    });
     section(title, headings, rows)
 }
 
@@ -132,8 +137,7 @@ fn policy(digest: &str, policy: &Value) -> [Section; 4] {
          Writes that only a client reported {reported} evidence."
     );
     [
-        section(&title("Rules"), &["Rule", "Effect", "Approvers", "Role", "State"], rules)
-            .with_note(note),
+        section(&title("Rules"), &["Rule", "Effect", "Approvers", "Role", "State"], rules).with_note(note),
         section(&title("Specs and enforcement"), &["Setting", "Covers"], settings),
         section(&title("Limits"), &["Pack", "Limit", "Amounts"], limits),
         section(&title("Waivers"), &["Rule or code", "Scope", "Until", "Granted by", "Reason"], waivers),

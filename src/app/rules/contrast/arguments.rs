@@ -175,13 +175,18 @@ impl CallComparison<'_> {
         if !matches!(self.operation, Operation::Tool(_)) || self.good.is_empty() {
             return Vec::new();
         }
-        let arguments =
-            self.bad.iter().chain(&self.good).filter_map(|attempt| attempt.step.interpreted.call.arguments.as_object());
+        let arguments = self
+            .bad
+            .iter()
+            .chain(&self.good)
+            .filter_map(|attempt| attempt.step.interpreted.call.arguments.as_object());
         let names: BTreeSet<&String> =
             arguments.flat_map(|fields| fields.keys()).filter(|key| is_name(key)).collect();
         let mut drafts = Vec::new();
         for name in names {
-            drafts.extend(self.drafts_for_argument(name).into_iter().map(|rule| self.flag_for_review(name, rule)));
+            drafts.extend(
+                self.drafts_for_argument(name).into_iter().map(|rule| self.flag_for_review(name, rule)),
+            );
         }
         drafts.sort_by_key(|rule| rule.provenance.needs_review.is_some());
         drafts.truncate(2 * MAX_DRAFTS_PER_KIND);
@@ -189,8 +194,12 @@ impl CallComparison<'_> {
     }
 
     fn drafts_for_argument(&self, name: &str) -> Vec<Rule> {
-        let [bad, good] = [&self.bad, &self.good]
-            .map(|attempts| attempts.iter().map(|attempt| attempt.step.interpreted.call.arguments.at(name)).collect::<Vec<_>>());
+        let [bad, good] = [&self.bad, &self.good].map(|attempts| {
+            attempts
+                .iter()
+                .map(|attempt| attempt.step.interpreted.call.arguments.at(name))
+                .collect::<Vec<_>>()
+        });
         if bad.iter().all(|value| value.is_null()) && !good.iter().any(|value| value.is_null()) {
             return vec![self.rule(format!("Always pass `{name}`"), &format!(" && !has(args.{name})"))];
         }
@@ -248,10 +257,15 @@ impl CallComparison<'_> {
         });
         let separates = |(tool, field): &(&str, &str)| {
             let is_over = |attempt: &Attempt<'_>| {
-                Some(attempt.step.interpreted.call.arguments.at(name).as_f64()? > looked_up(attempt, tool, field)?)
+                Some(
+                    attempt.step.interpreted.call.arguments.at(name).as_f64()?
+                        > looked_up(attempt, tool, field)?,
+                )
             };
             let good: Vec<bool> = self.good.iter().filter_map(is_over).collect();
-            self.bad.iter().all(|attempt| is_over(attempt) == Some(true)) && !good.is_empty() && !good.contains(&true)
+            self.bad.iter().all(|attempt| is_over(attempt) == Some(true))
+                && !good.is_empty()
+                && !good.contains(&true)
         };
         let advice = |(tool, field): (&str, &str)| {
             // `prior` has only the calls about the same record,
@@ -294,11 +308,14 @@ impl CallComparison<'_> {
         let mut drafts = Vec::new();
         for option in only_in(&self.bad, &self.good) {
             let condition = format!(" && runs(args, '{name} {option}')");
-            drafts.push(self.flag_for_review(&option, self.rule(format!("Never pass `{option}`"), &condition)));
+            drafts
+                .push(self.flag_for_review(&option, self.rule(format!("Never pass `{option}`"), &condition)));
         }
         for option in only_in(&self.good, &self.bad) {
             let condition = format!(" && !runs(args, '{name} {option}')");
-            drafts.push(self.flag_for_review(&option, self.rule(format!("Always pass `{option}`"), &condition)));
+            drafts.push(
+                self.flag_for_review(&option, self.rule(format!("Always pass `{option}`"), &condition)),
+            );
         }
         drafts
     }

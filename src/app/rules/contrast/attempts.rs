@@ -53,6 +53,11 @@ impl CallComparison<'_> {
     pub(super) fn rule(&self, directive: String, condition: &str) -> Rule {
         let because = format!("{} went wrong otherwise", count(self.bad.len(), "earlier run"));
         let condition = format!("{}{condition}", self.operation.current_call_condition());
-        with_check(draft(self.operation.as_trigger(), directive, EXTRACTED_BY), Stage::Before, condition, because)
+        with_check(
+            draft(self.operation.as_trigger(), directive, EXTRACTED_BY),
+            Stage::Before,
+            condition,
+            because,
+        )
     }
 }

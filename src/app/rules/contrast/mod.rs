@@ -5,7 +5,7 @@ mod attempts;
 mod steps;
 
 pub(super) use self::arguments::MAY_BE_CHANCE;
-use self::attempts::{Attempt, EXTRACTED_BY, CallComparison, attempt, with_check};
+use self::attempts::{Attempt, CallComparison, EXTRACTED_BY, attempt, with_check};
 use super::{
     cluster::{Cause, Cluster, training_sample},
     count, draft,
@@ -39,8 +39,11 @@ pub(super) fn drafts<'a>(
         all.filter(move |call| call.step.event >= episode.from && call.step.is(operation))
     };
     let successes = || history.runs_with(Some(operation)).into_iter().filter(|episode| !episode.failed);
-    let good: Vec<Attempt<'a>> =
-        successes().flat_map(attempts).filter(|call| call.step.has_succeeded()).take(2 * MAX_COMPARED).collect();
+    let good: Vec<Attempt<'a>> = successes()
+        .flat_map(attempts)
+        .filter(|call| call.step.has_succeeded())
+        .take(2 * MAX_COMPARED)
+        .collect();
     let errors =
         examples.iter().copied().chain(successes()).flat_map(attempts).filter(|call| call.step.has_failed());
     let comparison = CallComparison {

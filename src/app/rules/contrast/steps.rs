@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::attempts::{Attempt, EXTRACTED_BY, CallComparison, GETS_PAST_A_REFUSAL, MAX_DRAFTS_PER_KIND, with_check};
+use super::attempts::{
+    Attempt, CallComparison, EXTRACTED_BY, GETS_PAST_A_REFUSAL, MAX_DRAFTS_PER_KIND, with_check,
+};
 use crate::{
     app::rules::{count, draft, most_frequent, operation::Operation},
     policy::{Stage, standing::file::Rule},
@@ -24,7 +26,11 @@ impl CallComparison<'_> {
         for (step, _) in usual.into_iter().take(MAX_DRAFTS_PER_KIND) {
             let verb = step.verb();
             let is_step = step.is("c");
-            let writes = self.good.iter().flat_map(|attempt| attempt.before).any(|earlier| earlier.is(step) && earlier.interpreted.writes);
+            let writes = self
+                .good
+                .iter()
+                .flat_map(|attempt| attempt.before)
+                .any(|earlier| earlier.is(step) && earlier.interpreted.writes);
             let mut add = |directive: String, condition: String| {
                 let mut rule = self.rule(directive, &condition);
                 if writes && self.cluster.is_a_refusal() {
@@ -40,7 +46,10 @@ impl CallComparison<'_> {
             }
             add(
                 format!("{verb} {step} first, and go on only if it succeeds"),
-                format!("{} && !earlier.exists(c, c.outcome == 'success' && {is_step})", step.unless_in_same_command()),
+                format!(
+                    "{} && !earlier.exists(c, c.outcome == 'success' && {is_step})",
+                    step.unless_in_same_command()
+                ),
             );
         }
         drafts
@@ -57,8 +66,12 @@ impl CallComparison<'_> {
         let remedies = self.errors.iter().filter(has_the_error).flat_map(|attempt| {
             let retried = attempt.after.iter().position(|step| step.has_succeeded() && step.is(operation));
             let between = attempt.after.iter().take(retried.map_or(2, |at| at + 1));
-            let helpful = between.filter(|step| step.has_succeeded() && (retried.is_some() || step.interpreted.writes));
-            helpful.flat_map(|step| &step.operations).filter(|used| *used != operation).collect::<BTreeSet<_>>()
+            let helpful =
+                between.filter(|step| step.has_succeeded() && (retried.is_some() || step.interpreted.writes));
+            helpful
+                .flat_map(|step| &step.operations)
+                .filter(|used| *used != operation)
+                .collect::<BTreeSet<_>>()
         });
         let mut drafts = Vec::new();
         for (fix, seen) in most_frequent(remedies).into_iter().take(MAX_DRAFTS_PER_KIND) {

@@ -210,8 +210,9 @@ fn keyword_pairs(mut text: &str) -> StoreResult<Vec<(String, String)>> {
     let mut pairs = Vec::new();
     while !text.trim().is_empty() {
         let found = PAIR.as_ref().and_then(|pair| pair.captures(text));
-        let found =
-            found.ok_or_else(|| StoreError::new("the connection's settings must be `key=value` or `key='value'`"))?;
+        let found = found.ok_or_else(|| {
+            StoreError::new("the connection's settings must be `key=value` or `key='value'`")
+        })?;
         let (whole, [key, value]) = found.extract();
         pairs.push((key.to_owned(), split_unescaped(value, None).concat()));
         text = text.get(whole.len()..).unwrap_or_default();
@@ -289,12 +290,14 @@ mod tests {
     fn the_password_comes_from_the_string_then_the_environment_then_the_file() {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, "# note\r\nother:*:*:*:wrong\r\ndb:5432:*:ann:in\\:file\r\n").unwrap();
-        let password = |account: &str, variable: Option<&str>| {
-            let url = format!("postgres://{account}@db/books?passfile={}", file.path().display());
-            let settings =
-                Settings::read(&url, |name| if name == "PGPASSWORD" { variable.map(str::to_owned) } else { None });
-            settings.unwrap().get("password").map(str::to_owned)
-        };
+        let password =
+            |account: &str, variable: Option<&str>| {
+                let url = format!("postgres://{account}@db/books?passfile={}", file.path().display());
+                let settings = Settings::read(&url, |name| {
+                    if name == "PGPASSWORD" { variable.map(str::to_owned) } else { None }
+                });
+                settings.unwrap().get("password").map(str::to_owned)
+            };
         assert_eq!(password("ann:own", Some("variable")).unwrap(), "own");
         assert_eq!(password("ann", Some("variable")).unwrap(), "variable");
         assert_eq!(password("ann", None).unwrap(), "in:file");
