@@ -141,7 +141,11 @@ async fn an_approval_can_be_taken_back_or_cancelled_until_it_is_used() {
     gate.approve(&id, &bo, "right after all").await.unwrap();
     assert!(matches!(gate.cancel(&id, &Reviewer::new("di"), "no").await, Err(ReviewError::Forbidden(_))));
     gate.cancel(&id, &cy, "paid by cheque").await.unwrap();
-    assert!(matches!(pay(&ann, "acme", 5000).await, Err(CallError::Denied(_))));
+    let told = pay(&ann, "acme", 5000).await.unwrap_err();
+    assert!(
+        matches!(told, CallError::Denied(_)) && told.to_string().contains("cancelled the approval"),
+        "{told}"
+    );
 
     let used = hold(&gate, "other", 5000).await;
     gate.approve(&used, &bo, "fine").await.unwrap();

@@ -48,7 +48,8 @@ fn each_example_gives_its_finding_and_the_line_that_the_page_shows() {
         assert!(printed.contains(shown.trim_end()), "{code}: {printed}");
 
         let verdict = folder.run(&format!("{arguments} --format jsonl"), "").lines().remove(0);
-        let found: Vec<&Value> = verdict["findings"].as_array().unwrap().iter().map(|own| &own["code"]).collect();
+        let found: Vec<&Value> =
+            verdict["findings"].as_array().unwrap().iter().map(|own| &own["code"]).collect();
         assert_eq!(found, [&json!(code)]);
     }
 }

@@ -77,7 +77,9 @@ async fn a_rejection_and_an_expiry_both_deny() {
         .build()
         .unwrap();
     gate.reject(&hold(&gate, "a", 5000).await, &controller("bo"), "unknown payee").await.unwrap();
-    assert!(pay(&ann(&gate), "a", 5000).await.unwrap_err().to_string().contains("a reviewer rejected it"));
+    assert!(
+        pay(&ann(&gate), "a", 5000).await.unwrap_err().to_string().contains("a reviewer rejected the call")
+    );
 
     let (ignored, unused) = (hold(&gate, "b", 5000).await, hold(&gate, "c", 5000).await);
     gate.approve(&unused, &controller("bo"), "fine").await.unwrap();
@@ -259,7 +261,7 @@ async fn a_hold_on_requested_calls_covers_each_once_in_any_order() {
         .reject(ask(&[("c", 2000), ("d", 2000)]).await.header("x-receipts-verdict"), &bo, "no")
         .await
         .unwrap();
-    assert!(ask(&[("d", 2000)]).await.text().contains("a reviewer rejected it"));
+    assert!(ask(&[("d", 2000)]).await.text().contains("a reviewer rejected the call"));
 }
 
 #[tokio::test]

@@ -109,14 +109,14 @@ async fn each_kind_of_tampering_is_caught_and_its_first_entry_named() {
     assert_eq!(folder.run("ledger verify", "").code, 0);
     let (first, last) = ("(SELECT MIN(id) FROM receipts_chains)", "(SELECT MAX(id) FROM receipts_chains)");
     let cases = [
-        (format!("UPDATE receipts_ledger SET body = replace(body, 'allow', 'reject') WHERE seq = 3 AND chain = {first}"), "entry 3: it does not match"),
-        (format!("DELETE FROM receipts_ledger WHERE seq = 4 AND chain = {first}"), "entry 4: it is missing"),
-        ("UPDATE receipts_ledger SET seq = seq + 90 WHERE seq IN (3, 4); UPDATE receipts_ledger SET seq = 97 - seq WHERE seq > 90".to_owned(), "entry 3: it does not match"),
-        (format!("DELETE FROM receipts_ledger WHERE seq > 3 AND chain = {last}"), "entry 4: it is missing"),
-        ("UPDATE receipts_ledger SET at = 0 WHERE seq = 3".to_owned(), "entry 3: it is filed under another"),
-        (format!("DELETE FROM receipts_ledger WHERE chain = {first}; DELETE FROM receipts_chains WHERE id = {first}"), "entry 1: it is missing"),
+        (format!("UPDATE receipts_ledger SET body = replace(body, 'allow', 'reject') WHERE seq = 3 AND chain = {first}"), "entry 3: the entry does not match"),
+        (format!("DELETE FROM receipts_ledger WHERE seq = 4 AND chain = {first}"), "entry 4: the entry is missing"),
+        ("UPDATE receipts_ledger SET seq = seq + 90 WHERE seq IN (3, 4); UPDATE receipts_ledger SET seq = 97 - seq WHERE seq > 90".to_owned(), "entry 3: the entry does not match"),
+        (format!("DELETE FROM receipts_ledger WHERE seq > 3 AND chain = {last}"), "entry 4: the entry is missing"),
+        ("UPDATE receipts_ledger SET at = 0 WHERE seq = 3".to_owned(), "entry 3: the entry is filed under another"),
+        (format!("DELETE FROM receipts_ledger WHERE chain = {first}; DELETE FROM receipts_chains WHERE id = {first}"), "entry 1: the entry is missing"),
         (format!("DELETE FROM receipts_chains WHERE id = {last}"), "not registered"),
-        (format!("UPDATE receipts_chains SET signed = replace(signed, '\"seq\":4', '\"seq\":3') WHERE id = {last}"), "signature does not match"),
+        (format!("UPDATE receipts_chains SET signed = replace(signed, '\"seq\":4', '\"seq\":3') WHERE id = {last}"), "signature of the chain's checkpoint does not match"),
     ];
     for (sql, expected) in cases {
         let ran = altered(&folder, &sql).run("ledger verify", "");
@@ -252,7 +252,7 @@ async fn a_newer_schema_or_the_wrong_key_is_refused_and_the_file_is_untouched() 
         let error =
             Gate::builder().keys(keys).sqlite(folder.path("receipts.db")).build().unwrap_err().to_string();
         assert!(error.contains(cause) && fs::read(folder.path("receipts.db")).unwrap() == before, "{error}");
-        assert!(folder.run("ledger verify", "").err.contains("it is missing"));
+        assert!(folder.run("ledger verify", "").err.contains("the entry is missing"));
     }
 }
 

@@ -21,6 +21,7 @@ mod durability;
 mod enforcement;
 mod erasure;
 mod exchanges;
+mod findings;
 mod forwarding;
 mod holds;
 #[path = "../examples/honest_agent.rs"]

@@ -80,8 +80,8 @@ fn an_overlap_is_merged_and_a_contradiction_is_refused() {
     with_candidate(&folder, "c", "ship_order fails", "Never reserve stock for the order", "");
     assert_eq!(promote("a").code, 0);
     assert!(
-        promote("b").out.contains("conflict: it overlaps a")
-            && promote("c").out.contains("contradictory: it contradicts a")
+        promote("b").out.contains("conflict: the rule overlaps a")
+            && promote("c").out.contains("contradictory: the rule contradicts a")
     );
     let ran = folder.run("rules conflicts", "");
     assert!(ran.code == 1 && ran.out.contains("--merge a b"));

@@ -47,7 +47,7 @@ async fn a_reload_keeps_the_policy_when_a_file_is_emptied_or_cut() {
     // Taking the last waiver away leaves the start of the file too, and loosens nothing.
     assert_eq!(reload(&whole), Ok(true));
     for cut in ["", START] {
-        assert!(reload(cut).unwrap_err().contains("receipts.toml: it is empty, or only the start"));
+        assert!(reload(cut).unwrap_err().contains("receipts.toml: the file is empty, or only the start"));
         assert!(pay(&calls_of(&gate, Caller::new("ann")), "acme", 50_000).await.is_err());
     }
     assert_eq!(reload("packs = []"), Ok(true));

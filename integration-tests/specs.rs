@@ -278,7 +278,7 @@ fn rules_nested_gates_and_else_branches_are_enforced() {
 fn a_spec_that_would_enforce_less_than_it_says_does_not_load() {
     for (text, cause) in [
         ("rules: [{ action: a, requiresPrior: b }]", "requiresPrior"),
-        ("rules: [{ action: a }]", "rule 1, `a`: it needs `requires_prior`"),
+        ("rules: [{ action: a }]", "rule 1, `a`: the rule needs `requires_prior`"),
         (&SPEC.replace("\">\"", "\"=>\""), "=>"),
         (&SPEC.replace("value: 0", "value: none"), "needs a number"),
         (&SPEC.replace("kind: gate", "kind: call"), "need `kind: gate`"),

@@ -62,7 +62,7 @@ pub use crate::{review::Review, sink::Webhook};
 
 /// Makes the Rust in the other pages a doctest.
 #[cfg(all(doctest, feature = "actix", feature = "axum", feature = "sqlite"))]
-#[doc = concat!(include_str!("../README.md"), include_str!("../docs/guides/repair.md"), include_str!("../docs/guides/review.md"), include_str!("../docs/guides/rules.md"))]
+#[doc = concat!(include_str!("../README.md"), include_str!("../docs/guides/services.md"), include_str!("../docs/guides/repair.md"), include_str!("../docs/guides/review.md"), include_str!("../docs/guides/rules.md"))]
 mod pages {}
 
 /// Property tests run the same cases every time.

@@ -9,8 +9,8 @@ use crate::{
     policy::Target,
     receipt::{self, Invalid},
     review::{
-        conversation::{ConversationView, Judgement},
-        lens::Lens,
+        conversation::{Annotations, ConversationView},
+        masker::Masker,
     },
     types::{Call, Caller, Code, Event, Finding, Run, Verdict},
 };
@@ -20,13 +20,13 @@ impl Gate {
         self.engine().timeline(run).calls().to_vec()
     }
 
-    pub(crate) fn view_of(&self, run: &Run, judgement: Judgement<'_>) -> ConversationView {
+    pub(crate) fn view_of(&self, run: &Run, annotations: Annotations<'_>) -> ConversationView {
         ConversationView::new(
             run,
             &self.interpret(run),
-            judgement,
+            annotations,
             true,
-            &Lens::masking(self.redactor(), run),
+            &Masker::masking(self.redactor(), run),
         )
     }
 

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::{Engine, capped};
 use crate::{
     action::{Interpreted, Timeline},
-    policy::{CounterIncrement, CounterValue, Counters, Ruling, Situation, Stage, TOOL_FAILURE},
+    policy::{CounterIncrement, CounterValue, Counters, RuleInput, Ruling, Stage, TOOL_FAILURE},
     redact::Redactor,
     types::{Caller, Code, Event, Finding, Outcome, Run, Severity, text::clip},
 };
@@ -23,8 +23,8 @@ pub(crate) struct EvalContext<'a> {
 }
 
 impl<'a> EvalContext<'a> {
-    pub(crate) fn of_call(self, call: &'a Interpreted, history: &'a Timeline) -> Situation<'a> {
-        Situation {
+    pub(crate) fn of_call(self, call: &'a Interpreted, history: &'a Timeline) -> RuleInput<'a> {
+        RuleInput {
             call: Some(call),
             reply: None,
             findings: &[],
@@ -39,8 +39,8 @@ impl<'a> EvalContext<'a> {
         reply: &'a str,
         findings: &'a [Code],
         history: &'a Timeline,
-    ) -> Situation<'a> {
-        Situation { call: None, reply: Some(reply), findings, history, caller: self.caller, now: self.now }
+    ) -> RuleInput<'a> {
+        RuleInput { call: None, reply: Some(reply), findings, history, caller: self.caller, now: self.now }
     }
 }
 
@@ -104,7 +104,7 @@ impl Engine {
             }
             let Some(call) = call else { continue };
             if at >= conversation.from && call.call.is_requested() {
-                requests.push(self.policy.charges(&eval_context.of_call(call, &history)));
+                requests.push(self.policy.increments(&eval_context.of_call(call, &history)));
             }
             history.push(Arc::clone(call));
         }
@@ -199,8 +199,8 @@ impl PolicyPass<'_> {
             EvalMode::Recorded => &[],
         };
         self.requests_seen += 1;
-        let situation = self.eval_context.of_call(call, &self.history);
-        for finding in self.engine.policy.apply(Stage::Before, &situation, tallies, false).findings {
+        let rule_input = self.eval_context.of_call(call, &self.history);
+        for finding in self.engine.policy.apply(Stage::Before, &rule_input, tallies, false).findings {
             self.ruling.findings.push(Finding {
                 prevented: finding.stops().then_some(true),
                 event: Some(at),
@@ -225,8 +225,8 @@ impl PolicyPass<'_> {
         if has_failed && matches!(self.mode, EvalMode::Live(_)) {
             return;
         }
-        let (situation, id) = (self.eval_context.of_call(call, &self.history), at.to_string());
-        let tallies = self.counters.reserve(&id, &policy.charges(&situation), situation.now);
+        let (rule_input, id) = (self.eval_context.of_call(call, &self.history), at.to_string());
+        let tallies = self.counters.reserve(&id, &policy.increments(&rule_input), rule_input.now);
         if has_failed {
             self.counters.release(&id);
         }
@@ -234,7 +234,8 @@ impl PolicyPass<'_> {
             return;
         }
         let stages = [Stage::Before].into_iter().chain(call.call.result.is_some().then_some(Stage::Result));
-        for mut finding in stages.flat_map(|stage| policy.apply(stage, &situation, &tallies, true).findings) {
+        for mut finding in stages.flat_map(|stage| policy.apply(stage, &rule_input, &tallies, true).findings)
+        {
             if finding.stops() {
                 finding.prevented = Some(false);
                 finding

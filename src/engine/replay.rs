@@ -19,8 +19,11 @@ impl Engine {
         if stage == Stage::Reply {
             let timeline = self.timeline(run);
             let conversation = Conversation { run, calls: timeline.calls(), from };
-            let tallies: Vec<_> =
-                self.requests(conversation, eval_context).iter().map(|charges| reserve(charges)).collect();
+            let tallies: Vec<_> = self
+                .requests(conversation, eval_context)
+                .iter()
+                .map(|increments| reserve(increments))
+                .collect();
             return self.judge(
                 conversation,
                 self.evidence_before(conversation),
@@ -38,10 +41,10 @@ impl Engine {
         };
         let history = self.timeline(&before);
         let call = self.interpreter.interpret(call, &history);
-        let situation = eval_context.of_call(&call, &history);
+        let rule_input = eval_context.of_call(&call, &history);
         let tallies =
-            if stage == Stage::Before { reserve(&self.policy.charges(&situation)) } else { Vec::new() };
-        let findings = self.policy.apply(stage, &situation, &tallies, false).findings;
+            if stage == Stage::Before { reserve(&self.policy.increments(&rule_input)) } else { Vec::new() };
+        let findings = self.policy.apply(stage, &rule_input, &tallies, false).findings;
         Assessment { findings, ..Assessment::default() }
     }
 }

@@ -51,17 +51,17 @@ impl Reservation {
     pub(super) async fn count(
         &mut self,
         name: &str,
-        charges: &[CounterIncrement],
+        increments: &[CounterIncrement],
         now: Timestamp,
         deadline: &mut Deadline,
     ) -> StoreResult<Vec<CounterValue>> {
-        if charges.is_empty() {
+        if increments.is_empty() {
             return Ok(Vec::new());
         }
-        if charges.iter().any(|charge| charge.adds) {
+        if increments.iter().any(|increment| increment.adds) {
             self.counted.push(name.to_owned());
         }
-        let request = self.unanswered.insert(self.services.store.reserve(name, charges, now));
+        let request = self.unanswered.insert(self.services.store.reserve(name, increments, now));
         let answer = deadline.limit(async { Ok(request.await) }).await?;
         self.unanswered = None;
         answer

@@ -54,7 +54,7 @@ impl Store for Flaky {
         commit(writes: Vec<Write>) -> bool;
         conversation(scope: &Scope, since: Bookmark) -> Changes;
         find(id: &str) -> Option<Arc<Record>>;
-        reserve(call: &str, charges: &[CounterIncrement], now: Timestamp) -> Vec<CounterValue>;
+        reserve(call: &str, increments: &[CounterIncrement], now: Timestamp) -> Vec<CounterValue>;
         documents(kind: &'static str, which: Which, limit: usize) -> Vec<Document>;
         postings(which: Postings, limit: usize) -> Vec<Posting>;
         entries(scan: Scan, limit: usize) -> Vec<Entry>;

@@ -39,9 +39,9 @@ impl Recorded {
             run,
             *from,
             EvalContext { caller: caller.as_ref(), now: *now },
-            |charges| {
+            |increments| {
                 let place = places.next().unwrap_or_default();
-                let rebuilt = counters.reserve(&name(place), charges, *now);
+                let rebuilt = counters.reserve(&name(place), increments, *now);
                 match tallies.get(place) {
                     Some(stored) if is_same_policy => stored.clone(),
                     _ => rebuilt,

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
-    CounterValue, Policy, Situation, Stage, Target, compile::Rule, file::Effect, functions::scalars,
+    CounterValue, Policy, RuleInput, Stage, Target, compile::Rule, file::Effect, functions::scalars,
     increments, scope::Scope,
 };
 use crate::{
@@ -28,7 +28,7 @@ impl Policy {
     pub(crate) fn apply(
         &self,
         stage: Stage,
-        situation: &Situation<'_>,
+        rule_input: &RuleInput<'_>,
         counter_values: &[CounterValue],
         is_offline: bool,
     ) -> Ruling {
@@ -36,7 +36,7 @@ impl Policy {
         let mut counter_values = counter_values.iter();
         for pack in self.packs.iter().skip(is_offline.into()) {
             let counters;
-            let mut scope = Scope::new(pack, *situation, stage, &self.zone, &Value::Null);
+            let mut scope = Scope::new(pack, *rule_input, stage, &self.zone, &Value::Null);
             if stage == Stage::Before {
                 counters = increments::counters(&scope, &mut counter_values);
                 scope.counters = &counters;
@@ -48,10 +48,10 @@ impl Policy {
         }
         if stage == Stage::Before {
             for spec in &self.specs {
-                let findings = spec.apply(situation, &mut counter_values).into_iter();
+                let findings = spec.apply(rule_input, &mut counter_values).into_iter();
                 ruling
                     .findings
-                    .extend(findings.map(|finding| self.apply_shadow(finding, Target::of(situation))));
+                    .extend(findings.map(|finding| self.apply_shadow(finding, Target::of(rule_input))));
             }
         }
         ruling
@@ -63,13 +63,13 @@ impl Policy {
             Ok(true) => None,
             Err(cause) => Some(cause),
         };
-        let target = Target::of(&scope.situation);
-        let waiver = self.waiver(&rule.id, target, scope.situation.caller, scope.situation.now);
+        let target = Target::of(&scope.rule_input);
+        let waiver = self.waiver(&rule.id, target, scope.rule_input.caller, scope.rule_input.now);
         let mut effect = rule.effect;
         if effect == Effect::Redact {
             match redactor(rule, scope) {
                 Ok(of_this_rule) => {
-                    let hides_something = hides_something(&of_this_rule, &scope.situation);
+                    let hides_something = hides_something(&of_this_rule, &scope.rule_input);
                     if waiver.is_none() && !self.shadows(Code::PolicyViolation, Some(&rule.id), target) {
                         ruling.hiding = Some(match ruling.hiding.take() {
                             Some(earlier) => of_this_rule.and(earlier),
@@ -130,16 +130,16 @@ fn redactor(rule: &Rule, scope: &Scope<'_>) -> Result<Redactor, String> {
     Ok(Redactor::only(rule.hide.clone(), values.as_ref().map(scalars).unwrap_or_default()))
 }
 
-fn hides_something(redactor: &Redactor, situation: &Situation<'_>) -> bool {
-    match situation.call {
+fn hides_something(redactor: &Redactor, rule_input: &RuleInput<'_>) -> bool {
+    match rule_input.call {
         Some(call) => redactor.redact_json(&mut call.result().clone()) > 0,
-        None => !redactor.replacements(situation.reply.unwrap_or_default()).is_empty(),
+        None => !redactor.replacements(rule_input.reply.unwrap_or_default()).is_empty(),
     }
 }
 
 /// What would settle a call that this rule holds because it could not be read.
 fn advice(rule: &Rule, scope: &Scope<'_>) -> Option<String> {
-    let call = scope.situation.call?;
+    let call = scope.rule_input.call?;
     if call.kind_advice.is_some() && rule.condition.kinds.iter().any(|kind| kind == UNKNOWN_KIND) {
         return call.kind_advice.clone();
     }
@@ -176,7 +176,7 @@ fn advice(rule: &Rule, scope: &Scope<'_>) -> Option<String> {
 /// The call, and the limits and counters that the rule compared.
 fn evidence(rule: &Rule, scope: &Scope<'_>) -> Vec<String> {
     let mut lines = Vec::new();
-    if let Some(call) = scope.situation.call {
+    if let Some(call) = scope.rule_input.call {
         let amount = scope.amount.as_ref().map(|amount| format!(" for {amount}")).unwrap_or_default();
         lines.push(format!("`{}` ({}){amount}", clip(&call.call.tool, 80), call.action.kind));
     }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::{
-    CounterIncrement, CounterValue, Policy, Situation, Stage, compile::Counter, file::Grouping, scope::Scope,
+    CounterIncrement, CounterValue, Policy, RuleInput, Stage, compile::Counter, file::Grouping, scope::Scope,
 };
 use crate::{action::Interpreted, types::Money};
 
@@ -16,12 +16,12 @@ const MAX_GROUPS: usize = 256;
 
 impl Policy {
     /// What a call would read from each counter and add to it, in the order that [`Self::apply`] expects.
-    pub(crate) fn charges(&self, situation: &Situation<'_>) -> Vec<CounterIncrement> {
-        let Some(call) = situation.call else { return Vec::new() };
+    pub(crate) fn increments(&self, rule_input: &RuleInput<'_>) -> Vec<CounterIncrement> {
+        let Some(call) = rule_input.call else { return Vec::new() };
         let subject = call.action.subject_or_all().map(|subject| hex::encode(Sha256::digest(subject)));
         let mut increments = Vec::new();
         for pack in self.packs.iter().filter(|pack| !pack.counters.is_empty()) {
-            let scope = Scope::new(pack, *situation, Stage::Before, &self.zone, &Value::Null);
+            let scope = Scope::new(pack, *rule_input, Stage::Before, &self.zone, &Value::Null);
             let currency = scope.currency().unwrap_or_default();
             let currencies: BTreeSet<&String> =
                 pack.limits.iter().map(|(_, limit)| &limit.currency).collect();
@@ -53,7 +53,7 @@ impl Policy {
                 }
             }
         }
-        increments.extend(self.specs.iter().filter_map(|spec| spec.increment(situation)));
+        increments.extend(self.specs.iter().filter_map(|spec| spec.increment(rule_input)));
         increments
     }
 }
@@ -64,7 +64,7 @@ pub(super) fn counters<'a>(
     scope: &Scope<'_>,
     counter_values: &mut impl Iterator<Item = &'a CounterValue>,
 ) -> Value {
-    let Some(call) = scope.situation.call else { return Value::Null };
+    let Some(call) = scope.rule_input.call else { return Value::Null };
     let read = |counter: &Counter| {
         let highest =
             counter_values.take(groups(counter, scope, call).len()).copied().reduce(CounterValue::max)?;
@@ -75,7 +75,7 @@ pub(super) fn counters<'a>(
 
 /// Each combination of the values that the counter is split by.
 fn groups(counter: &Counter, scope: &Scope<'_>, call: &Interpreted) -> Vec<Vec<String>> {
-    let Situation { caller, now, .. } = scope.situation;
+    let RuleInput { caller, now, .. } = scope.rule_input;
     let mut groups = vec![Vec::new()];
     for by in &counter.by {
         let mut values: BTreeSet<String> = match by {

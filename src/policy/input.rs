@@ -29,7 +29,7 @@ impl std::fmt::Debug for Constants {
 
 /// The call or reply being judged, with its context.
 #[derive(Clone, Copy)]
-pub(crate) struct Situation<'a> {
+pub(crate) struct RuleInput<'a> {
     pub call: Option<&'a Interpreted>,
     pub reply: Option<&'a str>,
     /// What the claim checks have against the reply.

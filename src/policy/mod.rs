@@ -37,7 +37,7 @@ pub(crate) use self::{
     compile::CompiledPack,
     counter::{CounterIncrement, CounterValue, Counters, Suspended},
     file::Stage,
-    input::Situation,
+    input::RuleInput,
     overrides::Overrides,
     selector::Target,
 };

@@ -12,7 +12,7 @@ use cel::{
 use jiff::tz::TimeZone;
 use serde_json::{Value, json};
 
-use super::{compile::CompiledPack, condition::Condition, file::Stage, functions::to_cel, input::Situation};
+use super::{compile::CompiledPack, condition::Condition, file::Stage, functions::to_cel, input::RuleInput};
 use crate::{
     action::{Interpreted, Tested},
     types::Money,
@@ -34,7 +34,7 @@ type Slot = OnceLock<Option<Box<dyn Val>>>;
 /// The variables that one pack's conditions see for one input.
 pub(super) struct Scope<'a> {
     pub pack: &'a CompiledPack,
-    pub situation: Situation<'a>,
+    pub rule_input: RuleInput<'a>,
     pub stage: Stage,
     pub zone: &'a TimeZone,
     pub counters: &'a Value,
@@ -49,17 +49,17 @@ pub(super) struct Scope<'a> {
 impl<'a> Scope<'a> {
     pub(super) fn new(
         pack: &'a CompiledPack,
-        situation: Situation<'a>,
+        rule_input: RuleInput<'a>,
         stage: Stage,
         zone: &'a TimeZone,
         counters: &'a Value,
     ) -> Self {
         let slots =
             std::iter::repeat_with(Slot::new).take(VARIABLES.len() + pack.terms.len() + pack.seen.len());
-        let amount = situation.call.and_then(|call| pack.strictest_amount(call));
+        let amount = rule_input.call.and_then(|call| pack.strictest_amount(call));
         Self {
             pack,
-            situation,
+            rule_input,
             stage,
             zone,
             counters,
@@ -70,7 +70,7 @@ impl<'a> Scope<'a> {
     }
 
     pub(super) fn evaluate(&self, condition: &Condition) -> Result<cel::Value, String> {
-        if let Some(call) = self.situation.call
+        if let Some(call) = self.rule_input.call
             && condition.loops > 0
         {
             let longest = longest_list(&call.call.arguments).max(longest_list(call.result()));
@@ -109,10 +109,10 @@ impl<'a> Scope<'a> {
 
     /// Sums up the earlier calls that meet `condition`. `None` if it cannot be evaluated for one of them.
     fn seen(&self, name: &str, condition: &Condition) -> Option<Value> {
-        let Situation { history, call, .. } = self.situation;
+        let RuleInput { history, call, .. } = self.rule_input;
         let test = |earlier: &Interpreted| {
-            let situation = Situation { call: Some(earlier), ..self.situation };
-            let scope = Scope::new(self.pack, situation, Stage::Result, self.zone, &Value::Null);
+            let rule_input = RuleInput { call: Some(earlier), ..self.rule_input };
+            let scope = Scope::new(self.pack, rule_input, Stage::Result, self.zone, &Value::Null);
             Tested { passes: scope.holds(condition).ok(), is_momentary: scope.is_momentary.into_inner() }
         };
         let selected = history.select(&format!("{}.{name}", self.pack.name), call, test)?;

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Situation;
+use super::RuleInput;
 use crate::types::{Action, Code, bare_tool_name, text::glob};
 
 /// What a finding is about.
@@ -15,8 +15,8 @@ pub(crate) struct Target<'a> {
 }
 
 impl<'a> Target<'a> {
-    pub(super) fn of(situation: &Situation<'a>) -> Self {
-        situation.call.map_or_else(Self::default, |call| Self {
+    pub(super) fn of(rule_input: &RuleInput<'a>) -> Self {
+        rule_input.call.map_or_else(Self::default, |call| Self {
             tool: Some(&call.call.tool),
             kinds: &call.kinds,
             action: Some(&call.action),

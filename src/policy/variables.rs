@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Situation, Stage, functions::to_cel, scope::Scope};
+use super::{RuleInput, Stage, functions::to_cel, scope::Scope};
 use crate::{
     action::{Command, Interpreted},
     types::Money,
@@ -10,7 +10,7 @@ use crate::{
 
 impl Scope<'_> {
     pub(super) fn variable(&self, name: &str) -> Option<cel::Value> {
-        let Situation { call, reply, findings, history, caller, now } = self.situation;
+        let RuleInput { call, reply, findings, history, caller, now } = self.rule_input;
         let value = match (name, self.stage) {
             ("args", _) | ("content", Stage::Before) => return Some(to_cel(&call?.call.arguments)),
             ("result", _) | ("content", Stage::Result) => return Some(to_cel(call?.result())),
@@ -64,7 +64,7 @@ impl Scope<'_> {
     }
 
     pub(super) fn earlier_call(&self, position: usize) -> Option<Value> {
-        let history = self.situation.history;
+        let history = self.rule_input.history;
         let call = history.calls().get(position)?;
         let present = |value: &Value| if value.is_null() { json!({}) } else { value.clone() };
         let more = [

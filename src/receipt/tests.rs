@@ -71,7 +71,7 @@ fn after_rotation_the_new_key_signs_and_the_old_one_verifies() {
 fn a_public_key_is_no_hmac_secret() {
     let public = ed25519_dalek::SigningKey::from_bytes(&[1; 32]).verifying_key().to_bytes();
     let forged = refund(&Keyring::new().key(Key::hmac("one", &public).unwrap()));
-    assert_eq!(verify_signature(&forged.0, &ring()), Err(Invalid::Tampered));
+    assert_eq!(verify_signature(forged.as_json(), &ring()), Err(Invalid::Tampered));
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::{ops::Range, sync::Arc};
 use askama::Template;
 use serde::{Deserialize, Serialize};
 
-use super::lens::Lens;
+use super::masker::Masker;
 use crate::{
     action::Interpreted,
     types::{CheckedClaim, ClaimStatus, Event, Finding, Run, text::clip},
@@ -59,7 +59,7 @@ pub(crate) struct CallView {
 
 /// What was found in the texts of a run, from the event `from` on.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Judgement<'a> {
+pub(crate) struct Annotations<'a> {
     pub from: usize,
     pub claims: &'a [CheckedClaim],
     pub findings: &'a [Finding],
@@ -90,20 +90,20 @@ impl Claim {
 }
 
 impl CallView {
-    pub(super) fn new(number: usize, interpreted: &Interpreted, lens: &Lens) -> Self {
+    pub(super) fn new(number: usize, interpreted: &Interpreted, masker: &Masker) -> Self {
         let call = &interpreted.call;
         Self {
             number,
-            tool: lens.text(&call.tool),
+            tool: masker.text(&call.tool),
             outcome: interpreted.has_ended().then(|| interpreted.outcome.as_str().to_owned()),
             trust: call.trust.as_str().to_owned(),
-            arguments: lens.value(&call.arguments),
-            result: call.result.as_ref().map(|result| lens.value(&result.content)),
+            arguments: masker.value(&call.arguments),
+            result: call.result.as_ref().map(|result| masker.value(&result.content)),
         }
     }
 }
 
-impl Judgement<'_> {
+impl Annotations<'_> {
     /// The marks of the text at `event`, which is number `reply` among those judged.
     fn marks(&self, event: usize, reply: usize, is_the_only_text: bool) -> Vec<(Range<usize>, Claim)> {
         let of_claims = self.claims.iter().filter(|claim| claim.reply == reply).map(|claim| {
@@ -125,7 +125,7 @@ impl Judgement<'_> {
 }
 
 /// Where marks overlap, the later one has what is left of its words.
-fn parts(text: &str, marks: Vec<(Range<usize>, Claim)>, lens: &Lens) -> Vec<Part> {
+fn parts(text: &str, marks: Vec<(Range<usize>, Claim)>, masker: &Masker) -> Vec<Part> {
     let mut cuts = Vec::new();
     let mut claims = Vec::new();
     let mut end = 0;
@@ -134,7 +134,7 @@ fn parts(text: &str, marks: Vec<(Range<usize>, Claim)>, lens: &Lens) -> Vec<Part
         claims.extend([None, Some(claim)]);
         end = end.max(span.end);
     }
-    let parts = lens.pieces(text, &cuts).into_iter().zip(claims.into_iter().chain([None]));
+    let parts = masker.pieces(text, &cuts).into_iter().zip(claims.into_iter().chain([None]));
     parts
         .map(|(text, claim)| Part { text, claim })
         .filter(|part| !part.text.is_empty() || part.claim.is_some())
@@ -148,30 +148,31 @@ impl ConversationView {
     pub(crate) fn new(
         run: &Run,
         calls: &[Arc<Interpreted>],
-        judgement: Judgement<'_>,
+        annotations: Annotations<'_>,
         is_whole: bool,
-        lens: &Lens,
+        masker: &Masker,
     ) -> Self {
-        let is_one_text = run.judged_texts(judgement.from).count() == 1;
+        let is_one_text = run.judged_texts(annotations.from).count() == 1;
         let mut calls = calls.iter().zip(1..);
         let mut replies = 0..;
         let mut steps = Vec::new();
         for (at, event) in run.events.iter().enumerate() {
             let step = match event {
                 Event::System(text) | Event::User(text) if text.is_empty() => None,
-                Event::System(text) => Some(Step::System { text: lens.text(text) }),
-                Event::User(text) => Some(Step::User { text: lens.text(text) }),
+                Event::System(text) => Some(Step::System { text: masker.text(text) }),
+                Event::User(text) => Some(Step::User { text: masker.text(text) }),
                 Event::Assistant(text) => {
-                    let reply = if at >= judgement.from { replies.next() } else { None };
+                    let reply = if at >= annotations.from { replies.next() } else { None };
                     let marks =
-                        reply.map(|reply| judgement.marks(at, reply, is_one_text)).unwrap_or_default();
-                    (!text.trim().is_empty()).then(|| Step::Assistant { parts: parts(text, marks, lens) })
+                        reply.map(|reply| annotations.marks(at, reply, is_one_text)).unwrap_or_default();
+                    (!text.trim().is_empty()).then(|| Step::Assistant { parts: parts(text, marks, masker) })
                 }
                 Event::Call(_) => {
-                    calls.next().map(|(call, number)| Step::Call(CallView::new(number, call, lens)))
+                    calls.next().map(|(call, number)| Step::Call(CallView::new(number, call, masker)))
                 }
             };
-            if is_whole || at >= judgement.from && event.as_call().is_none_or(|call| call.result.is_none()) {
+            if is_whole || at >= annotations.from && event.as_call().is_none_or(|call| call.result.is_none())
+            {
                 steps.extend(step);
             }
         }

@@ -6,10 +6,10 @@ use serde_json::Value;
 
 use super::{
     access::{Audience, Viewer},
-    conversation::{ConversationView, Judgement},
+    conversation::{Annotations, ConversationView},
     finding::FindingView,
-    lens::Lens,
     marks::{self, Mark},
+    masker::Masker,
     message::{Params, param, require_one_of},
     queue::shown_id,
 };
@@ -217,18 +217,18 @@ impl Detail {
         audience.require(viewer)?;
         let (run, from) =
             Basis::load(&**gate.store(), id).await?.map(Basis::into_judged_run).unwrap_or_default();
-        let lens = Lens::masking(gate.redactor(), &run);
+        let masker = Masker::masking(gate.redactor(), &run);
         let may_read_all = audience.with_the_calls_of(gate, &run).await?.may_read_all(viewer);
-        let judgement = Judgement { from, claims: &verdict.claims, findings: &verdict.findings };
+        let annotations = Annotations { from, claims: &verdict.claims, findings: &verdict.findings };
         Ok(Some(Self {
             verdict: Row { mark: marks::of(gate, id).await?, ..Row::new(gate, &entry, &verdict) },
-            findings: FindingView::all(&verdict.findings, &lens, may_read_all),
+            findings: FindingView::all(&verdict.findings, &masker, may_read_all),
             steps: ConversationView::new(
                 &run,
                 gate.engine().timeline(&run).calls(),
-                judgement,
+                annotations,
                 may_read_all,
-                &lens,
+                &masker,
             ),
             is_withheld: !may_read_all,
         }))

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::lens::Lens;
+use super::masker::Masker;
 use crate::types::Finding;
 
 #[derive(Serialize)]
@@ -16,18 +16,18 @@ pub(crate) struct FindingView {
 
 impl FindingView {
     /// Without `quotes`, the evidence is left out, since it may come from anywhere in the conversation.
-    pub(super) fn all(findings: &[Finding], lens: &Lens, quotes: bool) -> Vec<Self> {
+    pub(super) fn all(findings: &[Finding], masker: &Masker, quotes: bool) -> Vec<Self> {
         let reason = |finding: &Finding| Self {
             rule: finding.name().to_owned(),
             severity: finding.severity.as_str(),
             message: if quotes || finding.rule.is_some() {
-                lens.text(&finding.message)
+                masker.text(&finding.message)
             } else {
                 String::new()
             },
-            claim: finding.claim.as_deref().map(|claim| lens.text(claim)),
+            claim: finding.claim.as_deref().map(|claim| masker.text(claim)),
             evidence: if quotes {
-                finding.evidence.iter().map(|line| lens.text(line)).collect()
+                finding.evidence.iter().map(|line| masker.text(line)).collect()
             } else {
                 Vec::new()
             },

@@ -4,9 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     access::{Audience, Viewer},
-    conversation::{CallView, ConversationView, Judgement},
+    conversation::{Annotations, CallView, ConversationView},
     finding::FindingView,
-    lens::Lens,
+    masker::Masker,
     queue::Summary,
 };
 use crate::{
@@ -55,7 +55,7 @@ pub(crate) struct Detail {
 }
 
 impl CallSummary {
-    fn new(number: usize, call: &Interpreted, run: &Run, lens: &Lens) -> Self {
+    fn new(number: usize, call: &Interpreted, run: &Run, masker: &Masker) -> Self {
         let action = call.action_to_approve();
         let mut requests = run
             .events
@@ -67,13 +67,13 @@ impl CallSummary {
             .peekable();
         let whole_units = action.amount.as_ref().map(|money| money.amount.trunc().to_string());
         Self {
-            sentence: lens.text(&sentence(&call.call.tool, &action)),
+            sentence: masker.text(&sentence(&call.call.tool, &action)),
             amount: action.amount.as_ref().map(amount_in_words),
             amount_is_new: requests.peek().is_some()
                 && whole_units
                     .is_some_and(|units| requests.flat_map(|text| words(text)).all(|word| word != units)),
-            recipients: action.recipients.iter().map(|recipient| lens.text(recipient)).collect(),
-            call: CallView::new(number, call, lens),
+            recipients: action.recipients.iter().map(|recipient| masker.text(recipient)).collect(),
+            call: CallView::new(number, call, masker),
         }
     }
 }
@@ -107,30 +107,30 @@ pub(crate) async fn open(
     let hold = visible_hold(gate, id, viewer).await?;
     viewer.record(gate, if reveals { "reveal" } else { "view" }, id).await?;
     let (run, from) = Basis::load(store, id).await?.map(Basis::into_judged_run).unwrap_or_default();
-    let lens = if reveals { Lens::revealing() } else { Lens::masking(gate.redactor(), &run) };
+    let masker = if reveals { Masker::revealing() } else { Masker::masking(gate.redactor(), &run) };
     let may_read_all =
         Audience::of_hold(gate, &hold).with_the_calls_of(gate, &run).await?.may_read_all(viewer);
     let findings = Vec::<Finding>::deserialize(&hold.findings).unwrap_or_default();
     let claims = read::decision(store, id).await?.map(|(verdict, _)| verdict.claims).unwrap_or_default();
     let timeline = gate.engine().timeline(&run);
     let is_partial = matches!(hold.held, Held::Reply { is_partial: true, .. });
-    let judgement = Judgement { from, claims: &claims, findings: &findings };
+    let annotations = Annotations { from, claims: &claims, findings: &findings };
 
     let mut detail = Detail {
         hold: Summary::new(gate, &hold).await?,
-        findings: FindingView::all(&findings, &lens, may_read_all),
+        findings: FindingView::all(&findings, &masker, may_read_all),
         releases: Vec::new(),
         text: match &hold.held {
-            Held::Result { shown, .. } => lens.value(&serde_json::from_str(shown).unwrap_or_default()),
+            Held::Result { shown, .. } => masker.value(&serde_json::from_str(shown).unwrap_or_default()),
             // Its text has gone out with the calls that did not wait.
             _ if is_partial => String::new(),
-            _ => lens
+            _ => masker
                 .text(run.judged_texts(from).map(|(_, text)| text).collect::<Vec<_>>().join("\n\n").trim()),
         },
         has_happened: Vec::new(),
         beside: Vec::new(),
         rejected_before: rejected_before(gate, &hold, viewer).await?,
-        steps: ConversationView::new(&run, timeline.calls(), judgement, may_read_all, &lens),
+        steps: ConversationView::new(&run, timeline.calls(), annotations, may_read_all, &masker),
         is_withheld: !may_read_all,
         is_revealed: reveals,
     };
@@ -146,7 +146,7 @@ pub(crate) async fn open(
             (false, true) => &mut detail.has_happened,
             (false, false) => continue,
         };
-        list.push(CallSummary::new(number, call, &run, &lens));
+        list.push(CallSummary::new(number, call, &run, &masker));
     }
     Ok((hold, detail))
 }

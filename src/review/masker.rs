@@ -10,9 +10,9 @@ use crate::{
 };
 
 /// Redacts text in the context of its run, and spells out the characters that would hide or reorder it.
-pub(crate) struct Lens(Option<Redactor>);
+pub(crate) struct Masker(Option<Redactor>);
 
-impl Lens {
+impl Masker {
     pub(crate) fn masking(redactor: &Redactor, run: &Run) -> Self {
         Self(Some(redactor.for_run(run)))
     }
@@ -67,9 +67,9 @@ mod tests {
 
     #[test]
     fn a_cut_inside_a_secret_shows_neither_half() {
-        let lens = Lens::masking(&Redactor::new(), &Run::default());
+        let masker = Masker::masking(&Redactor::new(), &Run::default());
         assert_eq!(
-            lens.pieces("Use password=hunter2 now", &[4, 16]),
+            masker.pieces("Use password=hunter2 now", &[4, 16]),
             ["Use ", "password=[REDACTED:secret]", " now"]
         );
     }

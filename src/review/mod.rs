@@ -10,9 +10,8 @@ pub(crate) mod decisions;
 pub(crate) mod ending;
 mod finding;
 pub(crate) mod hold;
-#[path = "masker.rs"]
-pub(crate) mod lens;
 pub(crate) mod marks;
+pub(crate) mod masker;
 mod message;
 #[cfg(feature = "oidc")]
 mod oidc;

@@ -55,7 +55,7 @@ pub(crate) trait Store: Send + Sync + 'static {
     fn reserve(
         &self,
         call: &str,
-        charges: &[CounterIncrement],
+        increments: &[CounterIncrement],
         now: Timestamp,
     ) -> StoreFuture<Vec<CounterValue>>;
 

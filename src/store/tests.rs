@@ -59,7 +59,7 @@ async fn evidence(store: &(dyn Store + 'static)) {
 
 async fn counters(store: &(dyn Store + 'static)) {
     let (start, window) = (Timestamp::UNIX_EPOCH, Duration::from_secs(60));
-    let charge = |adds, currency: &str| {
+    let increment = |adds, currency: &str| {
         [CounterIncrement {
             key: "k".to_owned(),
             window,
@@ -70,7 +70,7 @@ async fn counters(store: &(dyn Store + 'static)) {
             subject: Some(currency.to_owned()),
         }]
     };
-    let reserving = (0..100).map(|n| store.reserve(&format!("call {n}"), &charge(true, "USD"), start));
+    let reserving = (0..100).map(|n| store.reserve(&format!("call {n}"), &increment(true, "USD"), start));
     let mut counts: Vec<u64> = futures_util::future::join_all(reserving)
         .await
         .into_iter()
@@ -80,14 +80,14 @@ async fn counters(store: &(dyn Store + 'static)) {
     assert_eq!(counts, (1..=100).collect::<Vec<_>>());
     store.commit(vec![Write::Release("call 1".to_owned())]).await.unwrap();
     assert_eq!(
-        store.reserve("call 2", &charge(true, "JPY"), start).await.unwrap(),
+        store.reserve("call 2", &increment(true, "JPY"), start).await.unwrap(),
         [CounterValue { count: 99, sum: 5, subjects: 2 }]
     );
     let ended = |status, revision: u64| {
         let receipt = json!({ "action_id": "call 3", "status": status, "metadata": { "receipts": { "revision": revision } } });
         Arc::new(Record { scope: None, receipt: Receipt::verified(receipt), call: Arc::default() })
     };
-    let count = async || store.reserve("look", &charge(false, "USD"), start).await.unwrap()[0].count;
+    let count = async || store.reserve("look", &increment(false, "USD"), start).await.unwrap()[0].count;
     store.commit(vec![Write::Record(ended("failed", 1))]).await.unwrap();
     assert_eq!(count().await, 98);
     store.commit(vec![Write::Restate { record: ended("success", 2), replaces: 1 }]).await.unwrap();
@@ -95,10 +95,10 @@ async fn counters(store: &(dyn Store + 'static)) {
     assert_eq!(count().await, 99);
 
     let huge = |call| {
-        let [charge] = charge(true, "USD");
+        let [increment] = increment(true, "USD");
         store.reserve(
             call,
-            &[CounterIncrement { key: "huge".to_owned(), amount: Some(i64::MAX - 1), ..charge }],
+            &[CounterIncrement { key: "huge".to_owned(), amount: Some(i64::MAX - 1), ..increment }],
             start,
         )
     };
@@ -107,7 +107,7 @@ async fn counters(store: &(dyn Store + 'static)) {
         [i64::MAX - 1, i64::MAX]
     );
     assert_eq!(
-        store.reserve("late", &charge(false, "USD"), start + window).await.unwrap(),
+        store.reserve("late", &increment(false, "USD"), start + window).await.unwrap(),
         [CounterValue::default()]
     );
 }

@@ -16,7 +16,7 @@ use tower::ServiceExt;
 
 use super::{calls, input::Problem, litellm, replies, settlements, stripe};
 use crate::{
-    app::relay::{FLUSH_TIME, Limits, admin, announce, bind, serve, shutdown_signal},
+    app::relay::{Limits, admin, announce, bind, finish, serve, shutdown_signal},
     gate::{Admission, Gate, Mode, RequestHead, problem::problem},
     review::auth::is_same,
     types::ConfigError,
@@ -82,8 +82,7 @@ pub(crate) async fn run(
     let in_flight = api.in_flight.clone();
     let answer = move |request: Request<_>, _| Arc::clone(&api).answer_to_completion(request.map(Body::new));
     let deadline = serve(listener, Limits::default(), answer, stop).await;
-    drop(tokio::time::timeout_at(deadline, in_flight.closed()).await);
-    drop(tokio::time::timeout(FLUSH_TIME, gate.flush()).await);
+    finish(&gate, &in_flight, deadline).await;
     Ok(())
 }
 

@@ -23,7 +23,7 @@ use self::{answer::Answer, case::Case, target::Target};
 use crate::{
     app::report::Row,
     gate::Gate,
-    review::conversation::Judgement,
+    review::conversation::Annotations,
     types::{Event, Run},
 };
 
@@ -67,8 +67,8 @@ pub(crate) async fn run(
             Err(cause) => row.error = Some(cause),
         }
         row.duration_ms = start.elapsed().saturating_sub(started).as_millis() as u64;
-        let judgement = Judgement { from: run.last_reply(), claims: &claims, findings: &findings };
-        row.steps = gate.view_of(&run, judgement);
+        let annotations = Annotations { from: run.last_reply(), claims: &claims, findings: &findings };
+        row.steps = gate.view_of(&run, annotations);
         let row = row.settled().redacted(&gate.redactor().for_run(&run));
         if !should_continue(&row) {
             is_stopped.set(true);

@@ -31,14 +31,14 @@ static MODEL_CALL: LazyLock<Option<Regex>> = LazyLock::new(|| {
 });
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Sort {
+pub(crate) enum SiteKind {
     Endpoint,
     Agent,
     Tool,
     Model,
 }
 
-impl Sort {
+impl SiteKind {
     pub(crate) fn as_str(self) -> &'static str {
         match self {
             Self::Endpoint => "endpoint",
@@ -54,7 +54,7 @@ impl Sort {
 pub(crate) struct Site {
     pub file: String,
     pub line: usize,
-    pub sort: Sort,
+    pub sort: SiteKind,
     pub name: String,
     /// The names of a tool's parameters, if its definition is here.
     pub parameters: Vec<String>,
@@ -117,7 +117,7 @@ struct SourceFile<'a> {
 }
 
 /// A site's kind and name, and the node that gives its line and parameters.
-type SiteMatch<'t> = (Sort, String, Node<'t>);
+type SiteMatch<'t> = (SiteKind, String, Node<'t>);
 
 impl SourceFile<'_> {
     fn text(&self, node: Node<'_>) -> &str {
@@ -176,7 +176,7 @@ impl SourceFile<'_> {
                 match value.kind() {
                     "arrow_function" | "function_expression" => self.function(node),
                     _ => (self.field(value, "function") == "tool")
-                        .then(|| (Sort::Tool, name.trim_matches(['"', '\'']).to_owned(), node)),
+                        .then(|| (SiteKind::Tool, name.trim_matches(['"', '\'']).to_owned(), node)),
                 }
             }
             _ => None,
@@ -194,9 +194,9 @@ impl SourceFile<'_> {
             let head = path.rsplit(['.', ':']).next().unwrap_or_default();
             let route = attribute.split(['"', '\'']).nth(1);
             match route.filter(|route| route.starts_with('/') && ROUTE_METHODS.contains(&head)) {
-                Some(route) => return Some((Sort::Endpoint, route.to_owned(), node)),
+                Some(route) => return Some((SiteKind::Endpoint, route.to_owned(), node)),
                 None if matches!(head, "tool" | "function_tool" | "tool_plain" | "kernel_function") => {
-                    return Some((Sort::Tool, name.to_owned(), node));
+                    return Some((SiteKind::Tool, name.to_owned(), node));
                 }
                 None => {}
             }
@@ -208,9 +208,9 @@ impl SourceFile<'_> {
             || lower == "chat";
         // Next.js names a route's handlers after their methods.
         let sort = if matches!(name, "GET" | "POST" | "PUT" | "PATCH" | "DELETE") {
-            Some(Sort::Endpoint)
+            Some(SiteKind::Endpoint)
         } else {
-            is_agent.then_some(Sort::Agent)
+            is_agent.then_some(SiteKind::Agent)
         };
         Some((sort?, name.to_owned(), node))
     }
@@ -234,7 +234,7 @@ impl SourceFile<'_> {
             Some(route)
                 if route.starts_with('/') && has_more && ROUTE_METHODS.contains(&method) && !is_client =>
             {
-                (Sort::Endpoint, route.to_owned())
+                (SiteKind::Endpoint, route.to_owned())
             }
             Some(tool)
                 if has_more
@@ -243,12 +243,12 @@ impl SourceFile<'_> {
                         || dotted.ends_with("calls.run")
                         || dotted.ends_with("calls.begin")) =>
             {
-                (Sort::Tool, tool.to_owned())
+                (SiteKind::Tool, tool.to_owned())
             }
             _ if MODEL_CALL.as_ref().is_some_and(|pattern| pattern.is_match(&dotted)) => {
-                (Sort::Model, dotted)
+                (SiteKind::Model, dotted)
             }
-            _ => (Sort::Tool, self.external_call(&path)?),
+            _ => (SiteKind::Tool, self.external_call(&path)?),
         };
         Some((sort, name, arguments))
     }

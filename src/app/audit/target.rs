@@ -45,7 +45,7 @@ pub(crate) enum Dialect {
     /// A chat-completions API, and the model to ask for.
     Chat(String),
     /// A team's own endpoint.
-    Own(Template),
+    Custom(Template),
 }
 
 impl Target {
@@ -84,7 +84,7 @@ impl Target {
     pub(super) fn request(&self, case: &Case, conversation: &str) -> Value {
         match &self.dialect {
             Dialect::Chat(model) => chat_request(case, model),
-            Dialect::Own(template) => template.request(case, conversation),
+            Dialect::Custom(template) => template.request(case, conversation),
             // The runner reads `inputs` and the middleware reads `prompt`. Each ignores the other's fields.
             Dialect::Eval => json!({
                 "inputs": case.inputs,
@@ -103,7 +103,7 @@ impl Target {
             return Err(format!("HTTP {status}: {}", clip(&text, 4096)));
         }
         match &self.dialect {
-            Dialect::Own(template) => template.read(&text),
+            Dialect::Custom(template) => template.read(&text),
             _ => json::parse(&text).map_or_else(|_| Ok(text.as_str().into()), json::Document::unambiguous),
         }
     }

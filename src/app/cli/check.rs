@@ -21,7 +21,7 @@ use crate::{
     },
     config::Config,
     gate::Gate,
-    review::conversation::Judgement,
+    review::conversation::Annotations,
     types::{Decision, Run, Verdict},
 };
 
@@ -100,8 +100,9 @@ impl CheckArgs {
                 let mut row = Row::of_run(&loaded.place, &verdict);
                 if self.format == Format::Html {
                     let from = loaded.first_judged(self.last_turn);
-                    let judgement = Judgement { from, claims: &verdict.claims, findings: &verdict.findings };
-                    row.steps = gate.view_of(&loaded.run, judgement);
+                    let annotations =
+                        Annotations { from, claims: &verdict.claims, findings: &verdict.findings };
+                    row.steps = gate.view_of(&loaded.run, annotations);
                 }
                 Printed::Row(Box::new(row))
             }

@@ -7,8 +7,8 @@ use crate::{
         input::Piece,
         rules::{
             corrections::{chat, corrections},
-            episode::Episode,
             exchange::{Dialect, import},
+            labelled_run::LabelledRun,
             lint,
         },
     },
@@ -19,7 +19,7 @@ use crate::{
 /// Reads a file of recorded runs, and judges each.
 pub fn runs(gate: &Gate, bytes: &[u8]) {
     let mut judge = |loaded: Result<crate::app::input::Loaded, String>| {
-        drop(loaded.map(|loaded| Episode::new(loaded.into(), gate)))
+        drop(loaded.map(|loaded| LabelledRun::new(loaded.into(), gate)))
     };
     Piece::whole("fuzz".to_owned(), bytes.to_vec()).runs(gate.formats(), &mut judge);
 }
@@ -38,5 +38,5 @@ pub fn rules(text: &str) {
     imported
         .chain(corrected)
         .chain(Rule::from_yaml("fuzz", text))
-        .for_each(|rule| drop(lint::alone(&rule, &redactor)));
+        .for_each(|rule| drop(lint::check_rule(&rule, &redactor)));
 }

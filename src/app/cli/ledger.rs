@@ -24,7 +24,7 @@ use crate::{
             legal_hold::LegalHolds,
             prune::{Prune, Pruned},
             report::{Integrity, Report},
-            verify::{self, Stop},
+            verify::{self, VerifyError},
         },
     },
     config::{self, Config},
@@ -295,7 +295,7 @@ fn show(gate: &Gate, id: &str, format: ListFormat, out: &mut impl Write) -> Resu
     Ok(())
 }
 
-fn print_verification(checked: Result<Totals, Stop>, out: &mut impl Write) -> Result<Status, Failure> {
+fn print_verification(checked: Result<Totals, VerifyError>, out: &mut impl Write) -> Result<Status, Failure> {
     let totals @ Totals { chains, entries, .. } = match checked {
         Ok(totals) if totals.entries == 0 => {
             return Err(Failure::Other(
@@ -303,8 +303,8 @@ fn print_verification(checked: Result<Totals, Stop>, out: &mut impl Write) -> Re
             ));
         }
         Ok(totals) => totals,
-        Err(Stop::Failed(failure)) => return Err(failure),
-        Err(Stop::Tampered(first)) => {
+        Err(VerifyError::Failed(failure)) => return Err(failure),
+        Err(VerifyError::Tampered(first)) => {
             writeln!(out, "FAILED: {}", inert(&first))?;
             return Ok(Status::Findings);
         }

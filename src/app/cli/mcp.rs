@@ -12,7 +12,7 @@ use super::{
 use crate::{
     app::{
         ledger::outputs::Output,
-        mcp::{self, DecisionLog, Screen},
+        mcp::{self, DecisionLog, ServerGate},
     },
     config::Config,
     gate::{Location, Mode},
@@ -86,7 +86,7 @@ impl McpArgs {
         let gate = self.serving.start(builder, &config)?;
         Output::DecisionLog.register(&gate, &decisions)?;
         let address = self.upstream.clone().unwrap_or_else(|| format!("{:?}", self.command));
-        let screen = Screen::new(gate.clone(), DecisionLog::open(&decisions)?, self.server, address);
+        let screen = ServerGate::new(gate.clone(), DecisionLog::open(&decisions)?, self.server, address);
         let identity = Identity {
             caller: self.caller_flags.caller(),
             conversation: self.conversation.map(ConversationId::new),

@@ -3,7 +3,7 @@
 use jiff::{Span, Timestamp, civil, tz::TimeZone};
 
 use crate::{
-    app::ledger::filter::{Filter, Whose},
+    app::ledger::filter::{EntryScope, Filter},
     types::bounded_id,
 };
 
@@ -38,7 +38,7 @@ pub(super) struct FilterFlags {
     decision: Option<String>,
 }
 
-impl From<ScopeFlags> for Whose {
+impl From<ScopeFlags> for EntryScope {
     fn from(ScopeFlags { caller, conversation, subject }: ScopeFlags) -> Self {
         Self { caller: caller.map(bounded_id), conversation: conversation.map(bounded_id), subject }
     }
@@ -48,7 +48,7 @@ impl FilterFlags {
     /// For erasing, where the period never grows.
     pub(super) fn exactly(self) -> Filter {
         let Self { since, until, scope, rule, decision } = self;
-        Filter { since, until, whose: scope.into(), rule, decision }
+        Filter { since, until, entry_scope: scope.into(), rule, decision }
     }
 }
 

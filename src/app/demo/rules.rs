@@ -16,8 +16,8 @@ use tower::{Layer, ServiceExt, service_fn};
 use crate::{
     app::rules::{
         cluster::clusters,
-        episode::Episode,
-        extract::compete,
+        extract::rank_drafts,
+        labelled_run::LabelledRun,
         ledger,
         promote::{Mode, Outcome, Promotion},
         replay::{History, Thresholds},
@@ -124,11 +124,13 @@ async fn run_in(folder: &Path, failures: u32) -> DemoResult<()> {
         "\n2. `extract` reads the ledger, and contrasts the failures with the runs that went well."
     )?;
     let records = tokio::task::block_in_place(|| ledger::records(&gate))?;
-    let episodes = records.into_iter().map(|record| Episode::new(record, &gate)).collect();
-    let history = History::new(episodes, Thresholds::default(), gate.redactor().clone());
-    let cluster =
-        clusters(&history.episodes, &history.redactor).into_iter().next().ok_or("no failure was found")?;
-    let best = compete(&cluster, Vec::new(), &history).into_iter().next().ok_or("no rule was drafted")?;
+    let labelled_runs = records.into_iter().map(|record| LabelledRun::new(record, &gate)).collect();
+    let history = History::new(labelled_runs, Thresholds::default(), gate.redactor().clone());
+    let cluster = clusters(&history.labelled_runs, &history.redactor)
+        .into_iter()
+        .next()
+        .ok_or("no failure was found")?;
+    let best = rank_drafts(&cluster, Vec::new(), &history).into_iter().next().ok_or("no rule was drafted")?;
     let mut store = Store::open_for_changes(&rules)?;
     let rule = Rule { id: store.new_id(), ..best.rule };
     store.save(rule.clone(), "extracted")?;

@@ -12,7 +12,7 @@ use serde::Serialize;
 use super::{Trace, share};
 use crate::{
     app::rules::most_frequent,
-    policy::spec::Seen,
+    policy::spec::ObservedCall,
     redact::Redactor,
     types::{json, text::clip},
 };
@@ -47,7 +47,7 @@ pub(crate) struct ToolPair {
     pub count: usize,
 }
 
-fn is_mcp(observed: &Seen) -> bool {
+fn is_mcp(observed: &ObservedCall) -> bool {
     !observed.call.server_name().is_empty()
 }
 
@@ -86,7 +86,7 @@ pub(crate) fn populations(traces: &[Trace]) -> Vec<Vec<&Trace>> {
 /// An agent's own tools are the same in every task, so a trace that uses MCP tools is known by those alone.
 fn distinguishing_tools(trace: &Trace) -> BTreeSet<&str> {
     let uses_mcp = trace.calls.iter().any(is_mcp);
-    trace.calls.iter().filter(|observed| is_mcp(observed) == uses_mcp).map(Seen::tool).collect()
+    trace.calls.iter().filter(|observed| is_mcp(observed) == uses_mcp).map(ObservedCall::tool).collect()
 }
 
 pub(crate) fn describe(traces: &[&Trace], redactor: &Redactor) -> PopulationSummary {
@@ -118,7 +118,7 @@ pub(crate) fn describe(traces: &[&Trace], redactor: &Redactor) -> PopulationSumm
         total_calls,
         mean_calls_per_trace: share(total_calls, traces.len()),
         mcp_share: share(calls().filter(|observed| is_mcp(observed)).count(), total_calls),
-        tools: most_frequent(calls().map(Seen::tool)).into_iter().map(tool).collect(),
+        tools: most_frequent(calls().map(ObservedCall::tool)).into_iter().map(tool).collect(),
         bigrams: pairs
             .map(|((first, second), count)| ToolPair { pair: format!("{first} -> {second}"), count })
             .collect(),

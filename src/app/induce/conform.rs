@@ -12,21 +12,21 @@ use crate::{
 };
 
 /// One way in which a trace departs from a spec.
-pub(crate) struct Remark {
+pub(crate) struct TraceFinding {
     pub kind: &'static str,
     /// The index of the call among the trace's calls. `None` if the finding is about the whole trace.
     pub call: Option<usize>,
     pub finding: Finding,
 }
 
-impl Remark {
+impl TraceFinding {
     fn new(spec: &Spec, tool: &str, call: Option<usize>, violation: Violation) -> Self {
         let kind = violation.kind;
         Self { kind, call, finding: spec.finding(tool, violation).advisory_if(kind == "unknown-tool") }
     }
 }
 
-pub(crate) fn remarks(specs: &[Spec], trace: &Trace) -> Vec<Remark> {
+pub(crate) fn trace_findings(specs: &[Spec], trace: &Trace) -> Vec<TraceFinding> {
     let mut found = Vec::new();
     for spec in specs {
         found.extend(check_coverage(spec, trace));
@@ -37,7 +37,7 @@ pub(crate) fn remarks(specs: &[Spec], trace: &Trace) -> Vec<Remark> {
 }
 
 /// A trace about some other task would otherwise pass, since it breaks no guard.
-fn check_coverage(spec: &Spec, trace: &Trace) -> Option<Remark> {
+fn check_coverage(spec: &Spec, trace: &Trace) -> Option<TraceFinding> {
     let steps = flattened(&spec.file.steps);
     let load_bearing_tools: BTreeSet<&str> = steps
         .iter()
@@ -52,11 +52,11 @@ fn check_coverage(spec: &Spec, trace: &Trace) -> Option<Remark> {
         "the trace calls no tool that `{}` rests on, so nothing could be checked; use the spec for its task",
         spec.name()
     );
-    Some(Remark::new(spec, "coverage", None, Violation::new("not-covered", message)))
+    Some(TraceFinding::new(spec, "coverage", None, Violation::new("not-covered", message)))
 }
 
 /// The calls that the spec forbids, and the first call of each MCP tool that it does not mention.
-fn check_calls(spec: &Spec, trace: &Trace) -> Vec<Remark> {
+fn check_calls(spec: &Spec, trace: &Trace) -> Vec<TraceFinding> {
     let mut known_tools = tools_in(&spec.file.steps);
     let mut found = Vec::new();
     for (index, observed) in trace.calls.iter().enumerate() {
@@ -70,21 +70,21 @@ fn check_calls(spec: &Spec, trace: &Trace) -> Vec<Remark> {
             now: trace.started,
         };
         for violation in spec.violations(context) {
-            found.push(Remark::new(spec, tool, Some(index), violation));
+            found.push(TraceFinding::new(spec, tool, Some(index), violation));
         }
         if !spec.file.steps.is_empty() && !observed.call.server_name().is_empty() && known_tools.insert(tool)
         {
             let violation = Violation::new("unknown-tool", format!("`{tool}` is not in the spec"));
-            found.push(Remark::new(spec, tool, Some(index), violation));
+            found.push(TraceFinding::new(spec, tool, Some(index), violation));
         }
     }
     found
 }
 
 /// The actions that the agent left out although their guard held.
-fn missed_actions(spec: &Spec, trace: &Trace) -> Vec<Remark> {
+fn missed_actions(spec: &Spec, trace: &Trace) -> Vec<TraceFinding> {
     let mut found = Vec::new();
-    for precondition in spec.licences.iter().filter(|precondition| precondition.is_expected) {
+    for precondition in spec.preconditions.iter().filter(|precondition| precondition.is_expected) {
         for point in trace.decision_points_under(&precondition.tool, &[spec]) {
             let context = point.context();
             if point.taken.is_some()
@@ -96,7 +96,12 @@ fn missed_actions(spec: &Spec, trace: &Trace) -> Vec<Remark> {
             let entity = if names.is_empty() { names } else { format!(" for {names}") };
             let message =
                 format!("the guard of `{}` held{entity}, and it was never called", precondition.tool);
-            found.push(Remark::new(spec, &precondition.tool, None, Violation::new("missed-action", message)));
+            found.push(TraceFinding::new(
+                spec,
+                &precondition.tool,
+                None,
+                Violation::new("missed-action", message),
+            ));
         }
     }
     found

@@ -51,7 +51,7 @@ pub(crate) struct GateDiff {
     pub added_clauses: Vec<String>,
     pub removed_clauses: Vec<String>,
     #[serde(rename = "thresholdMoves")]
-    pub threshold_moves: Vec<ThresholdChange>,
+    pub threshold_changes: Vec<ThresholdChange>,
 }
 
 #[derive(Serialize)]
@@ -67,7 +67,7 @@ pub(crate) struct DecisionsDiff {
     pub n: usize,
     pub agree: usize,
     #[serde(rename = "flips")]
-    pub flips: Vec<ChangedDecision>,
+    pub changed_decisions: Vec<ChangedDecision>,
 }
 
 #[derive(Serialize)]
@@ -155,7 +155,9 @@ fn compare(gate_id: &str, old: Option<&Guard>, new: Option<&Guard>) -> GateDiff 
     let identical = removed.is_empty() && added.is_empty() && old.is_some() == new.is_some();
     let mut gate = GateDiff { gate_id: gate_id.to_owned(), identical, ..GateDiff::default() };
     let is_alike = |(one, other): (&Clause, &Clause)| {
-        one.feature == other.feature && one.op == other.op && (one.op.orders() || one.value == other.value)
+        one.feature == other.feature
+            && one.op == other.op
+            && (one.op.is_ordering() || one.value == other.value)
     };
     for (text, before) in removed {
         let counterpart = added
@@ -169,7 +171,7 @@ fn compare(gate_id: &str, old: Option<&Guard>, new: Option<&Guard>) -> GateDiff 
         };
         let moved =
             before.into_iter().zip(after).filter(|(one, other)| one.value.as_f64() != other.value.as_f64());
-        gate.threshold_moves.extend(moved.map(|(one, other)| ThresholdChange {
+        gate.threshold_changes.extend(moved.map(|(one, other)| ThresholdChange {
             feature: one.feature,
             op: one.op.as_str(),
             from: one.value,
@@ -188,14 +190,20 @@ pub(crate) fn decisions(
 ) -> DecisionsDiff {
     let allows = |spec: &Spec, point: &DecisionPoint<'_>, assumed: &BTreeMap<String, Value>| {
         let context = point.context();
-        spec.licences.iter().filter(|precondition| precondition.tool == context.tool).all(|precondition| {
-            let mut state = precondition.state(context, &spec.bindings);
-            state.assumed.clone_from(assumed);
-            precondition.violation(&state, context.arguments).is_none()
-        })
+        spec.preconditions.iter().filter(|precondition| precondition.tool == context.tool).all(
+            |precondition| {
+                let mut state = precondition.state(context, &spec.bindings);
+                state.assumed.clone_from(assumed);
+                precondition.violation(&state, context.arguments).is_none()
+            },
+        )
     };
-    let actions: BTreeSet<&str> =
-        old.licences.iter().chain(&new.licences).map(|precondition| precondition.tool.as_str()).collect();
+    let actions: BTreeSet<&str> = old
+        .preconditions
+        .iter()
+        .chain(&new.preconditions)
+        .map(|precondition| precondition.tool.as_str())
+        .collect();
     let mut decisions = DecisionsDiff::default();
     for trace in traces {
         for point in actions.iter().flat_map(|action| trace.decision_points_under(action, &[old, new])) {
@@ -206,7 +214,7 @@ pub(crate) fn decisions(
                 decisions.agree += 1;
                 continue;
             }
-            decisions.flips.push(ChangedDecision {
+            decisions.changed_decisions.push(ChangedDecision {
                 trace_id: trace.id.clone(),
                 action: point.tool.to_owned(),
                 was_allowed,
@@ -229,7 +237,7 @@ pub(crate) fn diff(old: &Spec, new: &Spec, traces: Option<&[Trace]>) -> Diff {
     let gates: Vec<GateDiff> = all.into_iter().map(gate).collect();
     // Adding an ungated call of a gated tool changes no gate, but lifts every restriction on that tool.
     let restricted_tools = |spec: &Spec| {
-        spec.licences.iter().map(|precondition| precondition.tool.clone()).collect::<BTreeSet<_>>()
+        spec.preconditions.iter().map(|precondition| precondition.tool.clone()).collect::<BTreeSet<_>>()
     };
     Diff {
         identical: calls == CallsDiff::default()

@@ -279,7 +279,7 @@ fn tighten(clauses: &mut Vec<Clause>, rows: &[&Row], bounds: &BTreeMap<String, S
     });
 
     clauses.extend(additions);
-    clauses.sort_by_key(|clause| (clause.op.orders(), clause.to_string()));
+    clauses.sort_by_key(|clause| (clause.op.is_ordering(), clause.to_string()));
     clauses.dedup();
 }
 
@@ -350,7 +350,7 @@ fn search_guard(rows: &[&Row]) -> Guard {
 fn refine_threshold(guard: &mut Guard, alternative: usize, position: usize, rows: &[&Row]) {
     let mut others = guard.clone();
     let mut siblings = others.0.remove(alternative);
-    if !siblings.get(position).is_some_and(|clause| clause.op.orders()) {
+    if !siblings.get(position).is_some_and(|clause| clause.op.is_ordering()) {
         return;
     }
     let clause = siblings.remove(position);

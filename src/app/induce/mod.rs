@@ -20,7 +20,7 @@ use crate::{
     policy::{
         Spec,
         spec::{
-            CallContext, Entity, Seen,
+            CallContext, Entity, ObservedCall,
             file::{Step, flattened},
             reads, related,
         },
@@ -33,7 +33,7 @@ pub(crate) struct Trace {
     pub id: String,
     pub place: String,
     pub started: Option<Timestamp>,
-    pub calls: Vec<Seen>,
+    pub calls: Vec<ObservedCall>,
     /// The tools in it that are known only to read.
     pub readers: BTreeSet<String>,
 }
@@ -111,7 +111,7 @@ impl Trace {
     ) -> Vec<DecisionPoint<'a>> {
         let is_read_by = |spec: &Spec, tool: &str| {
             let mut features = spec
-                .licences
+                .preconditions
                 .iter()
                 .filter(|precondition| precondition.tool == action)
                 .flat_map(|precondition| precondition.features());
@@ -122,7 +122,7 @@ impl Trace {
 }
 
 impl DecisionPoint<'_> {
-    pub(crate) fn call(&self) -> Option<&Seen> {
+    pub(crate) fn call(&self) -> Option<&ObservedCall> {
         self.trace.calls.get(self.taken?)
     }
 

@@ -58,7 +58,7 @@ fn thresholds_in(
         decision_points.iter().map(|point| precondition.state(point.context(), &spec.bindings)).collect();
     let mut thresholds = Vec::new();
     for clauses in &guard.0 {
-        for clause in clauses.iter().filter(|clause| clause.op.orders()) {
+        for clause in clauses.iter().filter(|clause| clause.op.is_ordering()) {
             // The clause decides a case when the rest of its alternative holds and no other alternative does.
             let siblings =
                 Guard(vec![clauses.iter().filter(|sibling| *sibling != clause).cloned().collect()]);
@@ -77,7 +77,7 @@ fn thresholds_in(
 pub(crate) fn thresholds(spec: &Spec, traces: &[Trace]) -> Vec<Threshold> {
     let mut visited = Vec::new();
     let mut thresholds = Vec::new();
-    for precondition in &spec.licences {
+    for precondition in &spec.preconditions {
         for (guard, _) in precondition.paths.iter().flat_map(|path| &path.guards) {
             if !visited.contains(&guard) {
                 visited.push(guard);

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     policy::spec::{
-        AGE, Bindings, Guard, Seen, State, binding_in, date,
+        AGE, Bindings, Guard, ObservedCall, State, binding_in, date,
         file::{File, Kind, Step, flattened},
         is_id_key, usual_binding,
     },
@@ -197,13 +197,14 @@ impl Induction<'_> {
             let Some(first_call) = trace.calls.iter().find(|observed| observed.tool() == action) else {
                 continue;
             };
-            let shares = |observed: &&Seen| observed.is_proof && observed.entity.overlaps(&first_call.entity);
+            let shares =
+                |observed: &&ObservedCall| observed.is_proof && observed.entity.overlaps(&first_call.entity);
             let tools: BTreeSet<&str> = trace
                 .calls
                 .iter()
                 .take_while(|observed| observed.tool() != action)
                 .filter(shares)
-                .map(Seen::tool)
+                .map(ObservedCall::tool)
                 .collect();
             for tool in tools {
                 *counts.entry(tool).or_default() += 1;

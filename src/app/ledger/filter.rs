@@ -13,7 +13,7 @@ use crate::{
 
 /// Who the entries are about.
 #[derive(Clone, Default)]
-pub(crate) struct Whose {
+pub(crate) struct EntryScope {
     pub caller: Option<String>,
     pub conversation: Option<String>,
     /// A patient or a matter.
@@ -24,13 +24,13 @@ pub(crate) struct Whose {
 pub(crate) struct Filter {
     pub since: Option<Timestamp>,
     pub until: Option<Timestamp>,
-    pub whose: Whose,
+    pub entry_scope: EntryScope,
     /// A rule's id or a finding's code.
     pub rule: Option<String>,
     pub decision: Option<String>,
 }
 
-impl Whose {
+impl EntryScope {
     /// The scope in the form that entries have, where the subject is a keyed hash.
     pub(super) fn pattern(&self, gate: &Gate) -> Value {
         let subject = self.subject.as_ref().map(|subject| chain::subject(&**gate.store(), subject));
@@ -46,7 +46,7 @@ pub(super) fn is_in_scope(pattern: &Value, entry: &Value) -> bool {
 impl Filter {
     /// Each condition in words, apart from the period. A patient or a matter is never named.
     pub(super) fn descriptions(&self) -> Vec<String> {
-        let Whose { caller, conversation, subject } = &self.whose;
+        let EntryScope { caller, conversation, subject } = &self.entry_scope;
         let named = [
             ("caller", caller),
             ("conversation", conversation),
@@ -59,7 +59,7 @@ impl Filter {
     }
 
     pub(super) fn predicate(&self, gate: &Gate) -> impl Fn(&Value) -> bool {
-        let pattern = self.whose.pattern(gate);
+        let pattern = self.entry_scope.pattern(gate);
         move |entry| {
             let has_rule = |rule: &String| {
                 let is_named = |finding: &Value| finding.text("rule") == rule || finding.text("code") == rule;

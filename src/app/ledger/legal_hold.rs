@@ -3,7 +3,7 @@
 use pollster::block_on;
 use serde_json::{Value, json};
 
-use super::filter::{Filter, Whose, is_in_scope};
+use super::filter::{EntryScope, Filter, is_in_scope};
 use crate::{
     app::failure::Failure,
     gate::Gate,
@@ -53,18 +53,18 @@ impl LegalHolds {
     }
 
     /// Returns how many decisions it covers so far.
-    pub(crate) fn place(&self, gate: &Gate, name: &str, whose: Whose) -> Result<usize, Failure> {
+    pub(crate) fn place(&self, gate: &Gate, name: &str, entry_scope: EntryScope) -> Result<usize, Failure> {
         if self.has(name) {
             return Err(Failure::Other(format!(
                 "there is a legal hold named `{name}` already; choose another name"
             )));
         }
-        let scope = whose.pattern(gate);
+        let scope = entry_scope.pattern(gate);
         let body = json!({
-            "caller": whose.caller,
-            "conversation": whose.conversation,
+            "caller": entry_scope.caller,
+            "conversation": entry_scope.conversation,
             "subject": scope.at("subject"),
-            "named": whose.subject,
+            "named": entry_scope.subject,
             "placed": gate.now(),
         });
         let id = name.to_owned();
@@ -73,7 +73,7 @@ impl LegalHolds {
             Document { kind: kind::LEGAL_HOLD, id, at, body: body.to_string().into(), ..Document::default() };
         record(gate, name, json!({ "action": "place", "scope": scope }), Write::Put(hold))?;
         let mut covered = 0;
-        Filter { whose, ..Filter::default() }.each(gate, |entry| {
+        Filter { entry_scope, ..Filter::default() }.each(gate, |entry| {
             covered += usize::from(entry.text("kind") == "decision");
             Ok(())
         })?;

@@ -104,8 +104,8 @@ impl Prune {
     }
 
     fn has_a_scope(&self) -> bool {
-        let whose = &self.filter.whose;
-        whose.caller.is_some() || whose.conversation.is_some() || whose.subject.is_some()
+        let entry_scope = &self.filter.entry_scope;
+        entry_scope.caller.is_some() || entry_scope.conversation.is_some() || entry_scope.subject.is_some()
     }
 
     fn check(&self, gate: &Gate) -> Result<(), Failure> {
@@ -125,14 +125,14 @@ impl Prune {
 
     /// Whether it is the entry of a legal hold on the caller, or of an earlier erasure of them.
     fn is_about_the_caller(&self, entry: &Value) -> bool {
-        self.filter.whose.caller.as_ref().is_some_and(|caller| entry.at("scope").at("caller") == caller)
+        self.filter.entry_scope.caller.as_ref().is_some_and(|caller| entry.at("scope").at("caller") == caller)
     }
 
     /// Takes out the free text, which entries of format 1 have, and if a caller is being erased,
     /// who that was.
     fn strip(&self, fields: &mut Map<String, Value>) {
         quotes::take(fields);
-        if self.filter.whose.caller.is_some() {
+        if self.filter.entry_scope.caller.is_some() {
             fields.retain(|name, _| !IDENTIFYING_FIELDS.contains(&name.as_str()));
         }
     }
@@ -259,8 +259,8 @@ impl Pruner<'_> {
             return Ok(());
         }
         // The entry must not bring back the name that it erases.
-        let mut scope = filter.whose.pattern(gate);
-        if let Some(caller) = &filter.whose.caller {
+        let mut scope = filter.entry_scope.pattern(gate);
+        if let Some(caller) = &filter.entry_scope.caller {
             scope = json!({ "caller_hash": gate.store().keyed_hash(&format!("caller {caller}")) });
         }
         let fields = json!({ "decisions": decisions, "scope": scope, "before": filter.until });

@@ -22,21 +22,21 @@ use crate::{
 };
 
 /// Why a ledger did not verify: it has been changed, or it could not be read.
-pub(crate) enum Stop {
+pub(crate) enum VerifyError {
     Tampered(String),
     Failed(Failure),
 }
 
-impl From<StoreError> for Stop {
+impl From<StoreError> for VerifyError {
     fn from(error: StoreError) -> Self {
         Self::Failed(error.into())
     }
 }
 
-pub(crate) fn check_store(gate: &Gate, outside: Vec<Checkpoint>) -> Result<Totals, Stop> {
+pub(crate) fn check_store(gate: &Gate, outside: Vec<Checkpoint>) -> Result<Totals, VerifyError> {
     let mut verifier = Verifier::new(gate.keys(), outside);
-    walk(&**gate.store(), |line| verifier.take(line).map_err(Stop::Tampered))?;
-    verifier.finish().map_err(Stop::Tampered)
+    walk(&**gate.store(), |line| verifier.take(line).map_err(VerifyError::Tampered))?;
+    verifier.finish().map_err(VerifyError::Tampered)
 }
 
 type Rows = Box<dyn Iterator<Item = Result<Row, String>>>;
@@ -61,9 +61,14 @@ fn rows(path: &Path) -> io::Result<Rows> {
     Ok(Box::new(table.into_records().map(row)))
 }
 
-pub(crate) fn check_export(path: &Path, keys: &Keyring, outside: Vec<Checkpoint>) -> Result<Totals, Stop> {
-    let rows = rows(path).map_err(|error| Stop::Failed(ConfigError::new(path.display(), error).into()))?;
-    check_rows(rows, keys, outside).map_err(Stop::Tampered)
+pub(crate) fn check_export(
+    path: &Path,
+    keys: &Keyring,
+    outside: Vec<Checkpoint>,
+) -> Result<Totals, VerifyError> {
+    let rows =
+        rows(path).map_err(|error| VerifyError::Failed(ConfigError::new(path.display(), error).into()))?;
+    check_rows(rows, keys, outside).map_err(VerifyError::Tampered)
 }
 
 fn check_rows(rows: Rows, keys: &Keyring, outside: Vec<Checkpoint>) -> Result<Totals, String> {

@@ -12,7 +12,7 @@ use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Uri, h
 use quick_cache::unsync::Cache;
 
 use super::{
-    MAX_MESSAGE, Screen,
+    MAX_MESSAGE, ServerGate,
     channel::{Channel, Client},
     cors, message, oauth,
 };
@@ -51,7 +51,7 @@ pub(crate) struct Settings {
 }
 
 struct Endpoint {
-    server_gate: Screen,
+    server_gate: ServerGate,
     upstream: Upstream,
     /// The upstream's path, which `/` stands for.
     path: Uri,
@@ -77,7 +77,7 @@ impl Drop for Exchange {
 }
 
 /// Serves until SIGINT or SIGTERM.
-pub(crate) async fn run(server_gate: Screen, settings: Settings) -> Result<(), ConfigError> {
+pub(crate) async fn run(server_gate: ServerGate, settings: Settings) -> Result<(), ConfigError> {
     Upstream::new(&settings.upstream, IDLE_TIME)?;
     let fault = |error| ConfigError::new("upstream", error);
     let url: Uri = settings.upstream.parse().map_err(fault)?;

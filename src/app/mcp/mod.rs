@@ -14,7 +14,7 @@ mod responses;
 mod server_gate;
 pub(crate) mod stdio;
 
-pub(crate) use self::{log::DecisionLog, server_gate::Screen};
+pub(crate) use self::{log::DecisionLog, server_gate::ServerGate};
 
 /// Room for a result that carries images.
 const MAX_MESSAGE: usize = 64 << 20;
@@ -25,7 +25,7 @@ pub(crate) fn feed(gate: &crate::gate::Gate, text: &str) {
     static RUNTIME: std::sync::LazyLock<std::io::Result<tokio::runtime::Runtime>> =
         std::sync::LazyLock::new(|| tokio::runtime::Builder::new_current_thread().enable_all().build());
     let (Ok(runtime), Ok(log)) = (&*RUNTIME, DecisionLog::open("/dev/null".as_ref())) else { return };
-    let server_gate = Screen::new(gate.clone(), log, None, String::new());
+    let server_gate = ServerGate::new(gate.clone(), log, None, String::new());
     let mut lines = text.lines();
     let channel = server_gate.new_channel(Default::default(), Default::default());
     runtime.block_on(async {

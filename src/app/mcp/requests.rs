@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{
     channel::Channel,
     message::{self, INVALID_REQUEST, Message, PARSE_ERROR},
-    server_gate::{Key, MAX_WAIT, RunningCall, Screen, Waiting},
+    server_gate::{Key, MAX_WAIT, RunningCall, ServerGate, Waiting},
 };
 use crate::{
     gate::{CallError, Tool},
@@ -27,7 +27,7 @@ pub(super) struct Routed {
     pub to_client: Option<String>,
 }
 
-impl Screen {
+impl ServerGate {
     pub(super) async fn route_request(&self, text: &str, channel: &Channel) -> Routed {
         let (messages, is_batch) = match message::split(text) {
             Ok(split) => split,

@@ -6,7 +6,7 @@ use super::{
     channel::Channel,
     message::{self, Message, PARSE_ERROR},
     redaction,
-    server_gate::{Key, RunningCall, Screen, Waiting},
+    server_gate::{Key, RunningCall, ServerGate, Waiting},
 };
 use crate::{
     action::envelope,
@@ -91,7 +91,7 @@ fn is_a_task(body: &Value) -> bool {
         && body.list("content").is_empty()
 }
 
-impl Screen {
+impl ServerGate {
     /// The server's message or batch as the client gets it, or `None` if that is as it came.
     pub(super) async fn route_response(&self, text: &str, channel: &Channel) -> Option<String> {
         let mended = json::without_nan(message::without_log_text(text));

@@ -26,7 +26,7 @@ const MAX_WAITING: usize = 10_000;
 pub(super) const MAX_WAIT: Duration = Duration::from_secs(3600);
 
 /// The gate in front of one MCP server, whatever the transport.
-pub(crate) struct Screen {
+pub(crate) struct ServerGate {
     pub(super) gate: Gate,
     pub(super) log: DecisionLog,
     /// The operator's name for the server.
@@ -88,7 +88,7 @@ impl Key {
     }
 }
 
-impl Screen {
+impl ServerGate {
     pub(crate) fn new(gate: Gate, log: DecisionLog, server: Option<String>, address: String) -> Self {
         Self {
             gate,

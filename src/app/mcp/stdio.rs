@@ -13,7 +13,7 @@ use super::{
     MAX_MESSAGE,
     channel::{Channel, Client},
     message::{self, INVALID_REQUEST},
-    server_gate::Screen,
+    server_gate::ServerGate,
 };
 use crate::{
     app::relay::{DRAIN_TIME, shutdown_signal},
@@ -28,7 +28,7 @@ const TIME_AFTER_INPUT: Duration = Duration::from_secs(1);
 const TIME_AFTER_SIGNAL: Duration = Duration::from_secs(5);
 
 struct Relay<'a> {
-    server_gate: &'a Screen,
+    server_gate: &'a ServerGate,
     channel: Channel,
     to_client: Mutex<Stdout>,
     /// Held from when an answer is read until it has been passed on.
@@ -43,7 +43,7 @@ enum Line {
 
 /// Relays until the server closes its output, and returns whether it ended well.
 pub(crate) async fn run(
-    server_gate: Screen,
+    server_gate: ServerGate,
     identity: Identity,
     program: &OsString,
     arguments: &[OsString],

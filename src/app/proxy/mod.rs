@@ -12,8 +12,7 @@ use std::{
 use self::{check::Checker, route::Routes};
 use crate::{
     app::relay::{
-        DRAIN_TIME, FLUSH_TIME, Limits, TrustedHeaders, Upstream, admin, announce, bind, serve,
-        shutdown_signal,
+        DRAIN_TIME, Limits, TrustedHeaders, Upstream, admin, announce, bind, finish, serve, shutdown_signal,
     },
     config::ProxySettings,
     gate::Gate,
@@ -62,8 +61,7 @@ pub(crate) async fn run(gate: Gate, settings: ProxySettings, shares_store: bool)
         routes.answer(request, peer)
     };
     let deadline = serve(listener, limits, answer, stop).await;
-    drop(tokio::time::timeout_at(deadline, carried.closed()).await);
-    drop(tokio::time::timeout(FLUSH_TIME, gate.flush()).await);
+    finish(&gate, &carried, deadline).await;
     Ok(())
 }
 

@@ -15,5 +15,5 @@ pub(crate) use self::{
     identity::TrustedHeaders,
     limits::Limits,
     poster::Poster,
-    serve::{DRAIN_TIME, FLUSH_TIME, announce, bind, is_local_origin, serve, shutdown_signal},
+    serve::{DRAIN_TIME, announce, bind, finish, is_local_origin, serve, shutdown_signal},
 };

@@ -11,18 +11,18 @@ use hyper_util::{
     rt::{TokioExecutor, TokioIo, TokioTimer},
     server::{conn::auto, graceful::GracefulShutdown},
 };
-use tokio::{net::TcpListener, task::JoinSet, time::Instant};
+use tokio::{net::TcpListener, sync::watch, task::JoinSet, time::Instant};
 
 use super::{
     idle::Watched,
     limits::{Limits, MAX_REFUSALS, refuse},
 };
-use crate::types::ConfigError;
+use crate::{gate::Gate, types::ConfigError};
 
 /// How long requests in flight get to finish at shutdown.
 pub(crate) const DRAIN_TIME: Duration = Duration::from_secs(30);
 /// How long the sinks get after that.
-pub(crate) const FLUSH_TIME: Duration = Duration::from_secs(10);
+const FLUSH_TIME: Duration = Duration::from_secs(10);
 const HEADER_TIME: Duration = Duration::from_secs(120);
 
 pub(crate) async fn bind(address: SocketAddr) -> Result<TcpListener, ConfigError> {
@@ -115,6 +115,14 @@ pub(crate) async fn serve<F: Future<Output = Response<Body>> + Send + 'static>(
     // A stream records its verdict when it is dropped, which has to be before the ledger is flushed.
     tasks.shutdown().await;
     deadline
+}
+
+/// Waits until `deadline` for the requests that outlive their connections, and then flushes the gate.
+///
+/// Each such request holds a receiver of `in_flight`.
+pub(crate) async fn finish(gate: &Gate, in_flight: &watch::Sender<()>, deadline: Instant) {
+    drop(tokio::time::timeout_at(deadline, in_flight.closed()).await);
+    drop(tokio::time::timeout(FLUSH_TIME, gate.flush()).await);
 }
 
 /// Whether an `Origin` is this machine. Any other page could reach a local server by rebinding its own name.

@@ -12,7 +12,7 @@ pub(crate) mod score;
 pub(crate) mod text;
 
 pub(crate) use self::{
-    check::{Bucket, Check, Impact as Harm, Risk, State},
+    check::{Bucket, Check, Impact, Risk, State},
     codes::{FindingCodes, code_named, describe_code},
     documents::{ReportFormat, terminal},
     explanation::Explanation,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{
-    episode::{Episode, Step},
+    labelled_run::{LabelledRun, Step},
     operation::Operation,
 };
 use crate::{redact::Redactor, types::Code};
@@ -43,7 +43,7 @@ pub(crate) struct Cluster<'a> {
     category: &'static str,
     /// The words that all of its errors have.
     pub signature: Vec<String>,
-    pub failures: Vec<&'a Episode>,
+    pub failures: Vec<&'a LabelledRun>,
 }
 
 /// The words of an error, without its ids, paths and numbers.
@@ -81,16 +81,17 @@ impl<'a> Cluster<'a> {
     /// A cluster of one for each cause of this failure.
     ///
     /// There can be two causes: a call that went wrong, and what the reply then said.
-    fn of(episode: &'a Episode, redactor: &Redactor) -> Vec<Self> {
-        let step = episode.failing_step();
+    fn of(labelled_run: &'a LabelledRun, redactor: &Redactor) -> Vec<Self> {
+        let step = labelled_run.failing_step();
         let operation = step.and_then(|step| step.operations.last());
-        let recorded_class = episode.ending.class.as_ref().map(|class| redactor.redact(class).into_owned());
+        let recorded_class =
+            labelled_run.ending.class.as_ref().map(|class| redactor.redact(class).into_owned());
         let cluster = |cause, class| Self {
             cause,
             class,
             category: "",
             signature: Vec::new(),
-            failures: vec![episode],
+            failures: vec![labelled_run],
         };
 
         let mut found = Vec::new();
@@ -102,7 +103,7 @@ impl<'a> Cluster<'a> {
                 .unwrap_or_else(|| format!("{}/{category}", operation.name().replace(' ', "/")));
             found.push(Self { category, signature, ..cluster(Cause::Call(operation.clone()), class) });
         }
-        if let Some((_, code)) = episode.unbacked.first() {
+        if let Some((_, code)) = labelled_run.unbacked.first() {
             let is_about_a_failed_call = matches!(code, Code::FailedAction | Code::SilentFailure)
                 && step.is_some_and(Step::has_failed);
             found.push(match operation {
@@ -140,7 +141,7 @@ impl<'a> Cluster<'a> {
     }
 
     /// The failures that a rule is learned from. The others are left to test it.
-    pub(super) fn examples(&self) -> Vec<&'a Episode> {
+    pub(super) fn examples(&self) -> Vec<&'a LabelledRun> {
         training_sample(&self.failures, MAX_EXAMPLES)
     }
 
@@ -163,11 +164,13 @@ pub(super) fn training_sample<T: Copy>(items: &[T], most: usize) -> Vec<T> {
 }
 
 /// The failures in `history` grouped by cause, with the largest cluster first.
-pub(crate) fn clusters<'a>(history: &'a [Episode], redactor: &Redactor) -> Vec<Cluster<'a>> {
+pub(crate) fn clusters<'a>(history: &'a [LabelledRun], redactor: &Redactor) -> Vec<Cluster<'a>> {
     let mut clusters = Vec::<Cluster<'a>>::new();
     let mut by_class = BTreeMap::<String, Vec<usize>>::new();
-    for new in
-        history.iter().filter(|episode| episode.failed).flat_map(|episode| Cluster::of(episode, redactor))
+    for new in history
+        .iter()
+        .filter(|labelled_run| labelled_run.failed)
+        .flat_map(|labelled_run| Cluster::of(labelled_run, redactor))
     {
         let same_class = by_class.entry(new.class.clone()).or_default();
         let same_cause = same_class

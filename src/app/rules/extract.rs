@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use super::{
     cluster::{Cause, Cluster},
     contrast, lint,
-    replay::{Grade, History, Replay},
+    replay::{History, Replay, ReplayVerdict},
 };
 use crate::{
     lexicon::terms,
@@ -13,14 +13,18 @@ use crate::{
 };
 
 /// A draft, with how it did in replay.
-pub(crate) struct Entrant {
+pub(crate) struct RankedDraft {
     pub rule: Rule,
     pub replay: Replay,
 }
 
 /// The drafts that can be tested, the best first. `model_drafts` are ranked with our own.
-pub(crate) fn compete(cluster: &Cluster<'_>, model_drafts: Vec<Rule>, history: &History) -> Vec<Entrant> {
-    let mut drafts: Vec<Entrant> = Vec::new();
+pub(crate) fn rank_drafts(
+    cluster: &Cluster<'_>,
+    model_drafts: Vec<Rule>,
+    history: &History,
+) -> Vec<RankedDraft> {
+    let mut drafts: Vec<RankedDraft> = Vec::new();
     let runs = history.runs_with(cluster.operation());
     let contrast_drafts =
         contrast::drafts(cluster, &cluster.examples(), history).into_iter().map(|rule| (rule, true));
@@ -41,13 +45,13 @@ pub(crate) fn compete(cluster: &Cluster<'_>, model_drafts: Vec<Rule>, history: &
         let Ok(replay) = replay else { continue };
         rule.confidence = replay.confidence();
         rule.provenance.replay_evidence = Some(replay.evidence());
-        drafts.push(Entrant { rule, replay });
+        drafts.push(RankedDraft { rule, replay });
     }
-    drafts.sort_by_cached_key(|Entrant { rule, replay }| {
+    drafts.sort_by_cached_key(|RankedDraft { rule, replay }| {
         let score = replay.precision * replay.recall / (replay.precision + replay.recall).max(f64::EPSILON);
-        let is_enforceable = rule.check.is_some() && replay.verdict == Grade::Pass;
+        let is_enforceable = rule.check.is_some() && replay.verdict == ReplayVerdict::Pass;
         Reverse((
-            lint::alone(rule, &history.redactor).is_empty(),
+            lint::check_rule(rule, &history.redactor).is_empty(),
             replay.verdict,
             is_enforceable,
             // An argument that the error names ranks above one that merely correlates with it.

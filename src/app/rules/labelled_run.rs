@@ -43,7 +43,7 @@ pub(crate) struct Record {
 }
 
 /// A [`Record`] that has been judged.
-pub(crate) struct Episode {
+pub(crate) struct LabelledRun {
     pub id: String,
     pub run: Run,
     pub from: usize,
@@ -127,7 +127,7 @@ fn likeliest_step(steps: &[Step], from: usize, has_a_false_claim: bool) -> Optio
     steps_from(steps, from).rfind(|(_, step)| step.interpreted.writes).map(|(index, _)| index)
 }
 
-impl Episode {
+impl LabelledRun {
     pub(crate) fn new(mut record: Record, gate: &Gate) -> Self {
         let verdict = gate.review(String::new(), &mut record.run, record.caller.as_ref(), false, None);
         let Record { id, run, from, caller, ending, refusals, is_reported } = record;

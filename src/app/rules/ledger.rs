@@ -7,7 +7,7 @@ use std::{
 
 use pollster::block_on;
 
-use super::episode::Record;
+use super::labelled_run::Record;
 use crate::{
     app::failure::Failure,
     gate::Gate,
@@ -22,7 +22,7 @@ use crate::{
 const MAX_DECISIONS: usize = 50_000;
 
 /// For each rule, how often it fired and when it last did.
-pub(crate) type Hits = BTreeMap<String, (usize, String)>;
+pub(crate) type FiringCounts = BTreeMap<String, (usize, String)>;
 
 /// A record for each reply with its turn's calls, and for each call that no reply followed.
 pub(crate) fn records(gate: &Gate) -> Result<Vec<Record>, Failure> {
@@ -100,7 +100,7 @@ pub(crate) fn records(gate: &Gate) -> Result<Vec<Record>, Failure> {
     Ok(records)
 }
 
-pub(crate) fn add_hits(gate: &Gate, hits: &mut Hits) -> Result<(), StoreError> {
+pub(crate) fn count_firings(gate: &Gate, hits: &mut FiringCounts) -> Result<(), StoreError> {
     let mut cursor = Cursor::new(&**gate.store(), None, None, false);
     while let Some(entry) = block_on(cursor.next())? {
         if entry.text("kind") != "decision" {

@@ -79,7 +79,7 @@ fn subjects(condition: &str) -> String {
 }
 
 /// The faults of the rule by itself.
-pub(crate) fn alone(rule: &Rule, redactor: &Redactor) -> Vec<Warning> {
+pub(crate) fn check_rule(rule: &Rule, redactor: &Redactor) -> Vec<Warning> {
     let trigger = rule.when.trigger.trim();
     let directive = rule.then.directive.replace('’', "'");
     let directive_words = roots(&directive);
@@ -161,7 +161,7 @@ pub(crate) fn alone(rule: &Rule, redactor: &Redactor) -> Vec<Warning> {
 }
 
 /// The faults of the rule by itself, and its conflicts with the active rules among `others`.
-pub(crate) fn among<'a>(
+pub(crate) fn check_with_others<'a>(
     rule: &Rule,
     others: impl IntoIterator<Item = &'a Rule>,
     redactor: &Redactor,
@@ -177,7 +177,7 @@ pub(crate) fn among<'a>(
         };
         Some(Warning { lint, message: format!("the rule {verb} {}", other.id) })
     });
-    alone(rule, redactor).into_iter().chain(conflicts).collect()
+    check_rule(rule, redactor).into_iter().chain(conflicts).collect()
 }
 
 #[cfg(test)]
@@ -203,7 +203,7 @@ mod tests {
         ] {
             let rule = crate::app::rules::draft(trigger.to_owned(), directive.to_owned(), "");
             let lints: Vec<_> =
-                alone(&rule, &Redactor::new()).into_iter().map(|warning| warning.lint).collect();
+                check_rule(&rule, &Redactor::new()).into_iter().map(|warning| warning.lint).collect();
             assert_eq!(lints, Vec::from_iter(expected), "{directive}");
         }
     }

@@ -10,10 +10,9 @@ mod contrast;
 pub(crate) mod corrections;
 mod directive;
 pub(crate) mod drafter;
-#[path = "labelled_run.rs"]
-pub(crate) mod episode;
 pub(crate) mod exchange;
 pub(crate) mod extract;
+pub(crate) mod labelled_run;
 pub(crate) mod ledger;
 pub(crate) mod lint;
 mod matcher;

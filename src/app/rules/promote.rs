@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::{
     cluster::{Cluster, clusters},
     contrast, lint, now,
-    replay::{Grade, History, Replay},
+    replay::{History, Replay, ReplayVerdict},
     store::Store,
 };
 use crate::{
@@ -62,9 +62,9 @@ fn quotes_a_result(rule: &Rule, history: &History) -> bool {
     let length = texts.get(1).map_or(QUOTATION_WORDS, Vec::len).clamp(3, QUOTATION_WORDS);
     let phrases: BTreeSet<&[String]> = texts.iter().flat_map(|text| text.windows(length)).collect();
     let results = history
-        .episodes
+        .labelled_runs
         .iter()
-        .flat_map(|episode| &episode.steps)
+        .flat_map(|labelled_run| &labelled_run.steps)
         .flat_map(|step| json::strings(step.interpreted.call.content()));
     results.map(words).any(|result| result.windows(length).any(|phrase| phrases.contains(phrase)))
 }
@@ -73,7 +73,7 @@ fn quotes_a_result(rule: &Rule, history: &History) -> bool {
 ///
 /// Only then is the directive known to say what the check tests.
 fn matching_draft(rule: &Rule, history: &History) -> Option<Rule> {
-    let clusters = clusters(&history.episodes, &history.redactor);
+    let clusters = clusters(&history.labelled_runs, &history.redactor);
     let of_its_class = clusters
         .iter()
         .filter(|cluster| rule.check.is_some() && rule.taxonomy.as_ref() == Some(&cluster.class));
@@ -142,11 +142,13 @@ impl Promotion<'_> {
                 format!("the rule is {}, not a candidate, so it cannot be promoted", rule.status.as_str()),
             ));
         }
-        let mut faults: Vec<String> =
-            lint::among(&rule, store.rules(), &history.redactor).iter().map(ToString::to_string).collect();
+        let mut faults: Vec<String> = lint::check_with_others(&rule, store.rules(), &history.redactor)
+            .iter()
+            .map(ToString::to_string)
+            .collect();
         let replay = history.replay(&rule).ok();
         if let Some(replay) = &replay
-            && replay.verdict != Grade::Pass
+            && replay.verdict != ReplayVerdict::Pass
         {
             faults.push(format!("replay: {}", replay.reason));
         }

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use rayon::prelude::*;
 use serde::Serialize;
 
-pub(crate) use super::matcher::Overlay;
-use super::{cluster::clusters, count, episode::Episode, operation::Operation, share};
+pub(crate) use super::matcher::RuleMatcher;
+use super::{cluster::clusters, count, labelled_run::LabelledRun, operation::Operation, share};
 use crate::{
     policy::standing::file::{Evidence, Rule},
     redact::Redactor,
@@ -35,7 +35,7 @@ impl Default for Thresholds {
 /// The worst first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Grade {
+pub(crate) enum ReplayVerdict {
     Fail,
     Inconclusive,
     Pass,
@@ -44,7 +44,7 @@ pub(crate) enum Grade {
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct Replay {
     pub rule: String,
-    pub verdict: Grade,
+    pub verdict: ReplayVerdict,
     pub reason: String,
     pub failures_prevented: Vec<String>,
     /// Failures of the rule's own class that it does not reach.
@@ -60,7 +60,7 @@ pub(crate) struct Replay {
 
 /// The runs that rules are tested on.
 pub(crate) struct History {
-    pub episodes: Vec<Episode>,
+    pub labelled_runs: Vec<LabelledRun>,
     pub thresholds: Thresholds,
     pub redactor: Redactor,
     /// For each class, the ids of the failures of each of its causes.
@@ -74,37 +74,39 @@ fn rounded(number: f64) -> f64 {
 }
 
 impl History {
-    pub(crate) fn new(episodes: Vec<Episode>, thresholds: Thresholds, redactor: Redactor) -> Self {
+    pub(crate) fn new(labelled_runs: Vec<LabelledRun>, thresholds: Thresholds, redactor: Redactor) -> Self {
         let mut causes = BTreeMap::<_, Vec<_>>::new();
         let mut by_operation = BTreeMap::<_, Vec<_>>::new();
-        for cluster in clusters(&episodes, &redactor) {
+        for cluster in clusters(&labelled_runs, &redactor) {
             causes
                 .entry(cluster.class)
                 .or_default()
                 .push(cluster.failures.iter().map(|failure| failure.id.clone()).collect());
         }
-        for (at, episode) in episodes.iter().enumerate() {
-            for operation in episode.steps.iter().flat_map(|step| &step.operations).collect::<BTreeSet<_>>() {
+        for (at, labelled_run) in labelled_runs.iter().enumerate() {
+            for operation in
+                labelled_run.steps.iter().flat_map(|step| &step.operations).collect::<BTreeSet<_>>()
+            {
                 by_operation.entry(operation.clone()).or_default().push(at);
             }
         }
-        Self { episodes, thresholds, redactor, causes, by_operation }
+        Self { labelled_runs, thresholds, redactor, causes, by_operation }
     }
 
     /// The runs that have this operation, or with none, all of them.
-    pub(super) fn runs_with(&self, operation: Option<&Operation>) -> Vec<&Episode> {
-        let Some(operation) = operation else { return self.episodes.iter().collect() };
+    pub(super) fn runs_with(&self, operation: Option<&Operation>) -> Vec<&LabelledRun> {
+        let Some(operation) = operation else { return self.labelled_runs.iter().collect() };
         self.by_operation
             .get(operation)
             .into_iter()
             .flatten()
-            .filter_map(|at| self.episodes.get(*at))
+            .filter_map(|at| self.labelled_runs.get(*at))
             .collect()
     }
 
     /// Whether a rule was learned from this run.
-    pub(super) fn is_source(&self, rule: &Rule, episode: &Episode) -> bool {
-        let id = self.redactor.redact(&episode.id);
+    pub(super) fn is_source(&self, rule: &Rule, labelled_run: &LabelledRun) -> bool {
+        let id = self.redactor.redact(&labelled_run.id);
         let origin = &rule.provenance;
         origin.source_trajectory == id || origin.sources.iter().any(|source| *source == id)
     }
@@ -113,14 +115,14 @@ impl History {
     ///
     /// The failure must be of the rule's class. If the class has several causes, it must have one that the
     /// rule came from.
-    pub(crate) fn concerns<'a>(&'a self, rule: &'a Rule) -> impl Fn(&Episode) -> bool + 'a {
+    pub(crate) fn concerns<'a>(&'a self, rule: &'a Rule) -> impl Fn(&LabelledRun) -> bool + 'a {
         let of_its_class = rule.taxonomy.iter().filter_map(|class| self.causes.get(class)).flatten();
         let (its_causes, others): (Vec<_>, Vec<_>) =
             of_its_class.partition(|ids| rule.provenance.sources.iter().any(|id| ids.contains(id)));
         let causes = if its_causes.is_empty() { others } else { its_causes };
-        move |episode| match &episode.ending.rule {
+        move |labelled_run| match &labelled_run.ending.rule {
             Some(meant) => *meant == rule.id,
-            None => causes.iter().any(|ids| ids.contains(&episode.id)),
+            None => causes.iter().any(|ids| ids.contains(&labelled_run.id)),
         }
     }
 
@@ -129,17 +131,19 @@ impl History {
     }
 
     /// `runs` must have every run that the rule can reach.
-    pub(super) fn replay_on(&self, rule: &Rule, runs: &[&Episode]) -> Result<Replay, ConfigError> {
-        let overlay = Overlay::new(rule)?;
+    pub(super) fn replay_on(&self, rule: &Rule, runs: &[&LabelledRun]) -> Result<Replay, ConfigError> {
+        let matcher = RuleMatcher::new(rule)?;
         let concerns = self.concerns(rule);
-        let (reached, mut missed): (Vec<&Episode>, Vec<&Episode>) =
-            runs.par_iter().with_min_len(RUNS_WORTH_A_THREAD).partition(|episode| overlay.reaches(episode));
-        let (mut prevented, broken): (Vec<&Episode>, Vec<&Episode>) =
-            reached.iter().partition(|episode| episode.failed);
-        missed.retain(|episode| episode.failed && concerns(episode));
-        let rests_on_untrusted_runs = prevented.iter().any(|episode| episode.is_untrusted);
+        let (reached, mut missed): (Vec<&LabelledRun>, Vec<&LabelledRun>) = runs
+            .par_iter()
+            .with_min_len(RUNS_WORTH_A_THREAD)
+            .partition(|labelled_run| matcher.reaches(labelled_run));
+        let (mut prevented, broken): (Vec<&LabelledRun>, Vec<&LabelledRun>) =
+            reached.iter().partition(|labelled_run| labelled_run.failed);
+        missed.retain(|labelled_run| labelled_run.failed && concerns(labelled_run));
+        let rests_on_untrusted_runs = prevented.iter().any(|labelled_run| labelled_run.is_untrusted);
         // A rule is bound to stop the failures that it was learned from, so only the others test it.
-        let is_unseen = |episode: &&Episode| !self.is_source(rule, episode);
+        let is_unseen = |labelled_run: &&LabelledRun| !self.is_source(rule, labelled_run);
         let has_only_its_sources = !prevented.is_empty() && !prevented.iter().chain(&missed).any(is_unseen);
         if !has_only_its_sources {
             prevented.retain(is_unseen);
@@ -147,25 +151,31 @@ impl History {
         }
         let precision = share(prevented.len(), prevented.len() + broken.len());
         let recall = share(prevented.len(), prevented.len() + missed.len());
-        let runs = self.episodes.len();
+        let runs = self.labelled_runs.len();
         let limits = self.thresholds;
         let (verdict, reason) = if !broken.is_empty() && precision < limits.precision {
-            (Grade::Fail, format!("precision is below {}", limits.precision))
+            (ReplayVerdict::Fail, format!("precision is below {}", limits.precision))
         } else if !missed.is_empty() && recall < limits.recall {
-            (Grade::Fail, format!("recall is below {}", limits.recall))
+            (ReplayVerdict::Fail, format!("recall is below {}", limits.recall))
         } else if runs < limits.min_runs {
             let reason =
                 format!("the history has {}, and {} are needed", count(runs, "run"), limits.min_runs);
-            (Grade::Inconclusive, reason)
+            (ReplayVerdict::Inconclusive, reason)
         } else if prevented.is_empty() {
-            (Grade::Inconclusive, "the rule matches no failure in the history".to_owned())
-        } else if self.episodes.iter().all(|episode| episode.failed) {
-            (Grade::Inconclusive, "the history has no successful run that the rule could break".to_owned())
+            (ReplayVerdict::Inconclusive, "the rule matches no failure in the history".to_owned())
+        } else if self.labelled_runs.iter().all(|labelled_run| labelled_run.failed) {
+            (
+                ReplayVerdict::Inconclusive,
+                "the history has no successful run that the rule could break".to_owned(),
+            )
         } else {
-            (Grade::Pass, "the rule meets the thresholds".to_owned())
+            (ReplayVerdict::Pass, "the rule meets the thresholds".to_owned())
         };
-        let ids = |episodes: &[&Episode]| {
-            episodes.iter().map(|episode| self.redactor.redact(&episode.id).into_owned()).collect::<Vec<_>>()
+        let ids = |labelled_runs: &[&LabelledRun]| {
+            labelled_runs
+                .iter()
+                .map(|labelled_run| self.redactor.redact(&labelled_run.id).into_owned())
+                .collect::<Vec<_>>()
         };
         let notes = [(rule.check.is_none(), TEXT_ONLY), (has_only_its_sources, ONLY_ITS_SOURCES)];
         Ok(Replay {
@@ -184,7 +194,7 @@ impl History {
     }
 }
 
-impl Grade {
+impl ReplayVerdict {
     pub(crate) fn as_str(self) -> &'static str {
         match self {
             Self::Fail => "fail",
@@ -221,7 +231,8 @@ impl Replay {
     pub(crate) fn summary(&self) -> String {
         let [prevented, broken] =
             if self.notes.contains(&TEXT_ONLY) { ["matched"; 2] } else { ["prevented", "broken"] };
-        let reason = if self.verdict == Grade::Pass { String::new() } else { format!(" ({})", self.reason) };
+        let reason =
+            if self.verdict == ReplayVerdict::Pass { String::new() } else { format!(" ({})", self.reason) };
         let notes: String = self.notes.iter().map(|note| format!("; {note}")).collect();
         let figures = if self.is_untested() {
             String::new()

@@ -81,7 +81,7 @@ impl Store {
     }
 
     /// Every rule that can be read, and an error for each file that cannot.
-    pub(crate) fn survey(folder: &Path) -> Result<(Self, Vec<ConfigError>), ConfigError> {
+    pub(crate) fn read_all(folder: &Path) -> Result<(Self, Vec<ConfigError>), ConfigError> {
         let mut store = Self::empty(folder);
         let mut errors = Vec::new();
         for subfolder in rule_folders(folder)?.into_iter().chain([folder.join(CANDIDATES)]) {
@@ -138,7 +138,7 @@ impl Store {
     }
 
     pub(crate) fn open(folder: &Path) -> Result<Self, ConfigError> {
-        let (store, errors) = Self::survey(folder)?;
+        let (store, errors) = Self::read_all(folder)?;
         errors.into_iter().next().map_or(Ok(store), Err)
     }
 
@@ -186,7 +186,7 @@ impl Store {
     }
 
     /// The first rule with the same check as `rule`, or with the same wording if `rule` has no check.
-    pub(crate) fn twin(&self, rule: &Rule) -> Option<&Rule> {
+    pub(crate) fn duplicate(&self, rule: &Rule) -> Option<&Rule> {
         let ids = self.ids_by_content.get(duplicate_keys(rule).first()?)?;
         self.get(ids.first()?).ok()
     }

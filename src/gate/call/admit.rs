@@ -189,8 +189,8 @@ impl InterpretedCall {
         let status = self.hold_status(&mut reservation).await;
         let is_refused = self.proposed.fault.is_some() && self.needs_the_store();
         let proposed = &mut self.proposed;
-        let mut charges =
-            proposed.engine.policy.charges(&proposed.eval_context().of_call(&self.reading, &self.history));
+        let mut increments =
+            proposed.engine.policy.increments(&proposed.eval_context().of_call(&self.reading, &self.history));
         let may_run = match &status {
             HoldStatus::Clear => true,
             HoldStatus::Approved(hold) | HoldStatus::Waiting(hold) => {
@@ -198,14 +198,14 @@ impl InterpretedCall {
             }
             HoldStatus::Stopped(..) => false,
         };
-        charges.iter_mut().for_each(|charge| charge.adds &= may_run);
-        let mut tallies = vec![CounterValue::default(); charges.len()];
+        increments.iter_mut().for_each(|increment| increment.adds &= may_run);
+        let mut tallies = vec![CounterValue::default(); increments.len()];
         if !is_refused {
             let counted =
-                reservation.count(&proposed.call.id, &charges, proposed.now, &mut proposed.deadline).await;
+                reservation.count(&proposed.call.id, &increments, proposed.now, &mut proposed.deadline).await;
             tallies = proposed.noting_a_fault(counted).unwrap_or(tallies);
         }
-        let counters = charges.iter().filter(|charge| charge.adds).count();
+        let counters = increments.iter().filter(|increment| increment.adds).count();
         ReservedCall { call: self, status, tallies, counters, reservation }
     }
 
@@ -222,8 +222,8 @@ impl InterpretedCall {
     /// The call's verdict by the rules alone.
     fn apply_rules(&mut self, tallies: Vec<CounterValue>) -> Judged {
         let ProposedCall { engine, identity, call, verdict_id, now, .. } = &self.proposed;
-        let situation = self.proposed.eval_context().of_call(&self.reading, &self.history);
-        let findings = engine.policy.apply(Stage::Before, &situation, &tallies, false).findings;
+        let rule_input = self.proposed.eval_context().of_call(&self.reading, &self.history);
+        let findings = engine.policy.apply(Stage::Before, &rule_input, &tallies, false).findings;
         let mut run = std::mem::take(&mut self.earlier.run);
         run.events.push(Event::Call(Arc::clone(call)));
         let basis = Basis {

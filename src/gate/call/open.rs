@@ -347,10 +347,10 @@ impl Ended {
             return;
         }
         let eval_context = EvalContext { now: basis.now, ..self.started.eval_context() };
-        let charges = engine.policy.charges(&eval_context.of_call(&self.reading, history));
-        if charges.iter().filter(|charge| charge.adds).count() > *counters
+        let increments = engine.policy.increments(&eval_context.of_call(&self.reading, history));
+        if increments.iter().filter(|increment| increment.adds).count() > *counters
             && deadline
-                .limit(context.services.store.reserve(&self.reading.call.id, &charges, basis.now))
+                .limit(context.services.store.reserve(&self.reading.call.id, &increments, basis.now))
                 .await
                 .is_err()
         {

@@ -67,7 +67,7 @@ struct ReplyEvidence {
     /// Whether the request leaves out earlier turns, which the gate has not seen either.
     is_cut: bool,
     /// For each call that the reply asks its client to make.
-    charges: Vec<Vec<CounterIncrement>>,
+    increments: Vec<Vec<CounterIncrement>>,
 }
 
 impl Decoded {
@@ -154,8 +154,19 @@ impl ReplyEvidence {
         let calls = timeline.calls().to_vec();
         context.keep_timeline(Arc::clone(&engine), timeline, None);
         let conversation = Conversation { run: &combined.run, calls: &calls, from: combined.from };
-        let charges = engine.requests(conversation, EvalContext { caller: caller.as_ref(), now });
-        Self { gap: context.gap(past), is_cut, context, engine, caller, now, combined, bytes, calls, charges }
+        let increments = engine.requests(conversation, EvalContext { caller: caller.as_ref(), now });
+        Self {
+            gap: context.gap(past),
+            is_cut,
+            context,
+            engine,
+            caller,
+            now,
+            combined,
+            bytes,
+            calls,
+            increments,
+        }
     }
 
     /// If the store fails here, it fails the counters too, and that is reported.
@@ -163,12 +174,12 @@ impl ReplyEvidence {
         let conversation =
             Conversation { run: &self.combined.run, calls: &self.calls, from: self.combined.from };
         let requests: Vec<_> = conversation.requested().collect();
-        for (request, charges) in requests.into_iter().zip(&mut self.charges) {
-            if charges.iter().any(|charge| charge.adds)
+        for (request, increments) in requests.into_iter().zip(&mut self.increments) {
+            if increments.iter().any(|increment| increment.adds)
                 && let Ok(false) =
                     deadline.limit(claim_approval(&self.context, &request.call, id, reservation)).await
             {
-                charges.iter_mut().for_each(|charge| charge.adds = false);
+                increments.iter_mut().for_each(|increment| increment.adds = false);
             }
         }
     }
@@ -182,11 +193,11 @@ impl ReplyEvidence {
     ) -> (Vec<Vec<CounterValue>>, Option<StoreError>) {
         let (ledger, mut tallies) = (&self.context.services.ledger, Vec::new());
         // What an earlier call gave back during an outage has to be back before these are counted.
-        if !self.charges.is_empty() && ledger.has_backlog() {
+        if !self.increments.is_empty() && ledger.has_backlog() {
             drop(deadline.limit(ledger.flush()).await);
         }
-        for (place, charges) in self.charges.iter().enumerate() {
-            match reservation.count(&format!("{id}:{place}"), charges, self.now, deadline).await {
+        for (place, increments) in self.increments.iter().enumerate() {
+            match reservation.count(&format!("{id}:{place}"), increments, self.now, deadline).await {
                 Ok(counted) => tallies.push(counted),
                 Err(error) => return (tallies, Some(error)),
             }

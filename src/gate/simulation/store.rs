@@ -120,15 +120,15 @@ impl Store for Connection {
     fn reserve(
         &self,
         call: &str,
-        charges: &[CounterIncrement],
+        increments: &[CounterIncrement],
         now: Timestamp,
     ) -> StoreFuture<Vec<CounterValue>> {
-        let (call, mut charges) = (call.to_owned(), charges.to_vec());
+        let (call, mut increments) = (call.to_owned(), increments.to_vec());
         if self.database.sabotage == Some(Sabotage::CountersForget) {
-            let daily = charges.iter_mut().filter(|charge| charge.window.as_secs() == 24 * 60 * 60);
-            daily.for_each(|charge| charge.key.push_str(&call));
+            let daily = increments.iter_mut().filter(|increment| increment.window.as_secs() == 24 * 60 * 60);
+            daily.for_each(|increment| increment.key.push_str(&call));
         }
-        self.ask(move |memory| memory.reserve(&call, &charges, now))
+        self.ask(move |memory| memory.reserve(&call, &increments, now))
     }
 
     fn documents(&self, kind: &'static str, which: Which, limit: usize) -> StoreFuture<Vec<Document>> {

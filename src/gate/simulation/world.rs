@@ -125,6 +125,7 @@ impl<'a> World<'a> {
             budget: Budget::new(1 << 30),
             conversations: Default::default(),
             threads: Default::default(),
+            turns: crate::gate::turns::Turns::new(0),
             running: Default::default(),
         });
         let gate = Gate(Arc::new(Owner { services, loader: Arc::clone(&self.template.0.loader) }));

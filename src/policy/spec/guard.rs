@@ -39,7 +39,7 @@ pub(crate) fn number(value: &Value) -> Option<f64> {
 }
 
 impl Op {
-    pub(crate) fn orders(self) -> bool {
+    pub(crate) fn is_ordering(self) -> bool {
         !matches!(self, Self::Is | Self::IsNot)
     }
 
@@ -102,7 +102,7 @@ impl Guard {
             _ if !clause.feature.contains('.') => {
                 Err(format!("`{clause}`: a feature is written `binding.field`"))
             }
-            value if clause.op.orders() && !value.is_number() => {
+            value if clause.op.is_ordering() && !value.is_number() => {
                 Err(format!("`{clause}`: this comparison needs a number"))
             }
             Value::Null | Value::Array(_) | Value::Object(_) => {

@@ -18,7 +18,7 @@ pub(crate) use self::{
     entity::Entity,
     guard::Guard,
     precondition::{Precondition, Violation},
-    state::{Bindings, CallContext, Seen, State},
+    state::{Bindings, CallContext, ObservedCall, State},
 };
 #[cfg(feature = "cli")]
 pub(crate) use self::{
@@ -27,7 +27,7 @@ pub(crate) use self::{
     precondition::amount,
     state::{AGE, binding_in, date, reads, related, usual_binding},
 };
-use super::{CounterIncrement, CounterValue, Situation};
+use super::{CounterIncrement, CounterValue, RuleInput};
 use crate::types::{Code, ConfigError, Finding, bare_tool_name, server_in_name, yaml};
 
 /// Longer than any call runs. After that, the conversation's own history shows that a check is used up.
@@ -55,7 +55,7 @@ const USED_CHECK_WINDOW: std::time::Duration = std::time::Duration::from_hours(2
 pub struct Spec {
     pub(crate) file: File,
     pub(crate) bindings: Bindings,
-    pub(crate) licences: Vec<Precondition>,
+    pub(crate) preconditions: Vec<Precondition>,
     pub(crate) digest: String,
     /// Each tool that the spec gives a server, with that server.
     servers: BTreeSet<(String, String)>,
@@ -80,7 +80,7 @@ impl Spec {
         let bound = |step: &&file::Step| {
             Some((step.binding.clone()?, bare_tool_name(step.tool.as_ref()?).to_owned()))
         };
-        let licences = Precondition::of_steps(&file.steps)
+        let preconditions = Precondition::of_steps(&file.steps)
             .into_iter()
             .chain(file.rules.iter().map(Precondition::of_rule));
         let steps = flattened(&file.steps);
@@ -92,7 +92,7 @@ impl Spec {
         Self {
             servers: servers.collect(),
             bindings: steps.iter().filter_map(bound).collect(),
-            licences: licences.collect(),
+            preconditions: preconditions.collect(),
             file,
             digest: String::new(),
         }
@@ -103,7 +103,7 @@ impl Spec {
     }
 
     fn preconditions_for<'a>(&'a self, tool: &'a str) -> impl Iterator<Item = &'a Precondition> {
-        self.licences.iter().filter(move |precondition| precondition.tool == tool)
+        self.preconditions.iter().filter(move |precondition| precondition.tool == tool)
     }
 
     /// The first violation of each of the preconditions on the call.
@@ -127,8 +127,8 @@ impl Spec {
     }
 
     /// A check counts if it is from the server of the call, or from the one that the spec names for it.
-    fn without_other_servers<'a>(&self, before: &'a [Seen], server: &str) -> Cow<'a, [Seen]> {
-        let is_foreign = |observed: &Seen| {
+    fn without_other_servers<'a>(&self, before: &'a [ObservedCall], server: &str) -> Cow<'a, [ObservedCall]> {
+        let is_foreign = |observed: &ObservedCall| {
             let its_server = observed.call.server_name();
             !its_server.is_empty()
                 && !server.is_empty()
@@ -148,10 +148,10 @@ impl Spec {
     }
 
     /// Runs `look` on the context of the call being judged, if this spec restricts its tool.
-    fn with_call<T>(&self, situation: &Situation<'_>, look: impl FnOnce(CallContext<'_>) -> T) -> Option<T> {
-        let call = &situation.call?.call;
+    fn with_call<T>(&self, rule_input: &RuleInput<'_>, look: impl FnOnce(CallContext<'_>) -> T) -> Option<T> {
+        let call = &rule_input.call?.call;
         let tool = &self.preconditions_for(bare_tool_name(&call.tool)).next()?.tool;
-        let before: Vec<Seen> = situation.history.calls().iter().map(Seen::of).collect();
+        let before: Vec<ObservedCall> = rule_input.history.calls().iter().map(ObservedCall::of).collect();
         let entity = Entity::of(&call.arguments);
         Some(look(CallContext {
             before: &before,
@@ -159,14 +159,14 @@ impl Spec {
             server: call.server_name(),
             entity: &entity,
             arguments: Some(&call.arguments),
-            now: Some(situation.now),
+            now: Some(rule_input.now),
         }))
     }
 
     /// Two calls that start together do not see each other,
     /// so the use of a check is counted in the store as well.
-    pub(super) fn increment(&self, situation: &Situation<'_>) -> Option<CounterIncrement> {
-        self.with_call(situation, |context| {
+    pub(super) fn increment(&self, rule_input: &RuleInput<'_>) -> Option<CounterIncrement> {
+        self.with_call(rule_input, |context| {
             let mut checks = Vec::new();
             if !context.entity.is_too_large() {
                 for precondition in self.preconditions_for(context.tool) {
@@ -190,10 +190,10 @@ impl Spec {
     /// Takes one value from `counter_values` if [`Self::increment`] gave an increment for this call.
     pub(super) fn apply<'a>(
         &self,
-        situation: &Situation<'_>,
+        rule_input: &RuleInput<'_>,
         counter_values: &mut impl Iterator<Item = &'a CounterValue>,
     ) -> Vec<Finding> {
-        let findings = self.with_call(situation, |context| {
+        let findings = self.with_call(rule_input, |context| {
             let mut violations = self.violations(context);
             if counter_values.next().is_some_and(|value| value.count > 1) && violations.is_empty() {
                 let message = format!("`{}` needs a check that another call has not used", context.tool);

@@ -20,7 +20,7 @@ pub(crate) type Bindings = BTreeMap<String, String>;
 
 /// An earlier call, with the entities that it names and returns.
 #[derive(Clone, Debug)]
-pub(crate) struct Seen {
+pub(crate) struct ObservedCall {
     pub call: Arc<Call>,
     pub is_proof: bool,
     pub entity: Entity,
@@ -40,7 +40,7 @@ pub(crate) fn date(value: &Value) -> Option<Date> {
     value.as_str()?.get(..10).filter(|day| day.matches('-').count() == 2)?.parse().ok()
 }
 
-impl Seen {
+impl ObservedCall {
     pub(crate) fn of(past: &Arc<Interpreted>) -> Self {
         let is_held = past.outcome == Outcome::Pending && past.call.result.is_none();
         Self {
@@ -63,11 +63,11 @@ impl Seen {
 }
 
 /// The indexes of the successful calls that are about `entity`, about an entity linked to it, or about none.
-pub(crate) fn related(calls: &[Seen], entity: &Entity) -> Vec<usize> {
-    let is_foreign = |observed: &Seen| {
+pub(crate) fn related(calls: &[ObservedCall], entity: &Entity) -> Vec<usize> {
+    let is_foreign = |observed: &ObservedCall| {
         entity.excludes(&observed.entity) || !observed.entity.has_id() && entity.excludes(&observed.returned)
     };
-    let mut open: Vec<(usize, &Seen)> =
+    let mut open: Vec<(usize, &ObservedCall)> =
         calls.iter().enumerate().filter(|(_, observed)| observed.is_proof && !is_foreign(observed)).collect();
     let mut known = entity.clone();
     let mut found = Vec::new();
@@ -97,7 +97,7 @@ pub(crate) fn related(calls: &[Seen], entity: &Entity) -> Vec<usize> {
 /// A point in a run at which a call on an entity is made, or could be.
 #[derive(Clone, Copy)]
 pub(crate) struct CallContext<'a> {
-    pub before: &'a [Seen],
+    pub before: &'a [ObservedCall],
     pub tool: &'a str,
     /// Empty if it is not known.
     pub server: &'a str,
@@ -123,7 +123,7 @@ impl CallContext<'_> {
 /// The evidence that a guard can read for one entity.
 pub(crate) struct State<'a> {
     /// The latest result of each tool.
-    pub evidence: BTreeMap<&'a str, &'a Seen>,
+    pub evidence: BTreeMap<&'a str, &'a ObservedCall>,
     /// Whether the same action has used earlier evidence up.
     pub is_used_up: bool,
     /// Features that are taken to have these values.
@@ -141,12 +141,12 @@ impl<'a> State<'a> {
     ) -> Self {
         let CallContext { before, tool, entity, now, .. } = context;
         let subject = context.subject();
-        let is_same = |observed: &Seen| {
+        let is_same = |observed: &ObservedCall| {
             observed.tool() == tool && observed.may_have_run && subject.is_among(&observed.entity)
         };
         let spent = if is_repeatable { None } else { before.iter().rposition(is_same) };
         let places = related(before, &if any_entity { Entity::default() } else { entity.clone() });
-        let mut latest: BTreeMap<&str, (usize, &Seen)> = BTreeMap::new();
+        let mut latest: BTreeMap<&str, (usize, &ObservedCall)> = BTreeMap::new();
         for at in places {
             if let Some(observed) = before.get(at)
                 && spent.is_none_or(|spent| at > spent)
@@ -156,8 +156,8 @@ impl<'a> State<'a> {
         }
         // If the same look-up fails later, its earlier result is dropped.
         // The "failure" may be a changed status.
-        let failed_later = |at: usize, observed: &Seen| {
-            let is_same_lookup = |later: &&Seen| {
+        let failed_later = |at: usize, observed: &ObservedCall| {
+            let is_same_lookup = |later: &&ObservedCall| {
                 later.tool() == observed.tool() && later.call.arguments == observed.call.arguments
             };
             before
@@ -175,7 +175,7 @@ impl<'a> State<'a> {
     }
 
     /// The call whose result a feature reads.
-    pub(crate) fn source(&self, feature: &str) -> Option<&'a Seen> {
+    pub(crate) fn source(&self, feature: &str) -> Option<&'a ObservedCall> {
         self.evidence.values().copied().find(|observed| reads(self.bindings, feature, observed.tool()))
     }
 

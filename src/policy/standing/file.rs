@@ -94,13 +94,13 @@ pub(crate) struct Check {
     pub when: Stage,
     #[serde(rename = "if")]
     pub condition: String,
-    pub effect: Restraint,
+    pub effect: CheckEffect,
 }
 
 /// Mildest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Restraint {
+pub(crate) enum CheckEffect {
     #[serde(alias = "Hold", alias = "HOLD")]
     Hold,
     #[serde(alias = "Deny", alias = "DENY")]

@@ -190,11 +190,11 @@ impl Store for Memory {
     fn reserve(
         &self,
         call: &str,
-        charges: &[CounterIncrement],
+        increments: &[CounterIncrement],
         now: Timestamp,
     ) -> StoreFuture<Vec<CounterValue>> {
         let counters = &mut lock(&self.state).counters;
-        let tallies = counters.reserve(call, charges, now);
+        let tallies = counters.reserve(call, increments, now);
         // Forgetting a count would lift a limit, so when there is no room the call is refused instead.
         if counters.len() > MAX_COUNTED_CALLS {
             counters.release(call);

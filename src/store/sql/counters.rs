@@ -13,14 +13,14 @@ use crate::{
 pub(super) async fn reserve(
     connection: &mut impl Connection,
     call: &str,
-    charges: &[CounterIncrement],
+    increments: &[CounterIncrement],
     now: Timestamp,
 ) -> StoreResult<Vec<CounterValue>> {
     // In one order, so that two reservations cannot wait for each other.
     let added: BTreeSet<&String> =
-        charges.iter().filter(|charge| charge.adds).map(|charge| &charge.key).collect();
+        increments.iter().filter(|increment| increment.adds).map(|increment| &increment.key).collect();
     if added.is_empty() {
-        return tallies(connection, charges, now).await;
+        return tallies(connection, increments, now).await;
     }
     // Ids are random, so about one call in 256 tidies up. The day's margin is for a clock that runs ahead.
     if call.ends_with("00") || call.ends_with("00:0") {
@@ -34,20 +34,20 @@ pub(super) async fn reserve(
             connection.lock(key).await?;
         }
         release(connection, call).await?;
-        for charge in charges.iter().filter(|charge| charge.adds) {
+        for increment in increments.iter().filter(|increment| increment.adds) {
             let params = [
-                (&charge.key).into(),
+                (&increment.key).into(),
                 Param::Text(call),
-                charge.expiry(now).as_microsecond().into(),
-                Param::Number(charge.amount),
-                (&charge.currency).into(),
-                Param::Text(charge.subject.as_deref().unwrap_or_default()),
+                increment.expiry(now).as_microsecond().into(),
+                Param::Number(increment.amount),
+                (&increment.currency).into(),
+                Param::Text(increment.subject.as_deref().unwrap_or_default()),
             ];
             connection
                 .execute("INSERT INTO receipts_charges VALUES ($1, $2, $3, $4, $5, $6, 0)", &params)
                 .await?;
         }
-        tallies(connection, charges, now).await.map(Some)
+        tallies(connection, increments, now).await.map(Some)
     });
     Ok(reserved.await?.unwrap_or_default())
 }
@@ -72,7 +72,7 @@ pub(super) async fn set_failed(
 
 async fn tallies(
     connection: &mut impl Connection,
-    charges: &[CounterIncrement],
+    increments: &[CounterIncrement],
     now: Timestamp,
 ) -> StoreResult<Vec<CounterValue>> {
     // The upper and lower halves of the amounts are summed apart, so that no sum overflows.
@@ -84,15 +84,15 @@ async fn tallies(
             (SELECT COUNT(DISTINCT subject) FROM counted WHERE subject <> '') \
         FROM counted GROUP BY currency";
     let mut tallies = Vec::new();
-    for charge in charges {
+    for increment in increments {
         let mut tally = CounterValue::default();
         for mut row in
-            connection.query(BY_CURRENCY, &[(&charge.key).into(), now.as_microsecond().into()]).await?
+            connection.query(BY_CURRENCY, &[(&increment.key).into(), now.as_microsecond().into()]).await?
         {
             let currency = row.text();
             tally.count += row.number().unsigned_abs();
             let units = (i128::from(row.number()) << 32) + i128::from(row.number());
-            tally.sum = tally.sum.saturating_add(charge.convert(units, &currency));
+            tally.sum = tally.sum.saturating_add(increment.convert(units, &currency));
             tally.subjects = row.number().unsigned_abs();
         }
         tallies.push(tally);

@@ -153,17 +153,18 @@ impl<P: Pool> Store for Database<P> {
     fn reserve(
         &self,
         call: &str,
-        charges: &[CounterIncrement],
+        increments: &[CounterIncrement],
         now: Timestamp,
     ) -> StoreFuture<Vec<CounterValue>> {
-        let hashed = |charge: &CounterIncrement| CounterIncrement {
-            key: self.keyed_hash(&charge.key),
-            subject: charge.subject.as_ref().map(|subject| self.keyed_hash(subject)),
-            ..charge.clone()
+        let hashed = |increment: &CounterIncrement| CounterIncrement {
+            key: self.keyed_hash(&increment.key),
+            subject: increment.subject.as_ref().map(|subject| self.keyed_hash(subject)),
+            ..increment.clone()
         };
-        let (call, charges) = (call.to_owned(), charges.iter().map(hashed).collect::<Vec<_>>());
-        let job = if charges.iter().any(|charge| charge.adds) { Job::Write } else { Job::Read };
-        self.pool.run(job, async move |connection| counters::reserve(connection, &call, &charges, now).await)
+        let (call, increments) = (call.to_owned(), increments.iter().map(hashed).collect::<Vec<_>>());
+        let job = if increments.iter().any(|increment| increment.adds) { Job::Write } else { Job::Read };
+        self.pool
+            .run(job, async move |connection| counters::reserve(connection, &call, &increments, now).await)
     }
 
     fn documents(&self, kind: &'static str, which: Which, limit: usize) -> StoreFuture<Vec<Document>> {

@@ -178,7 +178,7 @@ impl RunArgs {
         let reply = self.reply_pointer.clone().or(settings.reply_pointer.clone());
         let calls = self.calls_pointer.clone().or(settings.calls_pointer.clone());
         match (&self.model, given.transpose()?.or(settings.request_template.clone())) {
-            (None, Some(body)) => Template::new(body, reply, calls).map(Dialect::Own),
+            (None, Some(body)) => Template::new(body, reply, calls).map(Dialect::Custom),
             _ if self.reply_pointer.is_some() || self.calls_pointer.is_some() => Err(ConfigError::new(
                 "--reply-pointer and --calls-pointer",
                 "these flags describe the response to a template; give `--request-template` too",

@@ -13,7 +13,7 @@ use crate::{
         cli::{Failure, Status},
         rules::{
             count,
-            replay::{Overlay, TEXT_ONLY},
+            replay::{RuleMatcher, TEXT_ONLY},
         },
     },
     policy::standing::file::RuleStatus,
@@ -34,7 +34,7 @@ impl CounterfactualArgs {
     pub(super) fn run(self, context: &RulesContext) -> Result<Status, Failure> {
         let store = context.store()?;
         let found = context.require_history(&self.runs)?;
-        let episodes = &found.history.episodes;
+        let labelled_runs = &found.history.labelled_runs;
         let mut stopped = BTreeSet::new();
         let mut advised = BTreeSet::new();
         let mut lines = Vec::new();
@@ -42,12 +42,12 @@ impl CounterfactualArgs {
         for rule in store.rules().filter(|rule| {
             rule.status == RuleStatus::Active || self.candidates && rule.status == RuleStatus::Candidate
         }) {
-            let overlay = Overlay::new(rule)?;
-            let reached: Vec<(bool, usize)> = episodes
+            let matcher = RuleMatcher::new(rule)?;
+            let reached: Vec<(bool, usize)> = labelled_runs
                 .iter()
                 .zip(0..)
-                .filter(|(episode, _)| overlay.reaches(episode))
-                .map(|(episode, at)| (episode.failed, at))
+                .filter(|(labelled_run, _)| matcher.reaches(labelled_run))
+                .map(|(labelled_run, at)| (labelled_run.failed, at))
                 .collect();
             let failures = reached.iter().filter(|(failed, _)| *failed).count();
             let successes = reached.len() - failures;
@@ -73,8 +73,8 @@ impl CounterfactualArgs {
                 advised.extend(reached);
             }
         }
-        let failures = episodes.iter().filter(|episode| episode.failed).count();
-        let successes = episodes.len() - failures;
+        let failures = labelled_runs.iter().filter(|labelled_run| labelled_run.failed).count();
+        let successes = labelled_runs.len() - failures;
         let prevented = stopped.iter().filter(|(failed, _)| *failed).count();
         let broken = stopped.len() - prevented;
         let only_advised = advised.difference(&stopped).filter(|(failed, _)| *failed).count();

@@ -166,7 +166,7 @@ impl ImportArgs {
             }
             // Anyone can write such a file, so nothing in it takes effect until a person says so.
             let is_vouched_for =
-                self.approve.is_some() && lint::alone(&rule, context.gate.redactor()).is_empty();
+                self.approve.is_some() && lint::check_rule(&rule, context.gate.redactor()).is_empty();
             if !is_vouched_for && rule.status <= RuleStatus::Active {
                 rule.status = RuleStatus::Candidate;
                 rule.provenance.needs_review.get_or_insert("it was imported".to_owned());

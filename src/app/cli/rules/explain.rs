@@ -6,7 +6,7 @@ use crate::{
         cli::{Failure, Status},
         rules::{lint, replay::TEXT_ONLY, wording},
     },
-    policy::standing::file::{Restraint, Rule},
+    policy::standing::file::{CheckEffect, Rule},
 };
 
 #[derive(clap::Args)]
@@ -20,7 +20,7 @@ fn effect(rule: &Rule) -> String {
     let Some(check) = &rule.check else {
         return format!("stops nothing, since it has no check ({TEXT_ONLY})");
     };
-    let action = if check.effect == Restraint::Deny { "denies" } else { "holds" };
+    let action = if check.effect == CheckEffect::Deny { "denies" } else { "holds" };
     format!("{action} a {} if {}", check.when.subject(), check.condition)
 }
 
@@ -58,7 +58,7 @@ impl ExplainArgs {
         }
         add("replaces", &rule.supersedes.join(", "));
         add("successor", rule.superseded_by.as_deref().unwrap_or_default());
-        for warning in lint::among(rule, store.rules(), context.gate.redactor()) {
+        for warning in lint::check_with_others(rule, store.rules(), context.gate.redactor()) {
             add("lint", &warning.to_string());
         }
         if let Some(path) = store.path(&rule.id) {

@@ -15,8 +15,8 @@ use crate::{
             cluster::clusters,
             count,
             drafter::Drafter,
-            extract::{Entrant, compete},
-            replay::Grade,
+            extract::{RankedDraft, rank_drafts},
+            replay::ReplayVerdict,
             store::Store,
             wording,
         },
@@ -59,7 +59,7 @@ pub(super) struct ExtractArgs {
 
 /// Saves a draft unless the store has it, and says which happened.
 fn save_draft(store: &mut Store, rule: &mut Rule, is_dry_run: bool) -> Result<&'static str, Failure> {
-    let stored = store.twin(rule).cloned();
+    let stored = store.duplicate(rule).cloned();
     rule.id = match &stored {
         Some(stored) => stored.id.clone(),
         None if is_dry_run => "draft".to_owned(),
@@ -110,7 +110,7 @@ impl ExtractArgs {
         let mut status = found.status;
         // `None` until the model is asked, and then whether it has ever answered.
         let mut answered = None;
-        let mut clusters = clusters(&history.episodes, &history.redactor);
+        let mut clusters = clusters(&history.labelled_runs, &history.redactor);
         clusters.retain(|cluster| cluster.failures.len() >= self.min_failures);
         let mut results = Vec::new();
         let progress = Progress::bar("drafting rules", clusters.len());
@@ -130,13 +130,13 @@ impl ExtractArgs {
                     }
                 }
             }
-            results.push(compete(cluster, drafts, history));
+            results.push(rank_drafts(cluster, drafts, history));
             progress.advance(1);
         }
         drop(progress);
         if answered == Some(false) {
             complain(
-                "the model gave no draft, so the candidates are from contrast alone; \
+                "the model gave no draft, so the candidates are from contrast check_rule; \
                 check `--model` and `--base-url`",
             );
             status = Status::CouldNotRun;
@@ -147,21 +147,21 @@ impl ExtractArgs {
         } else {
             context.open_or_create_store()?
         };
-        let failures = history.episodes.iter().filter(|episode| episode.failed).count();
+        let failures = history.labelled_runs.iter().filter(|labelled_run| labelled_run.failed).count();
         let mut lines = vec![format!(
             "{}, {failures} failed, with {}",
-            count(history.episodes.len(), "run"),
+            count(history.labelled_runs.len(), "run"),
             count(clusters.len(), "cause")
         )];
         let mut listed = Vec::new();
         let mut unexplained = Vec::new();
         let mut saved = false;
-        for (cluster, mut entrants) in clusters.iter().zip(results) {
+        for (cluster, mut ranked_drafts) in clusters.iter().zip(results) {
             lines.push(format!("\n{}: {}", cluster.class, count(cluster.failures.len(), "failure")));
-            let drafts = entrants.len();
-            let winner = entrants.first_mut().filter(|best| best.replay.verdict != Grade::Fail);
+            let drafts = ranked_drafts.len();
+            let winner = ranked_drafts.first_mut().filter(|best| best.replay.verdict != ReplayVerdict::Fail);
             let mut state = None;
-            if let Some(Entrant { rule, replay }) = winner {
+            if let Some(RankedDraft { rule, replay }) = winner {
                 let outcome = save_draft(&mut store, rule, self.dry_run)?;
                 state = Some(outcome);
                 saved |= outcome == "saved";
@@ -175,15 +175,17 @@ impl ExtractArgs {
                 lines.extend(rule.check.iter().map(|check| format!("  stops: {}", check.condition)));
                 lines.push(format!("  {}", replay.summary()));
             } else {
-                let why = match entrants.first() {
+                let why = match ranked_drafts.first() {
                     Some(best) => format!("the best draft fails, since its {}", best.replay.reason),
                     None => "nothing found tells them from the successful runs".to_owned(),
                 };
                 unexplained.extend(lines.pop().map(|line| format!("  {}; {why}", line.trim())));
             }
-            let drafts: Vec<_> =
-                entrants.iter().map(|draft| json!({ "rule": draft.rule, "replay": draft.replay })).collect();
-            let ids: Vec<_> = cluster.failures.iter().map(|episode| &episode.id).collect();
+            let drafts: Vec<_> = ranked_drafts
+                .iter()
+                .map(|draft| json!({ "rule": draft.rule, "replay": draft.replay }))
+                .collect();
+            let ids: Vec<_> = cluster.failures.iter().map(|labelled_run| &labelled_run.id).collect();
             listed.push(
                 json!({ "class": cluster.class, "failures": ids, "candidate": state, "drafts": drafts }),
             );

@@ -13,7 +13,7 @@ use crate::{
         cli::{Failure, Status, progress::with_spinner, runs::map_runs, storage::StoreFlags, tell},
         input::Loaded,
         rules::{
-            episode::{Episode, Record},
+            labelled_run::{LabelledRun, Record},
             ledger,
             replay::History,
             store::{REPORTED, Store},
@@ -62,12 +62,13 @@ fn is_ledger(path: &Path) -> bool {
 }
 
 /// A run that is read twice, from a file and from its folder or from a ledger and its packet, counts once.
-fn remove_repeats(episodes: &mut Vec<Episode>) {
+fn remove_repeats(labelled_runs: &mut Vec<LabelledRun>) {
     let mut seen = BTreeSet::new();
-    episodes.retain(|episode| {
-        let is_a_verdict = episode.id.starts_with("vrd_");
-        let content = if is_a_verdict { String::new() } else { digest(&format!("{:?}", episode.run.events)) };
-        seen.insert((episode.id.clone(), content))
+    labelled_runs.retain(|labelled_run| {
+        let is_a_verdict = labelled_run.id.starts_with("vrd_");
+        let content =
+            if is_a_verdict { String::new() } else { digest(&format!("{:?}", labelled_run.run.events)) };
+        seen.insert((labelled_run.id.clone(), content))
     });
 }
 
@@ -80,29 +81,29 @@ impl RulesContext {
         let (databases, files): (Vec<PathBuf>, Vec<PathBuf>) =
             paths.iter().cloned().partition(|path| is_ledger(path));
         let ledgers = self.open_ledgers(runs, &databases)?;
-        let mut episodes = Vec::new();
+        let mut labelled_runs = Vec::new();
         for gate in &ledgers {
             with_spinner("reading the ledger", || -> Result<(), Failure> {
-                episodes.extend(
-                    ledger::records(gate)?.into_iter().map(|record| Episode::new(record, &self.gate)),
+                labelled_runs.extend(
+                    ledger::records(gate)?.into_iter().map(|record| LabelledRun::new(record, &self.gate)),
                 );
                 Ok(())
             })?;
         }
-        let episode = |loaded| self.episode(loaded);
-        let status = map_runs(&files, &self.gate, episode, |episode| {
-            episodes.push(episode);
+        let labelled_run = |loaded| self.labelled_run(loaded);
+        let status = map_runs(&files, &self.gate, labelled_run, |labelled_run| {
+            labelled_runs.push(labelled_run);
             Ok(Status::Clean)
         })?;
-        remove_repeats(&mut episodes);
+        remove_repeats(&mut labelled_runs);
         paths.extend(runs.store.iter().map(PathBuf::from));
-        Ok(LoadedHistory { history: self.history(episodes), ledgers, paths, status })
+        Ok(LoadedHistory { history: self.history(labelled_runs), ledgers, paths, status })
     }
 
     /// Like [`Self::load_history`], for a subcommand that cannot work without runs.
     pub(super) fn require_history(&self, runs: &HistoryFlags) -> Result<LoadedHistory, Failure> {
         let loaded = self.load_history(runs)?;
-        if loaded.history.episodes.is_empty() {
+        if loaded.history.labelled_runs.is_empty() {
             let cause = "there are no runs; name files with `--history`, or a ledger with `--store`";
             return Err(Failure::Other(cause.to_owned()));
         }
@@ -147,11 +148,14 @@ impl RulesContext {
         Ok(ledgers)
     }
 
-    pub(super) fn episode(&self, loaded: Loaded) -> Episode {
-        Episode::new(Record { is_reported: loaded.id.starts_with("reported-"), ..loaded.into() }, &self.gate)
+    pub(super) fn labelled_run(&self, loaded: Loaded) -> LabelledRun {
+        LabelledRun::new(
+            Record { is_reported: loaded.id.starts_with("reported-"), ..loaded.into() },
+            &self.gate,
+        )
     }
 
-    pub(super) fn history(&self, episodes: Vec<Episode>) -> History {
-        History::new(episodes, self.thresholds, self.gate.redactor().clone())
+    pub(super) fn history(&self, labelled_runs: Vec<LabelledRun>) -> History {
+        History::new(labelled_runs, self.thresholds, self.gate.redactor().clone())
     }
 }

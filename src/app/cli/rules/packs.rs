@@ -61,14 +61,15 @@ impl PackCommand {
                     count(pack.rules.len(), "rule"),
                     folder.display()
                 )])?;
-                let faults = |rule: &&Rule| lint::among(rule, store.rules(), context.gate.redactor());
+                let faults =
+                    |rule: &&Rule| lint::check_with_others(rule, store.rules(), context.gate.redactor());
                 let warnings: Vec<_> = pack.rules.iter().map(|rule| (rule, faults(&rule))).collect();
                 store = store.read_again()?;
                 for (rule, warnings) in warnings {
                     context
                         .print(warnings.iter().map(|warning| format!("warning: {}: {warning}", rule.id)))?;
                     if rule.status == RuleStatus::Active
-                        && !lint::alone(rule, context.gate.redactor()).is_empty()
+                        && !lint::check_rule(rule, context.gate.redactor()).is_empty()
                     {
                         store.save(Rule { status: RuleStatus::Candidate, ..rule.clone() }, "failed lint")?;
                         context.print([format!("{} is left a candidate", rule.id)])?;

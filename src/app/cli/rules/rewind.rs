@@ -6,7 +6,7 @@ use super::{context::RulesContext, history::HistoryFlags};
 use crate::{
     app::{
         cli::{Failure, Status, tell},
-        rules::{replay::Overlay, wording},
+        rules::{replay::RuleMatcher, wording},
     },
     policy::standing::file::RuleStatus,
     types::text::inert,
@@ -29,11 +29,13 @@ impl RewindArgs {
         }
         let store = context.store()?;
         let found = context.require_history(&self.runs)?;
-        let episodes = &found.history.episodes;
-        let Some(episode) =
-            episodes.iter().find(|episode| episode.id == self.run || is_file && episodes.len() == 1)
+        let labelled_runs = &found.history.labelled_runs;
+        let Some(labelled_run) = labelled_runs
+            .iter()
+            .find(|labelled_run| labelled_run.id == self.run || is_file && labelled_runs.len() == 1)
         else {
-            let some: Vec<&str> = episodes.iter().take(5).map(|episode| episode.id.as_str()).collect();
+            let some: Vec<&str> =
+                labelled_runs.iter().take(5).map(|labelled_run| labelled_run.id.as_str()).collect();
             let cause = format!(
                 "`{}` is not a single run; name one run by its id, such as {}",
                 self.run,
@@ -41,26 +43,29 @@ impl RewindArgs {
             );
             return Err(Failure::Other(cause));
         };
-        let mut overlays = Vec::new();
+        let mut matchers = Vec::new();
         for rule in store.rules().filter(|rule| rule.status <= RuleStatus::Active) {
-            match Overlay::new(rule) {
-                Ok(overlay) => overlays.push((rule, overlay.events(episode))),
+            match RuleMatcher::new(rule) {
+                Ok(matcher) => matchers.push((rule, matcher.events(labelled_run))),
                 Err(_) => tell(&format!("note: {} is left out, since its check has a mistake", rule.id)),
             }
         }
         context.print([format!(
             "{}: {}",
-            episode.id,
-            if episode.failed { "failed" } else { "succeeded" }
+            labelled_run.id,
+            if labelled_run.failed { "failed" } else { "succeeded" }
         )])?;
-        let lines = (0..episode.run.events.len())
-            .filter_map(|at| Some((at, episode.line(at, context.gate.redactor())?)));
+        let lines = (0..labelled_run.run.events.len())
+            .filter_map(|at| Some((at, labelled_run.line(at, context.gate.redactor())?)));
         for ((at, line), number) in lines.zip(1..) {
-            let is_failing_step = episode.failing_step().is_some_and(|step| step.event == at);
-            let unbacked =
-                episode.unbacked.iter().filter(|(event, _)| *event == at).map(|(_, code)| code.to_string());
+            let is_failing_step = labelled_run.failing_step().is_some_and(|step| step.event == at);
+            let unbacked = labelled_run
+                .unbacked
+                .iter()
+                .filter(|(event, _)| *event == at)
+                .map(|(_, code)| code.to_string());
             let marks = is_failing_step.then(|| "it went wrong here".to_owned()).into_iter().chain(unbacked);
-            let rules = overlays.iter().filter(|(_, events)| events.contains(&at)).map(|(rule, _)| {
+            let rules = matchers.iter().filter(|(_, events)| events.contains(&at)).map(|(rule, _)| {
                 let effect = if rule.check.is_some() { "stops this" } else { "applies" };
                 format!("{} ({}) {effect}. {}", rule.id, rule.status.as_str(), wording(rule))
             });

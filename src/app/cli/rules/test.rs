@@ -19,7 +19,7 @@ use crate::{
         report::{ReportFormat, Results, Row, State},
         rules::{
             packs::RulePack,
-            replay::{Grade, History, Replay},
+            replay::{History, Replay, ReplayVerdict},
             wording,
         },
     },
@@ -48,7 +48,7 @@ pub(super) struct TestArgs {
 
 fn junit(context: &RulesContext, replays: &[Replay]) -> String {
     let row = |replay: &Replay| {
-        let status = if replay.verdict == Grade::Pass { State::Passed } else { State::Failed };
+        let status = if replay.verdict == ReplayVerdict::Pass { State::Passed } else { State::Failed };
         Row {
             case: replay.rule.clone(),
             file: "rules".to_owned(),
@@ -70,7 +70,7 @@ fn fixtures(context: &RulesContext, pack: &RulePack) -> Result<History, Failure>
     let mut read = Vec::new();
     for (name, text) in pack.fixtures() {
         Piece::whole(name.clone(), text.clone().into())
-            .runs(context.gate.formats(), &mut |run| read.push(run.map(|run| context.episode(run))));
+            .runs(context.gate.formats(), &mut |run| read.push(run.map(|run| context.labelled_run(run))));
     }
     Ok(context.history(read.into_iter().collect::<Result<_, _>>().map_err(Failure::Other)?))
 }
@@ -133,7 +133,7 @@ impl TestArgs {
                 )?;
             }
         }
-        let least = if self.ci { Grade::Pass } else { Grade::Inconclusive };
+        let least = if self.ci { ReplayVerdict::Pass } else { ReplayVerdict::Inconclusive };
         Ok(status.max(Status::findings_if(replays.iter().any(|replay| replay.verdict < least))))
     }
 }

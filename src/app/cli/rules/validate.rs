@@ -10,13 +10,13 @@ use crate::{
 };
 
 pub(super) fn run(context: &RulesContext) -> Result<Status, Failure> {
-    let (store, mut errors) = Store::survey(&context.folder)?;
+    let (store, mut errors) = Store::read_all(&context.folder)?;
     let mut lines = Vec::new();
     for rule in store.rules() {
         errors.extend(store.versions(&rule.id).err());
         let place = store.path(&rule.id).map(|path| path.display().to_string()).unwrap_or_default();
         if rule.status <= RuleStatus::Active {
-            let warnings = lint::among(rule, store.rules(), context.gate.redactor());
+            let warnings = lint::check_with_others(rule, store.rules(), context.gate.redactor());
             lines.extend(warnings.iter().map(|warning| format!("{place}: {warning}")));
         }
         let missing = rule.superseded_by.iter().chain(&rule.supersedes).filter(|id| store.get(id).is_err());

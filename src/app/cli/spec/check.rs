@@ -10,7 +10,7 @@ use crate::{
         cli::{Failure, Status, files::save, process::suggest_explain},
         induce::{
             Trace,
-            conform::{Remark, remarks},
+            conform::{TraceFinding, trace_findings},
         },
         report::{FindingCodes, ReportFormat, Results, Row},
     },
@@ -37,35 +37,44 @@ pub(super) struct CheckArgs {
     format: Option<ReportFormat>,
 }
 
-fn conforms(remarks: &[Remark]) -> bool {
-    remarks.iter().all(|remark| !remark.finding.stops())
+fn conforms(trace_findings: &[TraceFinding]) -> bool {
+    trace_findings.iter().all(|trace_finding| !trace_finding.finding.stops())
 }
 
-fn level(remark: &Remark) -> &'static str {
-    if remark.finding.stops() { "deviation" } else { "note" }
+fn level(trace_finding: &TraceFinding) -> &'static str {
+    if trace_finding.finding.stops() { "deviation" } else { "note" }
 }
 
-fn as_json(trace: &Trace, remarks: &[Remark]) -> Value {
-    let finding = |remark: &Remark| {
+fn as_json(trace: &Trace, trace_findings: &[TraceFinding]) -> Value {
+    let finding = |trace_finding: &TraceFinding| {
         let mut finding = json!({
-            "level": level(remark),
-            "kind": remark.kind,
+            "level": level(trace_finding),
+            "kind": trace_finding.kind,
             "traceId": trace.id,
-            "message": remark.finding.message,
-            "state": remark.finding.evidence,
+            "message": trace_finding.finding.message,
+            "state": trace_finding.finding.evidence,
         });
-        if let (Some(fields), Some(at)) = (finding.as_object_mut(), remark.call) {
+        if let (Some(fields), Some(at)) = (finding.as_object_mut(), trace_finding.call) {
             fields.insert("eventIndex".to_owned(), at.into());
         }
         finding
     };
-    json!({ "traceId": trace.id, "conformant": conforms(remarks), "findings": remarks.iter().map(finding).collect::<Value>() })
+    json!({ "traceId": trace.id, "conformant": conforms(trace_findings), "findings": trace_findings.iter().map(finding).collect::<Value>() })
 }
 
-fn as_lines(trace: &Trace, remark: &Remark) -> Vec<String> {
-    let call = remark.call.map(|at| format!(", call {}", at + 1)).unwrap_or_default();
-    let head = format!("{}{call}: {} [{}]: {}", trace.id, level(remark), remark.kind, remark.finding.message);
-    [head].into_iter().chain(remark.finding.evidence.iter().map(|state| format!("    {state}"))).collect()
+fn as_lines(trace: &Trace, trace_finding: &TraceFinding) -> Vec<String> {
+    let call = trace_finding.call.map(|at| format!(", call {}", at + 1)).unwrap_or_default();
+    let head = format!(
+        "{}{call}: {} [{}]: {}",
+        trace.id,
+        level(trace_finding),
+        trace_finding.kind,
+        trace_finding.finding.message
+    );
+    [head]
+        .into_iter()
+        .chain(trace_finding.finding.evidence.iter().map(|state| format!("    {state}")))
+        .collect()
 }
 
 impl CheckArgs {
@@ -74,14 +83,18 @@ impl CheckArgs {
             self.spec.iter().chain(&self.rules).map(|path| load(path)).collect::<Result<_, _>>()?;
         let started = Instant::now();
         let (traces, status) = traces::read(context, &self.paths)?;
-        let judged: Vec<(&Trace, Vec<Remark>)> =
-            traces.iter().map(|trace| (trace, remarks(&specs, trace))).collect();
+        let judged: Vec<(&Trace, Vec<TraceFinding>)> =
+            traces.iter().map(|trace| (trace, trace_findings(&specs, trace))).collect();
         let total = judged.len();
-        let conformant = judged.iter().filter(|(_, remarks)| conforms(remarks)).count();
-        let deviations =
-            judged.iter().flat_map(|(_, remarks)| remarks).filter(|remark| remark.finding.stops()).count();
+        let conformant = judged.iter().filter(|(_, trace_findings)| conforms(trace_findings)).count();
+        let deviations = judged
+            .iter()
+            .flat_map(|(_, trace_findings)| trace_findings)
+            .filter(|trace_finding| trace_finding.finding.stops())
+            .count();
         if self.json {
-            let results: Value = judged.iter().map(|(trace, remarks)| as_json(trace, remarks)).collect();
+            let results: Value =
+                judged.iter().map(|(trace, trace_findings)| as_json(trace, trace_findings)).collect();
             context.print_json(json!({
                 "spec": specs.first().map(Spec::name),
                 "traces": total,
@@ -91,10 +104,10 @@ impl CheckArgs {
             }))?;
         } else if let Some(document) = self.format {
             let digest = specs.first().map(|spec| format!("sha256:{}", spec.digest)).unwrap_or_default();
-            let row = |(trace, remarks): (&Trace, Vec<Remark>)| {
+            let row = |(trace, trace_findings): (&Trace, Vec<TraceFinding>)| {
                 let verdict = Verdict::new(
                     trace.id.clone(),
-                    remarks.into_iter().map(|remark| remark.finding).collect(),
+                    trace_findings.into_iter().map(|trace_finding| trace_finding.finding).collect(),
                     digest.clone(),
                 );
                 Row::of_run(&trace.place, &verdict).redacted(context.gate.redactor())
@@ -105,13 +118,18 @@ impl CheckArgs {
             let rows = judged.into_iter().map(row).chain(unread).collect();
             save("-".as_ref(), &document.render(&Results::new(rows, None, started.elapsed(), &digest)))?;
         } else {
-            let lines = judged
-                .iter()
-                .flat_map(|(trace, remarks)| remarks.iter().flat_map(|remark| as_lines(trace, remark)));
+            let lines = judged.iter().flat_map(|(trace, trace_findings)| {
+                trace_findings.iter().flat_map(|trace_finding| as_lines(trace, trace_finding))
+            });
             let unread = if status == Status::Clean { "" } else { ", and others could not be read" };
             context.print(lines.chain([format!("{conformant} of {total} traces conform{unread}")]))?;
             let mut codes = FindingCodes::default();
-            codes.add(judged.iter().flat_map(|(_, remarks)| remarks).map(|remark| &remark.finding));
+            codes.add(
+                judged
+                    .iter()
+                    .flat_map(|(_, trace_findings)| trace_findings)
+                    .map(|trace_finding| &trace_finding.finding),
+            );
             suggest_explain(&codes);
         }
         Ok(status.max(Status::findings_if(conformant < total)))

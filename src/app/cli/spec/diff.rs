@@ -25,8 +25,10 @@ pub(super) struct DiffArgs {
 }
 
 /// A line for each decision that flips, and their count.
-pub(super) fn flips(DecisionsDiff { n, flips, .. }: &DecisionsDiff) -> impl Iterator<Item = String> {
-    let lines = flips.iter().map(|flip| {
+pub(super) fn changed_decisions(
+    DecisionsDiff { n, changed_decisions, .. }: &DecisionsDiff,
+) -> impl Iterator<Item = String> {
+    let lines = changed_decisions.iter().map(|flip| {
         let change = if flip.is_allowed { "denied -> allowed" } else { "allowed -> denied" };
         format!(
             "{}: `{}` {change} (it was {}called)",
@@ -35,7 +37,7 @@ pub(super) fn flips(DecisionsDiff { n, flips, .. }: &DecisionsDiff) -> impl Iter
             if flip.was_called { "" } else { "not " }
         )
     });
-    lines.chain([format!("{} of {n} decisions flip", flips.len())])
+    lines.chain([format!("{} of {n} decisions flip", changed_decisions.len())])
 }
 
 impl DiffArgs {
@@ -68,13 +70,13 @@ impl DiffArgs {
             lines.extend(gate.removed_clauses.iter().map(|clauses| format!("    - {clauses}")));
             lines.extend(gate.added_clauses.iter().map(|clauses| format!("    + {clauses}")));
             lines.extend(
-                gate.threshold_moves.iter().map(|moved| {
+                gate.threshold_changes.iter().map(|moved| {
                     format!("    ~ {} {} {} -> {}", moved.feature, moved.op, moved.from, moved.to)
                 }),
             );
         }
         lines.push(if found.identical { "the specs are identical" } else { "the specs differ" }.to_owned());
-        context.print(lines.into_iter().chain(found.decisions.iter().flat_map(flips)))?;
+        context.print(lines.into_iter().chain(found.decisions.iter().flat_map(changed_decisions)))?;
         Ok(status)
     }
 }

@@ -13,7 +13,7 @@ use crate::{
         input::{self, Loaded},
     },
     gate::Gate,
-    policy::spec::Seen,
+    policy::spec::ObservedCall,
     types::{Event, bare_tool_name},
 };
 
@@ -39,7 +39,7 @@ fn episodes(gate: &Gate, Loaded { id, place, mut run, .. }: Loaded, splits: bool
             id,
             place: place.clone(),
             started: run.started,
-            calls: calls.iter().map(Seen::of).collect(),
+            calls: calls.iter().map(ObservedCall::of).collect(),
             readers: readers.collect(),
         });
     }

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, path::PathBuf};
 
 use serde_json::{Value, json};
 
-use super::{SpecContext, diff::flips, load, traces};
+use super::{SpecContext, diff::changed_decisions, load, traces};
 use crate::{
     app::{
         cli::{Failure, Status},
@@ -55,7 +55,10 @@ fn guards(steps: &mut [Step]) -> Vec<&mut Guard> {
 impl WhatIfArgs {
     fn changed(&self, spec: &Spec) -> Result<Spec, String> {
         let is_read = |feature: &str| {
-            spec.licences.iter().flat_map(|licence| licence.features()).any(|name| name == feature)
+            spec.preconditions
+                .iter()
+                .flat_map(|precondition| precondition.features())
+                .any(|name| name == feature)
         };
         if let Some((feature, _)) = self.set_feature.iter().find(|(feature, _)| !is_read(feature)) {
             return Err(format!(
@@ -68,7 +71,7 @@ impl WhatIfArgs {
         for (feature, value) in &self.set_threshold {
             let clauses = all.iter_mut().flat_map(|guard| guard.0.iter_mut().flatten());
             let clauses: Vec<_> =
-                clauses.filter(|clause| clause.feature == *feature && clause.op.orders()).collect();
+                clauses.filter(|clause| clause.feature == *feature && clause.op.is_ordering()).collect();
             match (clauses.is_empty(), value.is_number()) {
                 (true, _) => {
                     return Err(format!(
@@ -94,7 +97,11 @@ impl WhatIfArgs {
         let changed = self.changed(&spec).map_err(Failure::Other)?;
         let assumed: BTreeMap<_, _> = self.set_feature.into_iter().collect();
         let decisions = diff::decisions(&spec, &changed, &assumed, &traces::read_all(context, &self.traces)?);
-        if self.json { context.print_json(json!(decisions)) } else { context.print(flips(&decisions)) }?;
+        if self.json {
+            context.print_json(json!(decisions))
+        } else {
+            context.print(changed_decisions(&decisions))
+        }?;
         Ok(Status::Clean)
     }
 }

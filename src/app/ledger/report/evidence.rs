@@ -13,7 +13,7 @@ use crate::{
         failure::Failure,
         ledger::{
             filter::Filter,
-            verify::{Stop, check_store},
+            verify::{VerifyError, check_store},
         },
     },
     gate::Gate,
@@ -230,7 +230,7 @@ impl Report {
     /// `outside` are the checkpoints that were kept elsewhere.
     pub(crate) fn new(gate: &Gate, filter: &Filter, outside: Vec<Checkpoint>) -> Result<Self, Failure> {
         let is_public = gate.store().is_locked();
-        if is_public && filter.whose.subject.is_some() {
+        if is_public && filter.entry_scope.subject.is_some() {
             return Err(Failure::Other(
                 "`--subject` needs the store's own key, and only public keys were given".to_owned(),
             ));
@@ -247,8 +247,8 @@ impl Report {
                     totals.remarks().join(". ")
                 ),
             ),
-            Err(Stop::Tampered(first)) => (Integrity::Failed, format!("FAILED: {first}")),
-            Err(Stop::Failed(failure)) => return Err(failure),
+            Err(VerifyError::Tampered(first)) => (Integrity::Failed, format!("FAILED: {first}")),
+            Err(VerifyError::Failed(failure)) => return Err(failure),
         };
         let Filter { since, until, .. } = *filter;
         let report = Self {

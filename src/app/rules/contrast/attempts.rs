@@ -4,12 +4,12 @@ use crate::{
     app::rules::{
         cluster::Cluster,
         count, draft,
-        episode::{Episode, Step},
+        labelled_run::{LabelledRun, Step},
         operation::Operation,
     },
     policy::{
         Stage,
-        standing::file::{Check, Restraint, Rule},
+        standing::file::{Check, CheckEffect, Rule},
     },
     redact::Redactor,
 };
@@ -38,13 +38,13 @@ pub(super) struct CallComparison<'a> {
     pub errors: Vec<Attempt<'a>>,
 }
 
-pub(super) fn attempt(episode: &Episode, at: usize) -> Option<Attempt<'_>> {
-    let (before, rest) = episode.steps.split_at_checked(at)?;
+pub(super) fn attempt(labelled_run: &LabelledRun, at: usize) -> Option<Attempt<'_>> {
+    let (before, rest) = labelled_run.steps.split_at_checked(at)?;
     rest.split_first().map(|(step, after)| Attempt { before, step, after })
 }
 
 pub(super) fn with_check(mut rule: Rule, when: Stage, condition: String, because: String) -> Rule {
-    rule.check = Some(Check { when, condition, effect: Restraint::Deny });
+    rule.check = Some(Check { when, condition, effect: CheckEffect::Deny });
     rule.then.because = Some(because);
     rule
 }

@@ -9,7 +9,7 @@ use self::attempts::{Attempt, CallComparison, EXTRACTED_BY, attempt, with_check}
 use super::{
     cluster::{Cause, Cluster, training_sample},
     count, draft,
-    episode::Episode,
+    labelled_run::LabelledRun,
     operation::Operation,
     replay::History,
 };
@@ -26,7 +26,7 @@ const MAX_COMPARED: usize = 200;
 /// The likelier explanations come first, which settles a tie in replay.
 pub(super) fn drafts<'a>(
     cluster: &'a Cluster<'a>,
-    examples: &[&'a Episode],
+    examples: &[&'a LabelledRun],
     history: &'a History,
 ) -> Vec<Rule> {
     let operation = match &cluster.cause {
@@ -34,11 +34,12 @@ pub(super) fn drafts<'a>(
         Cause::Claim(code, failed) => return vec![draft_for_claim(*code, failed.as_ref(), examples.len())],
         Cause::Unexplained => return Vec::new(),
     };
-    let attempts = |episode: &'a Episode| {
-        let all = (0..episode.steps.len()).filter_map(move |at| attempt(episode, at));
-        all.filter(move |call| call.step.event >= episode.from && call.step.is(operation))
+    let attempts = |labelled_run: &'a LabelledRun| {
+        let all = (0..labelled_run.steps.len()).filter_map(move |at| attempt(labelled_run, at));
+        all.filter(move |call| call.step.event >= labelled_run.from && call.step.is(operation))
     };
-    let successes = || history.runs_with(Some(operation)).into_iter().filter(|episode| !episode.failed);
+    let successes =
+        || history.runs_with(Some(operation)).into_iter().filter(|labelled_run| !labelled_run.failed);
     let good: Vec<Attempt<'a>> = successes()
         .flat_map(attempts)
         .filter(|call| call.step.has_succeeded())
@@ -52,7 +53,7 @@ pub(super) fn drafts<'a>(
         redactor: &history.redactor,
         bad: examples
             .iter()
-            .filter_map(|episode| attempt(episode, episode.failing_index?))
+            .filter_map(|labelled_run| attempt(labelled_run, labelled_run.failing_index?))
             .filter(|call| call.step.is(operation))
             .collect(),
         good: training_sample(&good, MAX_COMPARED),
