@@ -1,4 +1,4 @@
-//! Whether the time to check one conversation under a pack is linear in its calls. Each figure is the best of five.
+//! Whether the time to check one conversation under a pack, a spec and a profile is linear in its calls. Each figure is the best of five.
 
 use std::{
     error::Error,
@@ -40,12 +40,20 @@ fn time(pack: &str, calls: usize, file: &Path) -> Result<Duration, Box<dyn Error
             json!({ "role": "tool", "tool_call_id": n.to_string(), "content": result.to_string() }),
         ]
     });
-    fs::write(file, json!({ "messages": exchanges.collect::<Value>() }).to_string())?;
+    let mut messages: Vec<Value> = exchanges.collect();
+    messages.push(json!({ "role": "assistant", "content": "I've updated everything that you asked for." }));
+    fs::write(file, json!({ "messages": messages }).to_string())?;
+    let (spec, profile) = (file.with_file_name("spec.yaml"), file.with_file_name("profile.json"));
+    let rule = json!({ "action": step(pack, 1).0, "requires_prior": step(pack, 0).0 });
+    fs::write(&spec, json!({ "rules": [rule] }).to_string())?;
+    let mut learn = Command::new(env!("CARGO_BIN_EXE_receipts"));
+    learn.arg("learn").arg("examples/runs.jsonl").arg("-o").arg(&profile).output()?;
     let mut best = Duration::MAX;
     for _ in 0..5 {
         let started = Instant::now();
         let mut check = Command::new(env!("CARGO_BIN_EXE_receipts"));
         check.args(["check", "--format", "jsonl", "--caller", "u1", "--pack", pack]).arg(file);
+        check.arg("--spec").arg(&spec).arg("--profile").arg(&profile);
         let status = check.stdout(Stdio::null()).stderr(Stdio::null()).status()?;
         if !matches!(status.code(), Some(0 | 1)) {
             return Err(format!("{check:?} ended with {status}").into());

@@ -1,29 +1,29 @@
-//! `receipts proxy` with its checks on and off, beside nginx if that is installed. Everything is on loopback, and
-//! the load and the upstream share one thread of this process.
+//! `receipts proxy` with its checks on and off, on a short conversation and on long ones. Beside it run nginx, if that
+//! is installed, and LiteLLM's proxy, if `RECEIPTS_BENCH_LITELLM` names its program.
 
+#[path = "support/load.rs"]
+mod load;
 mod support;
 
 use std::{
-    error::Error,
+    env,
     io::{BufRead, BufReader},
     net::SocketAddr,
+    path::Path,
     process::{Child, Command, Stdio},
-    sync::Arc,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
-use futures_util::future::try_join_all;
+use load::Outcome;
 use serde_json::json;
-use tokio::{
-    io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader as Reader},
-    net::{TcpListener, TcpStream},
-};
+use support::agent::Conversation;
+use tokio::net::{TcpListener, TcpStream};
 
-const CONNECTIONS: u32 = 32;
+const CONNECTIONS: usize = 32;
 const PACE: u32 = 3_000;
 const SPAN: Duration = Duration::from_secs(5);
-
-type Outcome<T> = Result<T, Box<dyn Error>>;
+/// After this many turns a long conversation starts again, as one that the proxy has not seen.
+const TURNS: usize = 20;
 
 struct Running(Child);
 
@@ -32,77 +32,6 @@ impl Drop for Running {
         drop(self.0.kill());
         drop(self.0.wait());
     }
-}
-
-/// Reads one HTTP message, and returns its first line.
-async fn message(stream: &mut Reader<TcpStream>) -> Outcome<String> {
-    let (mut first, mut line, mut length) = (String::new(), String::new(), 0);
-    stream.read_line(&mut first).await?;
-    while stream.read_line(&mut line).await? > 2 {
-        if let Some((_, value)) =
-            line.split_once(':').filter(|(name, _)| name.eq_ignore_ascii_case("content-length"))
-        {
-            length = value.trim().parse()?;
-        }
-        line.clear();
-    }
-    stream.read_exact(&mut vec![0; length]).await?;
-    Ok(first)
-}
-
-fn http(first: &str, body: &str) -> Arc<str> {
-    format!(
-        "{first}\r\nhost: agent\r\ncontent-type: application/json\r\ncontent-length: {}\r\n\r\n{body}",
-        body.len()
-    )
-    .into()
-}
-
-async fn upstream() -> Outcome<SocketAddr> {
-    let (listener, response) = (
-        TcpListener::bind("127.0.0.1:0").await?,
-        http("HTTP/1.1 200 OK", &support::completion(support::CLAIMS)),
-    );
-    let address = listener.local_addr()?;
-    tokio::spawn(async move {
-        while let Ok((stream, _)) = listener.accept().await {
-            let (mut stream, response) = (Reader::new(stream), Arc::clone(&response));
-            tokio::spawn(async move {
-                while message(&mut stream).await.is_ok_and(|first| !first.is_empty())
-                    && stream.write_all(response.as_bytes()).await.is_ok()
-                {}
-            });
-        }
-    });
-    Ok(address)
-}
-
-/// Each request's latency, sorted. With a `pace`, the connections take turns at that many a second.
-async fn load(address: SocketAddr, span: Duration, pace: Option<u32>) -> Outcome<Vec<Duration>> {
-    let (request, started) = (
-        &http("POST /v1/chat/completions HTTP/1.1", &json!({ "messages": support::messages() }).to_string()),
-        Instant::now(),
-    );
-    let client = async |place: u32| -> Outcome<Vec<Duration>> {
-        let (mut stream, mut latencies) = (Reader::new(TcpStream::connect(address).await?), Vec::new());
-        while started.elapsed() < span {
-            if let Some(pace) = pace {
-                let due =
-                    started + Duration::from_secs(1) * (latencies.len() as u32 * CONNECTIONS + place) / pace;
-                tokio::time::sleep_until(due.into()).await;
-            }
-            let sent = Instant::now();
-            stream.write_all(request.as_bytes()).await?;
-            match message(&mut stream).await? {
-                first if first.contains(" 200 ") => latencies.push(sent.elapsed()),
-                first => return Err(format!("it answered {first:?}").into()),
-            }
-        }
-        Ok(latencies)
-    };
-    let mut latencies = try_join_all((0..CONNECTIONS).map(client)).await?.concat();
-    latencies.sort();
-    Ok(latencies)
 }
 
 fn proxy(upstream: SocketAddr, flags: &[&str]) -> Outcome<(Running, SocketAddr)> {
@@ -123,10 +52,10 @@ fn proxy(upstream: SocketAddr, flags: &[&str]) -> Outcome<(Running, SocketAddr)>
     Ok((child, line.trim().trim_start_matches("listening on http://").parse()?))
 }
 
-async fn nginx(upstream: SocketAddr, folder: &std::path::Path) -> Outcome<(Running, SocketAddr)> {
+async fn nginx(upstream: SocketAddr, folder: &Path) -> Outcome<(Running, SocketAddr)> {
     let address = TcpListener::bind("127.0.0.1:0").await?.local_addr()?;
     let configuration = format!(
-        "daemon off; master_process off; pid nginx.pid; events {{}} http {{ access_log off; keepalive_requests 100000000;
+        "daemon off; master_process off; pid nginx.pid; events {{}} http {{ access_log off; client_body_buffer_size 1m; keepalive_requests 100000000;
         upstream agent {{ server {upstream}; keepalive 64; keepalive_requests 100000000; }}
         server {{ listen {address}; location / {{ proxy_pass http://agent; proxy_http_version 1.1; proxy_set_header Connection \"\"; }} }} }}"
     );
@@ -138,36 +67,73 @@ async fn nginx(upstream: SocketAddr, folder: &std::path::Path) -> Outcome<(Runni
     Ok((child, address))
 }
 
+async fn litellm(upstream: SocketAddr, folder: &Path) -> Outcome<(Running, SocketAddr)> {
+    let program = env::var_os("RECEIPTS_BENCH_LITELLM").ok_or("RECEIPTS_BENCH_LITELLM is not set")?;
+    let address = TcpListener::bind("127.0.0.1:0").await?.local_addr()?;
+    let model =
+        json!({ "model": "openai/gpt-4.1", "api_base": format!("http://{upstream}/v1"), "api_key": "none" });
+    let configuration = json!({ "model_list": [{ "model_name": "gpt-4.1", "litellm_params": model }] });
+    std::fs::write(folder.join("litellm.yaml"), configuration.to_string())?;
+    let mut command = Command::new(program);
+    command.args(["--config", "litellm.yaml", "--host", "127.0.0.1", "--port", &address.port().to_string()]);
+    // Otherwise it fetches lists of prices and headers.
+    command.env("LITELLM_LOCAL_MODEL_COST_MAP", "True").env("LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS", "True");
+    command.current_dir(folder);
+    let child = Running(command.stdout(Stdio::null()).stderr(Stdio::null()).spawn()?);
+    for _ in 0..60 {
+        if TcpStream::connect(address).await.is_ok() {
+            return Ok((child, address));
+        }
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
+    Err("LiteLLM did not start within a minute".into())
+}
+
+/// From 40 KB to 200 KB, which is about 10,000 to 50,000 tokens. Every other one is streamed.
+fn long_conversations() -> Vec<Vec<String>> {
+    let requests = |number: usize| {
+        let mut conversation = Conversation::new(number as u64, 40_000 + 120_000 * number / CONNECTIONS);
+        (0..TURNS).map(|_| load::request(&conversation.next_request(number.is_multiple_of(2)))).collect()
+    };
+    (0..CONNECTIONS).map(requests).collect()
+}
+
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Outcome<()> {
-    let (upstream, folder) = (upstream().await?, tempfile::tempdir()?);
+    let (upstream, folder) = (load::model().await?, tempfile::tempdir()?);
     let database = folder.path().join("receipts.db").display().to_string();
+    let request = json!({ "model": "gpt-4.1", "messages": support::messages() });
+    let short = vec![vec![load::request(&request.to_string())]; CONNECTIONS];
+    let long = long_conversations();
     let rows = [
         ("checks off", proxy(upstream, &["--store", "memory", "--exempt", "/*"])),
         ("checks on, memory", proxy(upstream, &["--store", "memory"])),
         ("checks on, SQLite", proxy(upstream, &["--store", &database])),
         ("nginx, one process", nginx(upstream, folder.path()).await),
+        ("LiteLLM, one process", litellm(upstream, folder.path()).await),
     ];
     let mut baseline = None;
     println!(
-        "{:20} {:>10} {:>6} {:>10} {:>10} {:>10}",
-        "", "a second", "ratio", "paced p50", "p99", "p99 added"
+        "{:20} {:>9} {:>6} {:>10} {:>9} {:>6} | {:>14} {:>6}",
+        "", "a second", "ratio", "paced p50", "p99", "ratio", "long, a second", "ratio"
     );
     for (name, started) in rows {
         let Ok((_running, address)) = started.inspect_err(|error| println!("{name:20} not run: {error}"))
         else {
             continue;
         };
-        load(address, SPAN / 5, None).await?;
-        let paced = load(address, SPAN * 2, Some(PACE)).await?;
-        let rate = load(address, SPAN, None).await?.len() as f64 / SPAN.as_secs_f64();
+        load::send(address, &short, SPAN / 5, None).await?;
+        let (paced, _) = load::send(address, &short, SPAN * 2, Some(PACE)).await?;
+        let (_, rate) = load::send(address, &short, SPAN, None).await?;
+        let (_, long_rate) = load::send(address, &long, SPAN * 2, None).await?;
         let [median, tail] =
             [50, 99].map(|rank| paced.get(paced.len() * rank / 100).copied().unwrap_or_default());
-        let (first_rate, first_tail) = *baseline.get_or_insert((rate, tail));
+        let (first_rate, first_tail, first_long_rate) = *baseline.get_or_insert((rate, tail, long_rate));
         println!(
-            "{name:20} {rate:>10.0} {:>6.2} {median:>10.2?} {tail:>10.2?} {:>10.2?}",
+            "{name:20} {rate:>9.0} {:>6.3} {median:>10.2?} {tail:>9.2?} {:>6.1} | {long_rate:>14.0} {:>6.3}",
             rate / first_rate,
-            tail.saturating_sub(first_tail)
+            tail.div_duration_f64(first_tail),
+            long_rate / first_long_rate,
         );
     }
     Ok(())

@@ -26,10 +26,10 @@ fn history(calls: usize) -> Value {
 }
 
 async fn time(gate: &Gate, calls: usize, reply: &str) -> Result<Duration, Box<dyn Error>> {
-    let session = gate.calls();
-    session.load_history(&history(calls))?;
-    let mut best = Duration::MAX;
+    let (history, mut best) = (history(calls), Duration::MAX);
     for _ in 0..15 {
+        let session = gate.calls();
+        session.load_history(&history)?;
         let started = Instant::now();
         std::hint::black_box(session.check(reply).await);
         best = best.min(started.elapsed());

@@ -10,6 +10,8 @@ use tower::{Layer, ServiceExt, service_fn};
 use tower_receipts::{CallGate, Caller, ConversationId, Gate, Packet, ReceiptLayer};
 
 const REQUESTS: u32 = 1_000_000;
+/// The default `memory_bytes`.
+const MEMORY_MIB: f64 = 64.0;
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Box<dyn Error>> {
@@ -39,7 +41,10 @@ async fn main() -> Result<(), Box<dyn Error>> {
         if number % (REQUESTS / 10) == 0 {
             gate.flush().await;
             let resident = support::mebibytes(std::process::id(), "VmRSS").ok_or("no /proc")?;
-            println!("{number:>9} requests, {rejected:>6} rejected: {resident:.0} MiB");
+            println!(
+                "{number:>9} requests, {rejected:>6} rejected: {resident:.0} MiB, {:.2} times `memory_bytes`",
+                resident / MEMORY_MIB
+            );
         }
     }
     Ok(())

@@ -2,7 +2,13 @@
 
 mod support;
 
-use std::{convert::Infallible, error::Error, future::ready, hint::black_box};
+use std::{
+    convert::Infallible,
+    error::Error,
+    future::ready,
+    hint::black_box,
+    time::{Duration, Instant},
+};
 
 use bytes::Bytes;
 use http::{HeaderValue, Request, Response, header::CONTENT_TYPE};
@@ -10,32 +16,63 @@ use http_body_util::{BodyExt, Empty, Full};
 use serde_json::Value;
 use support::compare;
 use tower::{Layer, Service, service_fn};
-use tower_receipts::{Gate, Pack, ReceiptLayer};
+use tower_receipts::{CallGate, Caller, Gate, Pack, ReceiptLayer};
 
-#[tokio::main(flavor = "current_thread")]
-async fn main() -> Result<(), Box<dyn Error>> {
-    let gate = Gate::builder().memory().pack(Pack::finance()).build()?;
+const BATCH: usize = 20;
+
+/// A new conversation, with the three calls made.
+async fn conversation(gate: &Gate, caller: usize) -> Result<CallGate, Box<dyn Error>> {
     let calls = gate.calls();
+    calls.set_caller(Caller::new(caller.to_string()));
     calls.load_history(
         support::messages().as_array().and_then(|all| all.first_chunk::<1>()).ok_or("no request")?,
     )?;
     for (tool, arguments, result) in support::calls() {
         calls.run(tool, &arguments, || ready(Ok::<_, Infallible>(result))).await?;
     }
-    if calls.check(&support::reply(&support::CLAIMS.replace("48", "84"))).await.is_allowed() {
+    Ok(calls)
+}
+
+/// The time to parse the reply's completion, to judge the reply, and to judge it again on the same evidence.
+async fn time(opening: &str) -> Result<[Duration; 3], Box<dyn Error>> {
+    let (body, reply) = (support::completion(opening), support::reply(opening));
+    let mut times: [Vec<Duration>; 3] = Default::default();
+    for _ in 0..support::BATCHES {
+        // The pack would take the same refund in a later batch for a repeat.
+        let (gate, mut conversations) = (Gate::builder().memory().pack(Pack::finance()).build()?, Vec::new());
+        for caller in 0..BATCH {
+            conversations.push(conversation(&gate, caller).await?);
+        }
+        gate.flush().await;
+        let [parses, verdicts @ ..] = &mut times;
+        let mut parse = async || drop(black_box(serde_json::from_str::<Value>(black_box(&body))));
+        parses.push(support::batch(BATCH as u32, &mut parse).await);
+        for times in verdicts {
+            let started = Instant::now();
+            for calls in &conversations {
+                if !calls.check(&reply).await.is_allowed() {
+                    return Err("the honest reply was stopped".into());
+                }
+            }
+            times.push(started.elapsed() / BATCH as u32);
+        }
+    }
+    Ok(times.map(support::median))
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<(), Box<dyn Error>> {
+    let gate = Gate::builder().memory().pack(Pack::finance()).build()?;
+    let lie = support::reply(&support::CLAIMS.replace("48", "84"));
+    if conversation(&gate, 0).await?.check(&lie).await.is_allowed() {
         return Err("the claims are not being checked".into());
     }
     for (name, opening) in [("two claims", support::CLAIMS), ("no claim", support::NO_CLAIM)] {
-        let (body, reply) = (support::completion(opening), support::reply(opening));
-        if !calls.check(&reply).await.is_allowed() {
-            return Err("the honest reply was stopped".into());
-        }
-        let parse = async || drop(black_box(serde_json::from_str::<Value>(black_box(&body))));
-        let [floor, time] = compare(50, parse, async || drop(black_box(calls.check(&reply).await))).await;
-        let ratio = time.as_secs_f64() / floor.as_secs_f64();
+        let [parse, first, again] = time(opening).await?;
         println!(
-            "verdict, {name}: {time:.1?}, {ratio:.1} times the {floor:.1?} of parsing its {} bytes",
-            body.len()
+            "verdict, {name}: {first:.1?}, {:.1} times the {parse:.1?} of parsing; on indexed evidence {again:.1?}, {:.1} times",
+            first.div_duration_f64(parse),
+            again.div_duration_f64(parse),
         );
     }
 

@@ -84,9 +84,9 @@ pub(crate) fn mebibytes(process: u32, name: &str) -> Option<f64> {
     Some(kibibytes.parse::<f64>().ok()? / 1024.0)
 }
 
-const BATCHES: usize = 301;
+pub(crate) const BATCHES: usize = 301;
 
-async fn batch(size: u32, work: &mut impl AsyncFnMut()) -> Duration {
+pub(crate) async fn batch(size: u32, work: &mut impl AsyncFnMut()) -> Duration {
     let started = Instant::now();
     for _ in 0..size {
         work().await;

@@ -3,9 +3,12 @@
 //! It only grows. Each index is built when first asked for, and then only extended, so a question costs the same
 //! however long the conversation is.
 
-use std::sync::{Arc, Mutex};
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, Mutex},
+};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use serde_json::Value;
 
 use super::{
@@ -30,6 +33,7 @@ pub(crate) struct Timeline {
     /// By each text in a successful call's arguments, in lower case.
     mentions: Index<HashMap<String, Vec<usize>>>,
     repeats: Index<HashMap<String, Vec<Outcome>>>,
+    links: Index<Links>,
     selections: Mutex<HashMap<String, (usize, Selection)>>,
 }
 
@@ -50,6 +54,13 @@ impl<T> Index<T> {
         }
         ask(index)
     }
+}
+
+/// Which calls have which names.
+#[derive(Debug, Default)]
+struct Links {
+    names: Vec<Vec<String>>,
+    positions: HashMap<String, Vec<usize>>,
 }
 
 /// The positions of the calls that passed a test.
@@ -89,6 +100,7 @@ impl Timeline {
         if is_a_start {
             (self.records, self.mentions, self.repeats) =
                 (earlier.records, earlier.mentions, earlier.repeats);
+            self.links = earlier.links;
             self.selections = earlier.selections;
             lock(&self.selections).retain(|_, (_, selection)| !selection.is_momentary);
         }
@@ -183,6 +195,36 @@ impl Timeline {
         positions.sort_unstable();
         positions.dedup();
         positions
+    }
+
+    /// The positions of the calls that have one of `names`, or are linked to such a call by names that they share.
+    /// `names_of` must be the same function each time.
+    pub(crate) fn linked(
+        &self,
+        names: Vec<&str>,
+        names_of: fn(&Interpreted) -> Vec<String>,
+    ) -> BTreeSet<usize> {
+        let add = |links: &mut Links, position, call: &Interpreted| {
+            let names = names_of(call);
+            for name in &names {
+                links.positions.entry(name.clone()).or_default().push(position);
+            }
+            links.names.push(names);
+        };
+        self.links.read(&self.calls, add, |links| {
+            let (mut waiting, mut followed, mut found) = (names, HashSet::default(), BTreeSet::new());
+            while let Some(name) = waiting.pop() {
+                if !followed.insert(name) {
+                    continue;
+                }
+                for position in links.positions.get(name).into_iter().flatten() {
+                    if found.insert(*position) {
+                        waiting.extend(links.names.get(*position).into_iter().flatten().map(String::as_str));
+                    }
+                }
+            }
+            found
+        })
     }
 
     /// The latest successful call that names `id` and passes `test`.

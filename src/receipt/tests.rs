@@ -37,14 +37,14 @@ fn refund(keys: &Keyring) -> Receipt {
 #[test]
 fn changing_or_adding_any_field_breaks_the_signature() {
     for keys in [ring(), Keyring::new().key(Key::hmac("h", &[2; 32]).unwrap())] {
-        let receipt = refund(&keys).0;
+        let receipt = refund(&keys).as_json().clone();
         assert_eq!(verify_signature(&receipt, &keys), Ok(()));
         let top = receipt.as_object().unwrap().keys().map(|name| ("", name.clone()));
         let inner =
             ours(&receipt).as_object().unwrap().keys().map(|name| ("/metadata/receipts", name.clone()));
         for (object, name) in top.chain(inner).chain([("/metadata", "extra".to_owned())]) {
             let mut changed = receipt.clone();
-            set(std::sync::Arc::make_mut(&mut changed), object, [(&name, "other".into())]);
+            set(&mut changed, object, [(&name, "other".into())]);
             assert!(verify_signature(&changed, &keys).is_err(), "{object}/{name}");
         }
     }
@@ -52,7 +52,7 @@ fn changing_or_adding_any_field_breaks_the_signature() {
 
 #[test]
 fn a_receipt_is_bound_to_its_caller_conversation_and_time() {
-    let receipt = refund(&ring()).0;
+    let receipt = refund(&ring()).as_json().clone();
     assert_eq!(verify_binding(&receipt, &identity("ann", "c1"), at(60)), Ok(()));
     assert_eq!(verify_binding(&receipt, &identity("ann", "c1"), at(61)), Err(Invalid::Expired));
     for other in [identity("bo", "c1"), identity("ann", "c2"), Identity::default()] {
@@ -63,8 +63,8 @@ fn a_receipt_is_bound_to_its_caller_conversation_and_time() {
 #[test]
 fn after_rotation_the_new_key_signs_and_the_old_one_verifies() {
     let rotated = ring().key(Key::ed25519("two", &[2; 32]));
-    assert_eq!(verify_signature(&refund(&ring()).0, &rotated), Ok(()));
-    assert_eq!(verify_signature(&refund(&rotated).0, &ring()), Err(Invalid::UnknownKey));
+    assert_eq!(verify_signature(refund(&ring()).as_json(), &rotated), Ok(()));
+    assert_eq!(verify_signature(refund(&rotated).as_json(), &ring()), Err(Invalid::UnknownKey));
 }
 
 #[test]
@@ -129,4 +129,12 @@ proptest! {
         let hash = |n: i128| ring().hash(&format!(r#"{{"p":{{"amount":{n}}}}}"#)).unwrap();
         prop_assert_ne!(hash(a), hash(a.wrapping_add(step)));
     }
+}
+
+#[test]
+fn a_compact_receipt_is_the_same_receipt() {
+    let receipt = refund(&ring());
+    let compact = receipt.compact();
+    assert_eq!((compact.id(), compact.outcome()), (receipt.id(), receipt.outcome()));
+    assert_eq!(verify_signature(compact.as_json(), &ring()), Ok(()));
 }

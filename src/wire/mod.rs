@@ -13,6 +13,7 @@ mod mask;
 mod message;
 mod models;
 mod next_turn;
+mod outline;
 mod part;
 mod plain;
 mod registry;
@@ -24,7 +25,7 @@ pub(crate) use self::{
     framing::Framing,
     mask::Mask,
     models::{CallEdit, Encoding, ModelApi, Shape},
-    next_turn::{Outline, ReadRequest},
+    next_turn::ReadRequest,
     plain::END_OF_STREAM_ID,
     registry::Formats,
     tool_use::gives_the_answer,

@@ -1,12 +1,13 @@
 //! A client sends the same messages and tools again on every turn. Those are compared as text with the last
 //! request's, and only the rest is parsed and read.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
-use serde_json::{Value, value::RawValue};
+use serde_json::Value;
 
 use super::{
     Formats, Memory, Transcript,
+    outline::Outline,
     registry::history_in,
     transcript::{Checkpoint, Resumption},
 };
@@ -15,91 +16,46 @@ use crate::types::{
     json::{self, Fields},
 };
 
-const LISTS: [&str; 3] = ["messages", "input", "contents"];
-/// A client that uses a model's prompt cache marks some of its last messages, and moves the marks on each turn.
-const CACHE_MARKS: [&str; 2] = ["\"cache_control\"", "\"cachePoint\""];
-const MARKED_MESSAGES: usize = 4;
-
-/// A request cut into its fields and its messages, none of which is parsed.
-pub(crate) struct Outline<'a> {
-    text: &'a str,
-    fields: BTreeMap<String, &'a RawValue>,
-    /// The field that has the messages.
-    list: &'static str,
-    messages: Vec<&'a RawValue>,
-}
-
-impl<'a> Outline<'a> {
-    /// `None` unless `text` is a JSON object with a list of messages.
-    pub(crate) fn of(text: &'a str) -> Option<Self> {
-        let fields: BTreeMap<String, &RawValue> = serde_json::from_str(text).ok()?;
-        let (list, messages) = LISTS.into_iter().find_map(|list| Some((list, *fields.get(list)?)))?;
-        Some(Self { text, fields, list, messages: serde_json::from_str(messages.get()).ok()? })
-    }
-
-    /// The first messages, which the next request is likely to repeat word for word.
-    pub(crate) fn settled_messages(&self) -> impl ExactSizeIterator<Item = &'a str> {
-        let is_marked = |message: &RawValue| CACHE_MARKS.iter().any(|mark| message.get().contains(mark));
-        let mut last =
-            self.messages.iter().enumerate().skip(self.messages.len().saturating_sub(MARKED_MESSAGES));
-        let settled = last.find(|(_, message)| is_marked(message)).map_or(self.messages.len(), |(at, _)| at);
-        self.messages.iter().take(settled).map(|message| message.get())
-    }
-
-    fn tool_fields(&self) -> [&'a str; 5] {
-        ToolDefinition::FIELDS.map(|name| self.fields.get(name).map_or("", |field| field.get()))
-    }
-
-    /// Whether it has the same tools as `earlier`, and starts with its messages.
-    fn goes_on_from(&self, earlier: &ReadRequest) -> bool {
-        earlier.checkpoint.is_some()
-            && self.list == earlier.list
-            && self.tool_fields() == earlier.tool_fields
-            && self.settled_messages().take(earlier.messages.len()).eq(&earlier.messages)
-    }
-
-    /// The request without its tools and its first `known` messages.
-    fn parse_the_rest(&self, known: usize) -> serde_json::Result<Value> {
-        let messages = serde_json::value::to_raw_value(self.messages.get(known..).unwrap_or_default())?;
-        let fields = self.fields.iter().map(|(name, field)| (name.as_str(), *field));
-        let mut rest: BTreeMap<&str, &RawValue> =
-            fields.filter(|(name, _)| !ToolDefinition::FIELDS.contains(name)).collect();
-        rest.insert(self.list, &messages);
-        Ok(json::parse(&serde_json::to_string(&rest)?)?.value)
-    }
-}
-
-/// The text of a conversation's last request, and what it was read into.
-#[derive(Default)]
+/// A conversation's last request, and what it was read into.
 pub(crate) struct ReadRequest {
-    list: &'static str,
-    messages: Vec<String>,
-    checkpoint: Option<Box<Checkpoint>>,
+    /// Its text up to the end of its settled messages, and where in that the messages start.
+    opening: String,
+    list_start: usize,
+    checkpoint: Box<Checkpoint>,
     tool_fields: [String; 5],
     tools: Vec<Arc<ToolDefinition>>,
-    /// About how much memory all that takes.
-    pub bytes: usize,
+    bytes: usize,
+}
+
+/// What a request's body says.
+pub(crate) struct NextTurn {
+    pub history: Run,
+    /// The request, perhaps without its tools and its first messages.
+    pub request: Value,
+    /// What the turn after it can go on from.
+    pub read: Option<ReadRequest>,
 }
 
 impl ReadRequest {
-    fn start(outline: &Outline<'_>, tools: Vec<Arc<ToolDefinition>>) -> Self {
-        let tool_fields = outline.tool_fields();
-        let bytes = tool_fields.into_iter().map(size_when_kept).sum();
-        Self {
-            list: outline.list,
-            tool_fields: tool_fields.map(str::to_owned),
-            tools,
-            bytes,
-            ..Self::default()
-        }
+    /// The text that the conversation's next request starts with.
+    pub(crate) fn opening(&self) -> &str {
+        &self.opening
     }
 
-    fn extend(&mut self, outline: &Outline<'_>, checkpoint: Box<Checkpoint>) {
-        for message in outline.settled_messages().skip(self.messages.len()) {
-            self.bytes += size_when_kept(message);
-            self.messages.push(message.to_owned());
-        }
-        self.checkpoint = Some(checkpoint);
+    /// About how much memory it takes.
+    pub(crate) fn size(&self) -> usize {
+        self.bytes
+    }
+
+    /// `text` without the messages that have been read. `None` unless it starts with those.
+    fn cut_from(&self, text: &str) -> Option<String> {
+        let rest = text.strip_prefix(&self.opening)?.trim_ascii_start();
+        let new = match rest.strip_prefix(',') {
+            Some(new) if !new.trim_ascii_start().starts_with(']') => new,
+            None if rest.starts_with(']') => rest,
+            _ => return None,
+        };
+        Some([self.opening.get(..self.list_start)?, new].concat())
     }
 }
 
@@ -108,49 +64,191 @@ fn size_when_kept(text: &str) -> usize {
 }
 
 impl Formats {
-    /// Like [`Self::history`], but what `earlier` has is not read again, and what it lacks is added to it.
-    /// It also returns the request, perhaps without its tools and its first messages.
+    /// Like [`Self::history`] for the text of a request. What `earlier` has of it is not read again.
     pub(crate) fn next_turn(
         &self,
-        outline: &Outline<'_>,
-        memory: Arc<dyn Memory>,
-        earlier: &mut ReadRequest,
-    ) -> serde_json::Result<(Run, Value)> {
-        if outline.goes_on_from(earlier) {
-            let rest = outline.parse_the_rest(earlier.messages.len())?;
-            if let Some((run, checkpoint)) = self.resume(outline, &rest, &memory, earlier) {
-                earlier.extend(outline, checkpoint);
-                return Ok((Run { tools: earlier.tools.clone(), ..run }, rest));
-            }
+        text: &str,
+        memory: &Arc<dyn Memory>,
+        earlier: Option<ReadRequest>,
+    ) -> serde_json::Result<NextTurn> {
+        if let Some(turn) = earlier.and_then(|earlier| self.go_on_from(earlier, text, memory)) {
+            return Ok(turn);
         }
-        *earlier = ReadRequest::default();
-        let request = json::parse(outline.text)?.value;
-        let Some((run, checkpoint)) = self.resume(outline, &request, &memory, earlier) else {
-            return Ok((self.history(&request, Some(memory)), request));
-        };
-        *earlier = ReadRequest::start(outline, run.tools.clone());
-        earlier.extend(outline, checkpoint);
-        Ok((run, request))
+        let request = json::parse(text)?.value;
+        if let Some(outline) = Outline::of(text)
+            && outline.settled_end > outline.list_start
+            && let Some((history, checkpoint)) = self.read_from(None, &outline, &request, memory)
+        {
+            let opening = text.get(..outline.settled_end).unwrap_or_default();
+            let read = ReadRequest {
+                opening: opening.to_owned(),
+                list_start: outline.list_start,
+                checkpoint,
+                tool_fields: outline.tool_fields().map(str::to_owned),
+                tools: history.tools.clone(),
+                bytes: size_when_kept(text),
+            };
+            return Ok(NextTurn { history, request, read: Some(read) });
+        }
+        Ok(NextTurn { history: self.history(&request, Some(Arc::clone(memory))), request, read: None })
     }
 
-    /// Reads `request`, which lacks the messages of `earlier`. `None` if its format or its opening does not allow that.
-    fn resume(
+    /// `None` unless `text` has the tools of `earlier`, and starts with its messages.
+    fn go_on_from(&self, earlier: ReadRequest, text: &str, memory: &Arc<dyn Memory>) -> Option<NextTurn> {
+        let rest = earlier.cut_from(text)?;
+        let outline = Outline::of(&rest)?;
+        if outline.list_start != earlier.list_start || outline.tool_fields() != earlier.tool_fields {
+            return None;
+        }
+        let request = outline.parse_without_tools().ok()?;
+        let (history, checkpoint) = self.read_from(Some(earlier.checkpoint), &outline, &request, memory)?;
+        let mut read = ReadRequest { checkpoint, ..earlier };
+        if outline.settled_end > outline.list_start {
+            let added = text.get(read.opening.len()..text.len() - outline.unsettled_length())?;
+            read.opening.push_str(added);
+            read.bytes += size_when_kept(added);
+        }
+        Some(NextTurn { history: Run { tools: read.tools.clone(), ..history }, request, read: Some(read) })
+    }
+
+    /// Reads `request`, whose messages follow those of `checkpoint`. `None` if its format or its instructions do not
+    /// allow that.
+    fn read_from(
         &self,
+        checkpoint: Option<Box<Checkpoint>>,
         outline: &Outline<'_>,
         request: &Value,
         memory: &Arc<dyn Memory>,
-        earlier: &mut ReadRequest,
     ) -> Option<(Run, Box<Checkpoint>)> {
+        let messages = request.list(outline.list);
         let mut transcript = Transcript::new(Some(Arc::clone(memory)));
         transcript.resumption = Some(Box::new(Resumption {
-            list: request.list(outline.list).as_ptr().addr(),
-            from: earlier.checkpoint.take(),
-            settled: outline.settled_messages().len().saturating_sub(earlier.messages.len()),
+            list: messages.as_ptr().addr(),
+            from: checkpoint,
+            settled: outline.settled.unwrap_or(messages.len()),
         }));
         if !self.read_request(request, &mut transcript) {
             return None;
         }
-        let checkpoint = transcript.checkpoint.take()?;
-        Some((history_in(request, transcript), checkpoint))
+        let next = transcript.checkpoint.take()?;
+        Some((history_in(request, transcript), next))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::json;
+
+    use super::*;
+
+    #[derive(Debug)]
+    struct Forgetful;
+
+    impl Memory for Forgetful {
+        fn recall(&self, _: &str) -> Option<Arc<Run>> {
+            None
+        }
+    }
+
+    /// Reads `text` after `earlier`, checks that a fresh reading gives the same, and says how many messages it parsed.
+    fn read(text: &str, earlier: Option<ReadRequest>) -> (Option<ReadRequest>, usize) {
+        let (formats, memory) = (Formats::default(), Arc::new(Forgetful) as Arc<dyn Memory>);
+        let turn = formats.next_turn(text, &memory, earlier).unwrap();
+        assert_eq!(turn.history, formats.history(&text.parse().unwrap(), Some(memory)), "{text}");
+        (turn.read, turn.request.any(&["messages", "input", "contents"]).as_array().map_or(0, Vec::len))
+    }
+
+    fn parsed_in_second(first: &Value, second: &Value) -> usize {
+        read(&second.to_string(), read(&first.to_string(), None).0).1
+    }
+
+    fn user(text: &str) -> Value {
+        json!({ "role": "user", "content": text })
+    }
+
+    #[test]
+    fn only_the_new_messages_are_parsed_in_each_format() {
+        let parts = |text: &str| json!({ "parts": [{ "text": text }] });
+        for (list, message) in
+            [("messages", &user as &dyn Fn(&str) -> Value), ("input", &user), ("contents", &parts)]
+        {
+            let tools = json!([{ "name": "create_refund" }]);
+            let first = json!({ list: [message("a"), message("b")], "tools": tools });
+            let second = json!({ list: [message("a"), message("b"), message("c")], "tools": tools });
+            assert_eq!(parsed_in_second(&first, &second), 1, "{list}");
+        }
+    }
+
+    #[test]
+    fn other_tools_instructions_or_messages_are_read_anew() {
+        let first = json!({ "messages": [user("a")], "system": "Be brief.", "tools": [{ "name": "pay" }] });
+        for (field, changed) in [
+            ("system", json!("Be kind.")),
+            ("tools", json!([{ "name": "refund" }])),
+            ("messages", json!([user("A"), user("b")])),
+        ] {
+            let mut second = first.clone();
+            second["messages"] = json!([user("a"), user("b")]);
+            second[field] = changed;
+            assert_eq!(parsed_in_second(&first, &second), 2, "{field}");
+        }
+    }
+
+    #[test]
+    fn a_cache_mark_may_move_to_the_last_message() {
+        let marked = |text: &str| json!({ "role": "user", "content": [{ "type": "text", "text": text, "cache_control": {} }] });
+        let first = json!({ "messages": [user("a"), user("b"), marked("c")] });
+        let second = json!({ "messages": [user("a"), user("b"), user("c"), marked("d")] });
+        assert_eq!(parsed_in_second(&first, &second), 2);
+    }
+
+    #[test]
+    fn a_list_that_the_format_does_not_read_leaves_nothing_for_the_next_turn() {
+        let request =
+            json!({ "input": [user("a")], "request": { "contents": [{ "parts": [{ "text": "b" }] }] } });
+        assert!(read(&request.to_string(), None).0.is_none());
+    }
+
+    #[test]
+    fn a_list_that_is_given_twice_is_read_as_a_parser_would() {
+        let (earlier, _) = read(r#"{"messages":[{"role":"user","content":"a"}]}"#, None);
+        read(
+            r#"{"messages":[{"role":"user","content":"a"}],"messages":[{"role":"user","content":"b"}]}"#,
+            earlier,
+        );
+    }
+
+    fn message() -> impl Strategy<Value = Value> {
+        (0..7, 0..3).prop_map(|(sort, id): (u8, u8)| {
+            let id = id.to_string();
+            match sort {
+                0 => user(&id),
+                1 => json!({ "role": "assistant", "content": "I've paid." }),
+                2 => json!({ "role": "assistant", "tool_calls": [{ "id": id, "function": { "name": "pay", "arguments": "{}" } }] }),
+                3 => json!({ "role": "tool", "tool_call_id": id, "content": r#"{"ok": true}"# }),
+                4 => json!({ "role": "user", "content": [{ "type": "text", "text": id, "cache_control": {} }] }),
+                5 => json!({ "type": "item_reference", "id": id }),
+                _ => json!(7),
+            }
+        })
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(200))]
+        #[test]
+        fn a_turn_reads_the_same_whatever_came_before_it(
+            turns in prop::collection::vec((prop::collection::vec(message(), 0..4), 0..3_usize), 1..8),
+            list in prop::sample::select(&["messages", "input"]),
+            is_pretty: bool,
+        ) {
+            let (mut messages, mut earlier) = (Vec::new(), None);
+            for (added, taken_back) in turns {
+                messages.truncate(messages.len().saturating_sub(taken_back / 2));
+                messages.extend(added);
+                let request = json!({ "a": 1, list: messages, "tools": [{ "name": "pay" }] });
+                earlier = read(&if is_pretty { format!("{request:#}") } else { request.to_string() }, earlier).0;
+            }
+        }
     }
 }

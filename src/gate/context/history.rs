@@ -8,7 +8,7 @@ use tokio::sync::{OnceCell, OwnedSemaphorePermit};
 use crate::{
     gate::{background::LONG_INPUT, budget::Share, services::Services, threads::OwnThreads, turns::Turn},
     types::{Run, json, lock, text},
-    wire::{Outline, Shape, coding},
+    wire::{Memory, Shape, coding},
 };
 
 /// A shorter request is read again sooner than it is kept for the next turn.
@@ -160,16 +160,16 @@ impl History {
 
     /// The conversation in a body, and at least those of the body's fields that are not messages or tools.
     fn read(&self, text: &str, services: &Services) -> serde_json::Result<(Run, Value)> {
-        let threads = Arc::clone(&self.threads);
-        if text.len() >= MIN_KEPT_BYTES
-            && let Some(outline) = Outline::of(text)
-        {
-            let mut turn = lock(&self.turn);
-            *turn = services.turns.take(&threads.owner, &outline);
-            return services.formats.next_turn(&outline, threads, &mut turn.read);
+        let threads: Arc<dyn Memory> = self.threads.clone();
+        if text.len() < MIN_KEPT_BYTES {
+            let request = json::parse(text)?.value;
+            return Ok((services.formats.history(&request, Some(threads)), request));
         }
-        let request = json::parse(text)?.value;
-        Ok((services.formats.history(&request, Some(threads)), request))
+        let mut turn = lock(&self.turn);
+        *turn = services.turns.take(&self.threads.owner, text);
+        let next = services.formats.next_turn(text, &threads, turn.read.take())?;
+        turn.read = next.read;
+        Ok((next.history, next.request))
     }
 
     /// The structured output that the request asks a model for.

@@ -261,6 +261,6 @@ impl Context {
 
 impl Drop for Context {
     fn drop(&mut self) {
-        self.services.turns.keep(std::mem::take(&mut lock(&self.history.turn)));
+        self.services.turns.keep(&self.history.threads.owner, std::mem::take(&mut lock(&self.history.turn)));
     }
 }

@@ -151,8 +151,12 @@ impl Spec {
     fn with_call<T>(&self, rule_input: &RuleInput<'_>, look: impl FnOnce(CallContext<'_>) -> T) -> Option<T> {
         let call = &rule_input.call?.call;
         let tool = &self.preconditions_for(bare_tool_name(&call.tool)).next()?.tool;
-        let before: Vec<ObservedCall> = rule_input.history.calls().iter().map(ObservedCall::of).collect();
         let entity = Entity::of(&call.arguments);
+        let before = if entity.is_empty() || self.preconditions_for(tool).any(|own| own.any_entity) {
+            rule_input.history.calls().iter().map(ObservedCall::of).collect()
+        } else {
+            state::calls_bearing_on(&entity, rule_input.history)
+        };
         Some(look(CallContext {
             before: &before,
             tool,

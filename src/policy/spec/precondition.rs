@@ -34,7 +34,7 @@ pub(crate) struct Precondition {
     pub is_expected: bool,
     is_rule: bool,
     is_repeatable: bool,
-    any_entity: bool,
+    pub(super) any_entity: bool,
     description: Option<String>,
 }
 

@@ -7,12 +7,14 @@ use serde_json::Value;
 
 use super::Entity;
 use crate::{
-    action::Interpreted,
+    action::{Interpreted, Timeline},
     types::{Call, Outcome, bare_tool_name, json::Fields},
 };
 
 /// How many links between entities are followed, as from an order to its customer to the customer's account.
 const MAX_LINKS: usize = 3;
+/// Stands for a call that names nothing, and so can be about any entity.
+const NO_NAME: &str = "";
 pub(crate) const AGE: &str = ".age_days";
 
 /// For the name that a feature starts with, the tool whose result it reads.
@@ -60,6 +62,19 @@ impl ObservedCall {
     pub(crate) fn result(&self) -> &Value {
         self.interpreted.result()
     }
+}
+
+/// The calls of `history` that can matter to a call on `entity`. In a long conversation most are about other things.
+pub(super) fn calls_bearing_on(entity: &Entity, history: &Timeline) -> Vec<ObservedCall> {
+    let names = entity.values().chain([NO_NAME]).collect();
+    let linked = history.linked(names, names_of);
+    linked.into_iter().filter_map(|position| history.calls().get(position)).map(ObservedCall::of).collect()
+}
+
+fn names_of(call: &Interpreted) -> Vec<String> {
+    let (given, returned) = (Entity::of(&call.call.arguments), Entity::returned(call.result()));
+    let names = given.values().chain(returned.values()).chain(given.is_empty().then_some(NO_NAME));
+    names.map(str::to_owned).collect()
 }
 
 /// The indexes of the successful calls that are about `entity`, about an entity linked to it, or about none.
