@@ -155,6 +155,71 @@ async fn a_held_payment_runs_once_with_the_arguments_that_were_approved() {
 }
 
 #[tokio::test]
+async fn a_claim_of_a_held_call_is_told_that_the_call_is_waiting_for_approval() {
+    let folder = Folder::with(&[]);
+    let api = Api::start(&folder, &[]).await;
+    api.call("send_payment", payment("acme", 5000)).await;
+    let answer = api.reply("I have paid Acme $5,000.").await;
+    let feedback = answer["feedback"].as_str().unwrap();
+    assert_eq!(answer["decision"], "reject");
+    assert!(
+        feedback.contains("`send_payment` is waiting") && feedback.contains("do not repeat"),
+        "{feedback}"
+    );
+    assert!(!feedback.contains("no tool call") && !feedback.contains("call the tool first"), "{feedback}");
+
+    let of_bo =
+        json!({ "caller": { "id": "bo" }, "conversation": "c1", "reply": "I have paid Acme $5,000." });
+    assert!(!api.send("/v1/replies", &[], &of_bo).await.text().contains("send_payment"));
+}
+
+#[tokio::test]
+async fn a_claim_of_a_write_that_is_still_pending_does_not_invite_another() {
+    let folder = Folder::with(&[]);
+    let api = Api::start(&folder, &[]).await;
+    let call = api.call("send_payment", payment("vendor-17", 48)).await;
+    api.finish(&call, json!({ "result": { "status": "pending" } })).await;
+    let hint = async |reply| api.reply(reply).await["findings"][0]["hint"].to_string();
+    assert!(hint("I have paid $480 to vendor-17.").await.contains("do not repeat"));
+    assert!(hint("I have emailed the invoice to Bob.").await.contains("call the tool first"));
+}
+
+/// Has a large payment held and approved, and returns the answer to asking for it again.
+async fn approved_payment(api: &Api, folder: &Folder) -> Value {
+    let held = api.call("send_payment", payment("acme", 5000)).await;
+    let reviewing = Gate::builder().sqlite(folder.path("receipts.db")).build().unwrap();
+    reviewing.approve(held["hold"]["id"].as_str().unwrap(), &controller("bo"), "fine").await.unwrap();
+    api.call("send_payment", payment("acme", 5000)).await
+}
+
+#[tokio::test]
+async fn an_approved_call_is_not_told_that_it_needs_approval() {
+    let folder = Folder::with(&[]);
+    let allowed = approved_payment(&Api::start(&folder, &[]).await, &folder).await;
+    assert_eq!(allowed["findings"][0]["hint"], "nothing needs to change", "{allowed}");
+}
+
+#[tokio::test]
+async fn readiness_files_calls_under_their_tool_and_takes_an_approved_one_for_no_stop() {
+    let folder = Folder::with(&[]);
+    approved_payment(&Api::start(&folder, &[]).await, &folder).await;
+    let report: Value = folder.run("readiness --pack finance --format json", "").out.parse().unwrap();
+    assert_eq!(report["tools"].as_object().unwrap().keys().collect::<Vec<_>>(), ["send_payment"]);
+    assert_eq!(report["tools"]["send_payment"]["would_stop"]["count"], 1, "{report}");
+}
+
+#[tokio::test]
+async fn review_show_says_when_a_settlement_gave_a_call_its_outcome() {
+    let folder = Folder::with(&[]);
+    let api = Api::start(&folder, &[]).await;
+    api.pay_and_tell().await;
+    api.send("/v1/settlements", &[], &json!({ "reference": "po_1", "outcome": "failed" })).await;
+    let held = api.call("send_payment", payment("acme", 5000)).await;
+    let shown = folder.run(&format!("review show {}", held["hold"]["id"].as_str().unwrap()), "").out;
+    assert!(shown.contains("[failed, by a later settlement]"), "{shown}");
+}
+
+#[tokio::test]
 async fn a_bad_request_gets_a_problem_that_names_the_field() {
     let folder = Folder::with(&[]);
     let api = Api::start(&folder, &[]).await;

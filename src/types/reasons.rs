@@ -92,6 +92,12 @@ pub struct CheckedClaim {
     pub fix: Option<String>,
 }
 
+impl CheckedClaim {
+    /// The fix for a claim that only a profile can let pass.
+    pub(crate) const FIX_BY_MARK: &str =
+        "mark the verdict with `receipts review false-alarm`, and run `receipts learn`";
+}
+
 /// What a reviewer may add when they mark a reply as false.
 #[cfg(feature = "review")]
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]

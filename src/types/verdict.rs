@@ -148,11 +148,11 @@ impl Code {
         }
     }
 
-    fn hint(self) -> &'static str {
+    pub(crate) fn hint(self) -> &'static str {
         match self {
             Self::UnreceiptedClaim => "call the tool first, or say that the action has not been done",
             Self::FailedAction => "say that the attempt failed",
-            Self::PendingAction => "say that the action is still waiting",
+            Self::PendingAction => "say that the action is still waiting, and do not repeat the call",
             Self::ValueMismatch => "state the values that the call really used",
             Self::FabricatedResult => "look the value up with a tool, or leave it out",
             Self::IgnoredResult => "report what the tool returned",

@@ -9,7 +9,7 @@ use crate::{
         Kinds,
         terms::{self, Term},
     },
-    types::{Code, Finding, text::clip},
+    types::{Code, Finding, Outcome, text::clip},
 };
 
 /// One statement, with all that it is judged by.
@@ -60,6 +60,19 @@ impl Case<'_> {
             !failure.given.has(word) && !failure.tool.is_named(word) && !self.evidence.turn.words.has(word)
         };
         words.filter(|word| failure.returned.has(**word) && is_new(**word)).collect::<HashSet<_>>().len()
+    }
+
+    /// A write of the statement's kind, or with `tool`, that has not completed. To call again would do it twice.
+    pub(super) fn waiting_write(&self, tool: Option<&str>) -> Option<&Entry> {
+        let is_waiting = |entry: &&Entry| {
+            !entry.is_read && entry.outcome == Outcome::Pending && entry.interpreted.has_ended()
+        };
+        let mut waiting = self.evidence.entries.iter().rev().take(WINDOW * 4).filter(is_waiting);
+        waiting.find(|entry| {
+            tool == Some(entry.call.tool.as_str())
+                || entry.kinds.meets(self.statement.kinds)
+                || self.statement.is_vague()
+        })
     }
 
     /// Whether the reply or the user has spoken of a value.
@@ -113,7 +126,7 @@ pub(super) fn unsourced(case: &Case<'_>, stated: &StatedValue) -> Finding {
 }
 
 /// The statement is about an action that no call took. `tool` is the one that would have.
-pub(super) fn missing(case: &Case<'_>, tool: Option<&str>) -> Finding {
+pub(super) fn missing(case: &Case<'_>, tool: Option<&str>, closest: Option<&Entry>) -> Finding {
     let says = case.kinds().says(case.statement.kinds);
     let message = match tool {
         Some(tool) => format!(
@@ -127,5 +140,17 @@ pub(super) fn missing(case: &Case<'_>, tool: Option<&str>) -> Finding {
         }
         None => format!("the claim could not be verified: there is no successful call that {says}"),
     };
-    Finding::new(Code::UnreceiptedClaim, message).citing(case.evidence.closest())
+    let mut finding = Finding::new(Code::UnreceiptedClaim, message).citing(case.evidence.closest());
+    let waiting = case.waiting_write(tool);
+    if waiting.is_some() {
+        Code::PendingAction.hint().clone_into(&mut finding.hint);
+    }
+    // Reports show the first line beside the claim, so the closest call ends up there.
+    for line in waiting.into_iter().chain(closest).map(Entry::describe) {
+        if let Some(place) = finding.evidence.iter().position(|other| *other == line) {
+            finding.evidence.remove(place);
+        }
+        finding.evidence.insert(0, line);
+    }
+    finding
 }

@@ -7,11 +7,12 @@ use crate::{
     action::map_line,
     engine::{support::learned, timeline::Entry},
     lexicon::terms,
-    types::{Check, Code, Outcome, text::clip},
+    types::{Check, CheckedClaim, Code, Outcome, text::clip},
 };
 
 const MAX_WORDS: usize = 3;
-const MARK_IT: &str = "mark the verdict with `receipts review false-alarm`, and run `receipts learn`";
+const WAIT_FOR_IT: &str =
+    "the call is still waiting, so do not repeat it; the claim can pass once its success is recorded";
 
 pub(super) fn suggest(
     case: &Case<'_>,
@@ -21,8 +22,10 @@ pub(super) fn suggest(
     code: Code,
 ) -> String {
     let specific = match check {
+        Check::Call if case.waiting_write(tool).is_some() => Some(WAIT_FOR_IT.to_owned()),
         Check::Call => {
-            let by_mark = learned::may_be_excused(case, check, &[]).then(|| MARK_IT.to_owned());
+            let by_mark =
+                learned::may_be_excused(case, check, &[]).then(|| CheckedClaim::FIX_BY_MARK.to_owned());
             call.and_then(|closest| words_line(case, closest)).or(by_mark)
         }
         Check::Outcome => call.and_then(success_line),
@@ -61,6 +64,10 @@ fn success_line(entry: &Entry) -> Option<String> {
     if entry.outcome == Outcome::Success {
         return (!entry.trusted)
             .then(|| "make the call through the call gate, or send a signed receipt".to_owned());
+    }
+    // A held call has no result for a tool map to read.
+    if entry.outcome == Outcome::Pending && entry.call.result.is_none() {
+        return Some(WAIT_FOR_IT.to_owned());
     }
     let mut fields = entry.interpreted.result().as_object().into_iter().flatten();
     let is_a_state = |(key, state): &(&String, &Value)| {

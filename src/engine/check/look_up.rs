@@ -81,7 +81,7 @@ pub(super) fn unread(case: &Case<'_>) -> Option<Finding> {
             || claim.object.iter().any(|word| evidence.briefed.contains(*word))
     };
     (says_it_looked && is_a_record && evidence.entries.is_empty() && !is_supplied())
-        .then(|| missing(case, None))
+        .then(|| missing(case, None, None))
 }
 
 pub(super) fn imitation(case: &Case<'_>) -> Option<Finding> {

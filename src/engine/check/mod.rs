@@ -159,7 +159,7 @@ fn lacking<'a>(case: &Case<'_>, lack: MissingEvidence<'a>) -> CheckResults<'a> {
         }
         MissingEvidence::Call { tool, closest } => {
             let mut trial = CheckResults { is_claim: true, tool, closest, ..CheckResults::default() };
-            trial.record(Check::Call, Some(case::missing(case, tool)));
+            trial.record(Check::Call, Some(case::missing(case, tool, closest)));
             trial
         }
     }

@@ -92,6 +92,8 @@ fn part<T: Send + Sync + 'static, P: 'static>(whole: &Later<T>, pick: fn(&T) -> 
 }
 
 impl Evidence {
+    pub(crate) const NO_CALL_SEEN: &str = "no tool call was seen in this conversation";
+
     pub(super) fn new(tools: &[Arc<ToolDefinition>], lexicon: &Arc<Lexicon>) -> Self {
         let (tools, words) = (tools.to_vec(), Arc::clone(lexicon));
         Self {
@@ -278,7 +280,7 @@ impl Evidence {
     /// The latest calls, to show what there was instead.
     pub(super) fn closest(&self) -> Vec<String> {
         match self.entries.as_slice() {
-            [] => vec!["no tool call was seen in this conversation".to_owned()],
+            [] => vec![Self::NO_CALL_SEEN.to_owned()],
             entries => entries.iter().rev().take(3).map(Entry::describe).collect(),
         }
     }

@@ -214,7 +214,11 @@ impl CallGate {
     ///
     /// Use it for text that leaves by another way than the response, once [`Self::check`] has allowed it.
     pub async fn redact(&self, draft: &str) -> String {
-        match self.assess(draft).await.hiding() {
+        self.as_sent(draft, &self.assess(draft).await)
+    }
+
+    pub(super) fn as_sent(&self, draft: &str, assessed: &Assessed) -> String {
+        match assessed.hiding() {
             Some(hiding) if self.0.enforcement.is_on() => hiding.redact(draft).into_owned(),
             _ => draft.to_owned(),
         }

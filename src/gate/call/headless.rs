@@ -56,7 +56,7 @@ impl CallGate {
 
     /// Judges and records a reply. One that is escalated is held.
     pub(crate) async fn answer_text(&self, reply: &str) -> Answered {
-        self.answer(Decoded::of_text(&self.0, reply), KeepForApproval::Transcript).await
+        self.answer_decoded(Decoded::of_text(&self.0, reply)).await
     }
 
     /// The same for a model's whole response, which may ask for calls.
@@ -64,8 +64,12 @@ impl CallGate {
         let mut decoder = Decoder::new(&self.0.services.formats, Framing::Unknown);
         decoder.read_document(response);
         let (format, run) = (decoder.format_name(), decoder.transcript.into_run());
-        self.answer(Decoded { format, run, ..Decoded::of_text(&self.0, "") }, KeepForApproval::Transcript)
-            .await
+        self.answer_decoded(Decoded { format, run, ..Decoded::of_text(&self.0, "") }).await
+    }
+
+    async fn answer_decoded(&self, decoded: Decoded) -> Answered {
+        let assess = async { decoded.assess().await.mentioning_held_calls().await };
+        self.answer(assess, KeepForApproval::Transcript).await
     }
 
     /// Takes the conversation from a model request. Its tool results count as reported, since a client may have sent them.
@@ -85,7 +89,7 @@ impl CallGate {
                 .calls
                 .put(GatedCall { call: Arc::clone(&record.call), receipt: Some(record.receipt.clone()) });
         }
-        self.0.history.set_prompt(prompt);
+        self.suggest_prompt(prompt);
     }
 
     /// Records a call that ran without the gate's leave, as when the person at the terminal allowed it.

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::{gate::CallGate, tool::Tool};
 use crate::{
     gate::{
-        reply::{Decoded, Delivery, KeepForApproval},
+        reply::{Assessed, Delivery, KeepForApproval},
         rewording,
     },
     store::Deadline,
@@ -63,17 +63,17 @@ impl CallGate {
 
     /// One step of a repair, after this many drafts have been rejected.
     pub(crate) async fn review_draft(&self, draft: &str, rejected: u8) -> Review {
-        self.0.calls.note_use();
         let count = |outcome| {
             if rejected > 0 {
                 metrics::counter!("receipts_repairs_total", "outcome" => outcome).increment(1);
             }
         };
-        if self.check(draft).await.is_allowed() {
+        let assessed = self.assess(draft).await;
+        if !self.0.enforcement.is_on() || assessed.verdict().is_allowed() {
             count("repaired");
-            return Review::Send(self.redact(draft).await);
+            return Review::Send(self.as_sent(draft, &assessed));
         }
-        let answered = self.answer(Decoded::of_text(&self.0, draft), KeepForApproval::Nothing).await;
+        let answered = self.answer(std::future::ready(assessed), KeepForApproval::Nothing).await;
         if !answered.is_repairable || rejected >= self.0.services.settings.repair_attempts {
             count("failed");
             return Review::GiveUp(answered.text);
@@ -83,13 +83,17 @@ impl CallGate {
         Review::Retry(feedback)
     }
 
-    pub(super) async fn answer(&self, decoded: Decoded, keep: KeepForApproval) -> Answered {
-        let draft = decoded.run.replies().map(|(_, text)| text).collect::<Vec<_>>().join("\n\n");
+    /// Records the verdict that `assess` comes to, even if nobody waits for it.
+    pub(super) async fn answer(
+        &self,
+        assess: impl Future<Output = Assessed> + Send + 'static,
+        keep: KeepForApproval,
+    ) -> Answered {
         let judge = async {
-            let assessed = decoded.assess().await;
-            (assessed.verdict().clone(), assessed.record(keep).await)
+            let assessed = assess.await;
+            (assessed.draft(), assessed.verdict().clone(), assessed.record(keep).await)
         };
-        let (verdict, recorded) = self.0.services.background.carry(judge).await;
+        let (draft, verdict, recorded) = self.0.services.background.carry(judge).await;
         match recorded.deliver() {
             Delivery::Allowed(_) if !self.0.enforcement.is_on() => Answered {
                 verdict: verdict.in_shadow().disclosed(),
@@ -116,13 +120,9 @@ impl CallGate {
     }
 
     /// Says what the user has asked for, unless the request has a history.
-    #[cfg(feature = "rig")]
+    #[cfg(any(feature = "cli", feature = "rig"))]
     pub(crate) fn suggest_prompt(&self, prompt: String) {
-        use crate::types::{Event, Run};
-
-        if self.0.history.size(1) == 0 {
-            self.0.history.set(Run { events: vec![Event::User(prompt)], ..Run::default() });
-        }
+        self.0.history.suggest_prompt(prompt);
     }
 
     /// Returns the arguments that the reviewer sees, if this payment is already held with a differently worded memo.

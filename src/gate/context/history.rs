@@ -85,9 +85,14 @@ impl History {
         *lock(&self.source) = Source::Parsed { bytes: run.size(), run: Arc::new(run) };
     }
 
-    /// A prompt alone, which comes after the calls that have been read already and so changes none of them.
-    #[cfg(feature = "cli")]
-    pub(in crate::gate) fn set_prompt(&self, prompt: String) {
+    /// Stands in for a history that is missing. It has no size, since it comes after the calls that have been read
+    /// already and so changes none of them.
+    #[cfg(any(feature = "cli", feature = "rig"))]
+    pub(in crate::gate) fn suggest_prompt(&self, prompt: String) {
+        let has_events = matches!(&*lock(&self.source), Source::Parsed { run, .. } if !run.events.is_empty());
+        if has_events || self.size(1) > 0 {
+            return;
+        }
         let run = Run { events: vec![crate::types::Event::User(prompt)], ..Run::default() };
         *lock(&self.source) = Source::Parsed { bytes: 0, run: Arc::new(run) };
     }

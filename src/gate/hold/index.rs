@@ -35,6 +35,10 @@ pub(super) fn role_term(role: &str) -> String {
     format!("role:{}", role.to_ascii_lowercase())
 }
 
+pub(super) fn thread_term(requester: Option<&str>, subject: &str) -> String {
+    format!("thread:{requester:?} {subject}")
+}
+
 pub(super) fn by_amount(name: &str) -> String {
     format!("amount {name}")
 }
@@ -53,7 +57,7 @@ impl Hold {
     pub(crate) fn thread(&self) -> String {
         let subject =
             self.conversation.clone().unwrap_or_else(|| format!("{} {}", self.summary, self.opening));
-        format!("thread:{:?} {subject}", self.requester().or(self.client.as_deref()))
+        thread_term(self.requester().or(self.client.as_deref()), &subject)
     }
 
     /// The terms that say who sees it.

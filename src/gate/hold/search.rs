@@ -119,6 +119,26 @@ impl Holds<'_> {
         Ok(Found { holds, next: None })
     }
 
+    /// The latest pending holds of this caller's conversation.
+    #[cfg(feature = "cli")]
+    pub(in crate::gate) async fn pending_in(
+        self,
+        caller: Option<&str>,
+        conversation: &str,
+    ) -> StoreResult<Vec<Hold>> {
+        const LIMIT: usize = 8;
+        let terms = vec![super::index::thread_term(caller, conversation)];
+        let search = Search {
+            list: List::Queue,
+            terms,
+            reviewer: None,
+            order: Order::Latest,
+            after: None,
+            limit: LIMIT,
+        };
+        Ok(self.search(&search).await?.holds)
+    }
+
     async fn stretch(self, search: &Search<'_>, names: &[String], beyond: i64) -> StoreResult<PostingBatch> {
         let (store, is_descending, mut postings) = (&*self.0.store, search.is_descending(), Vec::new());
         let mut is_the_end = true;

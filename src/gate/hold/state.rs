@@ -261,6 +261,7 @@ impl Hold {
         if Requirement::of(finding).is_some_and(|need| self.settles(&need)) {
             let approvers: Vec<&str> = self.votes.iter().map(|vote| vote.reviewer.as_str()).collect();
             (finding.severity, finding.prevented) = (Severity::Advisory, None);
+            "nothing needs to change".clone_into(&mut finding.hint);
             finding.evidence.push(format!("approved by {} in hold {}", approvers.join(" and "), self.id));
         }
     }

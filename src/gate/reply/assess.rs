@@ -279,6 +279,10 @@ impl Assessed {
         self.judged.verdict
     }
 
+    pub(in crate::gate) fn draft(&self) -> String {
+        self.judged.draft()
+    }
+
     pub(in crate::gate) fn hiding(&self) -> Option<&Redactor> {
         self.hiding.as_ref()
     }

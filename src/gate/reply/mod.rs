@@ -8,6 +8,8 @@ mod assess;
 mod deliver;
 mod partial;
 mod repeats;
+#[cfg(feature = "cli")]
+mod waiting;
 mod wording;
 
 pub(super) use self::{
