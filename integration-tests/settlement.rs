@@ -93,3 +93,12 @@ async fn a_failure_contradicts_the_delivered_claim_of_that_call_alone_and_once()
     let told: Vec<_> = heard.iter().map(|told| (told.caller.as_deref(), told.sentence.as_deref())).collect();
     assert_eq!(told, [(Some("ann"), Some("I've refunded $20"))]);
 }
+
+#[tokio::test]
+async fn a_settlement_with_no_result_keeps_the_hash_of_the_tools_result() {
+    let gate = Gate::builder().build().unwrap();
+    let calls = ann(&gate);
+    refund_returning(&calls, 20, json!({ "id": "re_1", "status": "pending" })).await;
+    let settled = gate.settle_reference("re_1", Outcome::Success).await.unwrap();
+    assert_eq!(settled[0].as_json()["output_hash"], calls.receipts()[0].as_json()["output_hash"]);
+}

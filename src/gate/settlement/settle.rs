@@ -18,7 +18,7 @@ use crate::{
     ledger::Urgency,
     receipt::Receipt,
     store::{Document, Record, StoreError, StoreResult, Write, kind},
-    types::{Call, CallResult, Contradiction, Outcome},
+    types::{Call, CallResult, Contradiction, Outcome, json::Fields},
 };
 
 /// How long a settlement waits for the result of its call.
@@ -141,9 +141,10 @@ async fn restate(
     (content, hash): &Captured,
 ) -> StoreResult<Option<Settled>> {
     let (id, now) = (old.receipt.id(), services.now());
-    let receipt =
-        old.receipt.restate(outcome, hash.clone(), now, services.receipt_expiry(now), &services.keys);
     // A webhook may say no more than "paid", and the reply may still quote what the call first returned.
+    let hash = if content.is_null() { old.receipt.as_json().text("output_hash") } else { hash.as_str() };
+    let receipt =
+        old.receipt.restate(outcome, hash.to_owned(), now, services.receipt_expiry(now), &services.keys);
     let result = match &old.call.result {
         Some(first) if content.is_null() => first.clone(),
         _ => CallResult { content: content.clone(), flagged: false },
