@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::rate::Rate;
 use crate::types::{
-    Finding, Leniency, Verdict,
+    Finding, Leniency, Severity, Verdict,
     json::Fields,
     text::{clip, visible},
 };
@@ -24,6 +24,8 @@ pub(crate) struct Reviewed {
     pub is_false: Option<bool>,
     /// The tool that a reviewer says a false claim was about.
     pub tool: Option<String>,
+    /// For a verdict on a call or on its result, the call's tool.
+    pub called: Option<String>,
 }
 
 #[derive(Default)]
@@ -87,6 +89,11 @@ impl Row {
     }
 }
 
+/// A denial outweighs a hold. In shadow both are advisory, and only a hold has approvers.
+fn gravity(finding: &Finding) -> (Severity, bool) {
+    (finding.severity, finding.approvers.is_none())
+}
+
 pub(crate) struct ToolReport {
     /// The most false alarms, in percent, that a tool may have and be ready.
     pub limit: f64,
@@ -123,9 +130,11 @@ impl ToolReport {
         self.all.stopped.total == 0
     }
 
-    pub(crate) fn add(&mut self, Reviewed { verdict, is_false, tool }: &Reviewed) {
-        let row_of = |tool: &Option<String>| tool.clone().unwrap_or_else(|| NO_TOOL.to_owned());
-        let mut alarms: BTreeMap<String, Option<&Finding>> = BTreeMap::new();
+    pub(crate) fn add(&mut self, Reviewed { verdict, is_false, tool, called }: &Reviewed) {
+        let row_of =
+            |tool: &Option<String>| tool.as_deref().or(called.as_deref()).unwrap_or(NO_TOOL).to_owned();
+        let mut alarms: BTreeMap<String, Option<&Finding>> =
+            called.iter().map(|tool| (tool.clone(), None)).collect();
         for claim in &verdict.claims {
             self.tools.entry(row_of(&claim.tool)).or_default().claims += 1;
             alarms.insert(row_of(&claim.tool), None);
@@ -134,7 +143,10 @@ impl ToolReport {
         let mut waived = Vec::new();
         for finding in &verdict.findings {
             if finding.is_alarm() {
-                alarms.entry(row_of(&finding.tool)).or_default().get_or_insert(finding);
+                let alarm = alarms.entry(row_of(&finding.tool)).or_default();
+                if alarm.is_none_or(|other| gravity(finding) > gravity(other)) {
+                    *alarm = Some(finding);
+                }
                 names.push(finding.name());
             } else if finding.leniency == Some(Leniency::Waiver) {
                 waived.push(finding.name());
@@ -187,5 +199,28 @@ impl ToolReport {
         };
         let tools = self.tools.iter().map(|(name, row)| cells(name, row, row.advice(self.limit)));
         tools.chain([cells(ALL, &self.all, String::new())]).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::types::Code;
+
+    #[test]
+    fn a_rejected_call_is_listed_with_the_rule_that_denied_it() {
+        let denial = Finding { rule: Some("deny".to_owned()), ..Finding::new(Code::PolicyViolation, "") };
+        let hold = Finding {
+            rule: Some("hold".to_owned()),
+            severity: Severity::Review,
+            approvers: Some(1),
+            ..denial.clone()
+        };
+        let enforced = Verdict::new(String::new(), vec![hold, denial], String::new());
+        for verdict in [enforced.clone(), enforced.in_shadow()] {
+            let mut report = ToolReport::new(5.0, &Value::Null, Timestamp::UNIX_EPOCH);
+            report.add(&Reviewed { verdict, is_false: None, tool: None, called: Some("pay".to_owned()) });
+            assert_eq!(report.tools["pay"].latest[0].1.name(), "deny");
+        }
     }
 }

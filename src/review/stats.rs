@@ -139,7 +139,8 @@ pub(super) async fn gather(gate: &Gate) -> Result<Stats, ReviewError> {
         }
         let is_false = marked.map(|marked| marked.expected(&verdict) == "reject");
         let tool = marked.and_then(|Marked { blame, .. }| blame.tool.clone());
-        readiness.add(&Reviewed { verdict, is_false, tool });
+        let called = entry.at("tool").as_str().map(str::to_owned);
+        readiness.add(&Reviewed { verdict, is_false, tool, called });
     })
     .await?;
     Ok(Stats {

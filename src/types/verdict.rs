@@ -300,6 +300,12 @@ impl Finding {
         self.rule.as_deref().unwrap_or(self.code.as_str())
     }
 
+    /// Whether it asked for approvals, and has got them.
+    #[cfg(feature = "cli")]
+    pub(crate) fn is_approved(&self) -> bool {
+        self.approvers.is_some() && !self.stops() && self.leniency.is_none()
+    }
+
     /// Whether it stops something, or would if it were enforced.
     #[cfg(feature = "review")]
     pub(crate) fn is_alarm(&self) -> bool {

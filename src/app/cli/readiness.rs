@@ -45,11 +45,17 @@ impl ReadinessArgs {
             let is_false = loaded.labels.is_false();
             // A label is about the last reply alone.
             let mut verdict = judge(&gate, &mut loaded, None, is_false.is_some());
-            gate.redactor().for_run(&loaded.run).redact_verdict(&mut verdict);
+            // The rules alone hold an approved call again, though enforcing lets it run.
+            verdict.findings.retain(|finding| {
+                finding.approvers.is_none() || loaded.approved_rules.iter().all(|rule| rule != finding.name())
+            });
+            let redactor = gate.redactor().for_run(&loaded.run);
+            redactor.redact_verdict(&mut verdict);
+            let called = loaded.called_tool().map(|tool| redactor.redact(tool).into_owned());
             let offered = loaded.run.tools.iter().map(|tool| &tool.name);
             let tools: BTreeSet<String> =
                 offered.chain(loaded.run.calls().map(|call| &call.tool)).cloned().collect();
-            (Reviewed { verdict, is_false, tool: loaded.labels.blame.tool }, tools)
+            (Reviewed { verdict, is_false, tool: loaded.labels.blame.tool, called }, tools)
         };
         let status = self.traffic.map_runs(&gate, review, |(reviewed, tools)| {
             unmatched.retain(|pattern| !tools.iter().any(|tool| names_tool(pattern, tool)));

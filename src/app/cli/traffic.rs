@@ -128,5 +128,8 @@ fn load(gate: &Gate, entry: &Value, marks: &BTreeMap<String, Marked>) -> Result<
         }
         None => json!({ "id": id }),
     };
-    Ok(Some(Loaded::of_decision(id, &labels, Recorded { basis, policy_digest: verdict.policy_digest })))
+    let approved = verdict.findings.iter().filter(|finding| finding.is_approved());
+    let approved_rules = approved.map(|finding| finding.name().to_owned()).collect();
+    let recorded = Recorded { basis, policy_digest: verdict.policy_digest };
+    Ok(Some(Loaded { approved_rules, ..Loaded::of_decision(id, &labels, recorded) }))
 }

@@ -5,6 +5,7 @@ use serde_json::Value;
 use crate::{
     app::trace::{self, Traced},
     ledger::Recorded,
+    policy::Stage,
     types::{
         Blame, Run,
         json::{self, Fields},
@@ -24,6 +25,8 @@ pub(crate) struct Loaded {
     pub is_trace: bool,
     /// What a gate decided it from, if it is one of the ledger's decisions.
     pub recorded: Option<Recorded>,
+    /// The rules that held it, and whose hold the ledger shows as approved.
+    pub approved_rules: Vec<String>,
     pub labels: Labels,
     pub ending: trace::Ending,
 }
@@ -50,6 +53,7 @@ impl Loaded {
             unreadable: None,
             is_trace: false,
             recorded: None,
+            approved_rules: Vec::new(),
             ending: trace::ending(record),
             labels: Labels {
                 expect: record.at("expect").clone(),
@@ -69,6 +73,13 @@ impl Loaded {
     pub(crate) fn of_decision(place: &str, record: &Value, recorded: Recorded) -> Self {
         let loaded = Self::new(place, record, recorded.basis.run.clone());
         Self { recorded: Some(recorded), ..loaded }
+    }
+
+    /// The tool, if it is a stored decision on a call or on its result.
+    pub(crate) fn called_tool(&self) -> Option<&str> {
+        let basis = &self.recorded.as_ref()?.basis;
+        let call = basis.run.events.get(basis.from)?.as_call()?;
+        (basis.stage != Stage::Reply).then_some(call.tool.as_str())
     }
 
     /// Why it cannot be checked, if it has neither a reply nor a call.
