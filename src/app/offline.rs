@@ -8,6 +8,7 @@ use crate::{
     gate::{Gate, location::OWN_KEY, merge},
     policy::Target,
     receipt::{self, Invalid},
+    redact::Redactor,
     review::{
         conversation::{Annotations, ConversationView},
         masker::Masker,
@@ -20,13 +21,19 @@ impl Gate {
         self.engine().timeline(run).calls().to_vec()
     }
 
-    pub(crate) fn view_of(&self, run: &Run, annotations: Annotations<'_>) -> ConversationView {
+    /// `redactor` is the one for this run.
+    pub(crate) fn view_of(
+        &self,
+        run: &Run,
+        annotations: Annotations<'_>,
+        redactor: &Redactor,
+    ) -> ConversationView {
         ConversationView::new(
             run,
             &self.interpret(run),
             annotations,
             true,
-            &Masker::masking(self.redactor(), run),
+            &Masker::masking(redactor.clone()),
         )
     }
 

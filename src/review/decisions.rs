@@ -217,7 +217,7 @@ impl Detail {
         audience.require(viewer)?;
         let (run, from) =
             Basis::load(&**gate.store(), id).await?.map(Basis::into_judged_run).unwrap_or_default();
-        let masker = Masker::masking(gate.redactor(), &run);
+        let masker = Masker::masking(gate.redactor().for_run(&run));
         let may_read_all = audience.with_the_calls_of(gate, &run).await?.may_read_all(viewer);
         let annotations = Annotations { from, claims: &verdict.claims, findings: &verdict.findings };
         Ok(Some(Self {

@@ -107,7 +107,7 @@ pub(crate) async fn open(
     let hold = visible_hold(gate, id, viewer).await?;
     viewer.record(gate, if reveals { "reveal" } else { "view" }, id).await?;
     let (run, from) = Basis::load(store, id).await?.map(Basis::into_judged_run).unwrap_or_default();
-    let masker = if reveals { Masker::revealing() } else { Masker::masking(gate.redactor(), &run) };
+    let masker = if reveals { Masker::revealing() } else { Masker::masking(gate.redactor().for_run(&run)) };
     let may_read_all =
         Audience::of_hold(gate, &hold).with_the_calls_of(gate, &run).await?.may_read_all(viewer);
     let findings = Vec::<Finding>::deserialize(&hold.findings).unwrap_or_default();

@@ -118,7 +118,7 @@ pub(crate) async fn mark(
 
 pub(crate) async fn unmark(gate: &Gate, id: &str, reviewer: &Reviewer) -> Result<(), ReviewError> {
     visible_verdict(gate, id, reviewer).await?;
-    of(gate, id).await?.ok_or(ReviewError::Closed("without a mark"))?;
+    of(gate, id).await?.ok_or(ReviewError::NotMarked)?;
     record(gate, id, "unmark", reviewer, Write::Delete(kind::MARK, id.to_owned())).await
 }
 

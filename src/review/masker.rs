@@ -4,17 +4,15 @@ use std::ops::Range;
 
 use serde_json::Value;
 
-use crate::{
-    redact::Redactor,
-    types::{Run, text::visible},
-};
+use crate::{redact::Redactor, types::text::visible};
 
 /// Redacts text in the context of its run, and spells out the characters that would hide or reorder it.
 pub(crate) struct Masker(Option<Redactor>);
 
 impl Masker {
-    pub(crate) fn masking(redactor: &Redactor, run: &Run) -> Self {
-        Self(Some(redactor.for_run(run)))
+    /// `redactor` is the one for the run.
+    pub(crate) fn masking(redactor: Redactor) -> Self {
+        Self(Some(redactor))
     }
 
     pub(super) fn revealing() -> Self {
@@ -67,7 +65,7 @@ mod tests {
 
     #[test]
     fn a_cut_inside_a_secret_shows_neither_half() {
-        let masker = Masker::masking(&Redactor::new(), &Run::default());
+        let masker = Masker::masking(Redactor::new());
         assert_eq!(
             masker.pieces("Use password=hunter2 now", &[4, 16]),
             ["Use ", "password=[REDACTED:secret]", " now"]

@@ -52,7 +52,7 @@ pub(super) fn respond(status: StatusCode, content_type: &'static str, body: Stri
 pub(super) fn status_of(error: &ReviewError) -> StatusCode {
     match error {
         ReviewError::NotFound => StatusCode::NOT_FOUND,
-        ReviewError::Closed(_) => StatusCode::CONFLICT,
+        ReviewError::Closed(_) | ReviewError::NotMarked => StatusCode::CONFLICT,
         ReviewError::Forbidden(_) => StatusCode::FORBIDDEN,
         ReviewError::NoReason | ReviewError::Invalid(_) => StatusCode::BAD_REQUEST,
         ReviewError::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,

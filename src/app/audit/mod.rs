@@ -68,8 +68,9 @@ pub(crate) async fn run(
         }
         row.duration_ms = start.elapsed().saturating_sub(started).as_millis() as u64;
         let annotations = Annotations { from: run.last_reply(), claims: &claims, findings: &findings };
-        row.steps = gate.view_of(&run, annotations);
-        let row = row.settled().redacted(&gate.redactor().for_run(&run));
+        let redactor = gate.redactor().for_run(&run);
+        row.steps = gate.view_of(&run, annotations, &redactor);
+        let row = row.settled().redacted(&redactor);
         if !should_continue(&row) {
             is_stopped.set(true);
         }

@@ -76,8 +76,9 @@ impl Format {
 impl CheckArgs {
     /// Gives the verdict as it may leave the process, and its printed form.
     fn print(&self, gate: &Gate, mut loaded: Loaded, mut verdict: Verdict) -> (Verdict, Printed) {
-        // Only a finding quotes the run. Most verdicts have none, and a run's redactor is slow to build.
-        let for_run = (!verdict.findings.is_empty()).then(|| gate.redactor().for_run(&loaded.run));
+        // A run's redactor is slow to build, and most verdicts quote nothing.
+        let quotes_the_run = !verdict.findings.is_empty() || self.format == Format::Html;
+        let for_run = quotes_the_run.then(|| gate.redactor().for_run(&loaded.run));
         let redactor = for_run.as_ref().unwrap_or(gate.redactor());
         if !gate.engine().policy.allows_free_text() {
             verdict = verdict.without_free_text();
@@ -102,7 +103,7 @@ impl CheckArgs {
                     let from = loaded.first_judged(self.last_turn);
                     let annotations =
                         Annotations { from, claims: &verdict.claims, findings: &verdict.findings };
-                    row.steps = gate.view_of(&loaded.run, annotations);
+                    row.steps = gate.view_of(&loaded.run, annotations, redactor);
                 }
                 Printed::Row(Box::new(row))
             }

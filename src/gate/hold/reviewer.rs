@@ -43,8 +43,11 @@ pub enum ReviewError {
     #[error("there is nothing with this id to review")]
     NotFound,
     /// The hold has been decided or has expired. The text is its state, such as `used`.
-    #[error("the item under review is already {0}")]
+    #[error("the hold is already {0}")]
     Closed(&'static str),
+    /// The verdict has no mark to take away.
+    #[error("the verdict has no mark to remove")]
+    NotMarked,
     /// This reviewer may not decide the hold. The text says why.
     #[error("{0}")]
     Forbidden(String),
