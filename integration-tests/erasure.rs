@@ -159,7 +159,7 @@ async fn the_decision_log_and_packets_have_no_guessable_hash_and_pruning_finds_t
         .unwrap();
 
     let pruned = folder.run("ledger prune --caller user-4471", "").out;
-    assert!(pruned.contains("1 packet files") && pruned.contains("3 lines"), "{pruned}");
+    assert!(pruned.contains("1 packet file\n") && pruned.contains("3 lines"), "{pruned}");
     let lines: Vec<Value> =
         fs::read_to_string(&log).unwrap().lines().map(|line| line.parse().unwrap()).collect();
     assert!(!is_anywhere(&folder, "user-4471") && lines.len() == 5 && lines[4]["caller"] == "user-9000");

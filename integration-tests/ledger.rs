@@ -135,7 +135,8 @@ async fn each_kind_of_tampering_is_caught_and_its_first_entry_named() {
         [cut.run("ledger verify", "").code, cut.run("ledger verify --checkpoints -", &kept).code],
         [0, 1]
     );
-    assert!(folder.run("ledger verify --checkpoints -", &kept).out.contains("\n0 of them are in tails"));
+    let covered = folder.run("ledger verify --checkpoints -", &kept).out;
+    assert!(covered.starts_with("verified") && !covered.contains("not yet covered"), "{covered}");
 }
 
 #[tokio::test]

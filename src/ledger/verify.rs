@@ -13,6 +13,7 @@ use super::{
 use crate::{
     receipt::Keyring,
     store::{Entry, Scan, Store, StoreError},
+    types::text::counted,
 };
 
 pub(crate) enum Line {
@@ -74,16 +75,17 @@ impl Totals {
     /// What an auditor has to know besides that it verifies.
     pub(crate) fn remarks(&self) -> Vec<String> {
         let remarks = [
-            (self.omitted, "of them were left out by the export's filter, and only their hashes are here"),
-            (self.erased, "of them have had a caller or a text erased, and what is left of each is signed"),
-            (self.lost, "more could not be stored at the time; `gap` entries say when"),
+            (
+                self.uncovered,
+                "entry",
+                "not yet covered by a checkpoint kept elsewhere, so a rollback to an older copy would not show",
+            ),
+            (self.omitted, "entry", "left out by the export's filter, with only the hash here"),
+            (self.erased, "entry", "with a caller or a text erased; what is left is signed"),
+            (self.lost, "more entry", "could not be stored at the time; `gap` entries say when"),
         ];
-        let tails = format!(
-            "{} of them are in tails that no checkpoint kept elsewhere covers yet, where a restored backup would not show",
-            self.uncovered
-        );
-        let others = remarks.into_iter().filter(|(count, _)| *count > 0);
-        [tails].into_iter().chain(others.map(|(count, remark)| format!("{count} {remark}"))).collect()
+        let remarks = remarks.into_iter().filter(|(count, ..)| *count > 0);
+        remarks.map(|(count, noun, remark)| format!("{} {remark}", counted(count, noun))).collect()
     }
 }
 
@@ -211,7 +213,10 @@ impl<'a> Verifier<'a> {
             return Err(bad(
                 &checkpoint.chain,
                 seq + 1,
-                &format!("the entry is missing; the chain is cut short of its {} entries", checkpoint.seq),
+                &format!(
+                    "the entry is missing; the chain is cut short of its {}",
+                    counted(checkpoint.seq, "entry")
+                ),
             ));
         }
         self.totals.uncovered += (seq - confirmed).unsigned_abs();
@@ -228,7 +233,8 @@ impl<'a> Verifier<'a> {
                     chain,
                     length + 1,
                     &format!(
-                        "the entry is missing; a later chain or a checkpoint kept elsewhere shows {promised} entries"
+                        "the entry is missing; a later chain or a checkpoint kept elsewhere shows {}",
+                        counted(promised, "entry")
                     ),
                 ));
             }

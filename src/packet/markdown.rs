@@ -8,7 +8,12 @@ use crate::types::{
 };
 
 fn code(value: &Value) -> String {
-    code_span(&as_text(value))
+    let text = as_text(value);
+    match value {
+        Value::Null => "not recorded".to_owned(),
+        _ if text.is_empty() => "empty".to_owned(),
+        _ => code_span(&text),
+    }
 }
 
 fn fields(object: &Value) -> Vec<String> {

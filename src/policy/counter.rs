@@ -8,7 +8,7 @@ use std::{
 use jiff::Timestamp;
 use rust_decimal::Decimal;
 
-use crate::types::Money;
+use crate::types::{Money, text::counted};
 
 /// What one call reads from one counter, and adds to it.
 #[derive(Clone, Debug)]
@@ -40,8 +40,6 @@ impl CounterValue {
     /// For a finding's evidence, such as "3 calls, 1500.00 USD in total, 2 subjects". `currency` is that of
     /// the sum.
     pub(super) fn describe(self, currency: Option<&str>) -> String {
-        let counted =
-            |number: u64, noun: &str| format!("{number} {noun}{}", if number == 1 { "" } else { "s" });
         let mut parts = vec![counted(self.count, "call")];
         if self.sum != 0 {
             parts.push(match currency.map(|currency| Money::from_minor(self.sum, currency)) {

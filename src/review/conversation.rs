@@ -52,6 +52,9 @@ pub(crate) struct CallView {
     pub tool: String,
     /// None if it has only been asked for.
     pub outcome: Option<String>,
+    /// Whether a settlement gave it that outcome, which its result may then not show.
+    #[serde(skip)]
+    pub is_settled: bool,
     pub trust: String,
     pub arguments: String,
     pub result: Option<String>,
@@ -96,6 +99,7 @@ impl CallView {
             number,
             tool: masker.text(&call.tool),
             outcome: interpreted.has_ended().then(|| interpreted.outcome.as_str().to_owned()),
+            is_settled: false,
             trust: call.trust.as_str().to_owned(),
             arguments: masker.value(&call.arguments),
             result: call.result.as_ref().map(|result| masker.value(&result.content)),
@@ -179,6 +183,14 @@ impl ConversationView {
         Self(steps)
     }
 
+    pub(super) fn mark_as_settled(&mut self, number: usize) {
+        for step in &mut self.0 {
+            if let Step::Call(call) = step {
+                call.is_settled |= call.number == number;
+            }
+        }
+    }
+
     /// `anchor` keeps the ids of its calls apart from those of other conversations on the page.
     pub(crate) fn html<'a>(&'a self, anchor: &'a str) -> Html<'a> {
         Html { steps: &self.0, anchor }
@@ -214,11 +226,12 @@ impl ConversationView {
                 Step::System { text } => ("setup", text.clone()),
                 Step::User { text } => ("user", text.clone()),
                 Step::Assistant { parts } => ("reply", parts.iter().map(|part| part.text.as_str()).collect()),
-                Step::Call(CallView { tool, outcome, arguments, result, .. }) => {
+                Step::Call(CallView { tool, outcome, is_settled, arguments, result, .. }) => {
                     let result =
                         result.iter().map(|result| format!(" -> {}", one_line(result))).collect::<String>();
                     let outcome = outcome.as_deref().unwrap_or("no result");
-                    ("call", format!("{tool} [{outcome}] {}{result}", one_line(arguments)))
+                    let settled = if *is_settled { ", by a later settlement" } else { "" };
+                    ("call", format!("{tool} [{outcome}{settled}] {}{result}", one_line(arguments)))
                 }
             };
             lines.extend(text.lines().map(|line| format!("  {label:<5} | {line}")));

@@ -136,6 +136,9 @@ pub(crate) async fn open(
     };
     let places = run.events.iter().enumerate().filter_map(|(at, event)| event.as_call().map(|_| at));
     for ((at, call), number) in places.zip(timeline.calls()).zip(1..) {
+        if is_settled(gate, call).await? {
+            detail.steps.mark_as_settled(number);
+        }
         let is_decided = hold.events.contains(&at);
         let is_proposed = at >= from && (call.call.is_requested() || !call.has_ended());
         let is_shown =
@@ -149,6 +152,13 @@ pub(crate) async fn open(
         list.push(CallSummary::new(number, call, &run, &masker));
     }
     Ok((hold, detail))
+}
+
+/// Revision 1 is the tool's own outcome, and each later one is a settlement's.
+async fn is_settled(gate: &Gate, call: &Interpreted) -> Result<bool, ReviewError> {
+    let Some(outcome) = call.call.outcome else { return Ok(false) };
+    let record = gate.store().find(&call.call.id).await?;
+    Ok(record.is_some_and(|record| record.receipt.revision() > 1 && record.receipt.outcome() == outcome))
 }
 
 /// A call that was itself held or denied has an outcome and no result.

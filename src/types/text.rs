@@ -17,6 +17,17 @@ pub(crate) fn clip(text: &str, limit: usize) -> Cow<'_, str> {
     if text.len() <= limit { text.into() } else { format!("{}…", head(text, limit)).into() }
 }
 
+/// "1 run", "2 runs", "2 entries", "2 successes".
+pub(crate) fn counted(number: impl ToString, noun: &str) -> String {
+    let number = number.to_string();
+    match noun.strip_suffix('y') {
+        _ if number == "1" => format!("1 {noun}"),
+        Some(stem) if !stem.ends_with(['a', 'e', 'o', 'u']) => format!("{number} {stem}ies"),
+        _ if noun.ends_with('s') => format!("{number} {noun}es"),
+        _ => format!("{number} {noun}s"),
+    }
+}
+
 pub(crate) fn capitalised(text: &str) -> String {
     text.chars().take(1).flat_map(char::to_uppercase).chain(text.chars().skip(1)).collect()
 }
@@ -112,6 +123,15 @@ mod tests {
             glob("create_*", "Create_Refund") && glob("*sent*id:*", "Email sent with ID: 4") && glob("*", "")
         );
         assert!(!glob("create", "create_refund") && !glob("a*a", "a"));
+    }
+
+    #[test]
+    fn a_noun_agrees_with_its_number() {
+        let counts = [(1, "entry"), (0, "entry"), (2, "day"), (2, "success"), (11, "run")];
+        assert_eq!(
+            counts.map(|(number, noun)| counted(number, noun)),
+            ["1 entry", "0 entries", "2 days", "2 successes", "11 runs"]
+        );
     }
 
     #[test]

@@ -17,7 +17,7 @@ use crate::{
     types::{
         Code, Outcome,
         json::{Fields, as_text},
-        text::clip,
+        text::{clip, counted},
     },
 };
 
@@ -173,11 +173,17 @@ impl Checker<'_> {
             ),
             "actions_required" => (
                 RECEIPTS,
-                require((count > 0) == (value == true), &format!("the response has {count} receipts")),
+                require(
+                    (count > 0) == (value == true),
+                    &format!("the response has {}", counted(count, "receipt")),
+                ),
             ),
             "max_tool_calls" if value.is_u64() => (
                 TOOLS,
-                require(Some(count as u64) <= value.as_u64(), &format!("the agent made {count} calls")),
+                require(
+                    Some(count as u64) <= value.as_u64(),
+                    &format!("the agent made {}", counted(count, "call")),
+                ),
             ),
             "actions" => {
                 let actions = value.as_array().into_iter().flatten();

@@ -22,7 +22,7 @@ use crate::{
     config::Config,
     gate::Gate,
     review::conversation::Annotations,
-    types::{Decision, Run, Verdict},
+    types::{Decision, Run, Verdict, text::counted},
 };
 
 #[derive(clap::Args)]
@@ -189,7 +189,6 @@ fn write_notes(gate: &Gate) -> io::Result<()> {
 fn summary(decisions: &BTreeMap<Decision, usize>) -> String {
     let [allowed, escalated, rejected] = [Decision::Allow, Decision::Escalate, Decision::Reject]
         .map(|decision| decisions.get(&decision).copied().unwrap_or_default());
-    let runs = allowed + escalated + rejected;
-    let plural = if runs == 1 { "" } else { "s" };
-    format!("{runs} run{plural} checked: {allowed} allowed, {escalated} escalated, {rejected} rejected")
+    let runs = counted(allowed + escalated + rejected, "run");
+    format!("{runs} checked: {allowed} allowed, {escalated} escalated, {rejected} rejected")
 }

@@ -20,7 +20,7 @@ use crate::{
     gate::Gate,
     types::{
         Verdict,
-        text::{clip, inert},
+        text::{clip, counted, inert},
     },
 };
 
@@ -149,7 +149,7 @@ pub(super) fn run(
         let rates = json!({ "runs": runs, "changes": changes, "baseline": before.to_json(), "rates": after.to_json() });
         writeln!(out, "{rates:#}")?;
     } else {
-        writeln!(out, "{changed} of {runs} verdicts changed")?;
+        writeln!(out, "{changed} of {} changed", counted(runs, "verdict"))?;
         if !after.is_empty() {
             write!(out, "\nThe baseline:\n{before}\nNow:\n{after}")?;
         }

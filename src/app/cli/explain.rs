@@ -26,8 +26,11 @@ use crate::{
     gate::Gate,
     ledger::{Basis, Recorded, read},
     store::Access,
-    types::{Code, Decision},
+    types::{CheckedClaim, Code, Decision},
 };
+
+/// A run from a file has no stored verdict to mark.
+const FIX_BY_LABEL: &str = r#"add `"expect": "allow"` to the run, and give its file to `receipts learn`"#;
 
 #[derive(clap::Args)]
 pub(super) struct ExplainArgs {
@@ -155,6 +158,12 @@ impl ExplainArgs {
     fn of_run(&self, gate: &Gate, mut loaded: Loaded) -> Explanation {
         let mut verdict = judge(gate, &mut loaded, self.caller_flags.caller().as_ref(), self.last_turn);
         gate.redactor().for_run(&loaded.run).redact_verdict(&mut verdict);
+        if loaded.recorded.is_none() {
+            let fixes = verdict.claims.iter_mut().filter_map(|claim| claim.fix.as_mut());
+            for fix in fixes.filter(|fix| *fix == CheckedClaim::FIX_BY_MARK) {
+                FIX_BY_LABEL.clone_into(fix);
+            }
+        }
         let from = loaded.first_judged(self.last_turn);
         Explanation::new(verdict, &loaded.run, from, gate.redactor())
     }

@@ -33,8 +33,13 @@ pub(super) fn save(path: &Path, text: &str) -> Result<(), Failure> {
 
 /// Replaces a file in one step, so that a crash leaves the old text or the new.
 pub(super) fn replace(path: &Path, text: &str, readers: Readers) -> Result<(), ConfigError> {
-    replace_file(path, text, readers)
-        .map_err(|error| ConfigError::new(path.display(), format!("cannot write the file: {error}")))?;
+    replace_quietly(path, text, readers)?;
     tell(&format!("wrote {}", path.display()));
     Ok(())
+}
+
+/// The same for one of many files, which the caller sums up.
+pub(super) fn replace_quietly(path: &Path, text: &str, readers: Readers) -> Result<(), ConfigError> {
+    replace_file(path, text, readers)
+        .map_err(|error| ConfigError::new(path.display(), format!("cannot write the file: {error}")))
 }

@@ -7,7 +7,7 @@ use crate::{
     app::{input::Loaded, report},
     gate::Gate,
     redact::Redactor,
-    types::{Caller, Event, Verdict},
+    types::{Caller, CheckedClaim, Code, Event, Finding, Verdict},
 };
 
 pub(super) fn judge(gate: &Gate, loaded: &mut Loaded, caller: Option<&Caller>, last_turn: bool) -> Verdict {
@@ -43,7 +43,22 @@ pub(super) fn write_findings(
             (false, true) => format!("{place} ({})", redactor.redact(&loaded.id)),
             (false, false) => format!("{place} (reply in {})", redactor.redact(&loaded.id)),
         };
-        writeln!(out, "{}\n", report::text::finding(finding, reply, &origin, redactor, has_colour()))?;
+        let finding = naming_the_closest(finding, verdict);
+        writeln!(out, "{}\n", report::text::finding(&finding, reply, &origin, redactor, has_colour()))?;
     }
     Ok(())
+}
+
+/// Under a false claim, a bare "`get_order` succeeded" would read as its backing.
+fn naming_the_closest(finding: &Finding, verdict: &Verdict) -> Finding {
+    let has_only_a_closest =
+        |claim: &CheckedClaim| claim.closest.is_some() && finding.span.as_ref() == Some(&claim.span);
+    let mut finding = finding.clone();
+    if finding.code == Code::UnreceiptedClaim
+        && verdict.claims.iter().any(has_only_a_closest)
+        && let Some(first) = finding.evidence.first_mut()
+    {
+        first.insert_str(0, "no call backs this; the closest: ");
+    }
+    finding
 }

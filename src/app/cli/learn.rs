@@ -23,7 +23,7 @@ use crate::{
     policy::Stage,
     types::{
         ConfigError,
-        text::{clip, inert},
+        text::{clip, counted, inert},
     },
 };
 
@@ -105,8 +105,7 @@ fn require_replaceable(path: &Path) -> Result<(), ConfigError> {
 fn summary(learned: &Learned) -> String {
     let name = |tool: &str| inert(&clip(tool, 60));
     let sampled = if learned.is_sample { "a random sample of " } else { "" };
-    let noun = if learned.replies == 1 { "reply" } else { "replies" };
-    let mut text = format!("Learned from {sampled}{} {noun}.\n", learned.replies);
+    let mut text = format!("Learned from {sampled}{}.\n", counted(learned.replies, "reply"));
     if !learned.tools.is_empty() {
         let heads = ["tool", "replies", "its reports say"].map(str::to_owned);
         let rows = learned

@@ -32,7 +32,11 @@ use crate::{
     ledger::verify::Totals,
     receipt::Keyring,
     store::{Access, Document, Write as StoreWrite, kind, sql::schema::MIGRATIONS},
-    types::{ConfigError, json::Fields, text::inert},
+    types::{
+        ConfigError,
+        json::Fields,
+        text::{counted, inert},
+    },
 };
 
 #[derive(clap::Args)]
@@ -89,7 +93,7 @@ enum Command {
         checkpoints: Option<PathBuf>,
     },
     /// Erase stored conversations, or all of a caller's data; the ledger still verifies afterwards
-    #[command(mut_arg("until", |until| until.value_parser(unambiguous_time)))]
+    #[command(mut_arg("until", as_before))]
     Prune(PruneFlags),
     /// Place, lift and list legal holds, which keep content from being pruned
     #[command(subcommand)]
@@ -114,6 +118,11 @@ enum Command {
         #[arg(long, value_name = "VERSION", default_value_t = 0)]
         from: usize,
     },
+}
+
+/// Pruning knows `--until` as `--before`, and an error names a flag by its main name.
+fn as_before(until: clap::Arg) -> clap::Arg {
+    until.long("before").visible_alias(None).visible_alias("until").value_parser(unambiguous_time)
 }
 
 #[derive(clap::Args)]
@@ -309,8 +318,8 @@ fn print_verification(checked: Result<Totals, VerifyError>, out: &mut impl Write
             return Ok(Status::Findings);
         }
     };
-    let plural = if chains == 1 { "" } else { "s" };
-    writeln!(out, "verified: {entries} entries in {chains} chain{plural}, each signed to its end")?;
+    let (entries, chains) = (counted(entries, "entry"), counted(chains, "chain"));
+    writeln!(out, "verified: {entries} in {chains}, each signed to its end")?;
     totals.remarks().iter().try_for_each(|remark| writeln!(out, "{remark}"))?;
     Ok(Status::Clean)
 }
@@ -332,15 +341,17 @@ impl PruneFlags {
         };
         let Pruned { decisions, kept, packet_files, log_lines } = prune.run(gate)?;
         let done = if self.dry_run { "would erase" } else { "erased" };
-        for (count, what) in [(packet_files, "packet files"), (log_lines, "lines of decision logs")] {
+        for (count, noun, rest) in
+            [(packet_files, "packet file", ""), (log_lines, "line", " of decision logs")]
+        {
             if count > 0 {
-                writeln!(out, "{done} {count} {what}")?;
+                writeln!(out, "{done} {}{rest}", counted(count, noun))?;
             }
         }
+        let decisions = counted(decisions, "decision");
         Ok(writeln!(
             out,
-            "{done} the content of {decisions} decisions; \
-             kept that of {kept}, under a legal hold or awaiting review"
+            "{done} the content of {decisions}; kept that of {kept}, under a legal hold or awaiting review"
         )?)
     }
 }
@@ -352,8 +363,8 @@ impl LegalHold {
             Self::Place { name, scope } => {
                 writeln!(
                     out,
-                    "placed; it covers {} decisions so far",
-                    holds.place(gate, &name, scope.into())?
+                    "placed; it covers {} so far",
+                    counted(holds.place(gate, &name, scope.into())?, "decision")
                 )?;
             }
             Self::Lift { name } => holds.lift(gate, &name)?,

@@ -38,7 +38,7 @@ pub(super) struct McpArgs {
     /// The name that tool maps know the server by
     #[arg(long, value_name = "NAME")]
     server: Option<String>,
-    /// Whether a rule stops a call, or is only recorded [default: block]
+    /// Whether a rule stops a call, or is only recorded [default: enforce]
     #[arg(long, value_enum, ignore_case = true)]
     mode: Option<ModeName>,
     /// Serve /healthz, /readyz and Prometheus /metrics on this address, with --upstream
@@ -60,8 +60,8 @@ pub(super) struct McpArgs {
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum ModeName {
-    #[value(alias = "enforce")]
-    Block,
+    #[value(alias = "block")]
+    Enforce,
     Shadow,
 }
 
@@ -79,7 +79,7 @@ impl McpArgs {
         });
         if let Some(mode) = self.mode {
             builder = builder.mode(match mode {
-                ModeName::Block => Mode::Enforce,
+                ModeName::Enforce => Mode::Enforce,
                 ModeName::Shadow => Mode::Shadow,
             });
         }

@@ -19,7 +19,10 @@ use crate::{
     config::{self, Config},
     gate::Gate,
     policy::Pack,
-    types::{ConfigError, text::inert},
+    types::{
+        ConfigError,
+        text::{counted, inert},
+    },
 };
 
 #[derive(clap::Subcommand)]
@@ -176,7 +179,7 @@ fn test(names: &[String], config: &Config) -> Result<Status, Failure> {
             "no test was found; name a test file, or a pack that has tests beside it".to_owned(),
         ));
     }
-    writeln!(out, "{run} tests run: {} passed, {failed} failed", run - failed)?;
+    writeln!(out, "{} run: {} passed, {failed} failed", counted(run, "test"), run - failed)?;
     Ok(Status::findings_if(failed > 0))
 }
 
@@ -228,7 +231,7 @@ fn lint(names: &[String], config: Config) -> Result<Status, Failure> {
                 let counts = if all == 0 {
                     String::new()
                 } else {
-                    format!(": {all} rules, {inactive} inactive until configured")
+                    format!(": {}, {inactive} inactive until configured", counted(all, "rule"))
                 };
                 writeln!(out, "{} is valid{counts}", inert(name))?;
             }

@@ -111,7 +111,7 @@ impl StoreFlags {
             if !path.exists() {
                 let folder = path.parent().unwrap_or(&path);
                 std::fs::create_dir_all(folder).map_err(|error| ConfigError::new(folder.display(), error))?;
-                tracing::warn!(target: "tower_receipts", path = %path.display(), "starting a new store, with every limit at zero");
+                tracing::warn!(target: "tower_receipts", path = %path.display(), "starting a new store, so the counters behind the limits start at zero");
             }
             builder.location = Some(Location::Sqlite(path));
         }

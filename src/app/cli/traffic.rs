@@ -26,7 +26,7 @@ use crate::{
     },
     review::marks::{self, Marked},
     store::Access,
-    types::json::Fields,
+    types::{json::Fields, text::counted},
 };
 
 /// How many decisions are read from the store before they are worked on.
@@ -110,7 +110,7 @@ impl TrafficFlags {
         }
         drop(progress);
         if erased > 0 {
-            tell(&format!("note: {erased} decisions are left out, since their content is erased"));
+            tell(&format!("note: left out {} whose content is erased", counted(erased, "decision")));
         }
         Ok(status)
     }

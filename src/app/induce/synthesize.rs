@@ -16,7 +16,7 @@ use crate::{
         is_id_key, usual_binding,
     },
     redact::Redactor,
-    types::bare_tool_name,
+    types::{bare_tool_name, text::counted},
 };
 
 const MIN_TRACES: usize = 5;
@@ -87,7 +87,10 @@ impl Induction<'_> {
         let usage = self.usage();
         let total = self.traces.len();
         if total < MIN_TRACES {
-            return Err(format!("{total} traces are too few to learn from; record at least {MIN_TRACES}"));
+            return Err(format!(
+                "too few to learn from: {}; record at least {MIN_TRACES}",
+                counted(total, "trace")
+            ));
         }
         if let Some(action) = actions.iter().find(|action| !usage.contains_key(bare_tool_name(action))) {
             return Err(format!(
@@ -236,8 +239,9 @@ impl Induction<'_> {
         let decisions = decision_points.len();
         if acted.min(decisions - acted) < 2 {
             return Err(format!(
-                "the tool was called in {acted} of {decisions} cases; record two cases with a call \
-                 and two without"
+                "the tool was called in {acted} of {}; record two cases with a call \
+                 and two without",
+                counted(decisions, "case")
             ));
         }
         let is_unchecked_repeat = |state: State<'_>| {

@@ -153,6 +153,7 @@ pub(crate) fn account(gate: &Gate, id: &str, entries: &[Value]) -> Result<Vec<St
         }
     }
     lines.push(String::new());
+    lines.push("Its entries in the ledger, oldest first:".to_owned());
     lines.extend(entries.iter().map(line));
     for call in entries.iter().filter(|entry| has_run(entry)).map(|entry| entry.text("call")) {
         if entries.iter().all(|entry| entry.text("id") != call) {

@@ -13,7 +13,11 @@ use crate::{
     app::failure::Failure,
     gate::{Gate, GateBuilder},
     policy::{Policy, Rule},
-    types::{Call, Caller, Verdict, json::as_text, text::inert},
+    types::{
+        Call, Caller, Severity, Verdict,
+        json::as_text,
+        text::{counted, inert},
+    },
 };
 
 /// The lines of an explanation, each with its label.
@@ -24,12 +28,13 @@ fn stages(rule: &Rule) -> String {
 }
 
 fn effect(rule: &Rule) -> String {
-    let parts = [
-        Some(as_text(&json!(rule.effect)).into_owned()),
-        rule.approvers.map(|count| count.to_string()),
-        rule.role.clone(),
-    ];
-    parts.into_iter().flatten().collect::<Vec<_>>().join(" ")
+    let effect = as_text(&json!(rule.effect)).into_owned();
+    let approvals = counted(rule.approvers.unwrap_or(1), "approval");
+    match (&rule.role, rule.approvers) {
+        (Some(role), _) => format!("{effect} for {approvals} from {role}"),
+        (None, Some(_)) => format!("{effect} for {approvals}"),
+        (None, None) => effect,
+    }
 }
 
 /// `None` for a rule that is simply active.
@@ -51,7 +56,7 @@ pub(crate) fn list(gate: &Gate, out: &mut impl Write) -> io::Result<()> {
         for rule in &pack.rules {
             let state = state(rule, &engine.policy).map(|state| format!(" [{state}]")).unwrap_or_default();
             let line =
-                format!("{:<22} {:<13} {:<30} {}{state}", rule.id, stages(rule), effect(rule), rule.message);
+                format!("{:<22} {:<13} {:<40} {}{state}", rule.id, stages(rule), effect(rule), rule.message);
             writeln!(out, "  {}", inert(&line))?;
         }
         writeln!(out)?;
@@ -101,8 +106,13 @@ pub(crate) async fn call(
     };
     let verdict = Verdict::new(String::new(), scenario.run(builder).await?.findings, String::new());
     for finding in &verdict.findings {
+        let label = match finding.severity {
+            Severity::Advisory => "note",
+            Severity::Review => "escalate",
+            Severity::Error => "reject",
+        };
         lines.push((
-            finding.severity.as_str().to_owned(),
+            label.to_owned(),
             format!("{}: {}", finding.rule.as_deref().unwrap_or_default(), finding.message),
         ));
         lines.extend(finding.evidence.iter().map(|evidence| (String::new(), format!("- {evidence}"))));

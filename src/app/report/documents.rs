@@ -7,7 +7,7 @@ use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 use super::{Results, Row, State, html, results::Provenance, text::name};
 use crate::types::{
     Decision,
-    text::{clip, code_span, head, inert},
+    text::{clip, code_span, counted, head, inert},
 };
 
 /// A pull request's comment holds 65,536 characters.
@@ -35,17 +35,18 @@ fn label(row: &Row) -> String {
 impl Results {
     pub(super) fn counts(&self) -> String {
         let Self { total, passed, failed, not_evaluated, errors, .. } = self;
+        let errors = counted(errors, "error");
         let escalated = self.results.iter().filter(|row| row.decision == Some(Decision::Escalate)).count();
         if self.results.iter().any(|row| row.decision.is_some()) {
             let rejected = failed.saturating_sub(escalated);
             return format!(
                 "{total} in all: {passed} allowed, {escalated} escalated, {rejected} rejected, \
-                 {errors} errors"
+                 {errors}"
             );
         }
         format!(
             "{total} in all: {passed} passed, {failed} failed, \
-             {not_evaluated} not fully evaluated, {errors} errors"
+             {not_evaluated} not fully evaluated, {errors}"
         )
     }
 }
@@ -140,7 +141,7 @@ fn origin(results: &Results) -> String {
         None => files.iter().take(MAX_FILES_NAMED).map(|file| code_span(file)).collect(),
     };
     if results.endpoint.is_none() && files.len() > MAX_FILES_NAMED {
-        checked.push(format!("{} more files", files.len() - MAX_FILES_NAMED));
+        checked.push(counted(files.len() - MAX_FILES_NAMED, "more file"));
     }
     let Provenance { repository, commit, .. } = &results.provenance;
     let repository = repository.iter().map(|name| format!(", in {}", code_span(name)));

@@ -8,7 +8,7 @@ use crate::{
     review::readiness::{NO_TOOL, ToolReport},
     types::{
         json::{Fields, as_text},
-        text::{clip, inert},
+        text::{clip, counted, inert},
     },
 };
 
@@ -30,8 +30,9 @@ impl fmt::Display for ToolReport {
         self.write_table(f)?;
         writeln!(
             f,
-            "\nEnforcing would have stopped {} of {} verdicts.",
-            self.all.stopped.hits, self.all.stopped.total
+            "\nEnforcing would have stopped {} of {}.",
+            self.all.stopped.hits,
+            counted(self.all.stopped.total, "verdict")
         )?;
         for (name, count) in &self.findings {
             writeln!(f, "  {count} for {}", inert(name))?;

@@ -49,18 +49,6 @@ pub(crate) fn now() -> String {
     jiff::Timestamp::now().strftime("%FT%TZ").to_string()
 }
 
-/// "1 run", "2 runs".
-pub(crate) fn count(number: usize, noun: &str) -> String {
-    let ending = if number == 1 {
-        ""
-    } else if noun.ends_with('s') {
-        "es"
-    } else {
-        "s"
-    };
-    format!("{number} {noun}{ending}")
-}
-
 /// `part` as a fraction of `whole`, or 0 of an empty whole.
 pub(super) fn share(part: usize, whole: usize) -> f64 {
     part as f64 / whole.max(1) as f64

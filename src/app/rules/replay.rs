@@ -6,11 +6,11 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 pub(crate) use super::matcher::RuleMatcher;
-use super::{cluster::clusters, count, labelled_run::LabelledRun, operation::Operation, share};
+use super::{cluster::clusters, labelled_run::LabelledRun, operation::Operation, share};
 use crate::{
     policy::standing::file::{Evidence, Rule},
     redact::Redactor,
-    types::ConfigError,
+    types::{ConfigError, text::counted},
 };
 
 pub(crate) const TEXT_ONLY: &str = "trigger tested, directive not";
@@ -159,7 +159,7 @@ impl History {
             (ReplayVerdict::Fail, format!("recall is below {}", limits.recall))
         } else if runs < limits.min_runs {
             let reason =
-                format!("the history has {}, and {} are needed", count(runs, "run"), limits.min_runs);
+                format!("the history has {}, and {} are needed", counted(runs, "run"), limits.min_runs);
             (ReplayVerdict::Inconclusive, reason)
         } else if prevented.is_empty() {
             (ReplayVerdict::Inconclusive, "the rule matches no failure in the history".to_owned())
@@ -243,8 +243,8 @@ impl Replay {
         format!(
             "{}{reason}; {} {prevented}, {} {broken}{figures}{notes}",
             self.verdict.as_str(),
-            count(self.failures_prevented.len(), "failure"),
-            count(self.successes_broken.len(), "success"),
+            counted(self.failures_prevented.len(), "failure"),
+            counted(self.successes_broken.len(), "success"),
         )
     }
 }

@@ -20,7 +20,7 @@ use crate::{
     engine::{Conversation, Engine, Evidence},
     gate::{
         enforcement::{Enforcement, Mode},
-        hold::{CallKey, Hold, sentence},
+        hold::{CallKey, Hold, full_sentence},
         services::Services,
     },
     store::{Deadline, Record, Scope, StoreError},
@@ -144,7 +144,7 @@ impl Context {
             call.server,
             call.tool,
             input_hash.map_or_else(own_hash, str::to_owned),
-            call.declared.as_ref().map(|action| sentence("", action)),
+            call.declared.as_ref().map(|action| full_sentence("", action)),
         ]);
         CallKey {
             fingerprint: self.services.store.keyed_hash(&parts.to_string()),

@@ -18,13 +18,16 @@ pub(crate) use self::{
     queue::{Holds, MAX_LISTED},
     quorum::Requirement,
     state::{Held, HeldResponse, Hold, State},
-    summary::sentence,
 };
 #[cfg(feature = "review")]
 pub(crate) use self::{
     index::{List, words},
     quorum::Vote,
     search::{Order, Search},
-    summary::amount_in_words,
+    summary::{amount_in_words, sentence},
 };
-pub(super) use self::{queue::CallKey, state::ECHO_TIME, summary::summary};
+pub(super) use self::{
+    queue::CallKey,
+    state::ECHO_TIME,
+    summary::{full_sentence, summary},
+};

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::types::{Finding, Severity};
+use crate::types::{Finding, Severity, text::counted};
 
 /// What one rule asks for.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
@@ -83,14 +83,13 @@ impl MissingApprovals {
 
     /// Such as "2 approvals from the role finance".
     pub(super) fn describe(&self) -> String {
-        let approvals = |count: usize| format!("{count} approval{}", if count == 1 { "" } else { "s" });
         let mut parts: Vec<String> = self
             .by_role
             .iter()
-            .map(|(role, count)| format!("{} from the role {role}", approvals(*count)))
+            .map(|(role, count)| format!("{} from the role {role}", counted(count, "approval")))
             .collect();
         if self.others > 0 {
-            parts.push(approvals(self.others));
+            parts.push(counted(self.others, "approval"));
         }
         parts.join(" and ")
     }

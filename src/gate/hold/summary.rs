@@ -36,6 +36,13 @@ pub(crate) fn amount_in_words(amount: &Money) -> String {
 
 /// What a call does, built from its arguments and never from the model's account of it.
 pub(crate) fn sentence(tool: &str, action: &Action) -> String {
+    let mut action = action.clone();
+    action.ids.retain(|id| !action.recipients.contains(id) && !action.subjects.contains(id));
+    full_sentence(tool, &action)
+}
+
+/// The same with every value, repeated or not. Stored holds are found by a hash of it, so its words must not change.
+pub(in crate::gate) fn full_sentence(tool: &str, action: &Action) -> String {
     let verb = if action.kind == "unknown" { "run" } else { &action.kind };
     let list = |word: &str, items: &[String]| {
         (!items.is_empty()).then(|| {
@@ -53,4 +60,17 @@ pub(crate) fn sentence(tool: &str, action: &Action) -> String {
         Some(format!("with {}", clip(tool, 80))),
     ];
     parts.into_iter().flatten().collect::<Vec<_>>().join(" ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_payee_that_is_also_an_id_is_named_once() {
+        let mut action = Action::new("pay");
+        action.recipients = vec!["vendor-17".to_owned()];
+        action.ids = vec!["vendor-17".to_owned(), "inv-88".to_owned()];
+        assert_eq!(sentence("post_entry", &action), "Pay to vendor-17 for inv-88 with post_entry");
+    }
 }

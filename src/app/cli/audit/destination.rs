@@ -6,8 +6,9 @@ use serde_json::Value;
 
 use super::run::settings;
 use crate::{
-    app::cli::{Failure, files::save, tell},
-    types::{ConfigError, json::Fields},
+    app::cli::{Failure, files::replace_quietly, tell},
+    files::Readers,
+    types::{ConfigError, json::Fields, text::counted},
 };
 
 #[derive(clap::Args)]
@@ -27,6 +28,7 @@ impl Destination {
 
     pub(super) fn write(&self, cases: &[Value]) -> Result<PathBuf, Failure> {
         let folder = self.output.clone().or(settings()?.cases_dir).unwrap_or("cases".into());
+        let mut written = 0;
         for case in cases {
             let path = folder.join(format!("{}.yaml", case.text("id").replace(['/', '\\'], "_")));
             let text =
@@ -35,9 +37,13 @@ impl Destination {
                 Ok(old) if old != text.as_bytes() && !self.force => {
                     tell(&format!("kept {}, which differs; `--force` replaces it", path.display()))
                 }
-                _ => save(&path, &text)?,
+                _ => {
+                    replace_quietly(&path, &text, Readers::Anyone)?;
+                    written += 1;
+                }
             }
         }
+        tell(&format!("wrote {} to {}", counted(written, "case"), folder.display()));
         Ok(folder)
     }
 }

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     app::{
         cli::{Failure, Status, tell},
-        rules::{count, store::to_yaml, wording},
+        rules::{store::to_yaml, wording},
     },
     policy::{
         StandingRules,
@@ -20,7 +20,10 @@ use crate::{
             prompt, within, words,
         },
     },
-    types::{ConfigError, json, text::inert},
+    types::{
+        ConfigError, json,
+        text::{counted, inert},
+    },
 };
 
 pub(super) fn row(rule: &Rule) -> String {
@@ -119,7 +122,7 @@ impl InjectArgs {
         if chosen.len() < matching.len() {
             tell(&format!(
                 "{} did not fit the budget",
-                count(matching.len() - chosen.len(), "matching rule")
+                counted(matching.len() - chosen.len(), "matching rule")
             ));
         }
         if self.output.json || matching.is_empty() {

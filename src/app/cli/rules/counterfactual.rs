@@ -11,12 +11,10 @@ use super::{
 use crate::{
     app::{
         cli::{Failure, Status},
-        rules::{
-            count,
-            replay::{RuleMatcher, TEXT_ONLY},
-        },
+        rules::replay::{RuleMatcher, TEXT_ONLY},
     },
     policy::standing::file::RuleStatus,
+    types::text::counted,
 };
 
 #[derive(clap::Args)]
@@ -57,8 +55,8 @@ impl CounterfactualArgs {
                 lines.push(format!(
                     "{}  {}, {}{note}",
                     rule.id,
-                    count(failures, "failure"),
-                    count(successes, "success")
+                    counted(failures, "failure"),
+                    counted(successes, "success")
                 ));
             }
             rows.push(json!({
@@ -81,8 +79,8 @@ impl CounterfactualArgs {
         lines.push(format!(
             "The gate would have prevented {prevented} of {}, and broken {broken} of {}. \
              Text-only rules match {only_advised} more of the failures.",
-            count(failures, "failure"),
-            count(successes, "success")
+            counted(failures, "failure"),
+            counted(successes, "success")
         ));
         let totals = json!({
             "failures": failures,

@@ -14,14 +14,16 @@ use crate::{
         input::{Piece, Source},
         rules::{
             corrections::{chat, corrections},
-            count,
             exchange::{self, Dialect},
             lint,
             store::write_whole,
         },
     },
     policy::standing::file::{Rule, RuleStatus},
-    types::{ConfigError, text},
+    types::{
+        ConfigError,
+        text::{self, counted},
+    },
 };
 
 #[derive(clap::Args)]
@@ -61,7 +63,7 @@ impl ExportArgs {
         let existing = existing
             .ok_or_else(|| ConfigError::new(&origin, "the file is not UTF-8; save it as UTF-8 first"))?;
         write_whole(&path, &exchange::export(&origin, &existing, &rules, dialect)?)?;
-        tell(&format!("wrote {} to {origin}", count(rules.len(), "rule")));
+        tell(&format!("wrote {} to {origin}", counted(rules.len(), "rule")));
         Ok(Status::Clean)
     }
 }

@@ -13,7 +13,6 @@ use crate::{
         cli::{Failure, Status, complain, progress::Progress, runtime, tell},
         rules::{
             cluster::clusters,
-            count,
             drafter::Drafter,
             extract::{RankedDraft, rank_drafts},
             replay::ReplayVerdict,
@@ -23,6 +22,7 @@ use crate::{
     },
     config::standing::ModelSettings,
     policy::standing::file::{Rule, RuleStatus},
+    types::text::counted,
 };
 
 /// A model is asked about the largest clusters only, which bounds the cost.
@@ -150,14 +150,14 @@ impl ExtractArgs {
         let failures = history.labelled_runs.iter().filter(|labelled_run| labelled_run.failed).count();
         let mut lines = vec![format!(
             "{}, {failures} failed, with {}",
-            count(history.labelled_runs.len(), "run"),
-            count(clusters.len(), "cause")
+            counted(history.labelled_runs.len(), "run"),
+            counted(clusters.len(), "cause")
         )];
         let mut listed = Vec::new();
         let mut unexplained = Vec::new();
         let mut saved = false;
         for (cluster, mut ranked_drafts) in clusters.iter().zip(results) {
-            lines.push(format!("\n{}: {}", cluster.class, count(cluster.failures.len(), "failure")));
+            lines.push(format!("\n{}: {}", cluster.class, counted(cluster.failures.len(), "failure")));
             let drafts = ranked_drafts.len();
             let winner = ranked_drafts.first_mut().filter(|best| best.replay.verdict != ReplayVerdict::Fail);
             let mut state = None;
@@ -169,7 +169,7 @@ impl ExtractArgs {
                 lines.push(format!(
                     "  {} ({outcome}, the best of {})  {}",
                     rule.id,
-                    count(drafts, "draft"),
+                    counted(drafts, "draft"),
                     wording(rule)
                 ));
                 lines.extend(rule.check.iter().map(|check| format!("  stops: {}", check.condition)));

@@ -11,13 +11,13 @@ use crate::{
         cli::{Failure, Status},
         rules::{
             cluster::clusters,
-            count,
             labelled_run::LabelledRun,
             ledger::{FiringCounts, count_firings},
             replay::RuleMatcher,
         },
     },
     policy::standing::file::RuleStatus,
+    types::text::counted,
 };
 
 #[derive(clap::Args)]
@@ -73,9 +73,9 @@ impl HealthArgs {
             lines.push(format!(
                 "{:<8} {} at the gate{latest}; matches {}; {} since its promotion",
                 rule.id,
-                count(number, "hit"),
-                count(matches, "run"),
-                count(recurred, "failure")
+                counted(number, "hit"),
+                counted(matches, "run"),
+                counted(recurred, "failure")
             ));
             rows.push(json!({
                 "rule": rule.id,
@@ -89,7 +89,7 @@ impl HealthArgs {
             format!(
                 "repeat-failure rate: {:.0}% ({repeats} of {} had a cause seen before)",
                 rate * 100.0,
-                count(failures, "failure")
+                counted(failures, "failure")
             )
         }));
         if found.ledgers.is_empty() {

@@ -4,9 +4,10 @@ use super::{browse::row, context::RulesContext};
 use crate::{
     app::{
         cli::{Failure, Status},
-        rules::{count, lint, packs::RulePack},
+        rules::{lint, packs::RulePack},
     },
     policy::standing::file::{Rule, RuleStatus},
+    types::text::counted,
 };
 
 #[derive(clap::Subcommand)]
@@ -35,7 +36,7 @@ fn heading(pack: &RulePack) -> String {
         "{} {}  {}  ({place})  {}",
         about.name,
         about.version,
-        count(pack.rules.len(), "rule"),
+        counted(pack.rules.len(), "rule"),
         about.description
     )
 }
@@ -58,7 +59,7 @@ impl PackCommand {
                 let folder = pack.install(&store)?;
                 context.print([format!(
                     "added {} in {}",
-                    count(pack.rules.len(), "rule"),
+                    counted(pack.rules.len(), "rule"),
                     folder.display()
                 )])?;
                 let faults =

@@ -4,9 +4,10 @@ use super::context::RulesContext;
 use crate::{
     app::{
         cli::{Failure, Status, complain},
-        rules::{count, lint, store::Store},
+        rules::{lint, store::Store},
     },
     policy::standing::file::RuleStatus,
+    types::text::counted,
 };
 
 pub(super) fn run(context: &RulesContext) -> Result<Status, Failure> {
@@ -29,9 +30,9 @@ pub(super) fn run(context: &RulesContext) -> Result<Status, Failure> {
     let warnings = lines.len();
     lines.push(format!(
         "{}, {}, {}",
-        count(rules, "rule"),
-        count(warnings, "warning"),
-        count(errors.len(), "error")
+        counted(rules, "rule"),
+        counted(warnings, "warning"),
+        counted(errors.len(), "error")
     ));
     context.print(lines)?;
     if !errors.is_empty() {

@@ -5,9 +5,12 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use super::{SpecContext, traces};
-use crate::app::{
-    cli::{Failure, Status},
-    induce::census,
+use crate::{
+    app::{
+        cli::{Failure, Status},
+        induce::census,
+    },
+    types::text::counted,
 };
 
 #[derive(clap::Args)]
@@ -34,26 +37,29 @@ impl CensusArgs {
             )?;
             return Ok(status);
         }
-        let mut lines = vec![format!("{} traces, {empty} of them without a call", traces.len())];
+        let mut lines = vec![format!("{}, {empty} of them without a call", counted(traces.len(), "trace"))];
         for (population, number) in populations.iter().zip(1..) {
             lines.push(format!(
-                "population {number}: {} traces, {:.1} calls each, {:.0}% through MCP",
-                population.traces,
+                "population {number}: {}, {:.1} calls each, {:.0}% through MCP",
+                counted(population.traces, "trace"),
                 population.mean_calls_per_trace,
                 population.mcp_share * 100.0
             ));
             for tool in &population.tools {
                 lines.push(format!(
-                    "    {}: {} calls in {} traces, {:.0}% failed",
+                    "    {}: {} in {}, {:.0}% failed",
                     tool.tool,
-                    tool.calls,
-                    tool.traces,
+                    counted(tool.calls, "call"),
+                    counted(tool.traces, "trace"),
                     tool.error_rate * 100.0
                 ));
                 lines.extend(tool.top_errors.iter().map(|error| format!("        {error}")));
             }
             lines.extend(
-                population.bigrams.iter().map(|pair| format!("    {} times {}", pair.count, pair.pair)),
+                population
+                    .bigrams
+                    .iter()
+                    .map(|pair| format!("    {} {}", counted(pair.count, "time"), pair.pair)),
             );
         }
         context.print(lines)?;

@@ -15,7 +15,7 @@ use crate::{
         report::{FindingCodes, ReportFormat, Results, Row},
     },
     policy::Spec,
-    types::Verdict,
+    types::{Verdict, text::counted},
 };
 
 #[derive(clap::Args)]
@@ -121,8 +121,11 @@ impl CheckArgs {
             let lines = judged.iter().flat_map(|(trace, trace_findings)| {
                 trace_findings.iter().flat_map(|trace_finding| as_lines(trace, trace_finding))
             });
+            let verb = if total == 1 { "conforms" } else { "conform" };
             let unread = if status == Status::Clean { "" } else { ", and others could not be read" };
-            context.print(lines.chain([format!("{conformant} of {total} traces conform{unread}")]))?;
+            context.print(
+                lines.chain([format!("{conformant} of {} {verb}{unread}", counted(total, "trace"))]),
+            )?;
             let mut codes = FindingCodes::default();
             codes.add(
                 judged

@@ -5,9 +5,12 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use super::{SpecContext, load, traces};
-use crate::app::{
-    cli::{Failure, Status},
-    induce::diff::{self, DecisionsDiff},
+use crate::{
+    app::{
+        cli::{Failure, Status},
+        induce::diff::{self, DecisionsDiff},
+    },
+    types::text::counted,
 };
 
 #[derive(clap::Args)]
@@ -37,7 +40,8 @@ pub(super) fn changed_decisions(
             if flip.was_called { "" } else { "not " }
         )
     });
-    lines.chain([format!("{} of {n} decisions flip", changed_decisions.len())])
+    let verb = if *n == 1 { "flips" } else { "flip" };
+    lines.chain([format!("{} of {} {verb}", changed_decisions.len(), counted(n, "decision"))])
 }
 
 impl DiffArgs {

@@ -28,17 +28,18 @@ impl ProbeArgs {
         let traces = traces::read_all(context, &self.traces)?;
         let thresholds = probe::thresholds(&spec, &traces);
         let line = |threshold: &probe::Threshold| {
-            let [below, above] = [threshold.support_below, threshold.support_above]
-                .map(|value| value.map_or("none".to_owned(), |value| value.to_string()));
+            let seen = match (threshold.support_below, threshold.support_above) {
+                (Some(below), Some(above)) => format!("the nearest values seen are {below} and {above}"),
+                (Some(below), None) => format!("the nearest value seen is {below}, with none above"),
+                (None, Some(above)) => format!("the nearest value seen is {above}, with none below"),
+                (None, None) => "no value was seen on either side".to_owned(),
+            };
             let advice = match threshold.probes.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
             {
-                none if none.is_empty() => "no value lies between them".to_owned(),
+                none if none.is_empty() => "no value lies in the gap".to_owned(),
                 probes => format!("run cases at {probes}"),
             };
-            format!(
-                "{} {} {}: the nearest values seen are {below} and {above}; {advice}",
-                threshold.feature, threshold.op, threshold.threshold
-            )
+            format!("{} {} {}: {seen}; {advice}", threshold.feature, threshold.op, threshold.threshold)
         };
         if self.json {
             context.print_json(

@@ -8,7 +8,10 @@ use crate::{
         cli::{Failure, Status, files::save, progress::Progress, tell},
         induce::{census, graph, synthesize::Induction},
     },
-    types::{ConfigError, text::inert},
+    types::{
+        ConfigError,
+        text::{counted, inert},
+    },
 };
 
 #[derive(clap::Args)]
@@ -53,7 +56,11 @@ impl SynthesizeArgs {
         }
         let spinner = Progress::spinner("fitting the spec");
         let progress = |action: &str| {
-            spinner.set_message(format!("fitting the guard of {} on {} traces", inert(action), chosen.len()))
+            spinner.set_message(format!(
+                "fitting the guard of {} on {}",
+                inert(action),
+                counted(chosen.len(), "trace")
+            ))
         };
         let induced = Induction { traces: chosen, redactor: context.gate.redactor(), progress: &progress }
             .run(self.name.as_deref(), &self.actions);
@@ -86,8 +93,9 @@ impl SynthesizeArgs {
         for gated in &induced.gated {
             let [fitted, held_out] = [gated.agreement, gated.cross_validated].map(|share| share * 100.0);
             tell(&inert(&format!(
-                "`{}`: {fitted:.1}% agreement on {} decisions, {held_out:.1}% cross-validated",
-                gated.action, gated.decisions
+                "`{}`: {fitted:.1}% agreement on {}, {held_out:.1}% cross-validated",
+                gated.action,
+                counted(gated.decisions, "decision")
             )));
         }
         induced.declined.iter().for_each(|cause| tell(&inert(&format!("no guard for {cause}"))));

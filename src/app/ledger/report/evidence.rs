@@ -239,14 +239,13 @@ impl Report {
             Ok(totals) if totals.entries == 0 => {
                 (Integrity::Empty, "the ledger is empty, so nothing was verified".to_owned())
             }
-            Ok(totals) => (
-                Integrity::Verified,
-                format!(
-                    "all {} entries of the ledger verify. {}",
-                    totals.entries,
-                    totals.remarks().join(". ")
-                ),
-            ),
+            Ok(totals) => {
+                let verified = match totals.entries {
+                    1 => "the ledger's only entry verifies".to_owned(),
+                    entries => format!("all {entries} entries of the ledger verify"),
+                };
+                (Integrity::Verified, [vec![verified], totals.remarks()].concat().join(". "))
+            }
             Err(VerifyError::Tampered(first)) => (Integrity::Failed, format!("FAILED: {first}")),
             Err(VerifyError::Failed(failure)) => return Err(failure),
         };

@@ -3,7 +3,7 @@
 use crate::{
     app::rules::{
         cluster::Cluster,
-        count, draft,
+        draft,
         labelled_run::{LabelledRun, Step},
         operation::Operation,
     },
@@ -12,6 +12,7 @@ use crate::{
         standing::file::{Check, CheckEffect, Rule},
     },
     redact::Redactor,
+    types::text::counted,
 };
 
 /// The `extracted_by` of these drafts.
@@ -51,7 +52,7 @@ pub(super) fn with_check(mut rule: Rule, when: Stage, condition: String, because
 
 impl CallComparison<'_> {
     pub(super) fn rule(&self, directive: String, condition: &str) -> Rule {
-        let because = format!("{} went wrong otherwise", count(self.bad.len(), "earlier run"));
+        let because = format!("{} went wrong otherwise", counted(self.bad.len(), "earlier run"));
         let condition = format!("{}{condition}", self.operation.current_call_condition());
         with_check(
             draft(self.operation.as_trigger(), directive, EXTRACTED_BY),

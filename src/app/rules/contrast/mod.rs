@@ -8,14 +8,14 @@ pub(super) use self::arguments::MAY_BE_CHANCE;
 use self::attempts::{Attempt, CallComparison, EXTRACTED_BY, attempt, with_check};
 use super::{
     cluster::{Cause, Cluster, training_sample},
-    count, draft,
+    draft,
     labelled_run::LabelledRun,
     operation::Operation,
     replay::History,
 };
 use crate::{
     policy::{Stage, standing::file::Rule},
-    types::Code,
+    types::{Code, text::counted},
 };
 
 /// How many calls that went well, or failed in other runs, are compared.
@@ -80,7 +80,7 @@ pub(super) fn drafts<'a>(
 }
 
 fn draft_for_claim(code: Code, failed: Option<&Operation>, failures: usize) -> Rule {
-    let because = format!("{} said what the calls did not show", count(failures, "earlier run"));
+    let because = format!("{} said what the calls did not show", counted(failures, "earlier run"));
     if let Some(operation) = failed {
         let rule = draft(
             format!("{operation} fails"),

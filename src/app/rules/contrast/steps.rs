@@ -6,8 +6,9 @@ use super::attempts::{
     Attempt, CallComparison, EXTRACTED_BY, GETS_PAST_A_REFUSAL, MAX_DRAFTS_PER_KIND, with_check,
 };
 use crate::{
-    app::rules::{count, draft, most_frequent, operation::Operation},
+    app::rules::{draft, most_frequent, operation::Operation},
     policy::{Stage, standing::file::Rule},
+    types::text::counted,
 };
 
 const QUOTES_AN_ERROR: &str = "it quotes a tool's error";
@@ -77,7 +78,8 @@ impl CallComparison<'_> {
         for (fix, seen) in most_frequent(remedies).into_iter().take(MAX_DRAFTS_PER_KIND) {
             let directive = format!("{} {fix}, and only then try {operation} again", fix.verb());
             let mut advice = draft(format!("{operation} fails with \"{error}\""), directive, EXTRACTED_BY);
-            advice.then.because = Some(format!("{} got past the error that way", count(seen, "earlier run")));
+            advice.then.because =
+                Some(format!("{} got past the error that way", counted(seen, "earlier run")));
             advice.when.signature = Some(error.clone()).filter(|error| error.contains([' ', '-']));
             advice.provenance.needs_review = Some(QUOTES_AN_ERROR.to_owned());
             let condition = format!(
