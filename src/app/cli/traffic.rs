@@ -26,7 +26,7 @@ use crate::{
     },
     review::marks::{self, Marked},
     store::Access,
-    types::json::Fields,
+    types::{json::Fields, text::counted},
 };
 
 /// How many decisions are read from the store before they are worked on.
@@ -110,7 +110,7 @@ impl TrafficFlags {
         }
         drop(progress);
         if erased > 0 {
-            tell(&format!("note: {erased} decisions are left out, since their content is erased"));
+            tell(&format!("note: left out {} whose content is erased", counted(erased, "decision")));
         }
         Ok(status)
     }
@@ -128,5 +128,8 @@ fn load(gate: &Gate, entry: &Value, marks: &BTreeMap<String, Marked>) -> Result<
         }
         None => json!({ "id": id }),
     };
-    Ok(Some(Loaded::of_decision(id, &labels, Recorded { basis, policy_digest: verdict.policy_digest })))
+    let approved = verdict.findings.iter().filter(|finding| finding.is_approved());
+    let approved_rules = approved.map(|finding| finding.name().to_owned()).collect();
+    let recorded = Recorded { basis, policy_digest: verdict.policy_digest };
+    Ok(Some(Loaded { approved_rules, ..Loaded::of_decision(id, &labels, recorded) }))
 }
