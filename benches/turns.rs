@@ -59,7 +59,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
         }
         let [first, next, parse] = [firsts, nexts, parses].map(support::median);
         println!(
-            "{} KB, {}: parsing {parse:.0?}; the next turn {next:.0?}, {:.1} times; never seen {first:.1?}, {:.1} times",
+            "{} KB, {}: parsing {parse:.0?}; the next turn {next:.2?}, {:.1} times; never seen {first:.1?}, {:.1} times",
             bytes / 1000,
             if is_streamed { "streamed" } else { "whole" },
             next.div_duration_f64(parse),

@@ -28,6 +28,8 @@ use crate::{
 
 /// With this much queued, even a batched entry is waited for, so that a slow store slows the traffic.
 const BUSY_BYTES: usize = 16 << 20;
+/// Memory has no sync to wait for, so a long queue would only take room.
+const BUSY_BYTES_IN_MEMORY: usize = 1 << 20;
 /// Only a gate that may turn nothing away, in shadow or failing open, gets this far in an outage.
 const GIVE_UP_BYTES: usize = 4 * MAX_BACKLOG_BYTES;
 /// For those who set no deadline of their own.
@@ -131,7 +133,8 @@ impl Ledger {
             self.load.lose(1);
             return ready(Err(StoreError::new("the queue of unsaved entries is full")));
         }
-        let is_busy = self.load.queued_bytes.fetch_add(bytes, Ordering::Relaxed) + bytes > BUSY_BYTES;
+        let queued = self.load.queued_bytes.fetch_add(bytes, Ordering::Relaxed) + bytes;
+        let is_busy = queued > if self.store.is_durable() { BUSY_BYTES } else { BUSY_BYTES_IN_MEMORY };
         let (reply, answer) = (urgency != Urgency::Batched || is_busy).then(oneshot::channel).unzip();
         let job = Job { draft, writes, bytes, urgency, reply };
         if !job.is_flush() {

@@ -220,7 +220,7 @@ mod tests {
     }
 
     fn message() -> impl Strategy<Value = Value> {
-        (0..7, 0..3).prop_map(|(sort, id): (u8, u8)| {
+        (0..7_u8, 0..3_u8).prop_map(|(sort, id): (u8, u8)| {
             let id = id.to_string();
             match sort {
                 0 => user(&id),

@@ -28,7 +28,7 @@ const MAX_COUNTED_CALLS: usize = 1_000_000;
 /// An entry's names, and the map that points to it.
 const ENTRY_OVERHEAD: usize = 384;
 
-/// How many bytes each part may have. Together they have about three quarters of the gate's `memory_bytes`.
+/// How many bytes each part may have. Together they have up to about three quarters of the gate's `memory_bytes`.
 #[derive(Clone, Copy)]
 struct Capacity {
     evidence: usize,
@@ -61,12 +61,11 @@ struct State {
 impl Memory {
     /// A store that forgets what is oldest, to stay within its share of `memory_bytes`.
     pub(crate) fn new(memory_bytes: usize, secret: [u8; 32]) -> Self {
-        let sixteenth = memory_bytes / 16;
         let capacity = Capacity {
-            evidence: 6 * sixteenth,
-            entries: 2 * sixteenth,
-            documents: sixteenth,
-            holds: 4 * sixteenth,
+            evidence: memory_bytes / 3,
+            entries: memory_bytes / 16,
+            documents: memory_bytes / 24,
+            holds: memory_bytes / 4,
         };
         Self { capacity, secret, state: Mutex::default() }
     }
