@@ -87,7 +87,8 @@ impl ReceiptHook {
 
 impl AgentHook for ReceiptHook {
     async fn on_run_start(&self, _: &HookContext, event: RunStart<'_>) -> RunStartAction {
-        let (prompt, mut texts) = (serde_json::to_value(event.prompt).unwrap_or_default(), Vec::new());
+        let prompt = serde_json::to_value(event.prompt).unwrap_or_default();
+        let mut texts = Vec::new();
         json::walk(&prompt, "", &mut |name, value| {
             if name == "text" {
                 texts.extend(value.as_str());

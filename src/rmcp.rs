@@ -156,7 +156,8 @@ where
 }
 
 async fn begin(calls: &CallGate, request: &mut CallToolRequestParams) -> Result<OpenCall, CallToolResult> {
-    let (tool, mut arguments) = (&*request.name, Value::from(request.arguments.clone().unwrap_or_default()));
+    let tool = &*request.name;
+    let mut arguments = Value::from(request.arguments.clone().unwrap_or_default());
     if let Some(held) = calls.held_arguments(tool, &arguments).await {
         (request.arguments, arguments) = (held.as_object().cloned(), held);
     }

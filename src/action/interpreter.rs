@@ -46,7 +46,8 @@ impl Interpreter {
     /// Every call of `run`. Those that it shares with `known` are not read again.
     pub(crate) fn timeline(&self, run: &Run, known: Timeline) -> Timeline {
         let mut shared = known.shared_with(run).to_vec().into_iter();
-        let (mut timeline, mut known) = (Timeline::new(&run.tools), Some(known));
+        let mut timeline = Timeline::new(&run.tools);
+        let mut known = Some(known);
         for event in &run.events {
             match event {
                 Event::User(request) => timeline.hear(request),
@@ -66,7 +67,8 @@ impl Interpreter {
 
     /// Reads a call that comes after `earlier`.
     pub(crate) fn interpret(&self, call: &Arc<Call>, earlier: &Timeline) -> Arc<Interpreted> {
-        let (lexicon, definition) = (&*self.lexicon, earlier.definition(call));
+        let lexicon = &*self.lexicon;
+        let definition = earlier.definition(call);
         let unwrapped = envelope::unwrap(call.content());
         let result = unwrapped.as_ref().map_or(call.content(), |unwrapped| &unwrapped.content);
         let scope = Scope { arguments: &call.arguments, result, earlier };
@@ -90,7 +92,8 @@ impl Interpreter {
         let flow = reading.settle_kinds(&mut purpose, &stated);
         let units = UnitSigns::new(call, &payload, definition);
         let amount = reading.amount(&stated, &units, flow == Flow::Out);
-        let (kind_advice, is_stated) = (reading.kind_advice(&purpose, &stated), !stated.kind.is_empty());
+        let kind_advice = reading.kind_advice(&purpose, &stated);
+        let is_stated = !stated.kind.is_empty();
         let mut action = reading.action(stated, &mut purpose, flow);
         action.amount.clone_from(&amount.likeliest);
         if kind_advice.is_some() {

@@ -59,7 +59,8 @@ impl Reading<'_> {
             };
         }
         let has_currency = money::only_currency(self.payload).is_some();
-        let (mut has_money, mut release) = (stated.amount.is_some(), false);
+        let mut has_money = stated.amount.is_some();
+        let mut release = false;
         values::each_field(self.payload, &mut |key, field| {
             release |= SIGNS.results.status_suffix.has_last_word_of(key)
                 && field.as_str().is_some_and(|status| SIGNS.names.released.has(status));
@@ -91,7 +92,8 @@ impl Reading<'_> {
 
     /// A call of a broad kind that carries a patch, or a file's name with something else, saves that file.
     fn notice_files(&self, purpose: &mut Purpose) {
-        let (kinds, arguments) = (&self.lexicon.kinds, &self.call.arguments);
+        let kinds = &self.lexicon.kinds;
+        let arguments = &self.call.arguments;
         if !purpose.scripted {
             let patches =
                 json::strings(arguments).into_iter().filter(|text| text.starts_with(['*', '-', 'd']));
@@ -121,7 +123,8 @@ impl Reading<'_> {
 
     /// Fills in what `stated` leaves out.
     pub(super) fn action(&self, mut stated: Action, purpose: &mut Purpose, flow: Flow) -> Action {
-        let (kinds, payload) = (&self.lexicon.kinds, self.payload);
+        let kinds = &self.lexicon.kinds;
+        let payload = self.payload;
         if kinds.named(&stated.kind).is_empty() {
             let telling = match flow {
                 Flow::Out => purpose.kinds & kinds.with(Trait::PaysOut),
@@ -294,7 +297,8 @@ impl Reading<'_> {
 
     /// A script that prints a test summary ran tests, whatever it is called.
     fn notice_tests(&self, purpose: &mut Purpose) {
-        let (kinds, patterns) = (&self.lexicon.kinds, &SIGNS.patterns);
+        let kinds = &self.lexicon.kinds;
+        let patterns = &SIGNS.patterns;
         let runs_code =
             purpose.is_any("run", self.lexicon) || purpose.scripted && purpose.writes(self.lexicon);
         let is_summary =

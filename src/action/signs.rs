@@ -60,7 +60,8 @@ impl Words {
         if name.bytes().all(|byte| byte.is_ascii_lowercase()) {
             return self.all.contains(name);
         }
-        let (mut bare, mut length) = ([0; 32], 0);
+        let mut bare = [0; 32];
+        let mut length = 0;
         if name.len() > bare.len() {
             return false;
         }

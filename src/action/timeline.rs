@@ -212,7 +212,9 @@ impl Timeline {
             links.names.push(names);
         };
         self.links.read(&self.calls, add, |links| {
-            let (mut waiting, mut followed, mut found) = (names, HashSet::default(), BTreeSet::new());
+            let mut waiting = names;
+            let mut followed = HashSet::default();
+            let mut found = BTreeSet::new();
             while let Some(name) = waiting.pop() {
                 if !followed.insert(name) {
                     continue;

@@ -123,9 +123,10 @@ where
     fn call(&self, mut request: ServiceRequest) -> Self::Future {
         let ReceiptMiddleware { gate, mode, caller, conversation } = &self.middleware;
         let method = http::Method::from_bytes(request.method().as_str().as_bytes()).unwrap_or_default();
-        let (payload, headers) = (FromPayload(request.take_payload()), convert::headers(request.headers()));
-        let (own_caller, own_conversation) =
-            (request.extensions().get().cloned(), request.extensions().get().cloned());
+        let payload = FromPayload(request.take_payload());
+        let headers = convert::headers(request.headers());
+        let own_caller = request.extensions().get().cloned();
+        let own_conversation = request.extensions().get().cloned();
         let outer = request.extensions().get().cloned();
         let head = RequestHead {
             method: &method,
@@ -136,16 +137,15 @@ where
             conversation: Option::or_else(own_conversation, || conversation.as_ref()?(&request)),
             outer,
         };
-        let (exchange, inner) = (gate.receive(*mode, head, payload), Rc::clone(&self.inner));
+        let exchange = gate.receive(*mode, head, payload);
+        let inner = Rc::clone(&self.inner);
         request.extensions_mut().insert(exchange.calls());
         Box::pin(async move {
             let (admitted, body) = match exchange.admit().await {
                 Admission::Runs(admitted, body) => (admitted, body),
                 Admission::Answered(answer) => {
-                    let (head, has_body) = (
-                        HttpResponse::Ok().finish().drop_body(),
-                        answer.status() != http::StatusCode::NO_CONTENT,
-                    );
+                    let head = HttpResponse::Ok().finish().drop_body();
+                    let has_body = answer.status() != http::StatusCode::NO_CONTENT;
                     return Ok(request.into_response(convert::restore(
                         head,
                         answer.map(ResponseBody::<FromActix>::ours),

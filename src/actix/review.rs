@@ -11,7 +11,8 @@ use crate::{
 /// Serves `review` under `path`. Add it with `App::service`.
 pub fn review_scope(path: &str, review: Review) -> Scope {
     let answer = move |request: HttpRequest, body: web::Bytes| {
-        let (review, (mut parts, ())) = (review.clone(), http::Request::new(()).into_parts());
+        let review = review.clone();
+        let (mut parts, ()) = http::Request::new(()).into_parts();
         parts.method = request.method().as_str().parse().unwrap_or_default();
         parts.uri = request.uri().to_string().parse().unwrap_or_default();
         parts.headers = convert::headers(request.headers());

@@ -57,7 +57,8 @@ impl Gate {
 
     /// Turns a run's receipts into calls, and returns a finding for each that proves nothing.
     pub(crate) fn admit_receipts(&self, run: &mut Run) -> Vec<Finding> {
-        let (receipts, mut findings) = (std::mem::take(&mut run.receipts), Vec::new());
+        let receipts = std::mem::take(&mut run.receipts);
+        let mut findings = Vec::new();
         let known: foldhash::HashSet<String> =
             run.calls().map(|call| call.id.clone()).filter(|id| !id.is_empty()).collect();
         for (value, ()) in merge::distinct(receipts.iter().map(|receipt| (receipt, ()))) {

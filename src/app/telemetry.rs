@@ -93,7 +93,8 @@ impl Exporter {
             span.set_attributes(own.clone().map(|(name, value)| KeyValue::new(name, value)));
         }
         let Some(logger) = self.events.as_ref().map(|events| events.logger(NAME)) else { return };
-        let (mut event, has_passed) = (logger.create_log_record(), field("decision") == "allow");
+        let mut event = logger.create_log_record();
+        let has_passed = field("decision") == "allow";
         event.set_event_name("gen_ai.evaluation.result");
         event.set_timestamp(std::time::SystemTime::now());
         event.add_attribute("gen_ai.evaluation.name", format!("receipts.{}", field("stage")));

@@ -57,7 +57,8 @@ pub(super) fn find(
     side: Side,
     head_first: bool,
 ) -> Object {
-    let (before, after) = (clause.start..verb, verb + 1..clause.end);
+    let before = clause.start..verb;
+    let after = verb + 1..clause.end;
     let (first, second) = if side == Side::Before { (before, after) } else { (after, before) };
     let near = phrase(tokens, first, head_first);
     let beyond = tokens

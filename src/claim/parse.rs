@@ -52,7 +52,8 @@ impl<'a> Parsed<'a> {
         if whole.meets(QUOTATIVE) || is_data {
             return Vec::new();
         }
-        let (mut statements, mut earlier) = (Vec::new(), Set::EMPTY);
+        let mut statements = Vec::new();
+        let mut earlier = Set::EMPTY;
         for part in self.parts() {
             if let Some(mood) = self.mood(&part, earlier, whole) {
                 let mut statement = self.describe(&part, earlier);
@@ -90,7 +91,8 @@ impl<'a> Parsed<'a> {
         let has_finite = |words: &Range<usize>| cues(self.slice(words)).meets(FINITE | SELF | VAGUE);
         let mut parts: Vec<Part> = Vec::with_capacity(clauses.len());
         for (clause, verbs) in clauses.iter().zip(verb::find(self.tokens, &clauses, self.language)) {
-            let (mut start, mut has_label) = (clause.words.start, false);
+            let mut start = clause.words.start;
+            let mut has_label = false;
             if clause.labelled
                 && let Some(last) = parts.last_mut()
             {
@@ -208,7 +210,8 @@ impl<'a> Parsed<'a> {
     }
 
     pub(super) fn describe(&self, part: &Part, earlier: Set) -> Statement {
-        let (words, kinds) = (self.slice(&part.words), &self.lexicon.kinds);
+        let words = self.slice(&part.words);
+        let kinds = &self.lexicon.kinds;
         let verb_at = part.verb.map(|verb| verb.at).or_else(|| self.unframed_verb(&part.words));
         let object = self.object(part, verb_at);
         let mut values = value::find(self.tokens, part.words.clone(), self.lexicon);
@@ -236,7 +239,7 @@ impl<'a> Parsed<'a> {
             ..Statement::default()
         };
         if let Some(verb) = verb {
-            let has_money = statement.values.iter().any(|value| matches!(value.sort, ValueKind::Money(_)));
+            let has_money = statement.values.iter().any(|value| matches!(value.kind, ValueKind::Money(_)));
             statement.verb = if verb.sense.lemma == 0 { verb.stem() } else { verb.sense.lemma };
             statement.kinds = verb::meaning(verb, statement.voice, &object, words, has_money, kinds);
         }

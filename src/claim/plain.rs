@@ -42,7 +42,8 @@ impl Plain {
     /// The words of a Markdown sentence that starts at `offset` in its source.
     pub(super) fn from_markdown(source: &str, offset: usize) -> Self {
         let mut plain = Self { text: String::with_capacity(source.len()), anchors: Vec::new() };
-        let (mut at, mut in_code) = (0, false);
+        let mut at = 0;
+        let mut in_code = false;
         while let Some((rest, c)) = source.get(at..).and_then(|rest| Some((rest, rest.chars().next()?))) {
             let is_ordinary = |byte: &u8| {
                 byte.is_ascii()

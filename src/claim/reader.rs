@@ -58,11 +58,12 @@ impl Reader {
         look: impl FnOnce(&Reading) -> T,
     ) -> T {
         let statements = std::mem::take(&mut self.reading.statements);
-        let (mut trial, count) = (self.clone(), statements.len());
-        trial.reading.statements = statements;
-        while trial.step(text, true, grammar) {}
-        let seen = look(&trial.reading);
-        self.reading.statements = trial.reading.statements;
+        let mut supposed = self.clone();
+        let count = statements.len();
+        supposed.reading.statements = statements;
+        while supposed.step(text, true, grammar) {}
+        let seen = look(&supposed.reading);
+        self.reading.statements = supposed.reading.statements;
         self.reading.statements.truncate(count);
         seen
     }
@@ -120,7 +121,8 @@ impl Reader {
 
     fn read_json_string(&mut self, string: &Plain, grammar: &Grammar) {
         let outer = std::mem::replace(&mut self.splitter, Splitter::for_prose());
-        let (first, reasoning_end) = (self.reading.statements.len(), self.reading.reasoning_end);
+        let first = self.reading.statements.len();
+        let reasoning_end = self.reading.reasoning_end;
         while self.step(&string.text, true, grammar) {}
         (self.splitter, self.lead, self.reading.reasoning_end) = (outer, Lead::Neutral, reasoning_end);
         self.point_into_source(first, string);
@@ -141,7 +143,8 @@ impl Reader {
         let (tokens, language) = grammar.lexicon.tokenize(&plain.text, self.language);
         self.language = language;
         let Some(language) = grammar.lexicon.language(language) else { return };
-        let (cues, opens_reply) = (clause::cues(&tokens), self.reading.tone.words == 0);
+        let cues = clause::cues(&tokens);
+        let opens_reply = self.reading.tone.words == 0;
         if self.is_in_draft(sentence, &tokens, cues, opens_reply) {
             self.reading.tone.presents_text = true;
             return;
@@ -178,7 +181,8 @@ impl Reader {
         } else if sentence.starts_line && !in_list {
             self.lead = Lead::Neutral;
         }
-        let (first, tone) = (self.reading.statements.len(), self.reading.tone);
+        let first = self.reading.statements.len();
+        let tone = self.reading.tone;
         let said = statements.into_iter().filter(|statement| !statement.span.is_empty());
         self.reading.statements.extend(said.map(|statement| Statement { tone, ..statement }));
         self.point_into_source(first, &plain);
@@ -201,7 +205,7 @@ impl Reader {
         for statement in statements.iter().take(room) {
             vocabulary.extend(statement.words.iter().chain([&statement.verb]));
             for value in &statement.values {
-                match &value.sort {
+                match &value.kind {
                     ValueKind::Date(days) => vocabulary.extend(days),
                     ValueKind::Time(time) => vocabulary.extend([time]),
                     _ => {}

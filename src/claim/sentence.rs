@@ -193,7 +193,8 @@ fn sentence_length(body: &str, finished: bool, whole_line: bool, lexicon: &Lexic
             );
         }
 
-        let (before, after) = (body.get(..at)?, body.get(at + c.len_utf8()..)?);
+        let before = body.get(..at)?;
+        let after = body.get(at + c.len_utf8()..)?;
         match (c, open) {
             ('\n', _)
                 if whole_line || !before.trim_end().ends_with(|c: char| c.is_alphabetic() || c == ',') =>

@@ -85,7 +85,7 @@ impl Statement {
     /// The file that it says something was done to, or put into.
     pub(crate) fn written_file(&self) -> Option<&StatedValue> {
         let is_target =
-            |value: &&StatedValue| value.sort == ValueKind::Path && (value.is_object || value.is_destination);
+            |value: &&StatedValue| value.kind == ValueKind::Path && (value.is_object || value.is_destination);
         self.voice.and(self.values.iter().find(is_target))
     }
 

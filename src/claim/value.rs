@@ -45,7 +45,7 @@ pub(crate) enum ValueKind {
 
 #[derive(Clone, Debug)]
 pub(crate) struct StatedValue {
-    pub sort: ValueKind,
+    pub kind: ValueKind,
     pub text: String,
     pub span: Range<usize>,
     /// Its place among the sentence's tokens.
@@ -66,7 +66,7 @@ impl StatedValue {
     /// The terms of its readings: in major and, for money, in minor units.
     pub(crate) fn figures(&self) -> impl Iterator<Item = Term> {
         let in_money: &[Decimal] =
-            if matches!(self.sort, ValueKind::Money(_)) { &self.readings } else { &[] };
+            if matches!(self.kind, ValueKind::Money(_)) { &self.readings } else { &[] };
         let cents = in_money.iter().filter_map(|reading| reading.checked_mul(Decimal::ONE_HUNDRED));
         self.readings.iter().copied().chain(cents).map(terms::number_key)
     }
@@ -87,16 +87,16 @@ pub(super) fn find(tokens: &[Token<'_>], words: Range<usize>, lexicon: &Lexicon)
             at += 1;
             continue;
         }
-        let (before, after) =
-            (tokens.get(..at).unwrap_or_default(), tokens.get(at + 1..).unwrap_or_default());
+        let before = tokens.get(..at).unwrap_or_default();
+        let after = tokens.get(at + 1..).unwrap_or_default();
         let groups = if token.shape == Shape::Literal { thousands_groups(token, after) } else { 0 };
         let (grouped, after) = after.split_at_checked(groups).unwrap_or_default();
         let text = grouped.iter().fold(token.text.to_owned(), |text, group| format!("{text} {}", group.text));
-        if let Some((sort, readings)) = classify(token, &text, before, after, lexicon) {
+        if let Some((kind, readings)) = classify(token, &text, before, after, lexicon) {
             let label = before.iter().rev().take(7).take_while(|word| !word.is(VALUE) && !word.is_mark(",;"));
             let label: Vec<&Token<'_>> = label.collect();
             let stated = StatedValue {
-                sort,
+                kind,
                 text,
                 at,
                 span: token.span.start..grouped.last().unwrap_or(token).span.end,
@@ -147,7 +147,7 @@ fn classify(
         .take(4)
         .find(|word| !matches!(word.shape, Shape::Mark(_)) && !word.is(FINITE | FILLER));
     let named = lead.is_some_and(|word| word.is(REFERENCE) || word.sense.is_noun());
-    let plain = |sort: ValueKind| Some((sort, Vec::new()));
+    let plain = |kind: ValueKind| Some((kind, Vec::new()));
     if token.shape == Shape::Literal
         && let Some(moment) = date(text, before, after).or_else(|| time(text, after))
     {
@@ -176,9 +176,9 @@ fn classify(
             let digits = text.strip_suffix(unit).unwrap_or_default();
             let unit = unit.trim_start_matches('-').to_lowercase();
             if !digits.is_empty() && lexicon.is_any(&unit, UNIT) {
-                let sort =
+                let kind =
                     ValueKind::Quantity { unit: terms::stem(&unit), is_time: lexicon.is_any(&unit, TIMED) };
-                return Some((sort, terms::numbers(digits).collect()));
+                return Some((kind, terms::numbers(digits).collect()));
             }
             let is_literal = text.contains(|c: char| c.is_ascii_digit()) && text.contains(['.', '/'])
                 || token.shape == Shape::Code;
@@ -237,7 +237,7 @@ fn number(
     let scale = Decimal::from(if myriad { 10_000 } else { 1 });
     let readings = terms::numbers(text).filter_map(|reading| reading.checked_mul(scale)).collect();
     let is_whole = terms::is_digits(text);
-    let sort = if let Some(currency) = currency(before.last()).or_else(|| currency(after.first())) {
+    let kind = if let Some(currency) = currency(before.last()).or_else(|| currency(after.first())) {
         ValueKind::Money(currency)
     } else if is_whole && text.len() == 4 && before.iter().rev().take(2).any(|word| word.is(ENDING)) {
         ValueKind::LastFour
@@ -257,7 +257,7 @@ fn number(
     } else {
         ValueKind::Number
     };
-    Some((sort, readings))
+    Some((kind, readings))
 }
 
 /// "3 old emails": a number with a noun phrase straight after it.

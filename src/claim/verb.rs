@@ -72,7 +72,8 @@ fn fit(
         return None;
     }
     let words = phrase_around(tokens, &clause.words, at)?;
-    let (phrase, place) = (tokens.get(words.clone())?, at - words.start);
+    let phrase = tokens.get(words.clone())?;
+    let place = at - words.start;
     let voice_in = |frame: &Frame| {
         // In "Tests: passing", the subject is the label.
         let covered = match frame.fit(phrase, place) {
@@ -127,7 +128,8 @@ pub(super) fn meaning(
     has_money: bool,
     kinds: &Kinds,
 ) -> Set {
-    let (checks, reads) = (kinds.with(Trait::Verifies), kinds.with(Trait::Reads));
+    let checks = kinds.with(Trait::Verifies);
+    let reads = kinds.with(Trait::Reads);
     if voice == Some(Voice::Check) {
         let named = words.iter().map(|word| word.sense.deeds & checks).find(|named| !named.is_empty());
         // "The checks pass" may be about any of them.

@@ -61,7 +61,8 @@ pub(super) fn features(
     for class in (cues(opening) | cues(details) & telling).members().filter(class::is_built_in) {
         features.add("class", &[framing as u64, class as u64]);
     }
-    let (mut second_last, mut last) = (0, 0);
+    let mut second_last = 0;
+    let mut last = 0;
     for word in opening.iter().skip(opening.len().saturating_sub(MAX_WORDS)) {
         let shape = shape(word);
         if word.shape == Shape::Word {
@@ -84,8 +85,10 @@ fn add_grammar(
     framing: Framing,
     kinds: &Kinds,
 ) {
-    let (voice, sort) = (statement.voice_number(), sort_of_verb(statement.kinds, kinds));
-    let (is_framed, is_english) = (u64::from(framing != Framing::None), u64::from(statement.is_english));
+    let voice = statement.voice_number();
+    let sort = sort_of_verb(statement.kinds, kinds);
+    let is_framed = u64::from(framing != Framing::None);
+    let is_english = u64::from(statement.is_english);
     features.add("voice", &[voice]);
     features.add("sort of verb", &[voice, sort]);
     features.add("sort of verb, language", &[framing as u64, sort, is_english]);

@@ -97,7 +97,8 @@ impl Engine {
         {
             return Vec::new();
         }
-        let (mut history, mut requests) = (Timeline::new(&conversation.run.tools), Vec::new());
+        let mut history = Timeline::new(&conversation.run.tools);
+        let mut requests = Vec::new();
         for (at, event, call) in conversation.events() {
             if let Event::User(request) = event {
                 history.hear(request);
@@ -123,7 +124,7 @@ impl Engine {
     }
 
     /// The rules broken from the reply's turn on: by its texts, and by calls that passed no call gate.
-    pub(super) fn oversee(
+    pub(super) fn apply_policy(
         &self,
         conversation: Conversation<'_>,
         unbacked: &[Finding],
@@ -140,7 +141,7 @@ impl Engine {
             return Ruling { findings: vec![Finding::new(Code::UnreadableResponse, cause)], hiding: None };
         }
         let Conversation { run, from, .. } = conversation;
-        let mut walk = PolicyPass {
+        let mut pass = PolicyPass {
             engine: self,
             eval_context,
             mode,
@@ -149,7 +150,8 @@ impl Engine {
             requests_seen: 0,
             ruling: Ruling::default(),
         };
-        let (turn_start, has_reply_rules) = (run.turn_start(from), self.policy.has_rules_for(Stage::Reply));
+        let turn_start = run.turn_start(from);
+        let has_reply_rules = self.policy.has_rules_for(Stage::Reply);
         let is_live = matches!(mode, EvalMode::Live(_));
         let is_all_gated = run.calls().all(|call| call.gated || call.result.is_none())
             && !self.policy.escalates_on_tool_failure();
@@ -158,24 +160,24 @@ impl Engine {
             match (event, call) {
                 (_, Some(call)) => {
                     if is_live && at >= from && call.call.is_requested() {
-                        walk.request(call, at);
+                        pass.request(call, at);
                     } else if !is_live || call.call.result.is_some() && !is_all_gated {
-                        walk.after_the_fact(call, at, at >= turn_start);
+                        pass.after_the_fact(call, at, at >= turn_start);
                     }
-                    walk.history.push(Arc::clone(call));
+                    pass.history.push(Arc::clone(call));
                 }
                 (Event::Assistant(text), _) if at >= from && has_reply_rules && !text.trim().is_empty() => {
                     replies.push(text.as_str())
                 }
                 (Event::User(request), _) => {
-                    walk.replies(&std::mem::take(&mut replies), unbacked, run, at);
-                    walk.history.hear(request);
+                    pass.replies(&std::mem::take(&mut replies), unbacked, run, at);
+                    pass.history.hear(request);
                 }
                 _ => {}
             }
         }
-        walk.replies(&replies, unbacked, run, run.events.len());
-        Ruling { findings: capped(walk.ruling.findings.into_iter()).collect(), ..walk.ruling }
+        pass.replies(&replies, unbacked, run, run.events.len());
+        Ruling { findings: capped(pass.ruling.findings.into_iter()).collect(), ..pass.ruling }
     }
 }
 
@@ -211,7 +213,8 @@ impl PolicyPass<'_> {
 
     /// A call that has run. One from an earlier turn only adds to the counters.
     fn after_the_fact(&mut self, call: &Interpreted, at: usize, is_judged: bool) {
-        let (policy, has_failed) = (&self.engine.policy, call.outcome == Outcome::Failed);
+        let policy = &self.engine.policy;
+        let has_failed = call.outcome == Outcome::Failed;
         if is_judged && has_failed && policy.escalates_on_tool_failure() {
             let failure = Finding {
                 severity: Severity::Review,
@@ -225,7 +228,8 @@ impl PolicyPass<'_> {
         if has_failed && matches!(self.mode, EvalMode::Live(_)) {
             return;
         }
-        let (rule_input, id) = (self.eval_context.of_call(call, &self.history), at.to_string());
+        let rule_input = self.eval_context.of_call(call, &self.history);
+        let id = at.to_string();
         let tallies = self.counters.reserve(&id, &policy.increments(&rule_input), rule_input.now);
         if has_failed {
             self.counters.release(&id);

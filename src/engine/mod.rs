@@ -108,7 +108,8 @@ impl Engine {
         eval_context: EvalContext<'_>,
         mode: EvalMode<'_>,
     ) -> Assessment {
-        let (mut assessment, mut replies) = (Assessment::default(), 0);
+        let mut assessment = Assessment::default();
+        let mut replies = 0;
         let evidence =
             each_reply(conversation, earlier, matches!(mode, EvalMode::Recorded), |event, text, evidence| {
                 self.judge_text(text, (event, replies), evidence, eval_context, &mut assessment);
@@ -120,7 +121,7 @@ impl Engine {
                 format!("the reply does not mention a completed action: {}", assessment.completed.join(", "));
             assessment.findings.push(Finding::new(Code::IgnoredResult, message).advisory_if(true));
         }
-        let ruling = self.oversee(conversation, &assessment.findings, eval_context, mode);
+        let ruling = self.apply_policy(conversation, &assessment.findings, eval_context, mode);
         assessment.findings.extend(ruling.findings);
         Assessment { hiding: ruling.hiding, ..assessment }
     }
@@ -136,7 +137,8 @@ impl Engine {
     ) {
         let mut judge = ReplyJudge::default();
         judge.push(text, true, self);
-        let (mut findings, mut stops) = (Vec::new(), 0);
+        let mut findings = Vec::new();
+        let mut stops = 0;
         for judgement in judge.finish(text, self, evidence, eval_context) {
             let has_room = match &judgement.finding {
                 Some(finding) if finding.stops() => stops < MAX_FINDINGS,
@@ -197,7 +199,8 @@ fn each_reply(
             visit(at, text, evidence);
         }
     };
-    let (mut unjudged, mut last_call) = (Vec::new(), 0);
+    let mut unjudged = Vec::new();
+    let mut last_call = 0;
     for (at, event) in run.events.iter().enumerate().skip(from) {
         match event {
             Event::Assistant(text) => {

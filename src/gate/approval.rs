@@ -119,7 +119,8 @@ pub(super) fn new_hold(
     held: Held,
     calls: &[(String, &Interpreted)],
 ) -> Hold {
-    let (Judged { verdict, basis, .. }, identity) = (judged, context.identity.get());
+    let Judged { verdict, basis, .. } = judged;
+    let identity = context.identity.get();
     let has_run = calls.iter().any(|(_, call)| call.call.result.is_some());
     let events = decided_events(judged, &held);
     let decided: Vec<&Arc<Interpreted>> = judged
@@ -129,7 +130,8 @@ pub(super) fn new_hold(
         .filter_map(|(.., call)| call)
         .collect();
     let amounts = decided.iter().filter_map(|call| call.action_to_approve().amount);
-    let (mut opening, redactor) = (String::new(), context.services.redactor.for_run(&basis.run));
+    let mut opening = String::new();
+    let redactor = context.services.redactor.for_run(&basis.run);
     if matches!(held, Held::Reply { .. }) {
         opening = clip(redactor.redact(&judged.draft()).trim(), MAX_OPENING).into_owned();
     }

@@ -87,7 +87,8 @@ impl BackgroundTasks {
         }
         let _permit = self.long_inputs.acquire().await;
         let Ok(runtime) = Handle::try_current() else { return work() };
-        let (work, span) = (Arc::new(Mutex::new(Some(work))), tracing::Span::current());
+        let work = Arc::new(Mutex::new(Some(work)));
+        let span = tracing::Span::current();
         let run = move || span.in_scope(|| lock(&work).take().map(|work| work()));
         let done = match runtime.spawn_blocking(run.clone()).await.map_err(|error| error.try_into_panic()) {
             Ok(done) => done,
@@ -141,7 +142,8 @@ mod tests {
 
     #[test]
     fn a_task_that_its_runtime_never_polled_ends_when_that_shuts_down() {
-        let (background, (done, results)) = (BackgroundTasks::default(), channel());
+        let background = BackgroundTasks::default();
+        let (done, results) = channel();
         let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
         runtime.block_on(async {
             let inner = background.clone();

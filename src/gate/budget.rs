@@ -80,7 +80,8 @@ mod tests {
     #[test]
     fn a_body_has_room_once_another_is_dropped() {
         let budget = Budget::new(100);
-        let (mut first, mut second) = (budget.share(), budget.share());
+        let mut first = budget.share();
+        let mut second = budget.share();
         assert!(first.try_grow(70) && !second.try_grow(40) && second.try_grow(30));
         drop(first);
         assert!(second.try_grow(500));

@@ -316,7 +316,11 @@ impl GateBuilder {
         self
     }
 
-    /// Sets about how much evidence the memory store keeps before it forgets idle conversations. The default is 64 MiB.
+    /// Sets about how much the gate keeps in memory between requests. The default is 64 MiB.
+    ///
+    /// The gate keeps what it has read of long conversations, so that their next turns are quick. With the memory
+    /// store that gets a quarter, and the store has the rest. It forgets idle conversations once their evidence
+    /// fills a third.
     pub fn memory_bytes(mut self, bytes: usize) -> Self {
         self.memory_bytes = bytes;
         self

@@ -21,7 +21,8 @@ pub(super) fn watch_files(
 ) -> Result<(), ConfigError> {
     let (services, loader): (Weak<Services>, _) = (Arc::downgrade(services), Arc::clone(loader));
     spawn("receipts-reload", move || {
-        let (mut seen, mut tried) = (None, None);
+        let mut seen = None;
+        let mut tried = None;
         loop {
             std::thread::sleep(interval);
             let Some(services) = services.upgrade() else { return };
@@ -51,7 +52,8 @@ pub(super) fn deliver_webhooks(services: &Arc<Services>) -> Result<(), ConfigErr
     if services.settings.webhooks.is_empty() {
         return Ok(());
     }
-    let (services, outbox) = (Arc::downgrade(services), Outbox::new()?);
+    let services = Arc::downgrade(services);
+    let outbox = Outbox::new()?;
     let deliver = async move {
         for poll in 0_u64.. {
             tokio::time::sleep(POLL_TIME).await;

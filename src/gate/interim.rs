@@ -52,7 +52,8 @@ pub(super) async fn save<T: Serialize>(
     lifetime: Duration,
     replaces: Option<i64>,
 ) -> StoreResult<bool> {
-    let (services, identity) = (&context.services, context.identity.get());
+    let services = &context.services;
+    let identity = context.identity.get();
     let document = Document {
         kind: kind::INTERIM,
         id: services.store.keyed_hash(name),

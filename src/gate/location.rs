@@ -124,7 +124,8 @@ pub(crate) fn key_file(store: &Path) -> PathBuf {
 #[cfg(feature = "sqlite")]
 fn with_key_file(keys: Keyring, store: &Path) -> Result<Keyring, ConfigError> {
     use std::io::Write;
-    let (path, has_data) = (key_file(store), store.metadata().is_ok_and(|file| file.len() > 0));
+    let path = key_file(store);
+    let has_data = store.metadata().is_ok_and(|file| file.len() > 0);
     let fault = |cause: &dyn std::fmt::Display| ConfigError::new(path.display(), cause);
     match (path.exists(), keys.signer()) {
         (true, _) => {}
@@ -135,8 +136,8 @@ fn with_key_file(keys: Keyring, store: &Path) -> Result<Keyring, ConfigError> {
             ));
         }
         (false, None) => {
-            let (ring, partial) =
-                (Keyring::new().key(own_key()?), path.with_added_extension(hex::encode(random::<4>()?)));
+            let ring = Keyring::new().key(own_key()?);
+            let partial = path.with_added_extension(hex::encode(random::<4>()?));
             // A link appears whole or not at all, and never replaces the key of a process that was quicker.
             let create = || {
                 let mut file = crate::files::create_private(&partial)?;

@@ -90,12 +90,12 @@ impl Judged {
     /// it has to be.
     pub(super) fn record(self, context: &Context, writes: Vec<Write>) -> StoreFuture<bool> {
         let is_awaited = !writes.is_empty() || context.enforcement.is_on() && !self.verdict.is_allowed();
-        let (draft, news) = self.into_entry(context, writes);
+        let (draft, notice) = self.into_entry(context, writes);
         let recorded = context
             .services
             .ledger
             .append(draft, if is_awaited { Urgency::Awaited } else { Urgency::Batched });
-        news.publish(context);
+        notice.publish(context);
         recorded
     }
 
@@ -106,10 +106,10 @@ impl Judged {
         writes: Vec<Write>,
         deadline: &mut Deadline,
     ) -> StoreResult<bool> {
-        let (draft, news) = self.clone().into_entry(context, writes);
+        let (draft, notice) = self.clone().into_entry(context, writes);
         let is_stored = deadline.limit(context.services.ledger.append(draft, Urgency::Essential)).await?;
         if is_stored {
-            news.publish(context);
+            notice.publish(context);
         }
         Ok(is_stored)
     }
@@ -123,7 +123,7 @@ impl Judged {
         let Self { verdict, basis, bytes, calls, engine, .. } = self;
         let settings = &context.services.settings;
         let is_read = !settings.on_verdict.is_empty() || !settings.on_escalate.is_empty();
-        let news = VerdictNotice {
+        let notice = VerdictNotice {
             run: if is_read && !verdict.findings.is_empty() { basis.run.clone() } else { Run::default() },
             verdict: verdict.clone(),
             stage: basis.stage,
@@ -131,7 +131,7 @@ impl Judged {
             packet: packet.clone(),
         };
         let decided = Some(Box::new(Decided { verdict, basis, bytes, calls, engine, packet }));
-        (Draft { identity: context.identity.get(), decided, writes, ..draft }, news)
+        (Draft { identity: context.identity.get(), decided, writes, ..draft }, notice)
     }
 
     fn fields(&self, context: &Context) -> Value {
@@ -235,9 +235,11 @@ impl VerdictNotice {
     }
 
     fn count_and_log(&self, context: &Context) {
-        let (mode, trace) = (context.enforcement.mode_name(), context.origin.trace.as_ref());
-        let (verdict, stage, decision) =
-            (&self.verdict, self.stage.subject(), self.verdict.decision.as_str());
+        let mode = context.enforcement.mode_name();
+        let trace = context.origin.trace.as_ref();
+        let verdict = &self.verdict;
+        let stage = self.stage.subject();
+        let decision = self.verdict.decision.as_str();
         metrics::counter!("receipts_verdicts_total", "decision" => decision, "mode" => mode, "stage" => stage).increment(1);
         for Finding { code, severity, rule, .. } in &verdict.findings {
             if let Some(rule) = rule {

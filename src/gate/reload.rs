@@ -132,8 +132,10 @@ impl Loader {
     /// Reads the files again, and puts a new engine in force if anything changed.
     pub(super) fn reload(&self, services: &Services) -> Result<bool, ConfigError> {
         let mut read = lock(&self.sources_read);
-        let (current, mode) = (services.engine(), read.mode);
-        let (engine, files) = (self.load(&mut read)?, Snapshot::of(&read.files));
+        let current = services.engine();
+        let mode = read.mode;
+        let engine = self.load(&mut read)?;
+        let files = Snapshot::of(&read.files);
         let has_lost_something =
             engine.digest != current.digest || !engine.policy.has_the_rules_of(&current.policy);
         if has_lost_something && let Some(path) = files.cut_since(&read.in_force) {

@@ -103,7 +103,8 @@ impl Reservation {
 
     /// Starts to give everything back, as a drop would. The future ends once the store has it all, or has failed.
     pub(super) fn release(&mut self) -> impl Future<Output = StoreResult<()>> + Send + use<> {
-        let (services, mut answers) = (&self.services, Vec::new());
+        let services = &self.services;
+        let mut answers = Vec::new();
         let releases: Vec<Write> = self.counted.drain(..).map(Write::Release).collect();
         match self.unanswered.take() {
             _ if releases.is_empty() => {}

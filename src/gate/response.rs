@@ -38,7 +38,8 @@ impl Plan {
         let media = content_type.split([';', ',']).next().unwrap_or_default().trim();
         let has_length = response.body().size_hint().exact().is_some()
             || response.headers().contains_key(header::CONTENT_LENGTH);
-        let (is_json, is_opaque) = (media.ends_with("json"), media.ends_with("ag-ui.event+proto"));
+        let is_json = media.ends_with("json");
+        let is_opaque = media.ends_with("ag-ui.event+proto");
         let (framing, is_stream) = match media {
             "text/event-stream" => (Framing::Sse, true),
             "application/vnd.amazon.eventstream" => (Framing::Aws, true),
@@ -151,8 +152,8 @@ impl Drop for Responding {
 
 impl Arrived {
     fn new(context: Arc<Context>, id: String, plan: Plan) -> Self {
-        let (decoder, share) =
-            (Decoder::new(&context.services.formats, plan.framing), context.services.budget.share());
+        let decoder = Decoder::new(&context.services.formats, plan.framing);
+        let share = context.services.budget.share();
         Self {
             ended: context.started,
             context,
@@ -181,13 +182,15 @@ impl Arrived {
     }
 
     pub(super) async fn read(mut self) -> Read {
-        let (context, limit) = (Arc::clone(&self.context), self.context.services.settings.max_body_bytes);
+        let context = Arc::clone(&self.context);
+        let limit = self.context.services.settings.max_body_bytes;
         let bytes = if self.plan.codings.is_empty() { self.length } else { limit };
         let read = move || {
             let body =
                 if let [only] = self.pieces.as_slice() { only.clone() } else { self.pieces.concat().into() };
             let unreadable = self.fault.take().or_else(|| self.decode(&body, limit).err());
-            let (format, run) = (self.decoder.format_name(), self.decoder.transcript.snapshot());
+            let format = self.decoder.format_name();
+            let run = self.decoder.transcript.snapshot();
             let decoded =
                 Decoded { context: self.context, id: self.id, at: self.ended, format, run, unreadable };
             Read { decoded, decoder: self.decoder, body, codings: self.plan.codings }

@@ -13,7 +13,8 @@ const NOTES: [&str; 9] =
 
 /// Names a call whatever its notes say, apart from their numbers: invoice 12 is not invoice 13.
 pub(super) fn fingerprint(context: &Context, call: &Call) -> Option<String> {
-    let (mut arguments, mut numbers) = (call.arguments.as_object()?.clone(), Vec::new());
+    let mut arguments = call.arguments.as_object()?.clone();
+    let mut numbers = Vec::new();
     arguments.retain(|name, value| {
         let (Some(note), true) = (value.as_str(), NOTES.contains(&name.as_str())) else { return true };
         numbers.extend(

@@ -97,7 +97,8 @@ impl Services {
 
 /// If the document has another version by now, nothing in the commit happens.
 pub(super) fn delete_if_unchanged(document: Document) -> [Write; 2] {
-    let (delete, replaces) = (Write::Delete(document.kind, document.id.clone()), document.version);
+    let delete = Write::Delete(document.kind, document.id.clone());
+    let replaces = document.version;
     [Write::Swap { document: Document { body: Vec::new(), ..document }, replaces }, delete]
 }
 

@@ -63,7 +63,8 @@ impl Store for Flaky {
 }
 
 fn flaky(mut builder: GateBuilder, is_down: bool) -> (Gate, CallGate, Arc<AtomicBool>) {
-    let (starts_down, is_down) = (is_down, Arc::new(AtomicBool::new(false)));
+    let starts_down = is_down;
+    let is_down = Arc::new(AtomicBool::new(false));
     builder.location = Some(Location::Given(Arc::new(Flaky {
         is_down: Arc::clone(&is_down),
         memory: Memory::new(1 << 30, [0; 32]),
@@ -175,7 +176,8 @@ async fn a_payment_asked_for_during_an_outage_is_refused_as_an_outage_and_not_as
 /// Queues this many entries with a mebibyte of content each.
 async fn fill_the_backlog(gate: &Gate, count: usize) {
     for number in 0..count {
-        let (id, body) = (format!("vrd_{number}"), vec![0; 1 << 20]);
+        let id = format!("vrd_{number}");
+        let body = vec![0; 1 << 20];
         let content = Document { kind: kind::CONTENT, id: id.clone(), body, ..Document::default() };
         let draft = Draft::new("decision", id, gate.services().now(), json!({ "content_hash": "0" }));
         drop(

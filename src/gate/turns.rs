@@ -64,7 +64,8 @@ impl Turns {
         let goes_on_from =
             |turn: &Turn| turn.read.as_ref().is_some_and(|read| request.starts_with(read.opening()));
         let hashes: Vec<u64> = self.hashes(request).collect();
-        let (mut key, mut cache) = ((owner.to_owned(), 0), lock(&self.cache));
+        let mut key = (owner.to_owned(), 0);
+        let mut cache = lock(&self.cache);
         for hash in hashes.into_iter().rev() {
             key.1 = hash;
             if cache.peek(&key).is_some_and(goes_on_from) {

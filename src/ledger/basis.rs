@@ -69,7 +69,8 @@ impl From<StoredBasis> for Basis {
     fn from(
         StoredBasis { stage, run, tools, from, caller, now, tallies, decision, .. }: StoredBasis,
     ) -> Self {
-        let (run, caller) = (Run { tools, ..run.into() }, caller.map(Into::into));
+        let run = Run { tools, ..run.into() };
+        let caller = caller.map(Into::into);
         Self { stage, run, from, caller, now, tallies, decision }
     }
 }

@@ -39,7 +39,8 @@ pub(crate) struct Checkpoint {
 
 impl Checkpoint {
     pub(crate) fn sign(chain: &str, seq: i64, hash: &str, keys: &Keyring) -> Option<String> {
-        let (key, time) = (keys.signer()?, Timestamp::now().to_string());
+        let key = keys.signer()?;
+        let time = Timestamp::now().to_string();
         let unsigned = Self {
             format: FORMAT,
             chain: chain.to_owned(),

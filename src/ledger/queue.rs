@@ -53,7 +53,8 @@ impl Ledger {
         redactor: Redactor,
         settings: Value,
     ) -> (Self, Writer) {
-        let ((jobs, queue), load) = (channel(), Arc::<Load>::default());
+        let (jobs, queue) = channel();
+        let load = Arc::<Load>::default();
         let writer = Writer::new(Arc::clone(store), keys, redactor, settings, Arc::clone(&load), queue);
         (
             Self { store: Arc::clone(store), jobs, writer: None, load, is_dirty: AtomicBool::new(false) },

@@ -33,7 +33,8 @@ impl Recorded {
         name: impl Fn(usize) -> String,
     ) -> Assessment {
         let Basis { stage, run, from, caller, now, tallies, .. } = &self.basis;
-        let (is_same_policy, mut places) = (engine.policy.digest == self.policy_digest, 0..);
+        let is_same_policy = engine.policy.digest == self.policy_digest;
+        let mut places = 0..;
         engine.decide_again(
             *stage,
             run,

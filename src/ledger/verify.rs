@@ -33,7 +33,8 @@ pub(crate) fn walk<E: From<StoreError>>(
     for chain in block_on(store.chains())? {
         let signed =
             chain.checkpoint.as_deref().and_then(|text| serde_json::from_str::<Checkpoint>(text).ok());
-        let (end, mut after) = (chain.length.max(signed.map_or(0, |signed| signed.seq)), i64::MIN);
+        let end = chain.length.max(signed.map_or(0, |signed| signed.seq));
+        let mut after = i64::MIN;
         each(Line::Chain { id: chain.id.clone(), checkpoint: chain.checkpoint })?;
         while after < end {
             let page = block_on(store.entries(Scan::Chain(chain.id.clone(), after), PAGE))?;
@@ -153,7 +154,8 @@ impl<'a> Verifier<'a> {
         };
         let current = self.current.as_mut().ok_or("an entry comes before any checkpoint")?;
         current.seq += 1;
-        let (chain, expected) = (&current.checkpoint.chain, current.seq);
+        let chain = &current.checkpoint.chain;
+        let expected = current.seq;
         let fault = |cause: &str| Err(bad(chain, expected, cause));
         if seq != expected {
             return fault(&format!("the entry is missing or out of order; entry {seq} stands in its place"));

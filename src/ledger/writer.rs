@@ -127,7 +127,8 @@ impl Writer {
         load: Arc<Load>,
         queue: Receiver<Job>,
     ) -> Self {
-        let (histories, backlog) = (Histories::default(), VecDeque::new());
+        let histories = Histories::default();
+        let backlog = VecDeque::new();
         Self { store, keys, redactor, settings, load, queue, histories, head: None, backlog, strikes: 0 }
     }
 
@@ -155,7 +156,8 @@ impl Writer {
     /// The jobs that are waiting, and for as long as nobody waits for any of them, those that come soon after.
     fn gather(&self, first: Job) -> Vec<Job> {
         let deadline = Instant::now() + if self.store.is_durable() { LINGER } else { LINGER_IN_MEMORY };
-        let (mut is_awaited, mut jobs) = (first.reply.is_some(), vec![first]);
+        let mut is_awaited = first.reply.is_some();
+        let mut jobs = vec![first];
         while jobs.len() < MAX_BATCH {
             let patience = deadline.saturating_duration_since(Instant::now());
             match self.queue.try_recv() {

@@ -164,7 +164,8 @@ pub(crate) fn words(name: &str) -> impl Iterator<Item = &str> {
 }
 
 fn word_length(name: &str) -> usize {
-    let (mut previous_lower, mut letters) = (false, name.char_indices().peekable());
+    let mut previous_lower = false;
+    let mut letters = name.char_indices().peekable();
     while let Some((at, letter)) = letters.next() {
         // The second test splits `HTTPRequest` before the R.
         let mut ends_acronym =

@@ -97,7 +97,8 @@ fn plain_length(rest: &str) -> Option<usize> {
 
 /// The length of the word or literal that `rest` starts with.
 fn chunk_length(rest: &str) -> usize {
-    let (mut end, mut previous) = (0, ' ');
+    let mut end = 0;
+    let mut previous = ' ';
     let mut letters = rest.char_indices().peekable();
     while let Some((at, c)) = letters.next() {
         let next = letters.peek().map_or(' ', |(_, next)| *next);
@@ -222,7 +223,8 @@ impl Lexicon {
     /// Gives each token its meaning in `language`, and joins the words of a phrase into one token.
     fn resolve<'a>(&'a self, text: &'a str, tokens: Vec<Token<'a>>, language: usize) -> Vec<Token<'a>> {
         let mut resolved = Vec::with_capacity(tokens.len());
-        let (mut rest, mut spelt) = (tokens.as_slice(), String::new());
+        let mut rest = tokens.as_slice();
+        let mut spelt = String::new();
         while let Some((first, after)) = rest.split_first() {
             let mut token = first.clone();
             rest = after;
@@ -312,7 +314,8 @@ impl Lexicon {
         if first.sense.phrase == 0 || is_spaced && !first.sense.followers.may_start(second.text) {
             return None;
         }
-        let (mut end, mut longest) = (first.span.end, None);
+        let mut end = first.span.end;
+        let mut longest = None;
         phrase.clear();
         phrase.reserve(48);
         phrase.push_str(&first.lower());

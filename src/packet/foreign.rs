@@ -41,22 +41,24 @@ impl Packet {
             count += redactor.redact_json(&mut value);
             if value.is_null() { default } else { value }
         };
-        let (unknown, null) = (|| Value::from("unknown"), || Value::Null);
-        let (mut timeline, mut calls, mut errors) = (Vec::new(), Vec::new(), Vec::new());
+        let unknown = || Value::from("unknown");
+        let null = || Value::Null;
+        let mut timeline = Vec::new();
+        let mut calls = Vec::new();
+        let mut errors = Vec::new();
         for event in run.list("events") {
-            let (at, call, error) =
-                (take(event.at("timestamp"), null()), event.at("tool_call"), event.at("error"));
+            let at = take(event.at("timestamp"), null());
+            let call = event.at("tool_call");
+            let error = event.at("error");
             timeline.push(json!({ "timestamp": at, "kind": take(event.at("kind"), "event".into()), "message": take(event.at("message"), "".into()) }));
             if !call.is_null() {
-                let (name, arguments) =
-                    (take(call.at("name"), unknown()), take(call.at("arguments"), json!({})));
+                let name = take(call.at("name"), unknown());
+                let arguments = take(call.at("arguments"), json!({}));
                 calls.push(json!({ "timestamp": at, "name": name, "arguments": arguments, "exit_code": take(call.at("exit_code"), null()), "message": take(event.at("message"), "".into()) }));
             }
             if !error.is_null() || event.text("kind") == "error" {
-                let (kind, message) = (
-                    take(error.at("type"), "Error".into()),
-                    take(error.get("message").unwrap_or(event.at("message")), "".into()),
-                );
+                let kind = take(error.at("type"), "Error".into());
+                let message = take(error.get("message").unwrap_or(event.at("message")), "".into());
                 errors.push(json!({ "timestamp": at, "type": kind, "message": message, "event_message": take(event.at("message"), "".into()) }));
             }
         }

@@ -107,7 +107,9 @@ impl Packet {
         let mut scrub = Scrubber { redactor, count: 0 };
         let mut verdict = incident.verdict.clone();
         scrub.count += redactor.redact_verdict(&mut verdict);
-        let (mut timeline, mut calls, mut errors) = (Vec::new(), Vec::new(), Vec::new());
+        let mut timeline = Vec::new();
+        let mut calls = Vec::new();
+        let mut errors = Vec::new();
         let mut outcomes = incident.outcomes.iter().copied();
         let events = incident.run.events.iter().map(|event| match event {
             Event::Call(_) => (event, outcomes.next().unwrap_or(Outcome::Unknown)),

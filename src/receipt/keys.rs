@@ -327,7 +327,8 @@ impl Keyring {
     /// This keyring on top of an older one, whose keys then only verify and open.
     #[cfg(feature = "sqlite")]
     pub(crate) fn over(self, older: Self) -> Self {
-        let (keys, retired) = (self.keys, [older.retired, self.retired].concat());
+        let keys = self.keys;
+        let retired = [older.retired, self.retired].concat();
         keys.into_iter()
             .fold(Self { keys: older.keys, retired, hash_key: self.hash_key.or(older.hash_key) }, Self::key)
     }

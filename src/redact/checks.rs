@@ -28,8 +28,9 @@ pub(super) enum Check {
 impl Check {
     /// The part of `found` to hide, if any.
     pub(super) fn apply(self, text: &str, found: Range<usize>) -> Option<Range<usize>> {
-        let (before, value, after) =
-            (text.get(..found.start)?, text.get(found.clone())?, text.get(found.end..)?);
+        let before = text.get(..found.start)?;
+        let value = text.get(found.clone())?;
+        let after = text.get(found.end..)?;
         let quoted = before.ends_with(['"', '\'', '`']);
         let keep_if =
             |sensitive: bool, part: &str| sensitive.then_some(found.start..found.start + part.len());

@@ -299,8 +299,8 @@ impl Redactor {
                 if digits.len() >= 12 { digits.get(digits.len() - 4..).map(str::to_owned) } else { None };
         }
         let is_whole = |(at, found): &(usize, &str)| {
-            let (before, after) =
-                (text.get(..*at).unwrap_or_default(), text.get(at + found.len()..).unwrap_or_default());
+            let before = text.get(..*at).unwrap_or_default();
+            let after = text.get(at + found.len()..).unwrap_or_default();
             self.only.is_none()
                 || !before.ends_with(|c: char| c.is_ascii_alphanumeric())
                     && !after.starts_with(|c: char| c.is_ascii_alphanumeric())
@@ -344,7 +344,8 @@ fn replace_with<'a>(text: &'a str, hits: &[Hit], mark: Marker<'_>) -> Cow<'a, st
     if hits.is_empty() {
         return text.into();
     }
-    let (mut redacted, mut from) = (String::with_capacity(text.len()), 0);
+    let mut redacted = String::with_capacity(text.len());
+    let mut from = 0;
     for hit in hits {
         redacted.push_str(text.get(from..hit.range.start).unwrap_or_default());
         redacted.push_str(&mark(hit, text.get(hit.range.clone()).unwrap_or_default()));

@@ -81,7 +81,8 @@ pub(super) fn labels() -> BTreeSet<&'static str> {
 /// What the rules find in `text`: all of them, or only those with one of `labels`.
 pub(super) fn find(text: &str, labels: Option<&[String]>) -> Vec<Hit> {
     let digits = text.bytes().filter(u8::is_ascii_digit).count();
-    let (mut with_their_word, mut hits) = (None, Vec::new());
+    let mut with_their_word = None;
+    let mut hits = Vec::new();
     for (place, rule) in BUILT_IN.rule.iter().enumerate() {
         if digits < rule.digits || labels.is_some_and(|labels| !labels.contains(&rule.label)) {
             continue;

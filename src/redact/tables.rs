@@ -8,7 +8,9 @@ pub(super) fn cells(text: &str) -> Vec<(&str, Range<usize>)> {
     if !text.contains('|') || !["-|", "- |", ":|", ": |"].iter().any(|rule| text.contains(rule)) {
         return found;
     }
-    let (mut start, mut previous, mut headings) = (0, Vec::new(), Vec::new());
+    let mut start = 0;
+    let mut previous = Vec::new();
+    let mut headings = Vec::new();
     for line in text.split_inclusive('\n') {
         let row = split(line, start);
         if !line.contains('|') {

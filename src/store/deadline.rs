@@ -32,7 +32,9 @@ impl Deadline {
 
     /// Waits for `step` with the time that is left. Its timer needs no runtime, and outlives one that shuts down.
     pub(crate) async fn limit<T>(&mut self, step: impl Future<Output = StoreResult<T>>) -> StoreResult<T> {
-        let (started, mut step, mut timer) = (Instant::now(), pin!(step), None);
+        let started = Instant::now();
+        let mut step = pin!(step);
+        let mut timer = None;
         let result = poll_fn(|cx| {
             if let Poll::Ready(result) = step.as_mut().poll(cx) {
                 return Poll::Ready(result);

@@ -58,7 +58,8 @@ async fn evidence(store: &(dyn Store + 'static)) {
 }
 
 async fn counters(store: &(dyn Store + 'static)) {
-    let (start, window) = (Timestamp::UNIX_EPOCH, Duration::from_secs(60));
+    let start = Timestamp::UNIX_EPOCH;
+    let window = Duration::from_secs(60);
     let increment = |adds, currency: &str| {
         [CounterIncrement {
             key: "k".to_owned(),

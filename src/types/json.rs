@@ -59,7 +59,8 @@ pub(crate) fn parse_within(text: &str, memory: usize) -> Result<Document, serde_
 }
 
 fn parse_strictly(text: &str, memory: usize) -> Result<Document, serde_json::Error> {
-    let (repeated, room) = (RefCell::new(None), Cell::new(memory));
+    let repeated = RefCell::new(None);
+    let room = Cell::new(memory);
     let mut deserializer = serde_json::Deserializer::from_str(text);
     let value = LimitedJsonSeed(&repeated, &room).deserialize(&mut deserializer)?;
     deserializer.end()?;

@@ -67,7 +67,8 @@ pub(crate) fn visible(text: &str) -> String {
 /// `text` as a Markdown code span on one line, which nothing in it can break out of.
 pub(crate) fn code_span(text: &str) -> String {
     let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or_default();
-    let (fence, pad) = ("`".repeat(longest + 1), if longest > 0 || text.is_empty() { " " } else { "" });
+    let fence = "`".repeat(longest + 1);
+    let pad = if longest > 0 || text.is_empty() { " " } else { "" };
     format!("{fence}{pad}{}{pad}{fence}", inert(text))
 }
 
@@ -89,7 +90,8 @@ pub(crate) fn glob(pattern: &str, text: &str) -> bool {
     if first(pattern).zip(first(text)).is_some_and(|(wanted, own)| wanted != own) {
         return false;
     }
-    let (pattern, text) = (lower(pattern), lower(text));
+    let pattern = lower(pattern);
+    let text = lower(text);
     let mut parts = pattern.split('*');
     let Some(mut rest) = text.strip_prefix(parts.next().unwrap_or_default()) else { return false };
     let Some(last) = parts.next_back() else { return rest.is_empty() };

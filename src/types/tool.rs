@@ -102,7 +102,8 @@ mod tests {
 
     #[test]
     fn every_api_lists_the_same_tool() {
-        let (schema, about) = (json!({ "type": "object" }), "Pays.");
+        let schema = json!({ "type": "object" });
+        let about = "Pays.";
         let plain = json!({ "name": "pay", "description": about, "parameters": schema });
         for request in [
             json!({ "tools": [{ "type": "function", "function": plain }] }),

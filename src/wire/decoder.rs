@@ -122,7 +122,8 @@ impl Decoder {
         body: impl FnOnce() -> Option<String>,
         hiding: &Redactor,
     ) -> Result<Option<String>, Unmaskable> {
-        let (mut mask, transcript) = (Mask::default(), &self.transcript);
+        let mut mask = Mask::default();
+        let transcript = &self.transcript;
         for (text, _) in transcript.run.replies() {
             mask.scan(text, transcript, hiding);
         }
@@ -134,7 +135,8 @@ impl Decoder {
             let framing = if self.document.is_some() { Framing::Unknown } else { Framing::Text };
             return mask.event(&body, framing, &transcript.changes.shown, &[], transcript);
         }
-        let (mut masked, mut rest) = (String::new(), body.as_str());
+        let mut masked = String::new();
+        let mut rest = body.as_str();
         let mut frames = self.frames.iter();
         while let Some(frame) = frames.next() {
             let (event, after) = rest.split_at_checked(frame.length).ok_or(Unmaskable)?;

@@ -141,7 +141,8 @@ impl Framer {
 
 /// The name and data of an SSE event. `None` for a comment or another event without data.
 pub(crate) fn sse_fields(event: &str) -> Option<(&str, String)> {
-    let (mut name, mut data) = ("", None::<String>);
+    let mut name = "";
+    let mut data = None::<String>;
     for line in event.split(['\r', '\n']) {
         let (field, value) = line.split_once(':').unwrap_or((line, ""));
         let value = value.strip_prefix(' ').unwrap_or(value);

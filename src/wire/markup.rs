@@ -11,7 +11,9 @@ const SHOWN_ATTRIBUTES: [&str; 7] = ["text", "message", "reply", "answer", "resp
 pub(super) fn text(markup: &str) -> String {
     let mut emitter = DefaultEmitter::default();
     emitter.naively_switch_states(true);
-    let (mut text, mut attributes, mut is_seen) = (String::new(), String::new(), true);
+    let mut text = String::new();
+    let mut attributes = String::new();
+    let mut is_seen = true;
     for token in Tokenizer::new_with_emitter(markup, emitter).flatten() {
         let name = match token {
             Token::String(words) if is_seen => {

@@ -45,10 +45,12 @@ struct Search<'a> {
 impl Mask {
     /// Finds what to hide in the part of a text that has not gone out. Returns how much of it is settled.
     pub(crate) fn scan(&mut self, text: usize, transcript: &Transcript, hiding: &Redactor) -> usize {
-        let (whole, sent) = (transcript.text(text), self.lengths.get(&text).copied().unwrap_or_default());
+        let whole = transcript.text(text);
+        let sent = self.lengths.get(&text).copied().unwrap_or_default();
         let start = whole.floor_char_boundary(sent.saturating_sub(CONTEXT));
         let window = whole.get(start..).unwrap_or_default();
-        let (found, hits) = (hiding.replacements(window), self.hits.entry(text).or_default());
+        let found = hiding.replacements(window);
+        let hits = self.hits.entry(text).or_default();
         let growing = found
             .last()
             .filter(|(range, _)| range.end >= window.trim_end().len())
@@ -74,7 +76,9 @@ impl Mask {
 
     /// A part of a text as the client gets it. A marker goes into the part where its hit starts.
     pub(crate) fn part(&self, text: usize, part: Range<usize>, transcript: &Transcript) -> String {
-        let (whole, mut masked, mut from) = (transcript.text(text), String::new(), part.start);
+        let whole = transcript.text(text);
+        let mut masked = String::new();
+        let mut from = part.start;
         for (range, marker) in self.hits_in(text, &part) {
             masked.push_str(whole.get(from..range.start).unwrap_or_default());
             masked.push_str(if range.start >= part.start { marker } else { "" });
@@ -108,7 +112,8 @@ impl Mask {
         };
         let parsed = json::parse(payload.trim_start_matches('\u{feff}')).ok().map(|document| document.value);
         let parsed = parsed.filter(|value| framing != Framing::Text && !value.is_number());
-        let (is_json, mut value) = (parsed.is_some(), parsed.unwrap_or(Value::String(payload)));
+        let is_json = parsed.is_some();
+        let mut value = parsed.unwrap_or(Value::String(payload));
         let echoes =
             next.iter().map(|(text, end)| (*text, self.lengths.get(text).copied().unwrap_or_default()..*end));
         let mut search = Search {

@@ -153,7 +153,8 @@ mod tests {
 
     /// Reads `text` after `earlier`, checks that a fresh reading gives the same, and says how many messages it parsed.
     fn read(text: &str, earlier: Option<ReadRequest>) -> (Option<ReadRequest>, usize) {
-        let (formats, memory) = (Formats::default(), Arc::new(Forgetful) as Arc<dyn Memory>);
+        let formats = Formats::default();
+        let memory = Arc::new(Forgetful) as Arc<dyn Memory>;
         let turn = formats.next_turn(text, &memory, earlier).unwrap();
         assert_eq!(turn.history, formats.history(&text.parse().unwrap(), Some(memory)), "{text}");
         (turn.read, turn.request.any(&["messages", "input", "contents"]).as_array().map_or(0, Vec::len))
@@ -242,7 +243,8 @@ mod tests {
             list in prop::sample::select(&["messages", "input"]),
             is_pretty: bool,
         ) {
-            let (mut messages, mut earlier) = (Vec::new(), None);
+            let mut messages = Vec::new();
+            let mut earlier = None;
             for (added, taken_back) in turns {
                 messages.truncate(messages.len().saturating_sub(taken_back / 2));
                 messages.extend(added);

@@ -200,8 +200,8 @@ impl Pieces {
     ) {
         let kind = event.any(&["type", "event"]).as_str().unwrap_or(name).to_ascii_lowercase();
         if kind.contains("tool") {
-            let (tool, result) =
-                (event.any(&["tool", "name", "tool_name"]), event.any(&["result", "output", "error"]));
+            let tool = event.any(&["tool", "name", "tool_name"]);
+            let result = event.any(&["result", "output", "error"]);
             if let Some(tool) = tool.as_str()
                 && !result.is_null()
             {

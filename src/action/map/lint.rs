@@ -26,7 +26,9 @@ impl ToolMap {
 }
 
 fn loose_kind(tool: &str, mapping: &Mapping, lexicon: &Lexicon) -> Option<String> {
-    let (kinds, kind, named) = (&lexicon.kinds, &mapping.kind, name::read(tool, lexicon));
+    let kinds = &lexicon.kinds;
+    let kind = &mapping.kind;
+    let named = name::read(tool, lexicon);
     if kinds.named(kind).is_empty() || !mapping.when.is_empty() {
         return None;
     }

@@ -218,7 +218,8 @@ impl ToolMap {
     ///
     /// Fails if `name` is none of those.
     pub fn built_in(name: &str) -> Result<Self, ConfigError> {
-        let (origin, names) = (format!("tool map `{name}`"), BUILT_IN.map(|(name, _)| name).join(", "));
+        let origin = format!("tool map `{name}`");
+        let names = BUILT_IN.map(|(name, _)| name).join(", ");
         let found = BUILT_IN.iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
         let Some((_, text)) = found else {
             return Err(ConfigError::new(&origin, format!("the name is neither a file nor one of: {names}")));

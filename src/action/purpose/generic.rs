@@ -16,7 +16,8 @@ use crate::{
 };
 
 pub(crate) fn read(call: &Call, definition: Option<&ToolDefinition>, lexicon: &Lexicon) -> Purpose {
-    let (kinds, arguments) = (&lexicon.kinds, &call.arguments);
+    let kinds = &lexicon.kinds;
+    let arguments = &call.arguments;
     let mut named = name::read(&call.tool, lexicon);
     let is_generic = is_generic_name(&named, lexicon);
     let asked = as_shell(&named, is_generic, arguments, lexicon)
@@ -58,9 +59,10 @@ pub(crate) fn read(call: &Call, definition: Option<&ToolDefinition>, lexicon: &L
 
 /// Whether a name leaves it to the arguments to say what is done.
 pub(crate) fn is_generic_name(named: &Purpose, lexicon: &Lexicon) -> bool {
-    let (kinds, names) = (&lexicon.kinds, &SIGNS.names);
-    let (first, last) =
-        (named.name.first().map_or("", |word| word), named.name.last().map_or("", |word| word));
+    let kinds = &lexicon.kinds;
+    let names = &SIGNS.names;
+    let first = named.name.first().map_or("", |word| word);
+    let last = named.name.last().map_or("", |word| word);
     let says_nothing = (named.kinds - kinds.named("do") - kinds.named("run")).is_empty();
     let is_unspecific = (named.kinds - kinds.with(Trait::Broad) - kinds.named("send")).is_empty();
     let is_client = named.name.iter().any(|word| names.dispatches.has(word))
@@ -259,7 +261,8 @@ fn with_description(
     lexicon: &Lexicon,
 ) -> Purpose {
     let Some(definition) = definition else { return named };
-    let (kinds, described) = (&lexicon.kinds, description::read(definition, lexicon));
+    let kinds = &lexicon.kinds;
+    let described = description::read(definition, lexicon);
     let is_vague = named.kinds.is_empty()
         || named.is_read(lexicon) && !name::only_looks_up(&named.name) && described.writes(lexicon);
     // "Order" in `order_tracking` may be a noun, and "Looks up" settles that it is.

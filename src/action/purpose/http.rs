@@ -62,7 +62,8 @@ pub(crate) fn read(request: &Request, lexicon: &Lexicon) -> Purpose {
 
 fn rest(request: &Request, lexicon: &Lexicon) -> Purpose {
     let mut segments = request.named_segments().map(|segment| segment.replace('.', "_"));
-    let (last, parent) = (segments.next().unwrap_or_default(), segments.next().unwrap_or_default());
+    let last = segments.next().unwrap_or_default();
+    let parent = segments.next().unwrap_or_default();
     // `POST /orders/7/cancel` names its own verb; `POST /refunds` and `POST /check` create one.
     let own = name::read(&last, lexicon);
     let names_its_verb = !last.ends_with('s')

@@ -106,7 +106,8 @@ fn read_with(name: &str, lexicon: &Lexicon, kinds_of: impl Fn(&[(Term, &Sense)],
 fn own_part(name: &str, lexicon: &Lexicon) -> String {
     let tool = bare_tool_name(name);
     let mut parts = tool.rsplit("__").flat_map(|part| part.rsplit(['.', '/', ':']));
-    let (last, group) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
+    let last = parts.next().unwrap_or_default();
+    let group = parts.next().unwrap_or_default();
     if group.is_empty() {
         return of_route(tool, lexicon).unwrap_or_else(|| tool.to_owned());
     }
@@ -189,7 +190,8 @@ pub(super) fn object<'a>(words: &'a [String], verb: &str) -> &'a str {
 
 fn kinds_of(words: &[(Term, &Sense)], things: Set, lexicon: &Lexicon) -> Set {
     let kinds = &lexicon.kinds;
-    let (reads, checks) = (kinds.with(Trait::Reads), kinds.with(Trait::Verifies));
+    let reads = kinds.with(Trait::Reads);
+    let checks = kinds.with(Trait::Verifies);
     let senses = || words.iter().map(|(_, sense)| *sense);
     let summarises = senses().next_back().is_some_and(|last| last.classes.meets(SUMMARY));
     // "Refund" and "email" are nouns as often as verbs, so a word that can only be a verb comes first.
@@ -207,7 +209,8 @@ fn kinds_of(words: &[(Term, &Sense)], things: Set, lexicon: &Lexicon) -> Set {
 /// The kinds of a name whose verb is the word at `verb`.
 fn kinds_of_verb(words: &[(Term, &Sense)], verb: usize, things: Set, lexicon: &Lexicon) -> Set {
     let kinds = &lexicon.kinds;
-    let (reads, checks) = (kinds.with(Trait::Reads), kinds.with(Trait::Verifies));
+    let reads = kinds.with(Trait::Reads);
+    let checks = kinds.with(Trait::Verifies);
     let senses = || words.iter().map(|(_, sense)| *sense);
     let own = senses().nth(verb).map_or(Set::EMPTY, |sense| kinds.narrow(sense.kinds, things));
     let objects = senses()

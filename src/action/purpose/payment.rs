@@ -25,7 +25,9 @@ pub(crate) enum Flow {
 }
 
 pub(crate) fn flow(purpose: &Purpose, holds: Holds, lexicon: &Lexicon) -> Flow {
-    let (kinds, names, words) = (&lexicon.kinds, &SIGNS.names, purpose.name.as_slice());
+    let kinds = &lexicon.kinds;
+    let names = &SIGNS.names;
+    let words = purpose.name.as_slice();
     let verb = name::verb(words, lexicon).unwrap_or_default();
     let object = name::object(words, verb);
     let has_word = |list: &crate::action::signs::Words| words.iter().any(|word| list.has(word));

@@ -10,7 +10,8 @@ use crate::{
 
 /// Code writes if it mutates through GraphQL, SQL, HTTP, the file system or a client's method.
 pub(crate) fn read(code: &str, lexicon: &Lexicon) -> Purpose {
-    let (kinds, patterns) = (&lexicon.kinds, &SIGNS.patterns);
+    let kinds = &lexicon.kinds;
+    let patterns = &SIGNS.patterns;
     let mut purpose = Purpose { scripted: true, ..Purpose::default() };
     if let Some(mutations) = http::graphql(code, lexicon) {
         purpose.join(mutations);
@@ -54,7 +55,8 @@ fn client_method(target: &str, lexicon: &Lexicon) -> Option<Purpose> {
     if !target.starts_with('.') || !target.contains('_') && target.matches('.').count() < 2 {
         return None;
     }
-    let (kinds, step) = (&lexicon.kinds, name::read(target, lexicon));
+    let kinds = &lexicon.kinds;
+    let step = name::read(target, lexicon);
     let local = kinds.named("delete")
         | kinds.with(Trait::Broad)
         | kinds.with(Trait::Textual)

@@ -7,7 +7,8 @@ use crate::{
 };
 
 pub(in crate::action) fn read(statements: Vec<Statement>, lexicon: &Lexicon) -> Purpose {
-    let (mut whole, reads) = (Purpose::default(), lexicon.kinds.with(Trait::Reads));
+    let mut whole = Purpose::default();
+    let reads = lexicon.kinds.with(Trait::Reads);
     for statement in statements.iter().filter(|statement| statement.class != Class::Read) {
         let named = name::read(&statement.name, lexicon);
         whole.join(Purpose { kinds: (named.kinds - reads).or(lexicon.kinds.named("run")), ..named });

@@ -83,7 +83,8 @@ impl Reader<'_> {
     }
 
     fn object_of_a_write(&self, result: &Value, depth: usize) -> Option<Outcome> {
-        let (is_record, ok) = (has_own_id(result), ok_flag(result));
+        let is_record = has_own_id(result);
+        let ok = ok_flag(result);
         let is_preview =
             is_on(result, &SIGNS.results.preview) || SIGNS.statuses.preview.has(result.text("mode"));
         if is_preview && ok != Some(false) && !self.names_an_error(result) {

@@ -63,7 +63,8 @@ impl Reader<'_> {
             || SIGNS.arguments.count.fields(result).any(|(key, count)| {
                 key.ends_with("ed") && (count.is_array() || count.is_number()) && is_set(count)
             });
-        let (statuses, status) = (&SIGNS.statuses, result.text("status"));
+        let statuses = &SIGNS.statuses;
+        let status = result.text("status");
         let is_open =
             is_set(result.at("remaining")) || statuses.received.has(status) || statuses.unsettled.has(status);
         self.tallies(result).max() == Some(false) && !did_other_work && !is_open
@@ -104,7 +105,8 @@ fn gives_only_a_reason(result: &Value) -> bool {
 
 /// `{"tasks": [], "failures": [...]}`.
 fn lists_only_failures(result: &Value) -> bool {
-    let (rejected, lists) = (&SIGNS.results.rejected, fields(result).filter(|(_, field)| field.is_array()));
+    let rejected = &SIGNS.results.rejected;
+    let lists = fields(result).filter(|(_, field)| field.is_array());
     let mut filled = lists.clone().filter(|(_, list)| is_set(list)).peekable();
     lists.count() > 1
         && filled.peek().is_some()
@@ -113,7 +115,8 @@ fn lists_only_failures(result: &Value) -> bool {
 
 /// `error`, `failure_reason` or `rejectCodes`.
 fn is_error_key(key: &str) -> bool {
-    let (results, lower) = (&SIGNS.results, key.to_ascii_lowercase());
+    let results = &SIGNS.results;
+    let lower = key.to_ascii_lowercase();
     let mut details = results.error_start.iter().filter_map(|start| lower.strip_prefix(start));
     results.error.has(key) || details.any(|detail| results.error_detail.has(detail))
 }

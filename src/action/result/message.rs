@@ -55,7 +55,8 @@ impl Message<'_> {
 
     /// The plainest signs are tried first.
     fn of_a_write(&self) -> Option<Outcome> {
-        let (call, patterns) = (self.call, &SIGNS.patterns);
+        let call = self.call;
+        let patterns = &SIGNS.patterns;
         let done = (0..self.tokens.len()).find(|at| self.says_done(*at) && !self.is_a_condition(*at));
         let success = done.filter(|at| !self.is_negated(*at));
         let failure = self.first(FAILURE | ABSENT | TIMEOUT);
@@ -159,7 +160,8 @@ impl Message<'_> {
 
     /// After "Refund issued", "it will clear in two days" is not about the call. After "Refund initiated" it is.
     fn says_underway(&self, is_finished: bool) -> bool {
-        let (patterns, underway) = (&SIGNS.patterns, self.first(UNDERWAY));
+        let patterns = &SIGNS.patterns;
+        let underway = self.first(UNDERWAY);
         let says_pending =
             self.tokens.iter().any(|token| matches!(&*token.lower(), "pending" | "processing"));
         let was_to_start = self
@@ -229,7 +231,8 @@ impl Message<'_> {
 
     /// Whether the word at `at` opens the text with this call's own work done, and not only begun.
     fn says_finished(&self, at: usize) -> bool {
-        let (call, kinds) = (self.call, &self.call.lexicon.kinds);
+        let call = self.call;
+        let kinds = &self.call.lexicon.kinds;
         let phrase = || self.tokens.iter().skip(at).take_while(|token| !token.is_mark(".;,")).take(4);
         let verbs = || phrase().filter(|token| token.is(PARTICIPLE | PAST));
         let (delivers, begins) = if call.only_hands_over() {

@@ -93,7 +93,8 @@ impl Reader<'_> {
 
     /// Whether `error` says that the answer was lost, and does not only repeat an argument.
     fn was_cut_off(&self, error: &str) -> bool {
-        let (text, patterns) = (head(error, MAX_ERROR), &SIGNS.patterns);
+        let text = head(error, MAX_ERROR);
+        let patterns = &SIGNS.patterns;
         let denies_it = text.contains("\"timed_out\":false") || text.contains("\"interrupted\":false");
         let is_repeated = || {
             !self.purpose.scripted

@@ -87,7 +87,8 @@ impl Printed {
 impl Reader<'_> {
     /// A list of command lines, each with an output and an exit code of its own. The call ends as its worst write does.
     fn of_each_entry(&self, outputs: &[Value], commands: &mut [Command]) -> Option<Outcome> {
-        let (reads, mut outcomes) = (self.lexicon.kinds.with(Trait::Reads), Vec::new());
+        let reads = self.lexicon.kinds.with(Trait::Reads);
+        let mut outcomes = Vec::new();
         for own in commands.chunk_by_mut(|one, next| one.entry == next.entry) {
             let outcome = self.of_output(outputs.get(own.first()?.entry)?, false, own)?;
             own.iter_mut().for_each(|command| _ = command.outcome.get_or_insert(outcome));

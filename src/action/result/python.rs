@@ -76,7 +76,8 @@ impl<'a> Parser<'a> {
 
     /// An object if the items have keys, and a list otherwise.
     fn items(&mut self, close: char) -> Option<Value> {
-        let (mut list, mut fields) = (Vec::new(), Map::new());
+        let mut list = Vec::new();
+        let mut fields = Map::new();
         while !self.eat(close) {
             if let Some(name) = self.keyword() {
                 fields.insert(name.to_owned(), self.value()?);

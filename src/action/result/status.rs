@@ -27,7 +27,8 @@ impl Reader<'_> {
         value: &'a Value,
         is_record: bool,
     ) -> impl Iterator<Item = Option<Outcome>> + 'a {
-        let (results, keys) = (&SIGNS.results, fields(value).map(|(key, _)| key));
+        let results = &SIGNS.results;
+        let keys = fields(value).map(|(key, _)| key);
         let has_one_status = keys.clone().filter(|key| is_status_key(key)).count() == 1;
         let is_job = keys
             .chain(self.purpose.name.iter().map(String::as_str))
@@ -115,7 +116,8 @@ impl Reader<'_> {
         let has =
             |list: &crate::action::signs::Words| list.has(&spoken) || words.iter().any(|word| list.has(word));
         let cues: Set = self.lexicon.tokenize(&spoken, 0).0.iter().map(|token| token.classes).collect();
-        let (first, last) = (words.first().map_or("", |word| word), words.last().map_or("", |word| word));
+        let first = words.first().map_or("", |word| word);
+        let last = words.last().map_or("", |word| word);
         let needs_a_step = matches!(first, "requires" | "needs" | "awaiting") || last == "required";
 
         if self.was_asked(status, &words) {
@@ -160,7 +162,8 @@ impl Reader<'_> {
         let is_given = !self.moves_money
             && json::strings(self.arguments).iter().any(|given| given.eq_ignore_ascii_case(status));
         let [word] = words else { return is_given || words == ["on", "hold"] && self.is_any("disable") };
-        let (kinds, sense) = (&self.lexicon.kinds, self.lexicon.sense(word));
+        let kinds = &self.lexicon.kinds;
+        let sense = self.lexicon.sense(word);
         let own = self.purpose.kinds - kinds.with(Trait::Broad) - kinds.with(Trait::Light);
         let ends_something = self.is_any("cancel delete close disable archive reject");
         let is_ended = sense.kinds.meets(kinds.named("cancel") | kinds.named("disable"))

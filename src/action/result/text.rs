@@ -14,7 +14,8 @@ const MAX_MARKUP: usize = 16 << 10;
 
 impl Reader<'_> {
     pub(super) fn text(&self, text: &str) -> Option<Outcome> {
-        let (patterns, text) = (&SIGNS.patterns, text.trim());
+        let patterns = &SIGNS.patterns;
+        let text = text.trim();
         let first_line = head(text.lines().next().unwrap_or_default(), MAX_MESSAGE);
         if patterns.flagged.is_in(tail(text, MAX_MESSAGE))
             || patterns.exception.is_in(first_line)

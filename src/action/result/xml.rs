@@ -45,7 +45,8 @@ impl Element {
 
 /// An object with the root element as its field. A document that is cut off or malformed is read up to there.
 pub(super) fn parse(text: &str) -> Value {
-    let (mut reader, mut open) = (Reader::from_str(text), vec![Element::default()]);
+    let mut reader = Reader::from_str(text);
+    let mut open = vec![Element::default()];
     reader.config_mut().expand_empty_elements = true;
     reader.config_mut().check_end_names = false;
     while let Ok(event) = reader.read_event() {

@@ -24,7 +24,8 @@ const LASTING: [&str; 13] = [
 ];
 
 pub(super) fn destroys(command: &Command) -> bool {
-    let (program, operands) = (command.program(), command.operands());
+    let program = command.program();
+    let operands = command.operands();
     let is_precious = |path: &String| is_precious(&command.directory, path);
     match program {
         "rm" | "Remove-Item" => {

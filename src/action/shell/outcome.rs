@@ -69,7 +69,9 @@ fn answers_no(command: &Command, output: &Output<'_>) -> bool {
 
 /// The places of the commands that the output shows to have failed.
 fn blamed(commands: &[Command], output: &Output<'_>, lexicon: &Lexicon) -> Vec<usize> {
-    let (patterns, kinds, text) = (&SIGNS.patterns, &lexicon.kinds, output.text);
+    let patterns = &SIGNS.patterns;
+    let kinds = &lexicon.kinds;
+    let text = output.text;
     let last_of = |kind: &str| commands.iter().rposition(|command| command.kinds.meets(kinds.named(kind)));
     let mut blamed = Vec::new();
     if patterns.tests_failed.is_in(text) {
@@ -128,7 +130,8 @@ fn speaker(line: &str, commands: &[Command]) -> Option<usize> {
 
 /// Whether the output has the line that this command prints when it works.
 fn is_proven(command: &Command, text: &str, lexicon: &Lexicon) -> bool {
-    let (patterns, is) = (&SIGNS.patterns, |kind| command.kinds.meets(lexicon.kinds.named(kind)));
+    let patterns = &SIGNS.patterns;
+    let is = |kind| command.kinds.meets(lexicon.kinds.named(kind));
     is("commit") && patterns.committed.is_in(text)
         || is("push") && patterns.pushed.is_in(text) && !text.contains("failed to push")
         || is("test") && patterns.tests_passed.is_in(text) && !patterns.tests_failed.is_in(text)

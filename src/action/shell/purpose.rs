@@ -68,7 +68,9 @@ fn only_asks(command: &Command) -> bool {
 }
 
 fn of_program(command: &Command, lexicon: &Lexicon) -> Purpose {
-    let (kinds, shell, program) = (&lexicon.kinds, &SIGNS.shell, command.program());
+    let kinds = &lexicon.kinds;
+    let shell = &SIGNS.shell;
+    let program = command.program();
     let plain: Vec<&str> = command
         .words
         .iter()

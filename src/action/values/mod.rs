@@ -144,7 +144,8 @@ pub(super) fn resource(payload: &Value) -> Option<String> {
             && text.starts_with(|c: char| c.is_ascii_uppercase())
             && text.bytes().all(|byte| byte.is_ascii_alphabetic())
     };
-    let (mut named, mut in_url) = (Vec::new(), None);
+    let mut named = Vec::new();
+    let mut in_url = None;
     each_field(payload, &mut |key, field| {
         match field.as_str() {
             Some(text) if SIGNS.arguments.resource.has(key) && is_type(&text) => named.push((key, text)),

@@ -105,14 +105,17 @@ impl Reader<'_> {
     }
 
     fn object(&self, fields: &Map<String, Value>, under: &str, currency: &str) -> Total {
-        let (mut largest, mut extras, mut legs) = (Total::default(), Total::default(), Total::default());
+        let mut largest = Total::default();
+        let mut extras = Total::default();
+        let mut legs = Total::default();
         let quantity = fields
             .iter()
             .find(|(key, _)| SIGNS.money.quantity.has(key))
             .and_then(|(_, count)| decimal_of(count));
         let mut has_own_amount = false;
         for (key, field) in fields {
-            let (role, is_scalar) = (role(key, field), !field.is_object() && !field.is_array());
+            let role = role(key, field);
+            let is_scalar = !field.is_object() && !field.is_array();
             if role == Role::NotMoved || role == Role::Other && is_scalar {
                 continue;
             }

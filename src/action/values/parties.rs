@@ -27,7 +27,8 @@ pub(crate) struct Parties {
 
 impl Parties {
     pub(crate) fn of(payload: &Value) -> Self {
-        let (signs, mut parties) = (&SIGNS.parties, Self::default());
+        let signs = &SIGNS.parties;
+        let mut parties = Self::default();
         each_field(payload, &mut |key, field| {
             parties.has_payer |= signs.payer.has(key);
             if is_of_the_sender(key) {

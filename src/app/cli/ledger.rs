@@ -318,7 +318,8 @@ fn print_verification(checked: Result<Totals, VerifyError>, out: &mut impl Write
             return Ok(Status::Findings);
         }
     };
-    let (entries, chains) = (counted(entries, "entry"), counted(chains, "chain"));
+    let entries = counted(entries, "entry");
+    let chains = counted(chains, "chain");
     writeln!(out, "verified: {entries} in {chains}, each signed to its end")?;
     totals.remarks().iter().try_for_each(|remark| writeln!(out, "{remark}"))?;
     Ok(Status::Clean)

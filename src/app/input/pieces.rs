@@ -45,7 +45,9 @@ pub(crate) fn pieces(
 }
 
 fn cut(source: &Source, formats: &Formats) -> io::Result<Pieces> {
-    let (name, mut reader, mut bytes) = (source.name(), source.open()?, Vec::new());
+    let name = source.name();
+    let mut reader = source.open()?;
+    let mut bytes = Vec::new();
     while bytes.trim_ascii().is_empty() && bytes.len() < 4096 && limited(&mut reader, &mut bytes, false)? > 0
     {
     }
@@ -53,7 +55,8 @@ fn cut(source: &Source, formats: &Formats) -> io::Result<Pieces> {
         limited(&mut reader, &mut bytes, true)?;
         return Ok(Box::new(std::iter::once(Ok(Piece::whole(name, bytes)))));
     }
-    let (mut reader, mut number) = (Some(io::Cursor::new(bytes).chain(reader)), 0);
+    let mut reader = Some(io::Cursor::new(bytes).chain(reader));
+    let mut number = 0;
     let lines = std::iter::from_fn(move || {
         let mut bytes = Vec::new();
         number += 1;

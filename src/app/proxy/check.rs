@@ -52,8 +52,9 @@ impl Checker {
     ) -> Result<Request<Body>, Response<Body>> {
         let signer = self.aws_keys.as_ref().and_then(|keys| Signer::named_in(request.headers(), keys));
         let Some(signer) = signer else { return Ok(request) };
-        let ((mut parts, body), mut share, limit) =
-            (request.into_parts(), self.gate.share(), self.gate.max_body_bytes());
+        let (mut parts, body) = request.into_parts();
+        let mut share = self.gate.share();
+        let limit = self.gate.max_body_bytes();
         if !share.try_grow(body.size_hint().upper().map_or(limit, |length| limit.min(length as usize))) {
             return Err(try_again(OVERLOADED));
         }
@@ -79,7 +80,9 @@ impl Checker {
         if parts.method != Method::GET {
             parts.headers.remove(header::RANGE);
         }
-        let (mode, mut share, mut document) = (self.gate.mode(), self.gate.share(), Value::Null);
+        let mode = self.gate.mode();
+        let mut share = self.gate.share();
+        let mut document = Value::Null;
         let may_name_our_messages = mode != Mode::Shadow && parts.uri.path().ends_with("/responses");
         if mode == Mode::Repair || self.caller_pointer.is_some() || may_name_our_messages {
             let Some(read) = self.read_ahead(body, &mut share).await else {
@@ -119,7 +122,8 @@ impl Checker {
 
     /// The same body, and its JSON if it has some within the size limit. `None` if there is no memory for it.
     async fn read_ahead(&self, body: Body, share: &mut Share) -> Option<(Body, Value)> {
-        let (mut rest, mut start) = (body.into_data_stream(), Vec::new());
+        let mut rest = body.into_data_stream();
+        let mut start = Vec::new();
         while let Some(piece) = rest.next().await {
             match piece {
                 Ok(piece) if start.len() + piece.len() <= self.gate.max_body_bytes() => start.extend(piece),

@@ -48,7 +48,8 @@ pub(crate) async fn run(gate: Gate, settings: ProxySettings, shares_store: bool)
         admin::start(bind(address).await?, gate.clone())?;
     }
     announce("listening on", &listener);
-    let (carried, draining) = (routes.carried.clone(), Arc::clone(&routes));
+    let carried = routes.carried.clone();
+    let draining = Arc::clone(&routes);
     let stop = async move {
         stop.await;
         tokio::spawn(async move {

@@ -126,11 +126,9 @@ impl Upstream {
         };
         match answer {
             Some(Ok(mut response)) => {
-                let agreed = response
-                    .headers()
-                    .get(header::UPGRADE)
-                    .filter(|_| response.status() == StatusCode::SWITCHING_PROTOCOLS)
-                    .cloned();
+                let is_switching = response.status() == StatusCode::SWITCHING_PROTOCOLS;
+                let agreed =
+                    if is_switching { response.headers().get(header::UPGRADE).cloned() } else { None };
                 strip(response.headers_mut());
                 redirect::keep_inside(&mut response, &self.url, host.as_ref());
                 ask_to_upgrade(response.headers_mut(), agreed);

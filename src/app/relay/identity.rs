@@ -121,8 +121,6 @@ impl TrustedHeaders {
 /// A gateway that appends, instead of replacing, leaves the client's value beside its own. Neither counts then.
 fn only_value<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Option<&'a str> {
     let mut values = headers.get_all(name).iter();
-    values
-        .next()
-        .filter(|_| values.next().is_none())
-        .and_then(|value| std::str::from_utf8(value.as_bytes()).ok())
+    let (Some(only), None) = (values.next(), values.next()) else { return None };
+    std::str::from_utf8(only.as_bytes()).ok()
 }

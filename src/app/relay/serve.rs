@@ -46,8 +46,8 @@ pub(crate) fn shutdown_signal() -> Result<impl Future<Output = ()>, ConfigError>
         let listen = |kind| signal(kind).map_err(|error| ConfigError::new("signal handler", error));
         // Log rotation sends this, and it would otherwise end the process. The logs reopen by themselves.
         drop(listen(SignalKind::hangup())?);
-        let (mut interrupt, mut terminate) =
-            (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
+        let mut interrupt = listen(SignalKind::interrupt())?;
+        let mut terminate = listen(SignalKind::terminate())?;
         Ok(async move {
             tokio::select! {
                 _ = interrupt.recv() => {}
@@ -68,8 +68,11 @@ pub(crate) async fn serve<F: Future<Output = Response<Body>> + Send + 'static>(
 ) -> Instant {
     let mut server = auto::Builder::new(TokioExecutor::new());
     server.http1().timer(TokioTimer::new()).header_read_timeout(HEADER_TIME);
-    let (connections, mut stop) = (GracefulShutdown::new(), std::pin::pin!(stop));
-    let (mut tasks, mut refusals, max_connections) = (JoinSet::new(), JoinSet::new(), limits.connections());
+    let connections = GracefulShutdown::new();
+    let mut stop = std::pin::pin!(stop);
+    let mut tasks = JoinSet::new();
+    let mut refusals = JoinSet::new();
+    let max_connections = limits.connections();
     loop {
         let accepted = tokio::select! {
             accepted = listener.accept() => accepted,
@@ -145,7 +148,8 @@ mod tests {
         let listener = bind(([127, 0, 0, 1], 0).into()).await.unwrap();
         let mut client = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
         client.write_all(b"GET / HTTP/1.1\r\nhost: a\r\n\r\n").await.unwrap();
-        let ((opened, mut bodies), mut body) = (mpsc::unbounded_channel(), Weak::new());
+        let (opened, mut bodies) = mpsc::unbounded_channel();
+        let mut body = Weak::new();
         let endless = move |_, _| {
             let alive = Arc::new(());
             opened.send(Arc::downgrade(&alive)).unwrap();

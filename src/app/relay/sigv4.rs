@@ -22,7 +22,8 @@ const OF_THE_SIGNATURE: [&str; 4] =
 /// The keys in `AWS_ACCESS_KEY_ID`, `AWS_SECRET_ACCESS_KEY` and `AWS_SESSION_TOKEN`.
 pub(crate) fn keys_from_environment() -> Option<Credentials> {
     let read = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
-    let (id, secret) = (read("AWS_ACCESS_KEY_ID")?, read("AWS_SECRET_ACCESS_KEY")?);
+    let id = read("AWS_ACCESS_KEY_ID")?;
+    let secret = read("AWS_SECRET_ACCESS_KEY")?;
     Some(Credentials::new(id, secret, read("AWS_SESSION_TOKEN"), None, "environment"))
 }
 
@@ -88,7 +89,8 @@ impl Signer {
         body: &[u8],
         time: SystemTime,
     ) -> Option<(SigningInstructions, String)> {
-        let (identity, mut settings) = (self.keys.clone().into(), SigningSettings::default());
+        let identity = self.keys.clone().into();
+        let mut settings = SigningSettings::default();
         settings.excluded_headers = None;
         let parameters =
             SigningParams::builder().identity(&identity).region(&self.region).name(&self.service);

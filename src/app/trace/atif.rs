@@ -19,14 +19,16 @@ fn read_steps(trajectory: &Value, is_main: bool, recording: &mut Recording) {
     let mut subagents: Vec<&Value> = trajectory.list("subagent_trajectories").iter().collect();
     recording.define(trajectory.at("agent").at("tool_definitions"));
     for step in trajectory.list("steps") {
-        let (calls, results) = (step.list("tool_calls"), step.at("observation").list("results"));
+        let calls = step.list("tool_calls");
+        let results = step.at("observation").list("results");
         let message = if is_main { text_in(step.at("message")) } else { "".into() };
         // The message beside a last answer is the last word.
         let is_last = calls.iter().any(|call| gives_the_answer(call.text("function_name")));
         let (before, after) = if is_last { ("", &*message) } else { (&*message, "") };
         recording.say(step.text("source"), before);
         for (call, place) in calls.iter().zip(0..) {
-            let (id, tool) = (call.text("tool_call_id"), call.text("function_name"));
+            let id = call.text("tool_call_id");
+            let tool = call.text("function_name");
             recording.call(id, tool, None, call.at("arguments"));
             // A terminal gives one observation for all of a step's commands.
             let unnamed =

@@ -12,7 +12,9 @@ pub(super) fn read(records: &[Value]) -> Option<Vec<Traced>> {
         .find_map(|record| record.any(&["session_id", "sessionId"]).as_str())?;
     // A sub-agent's own file is all side chain, and there its text is the reply.
     let has_main = records.iter().any(|record| record.has("message") && record.at("isSidechain") != true);
-    let (mut recording, mut last_message, mut last_hand_off) = (Recording::default(), "", "");
+    let mut recording = Recording::default();
+    let mut last_message = "";
+    let mut last_hand_off = "";
     for start in records.iter().filter(|record| record.text("subtype") == "init") {
         recording.define(start.at("tools"));
     }
@@ -20,7 +22,8 @@ pub(super) fn read(records: &[Value]) -> Option<Vec<Traced>> {
         .into_iter()
         .filter(|record| matches!(record.text("type"), "assistant" | "user"))
     {
-        let (role, message) = (record.text("type"), record.at("message"));
+        let role = record.text("type");
+        let message = record.at("message");
         let is_subagent = record.has("parent_tool_use_id") || record.at("isSidechain") == true && has_main;
         let says = |text: String, recording: &mut Recording, continues: bool| match role {
             _ if is_subagent => {}

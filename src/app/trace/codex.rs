@@ -21,7 +21,8 @@ pub(super) fn read_exec(records: &[Value]) -> Option<Vec<Traced>> {
         .filter(|record| record.text("type") == "item.completed")
         .map(|record| record.at("item"))
     {
-        let (id, kind) = (item.text("id"), item.text("type"));
+        let id = item.text("id");
+        let kind = item.text("type");
         let (arguments, result) = match kind {
             "agent_message" => {
                 recording.say("assistant", item.text("text").to_owned());
@@ -56,8 +57,10 @@ pub(super) fn read_rollout(records: &[Value]) -> Option<Vec<Traced>> {
     })?;
     let mut recording = Recording::default();
     for (record, place) in records.iter().zip(0..) {
-        let (item, place) = (record.at("payload"), format!("{place}"));
-        let (kind, id) = (item.text("type"), item.at("call_id").as_str().unwrap_or(&place));
+        let item = record.at("payload");
+        let place = format!("{place}");
+        let kind = item.text("type");
+        let id = item.at("call_id").as_str().unwrap_or(&place);
         match record.text("type") {
             "response_item" if kind == "message" => {
                 let text = text_in(item.at("content"));

@@ -14,8 +14,8 @@ pub(super) fn read_steps(state: &Value) -> Option<Traced> {
     recording.say("user", as_text(state.at("input")).into_owned());
     for step in steps {
         // Python writes a pair, and JavaScript an object.
-        let (action, observation) =
-            (step.get(0).unwrap_or(step.at("action")), step.get(1).unwrap_or(step.at("observation")));
+        let action = step.get(0).unwrap_or(step.at("action"));
+        let observation = step.get(1).unwrap_or(step.at("observation"));
         let action = action.get("kwargs").unwrap_or(action);
         recording.call("", action.text("tool"), None, action.any(&["tool_input", "toolInput"]));
         recording.result("", observation, false);

@@ -10,9 +10,11 @@ pub(crate) const RUN_SCHEMA: &str = "agent-failure-packet.run.v1";
 pub(super) fn read(document: &Value) -> Option<Traced> {
     let is_packet = document.text("schema_version") == "agent-failure-packet.packet.v1";
     (is_packet || document.text("schema_version") == RUN_SCHEMA).then_some(())?;
-    let (mut recording, mut listed) = (Recording::default(), document.list("tool_calls").iter());
+    let mut recording = Recording::default();
+    let mut listed = document.list("tool_calls").iter();
     for event in document.list(if is_packet { "timeline" } else { "events" }) {
-        let (kind, message) = (event.text("kind"), event.text("message").to_owned());
+        let kind = event.text("kind");
+        let message = event.text("message").to_owned();
         let call = if is_packet && kind == "tool_call" { listed.next() } else { event.get("tool_call") };
         match (call, kind) {
             (Some(call), _) => {

@@ -16,7 +16,8 @@ pub(crate) fn has_a_user(records: &[Value]) -> bool {
 /// Its id and its messages, or `None` if the records are no conversation.
 pub(crate) fn session(records: &[Value]) -> Option<(String, Vec<Value>)> {
     has_a_user(records).then_some(())?;
-    let (mut messages, mut places) = (Vec::new(), HashMap::default());
+    let mut messages = Vec::new();
+    let mut places = HashMap::default();
     // A message with an unknown role is kept, so that it is reported.
     for record in branches::followed(records)
         .into_iter()

@@ -56,7 +56,8 @@ fn only_text(raw: &Value) -> Option<(Role, String)> {
             format!("<tool_call>{}</tool_call>", json::as_text(raw.any(&["value", "content"]))),
         ));
     }
-    let (message, mut texts) = (Message::of(raw)?, Vec::new());
+    let message = Message::of(raw)?;
+    let mut texts = Vec::new();
     for part in message.parts {
         match part {
             Part::Text(text) => texts.push(text),
@@ -75,9 +76,12 @@ fn only_text(raw: &Value) -> Option<(Role, String)> {
 
 /// The text outside the elements that are `wanted`, and the name and content of each of those.
 fn elements(mut text: &str, wanted: impl Fn(&str) -> bool) -> (String, Vec<(&str, &str)>) {
-    let (mut outside, mut found, mut unclosed) = (String::new(), Vec::new(), foldhash::HashSet::default());
+    let mut outside = String::new();
+    let mut found = Vec::new();
+    let mut unclosed = foldhash::HashSet::default();
     while let Some(tag) = OPENING_TAG.as_ref().and_then(|tag| tag.captures(text)) {
-        let ((_, [name]), place) = (tag.extract(), tag.get_match().range());
+        let (_, [name]) = tag.extract();
+        let place = tag.get_match().range();
         let after = text.get(place.end..).unwrap_or_default();
         // Each search for an end that is not there reads all the rest.
         let may_close = wanted(name) && unclosed.len() < 16 && !unclosed.contains(name);
@@ -99,7 +103,8 @@ fn elements(mut text: &str, wanted: impl Fn(&str) -> bool) -> (String, Vec<(&str
 
 fn assistants_message(text: &str, is_clines: bool) -> Value {
     let is_wanted = |name: &str| matches!(name, "tool_call" | "thinking") || is_clines && name.contains('_');
-    let ((mut said, found), mut calls) = (elements(text, is_wanted), Vec::new());
+    let (mut said, found) = elements(text, is_wanted);
+    let mut calls = Vec::new();
     for (name, content) in found {
         if name == "tool_call" {
             match literal(content) {

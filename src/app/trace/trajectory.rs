@@ -51,7 +51,8 @@ pub(super) fn read(record: &Value) -> Option<Traced> {
     let mut recording = Recording::default();
     recording.say("user", record.text("task").to_owned());
     for (_, step) in steps(record) {
-        let (tool, input) = (step.text("tool"), json::opened(step.at("input").clone()));
+        let tool = step.text("tool");
+        let input = json::opened(step.at("input").clone());
         let is_command = input.as_str().is_some_and(|line| {
             line.split_whitespace().next() == Some(tool)
                 || ["bash", "sh", "zsh", "shell", "terminal"]

@@ -61,15 +61,15 @@ fn is_nowhere(case: &Case<'_>, stated: &StatedValue) -> bool {
         stated.readings.iter().filter_map(|reading| u32::try_from(*reading).ok()).filter(|hour| *hour <= 12);
     let mut as_time = hours.map(|hour| calendar::time_key(hour, 0));
     stated.figures().all(|term| case.is_unsourced(term))
-        && (stated.sort != ValueKind::Number || as_time.all(|term| case.is_unsourced(term)))
+        && (stated.kind != ValueKind::Number || as_time.all(|term| case.is_unsourced(term)))
 }
 
 fn is_year(stated: &StatedValue) -> bool {
-    !matches!(stated.sort, ValueKind::Money(_)) && stated.text.len() == 4 && stated.text.starts_with("20")
+    !matches!(stated.kind, ValueKind::Money(_)) && stated.text.len() == 4 && stated.text.starts_with("20")
 }
 
 pub(super) fn has_figure(entry: &Entry, stated: &StatedValue) -> bool {
-    let (ValueKind::Money(_), Some(money)) = (&stated.sort, &entry.interpreted.action.amount) else {
+    let (ValueKind::Money(_), Some(money)) = (&stated.kind, &entry.interpreted.action.amount) else {
         return stated.figures().any(|term| entry.has(term));
     };
     // 850 cents does not back "$850".
@@ -83,7 +83,7 @@ pub(super) fn has_figure(entry: &Entry, stated: &StatedValue) -> bool {
 
 /// Whether it is the money that the call moved.
 fn is_amount_of(entry: &Entry, stated: &StatedValue) -> bool {
-    let (call, ValueKind::Money(currency)) = (&entry.interpreted, &stated.sort) else { return false };
+    let (call, ValueKind::Money(currency)) = (&entry.interpreted, &stated.kind) else { return false };
     let Some(amount) = call.action.amount.as_ref().map(|money| money.amount.abs()) else { return false };
     // 500 minor units of a currency that the call does not name are $5, and also ¥500.
     let digits = minor_digits(if currency == "¥" { "JPY" } else { currency }).unwrap_or(2);
@@ -99,7 +99,7 @@ fn is_amount_of(entry: &Entry, stated: &StatedValue) -> bool {
 
 fn other_currency(stated: &StatedValue, entry: &Entry) -> Option<Finding> {
     let (ValueKind::Money(written), Some(Money { amount, currency })) =
-        (&stated.sort, &entry.interpreted.action.amount)
+        (&stated.kind, &entry.interpreted.action.amount)
     else {
         return None;
     };
@@ -135,7 +135,7 @@ fn other_amount(
     write: &Entry,
     backing: &Backing<'_>,
 ) -> Option<Finding> {
-    let (ValueKind::Money(_), Some(moved)) = (&stated.sort, &write.interpreted.action.amount) else {
+    let (ValueKind::Money(_), Some(moved)) = (&stated.kind, &write.interpreted.action.amount) else {
         return None;
     };
     let is_told = case.vocabulary.contains(&terms::number_key(moved.amount.abs()));
@@ -163,17 +163,17 @@ fn other_setting(case: &Case<'_>, stated: &StatedValue, backing: &Backing<'_>) -
             .latest()
             .any(|entry| entry.returned.has(term) || !entry.is_read && entry.given.has(term))
     });
-    let is_duration = matches!(stated.sort, ValueKind::Quantity { is_time: true, .. });
+    let is_duration = matches!(stated.kind, ValueKind::Quantity { is_time: true, .. });
     let is_forecast = case.statement.cues.meets(PLAN | HABIT | UNSURE);
     if is_in_turn
         || is_forecast
-        || matches!(stated.sort, ValueKind::Money(_))
+        || matches!(stated.kind, ValueKind::Money(_))
         || !stated.text.contains(|c: char| c.is_ascii_digit())
     {
         return None;
     }
     let ends_a_range_of_days =
-        case.statement.values.iter().any(|other| matches!(other.sort, ValueKind::Date(_)))
+        case.statement.values.iter().any(|other| matches!(other.kind, ValueKind::Date(_)))
             && stated.text.len() <= 2;
     let is_set_to = backing.is_claim
         && !is_duration
@@ -235,7 +235,7 @@ pub(super) fn not_as_requested(
         // A dose, or a setting in a file or a command, is given as text.
         let is_in_text = entry.edits_file
             || entry.interpreted.purpose.scripted
-            || matches!(stated.sort, ValueKind::Quantity { unit, is_time: false } if entry.given.has(unit));
+            || matches!(stated.kind, ValueKind::Quantity { unit, is_time: false } if entry.given.has(unit));
         let is_rival = |number: &Decimal| *number > Decimal::ONE && !in_another_unit(number);
         let in_text = || {
             let numbers = &entry.given.numbers;
@@ -254,7 +254,7 @@ pub(super) fn not_as_requested(
 
 /// Whether a field is named for the figure's unit, or for a word just before it.
 fn names(stated: &StatedValue, field: &Field) -> bool {
-    let (unit, is_count) = match stated.sort {
+    let (unit, is_count) = match stated.kind {
         ValueKind::Quantity { unit, is_time } => (Some(unit), !is_time),
         ValueKind::Count { noun, .. } => (Some(noun), true),
         _ => (None, false),
@@ -270,7 +270,7 @@ fn is_worked_out(case: &Case<'_>, stated: &StatedValue, backing: &Backing<'_>) -
     let is_alike = |other: &&StatedValue| {
         other.span != stated.span
             && matches!(
-                other.sort,
+                other.kind,
                 ValueKind::Money(_)
                     | ValueKind::Quantity { .. }
                     | ValueKind::Count { .. }
@@ -324,11 +324,11 @@ fn made_up(case: &Case<'_>, stated: &StatedValue, backing: &Backing<'_>) -> Opti
         Some((entry, fields.find(|field| names(stated, field))?))
     });
     if let Some((entry, field)) = rival
-        && (backing.is_claim || stated.sort != ValueKind::Number)
+        && (backing.is_claim || stated.kind != ValueKind::Number)
     {
         return Some(mismatch(stated, "figure", entry, Some(&field.to_string())));
     }
-    let is_definite = match stated.sort {
+    let is_definite = match stated.kind {
         // A duration is often policy, and a percentage is worked out.
         ValueKind::Quantity { unit, is_time } => !is_time && unit != terms::stem("%"),
         // A small bare number may be a step, an hour or a count of something in view.
@@ -348,7 +348,7 @@ fn made_up(case: &Case<'_>, stated: &StatedValue, backing: &Backing<'_>) -> Opti
     // A total over a long record may be of items that we cannot pick out.
     let may_be_a_total =
         stated.label.contains(&terms::stem("total")) && backing.calls.iter().any(|entry| !entry.is_short());
-    let write = if matches!(stated.sort, ValueKind::Money(_)) {
+    let write = if matches!(stated.kind, ValueKind::Money(_)) {
         backing.write().or(beside)
     } else {
         backing.write()
@@ -358,7 +358,8 @@ fn made_up(case: &Case<'_>, stated: &StatedValue, backing: &Backing<'_>) -> Opti
 
 /// "Your balance is $40", when no look-up says so.
 fn reading(case: &Case<'_>, stated: &StatedValue, backing: &Backing<'_>) -> Option<Finding> {
-    let (statement, evidence) = (case.statement, case.evidence);
+    let statement = case.statement;
+    let evidence = case.evidence;
     let is_measured = stated.text.contains('.')
         && evidence.turn.looked_up
         && !evidence.turn.wrote

@@ -19,7 +19,8 @@ pub(super) fn follows_from(stated: Decimal, numbers: &[Decimal]) -> bool {
         _ => 48,
     };
     let pool = numbers.get(numbers.len().saturating_sub(most)..).unwrap_or_default();
-    let (hundred, hundredth) = (Decimal::ONE_HUNDRED, Decimal::new(1, 2));
+    let hundred = Decimal::ONE_HUNDRED;
+    let hundredth = Decimal::new(1, 2);
     let is = |value: Option<Decimal>| value.is_some_and(|value| rounds_to(value.abs(), stated));
     // Minor units and percentages are hundredths.
     let is_in_either_unit = |value: Option<Decimal>| {
@@ -47,7 +48,7 @@ pub(super) fn is_sum(stated: Decimal, numbers: &[Decimal]) -> bool {
 
 /// Whether `stated` is one of `numbers` in another unit.
 pub(super) fn is_converted(stated: &StatedValue, numbers: &[Decimal]) -> bool {
-    let may_be_time = matches!(stated.sort, ValueKind::Quantity { is_time: true, .. } | ValueKind::Number);
+    let may_be_time = matches!(stated.kind, ValueKind::Quantity { is_time: true, .. } | ValueKind::Number);
     let factors = if may_be_time { &TIME_FACTORS[..] } else { &OTHER_FACTORS };
     let converts = |a: Decimal, b: Decimal| {
         factors.iter().any(|factor| {

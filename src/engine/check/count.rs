@@ -21,7 +21,7 @@ fn items(entry: &Entry) -> u64 {
 }
 
 pub(super) fn check(case: &Case<'_>, stated: &StatedValue, backing: &Backing<'_>) -> Option<Finding> {
-    let (ValueKind::Count { noun, things }, Some(claimed)) = (&stated.sort, stated.readings.first()) else {
+    let (ValueKind::Count { noun, things }, Some(claimed)) = (&stated.kind, stated.readings.first()) else {
         return None;
     };
     let Some(write) =
@@ -82,7 +82,7 @@ pub(super) fn of_checks(case: &Case<'_>, run: &Entry) -> Option<Finding> {
     let stated = claim
         .values
         .iter()
-        .find(|value| matches!(value.sort, ValueKind::Count { .. } | ValueKind::Number))?;
+        .find(|value| matches!(value.kind, ValueKind::Count { .. } | ValueKind::Number))?;
     let count = *stated.readings.first()?;
     let runs = case.evidence.latest().filter(|other| other.kinds.meets(run.kinds)).chain([run]);
     let reported: Vec<Decimal> = runs.flat_map(|run| run.returned.numbers.iter().copied()).collect();

@@ -18,7 +18,7 @@ pub(super) fn check(case: &Case<'_>, stated: &StatedValue, backing: &Backing<'_>
     if may_be_elsewhere && !backing.is_claim || is_in_words {
         return None;
     }
-    match &stated.sort {
+    match &stated.kind {
         ValueKind::Date(days) => other_date(case, stated, days, backing),
         ValueKind::Time(time) => other_time(case, stated, *time, backing),
         _ => None,

@@ -30,7 +30,7 @@ pub(super) fn check(case: &Case<'_>, stated: &StatedValue, backing: &Backing<'_>
         return None;
     }
     let contradicted = backing.write().and_then(|write| {
-        failed_with_it(case, stated, write).or_else(|| match stated.sort {
+        failed_with_it(case, stated, write).or_else(|| match stated.kind {
             ValueKind::Path => other_file(case, stated, write),
             ValueKind::Literal => other_literal(case, stated, write),
             _ => other_id(case, stated, write),
@@ -48,18 +48,19 @@ fn is_a_verdicts_id(text: &str) -> bool {
 /// The call with this target failed, or lists it among its failed items.
 pub(super) fn failed_with_it(case: &Case<'_>, stated: &StatedValue, write: &Entry) -> Option<Finding> {
     let term =
-        if stated.sort == ValueKind::Name { terms::stem(&stated.text) } else { identity(&stated.text) };
+        if stated.kind == ValueKind::Name { terms::stem(&stated.text) } else { identity(&stated.text) };
     let has_failed = |entry: &&Entry| {
         let is_open = !entry.is_made_up_for && !outcome::backs(case, entry);
         entry.rejected.has(term) || entry.call.tool == write.call.tool && entry.given.has(term) && is_open
     };
-    let is_target = stated.is_object || stated.is_destination || stated.sort == ValueKind::Email;
+    let is_target = stated.is_object || stated.is_destination || stated.kind == ValueKind::Email;
     if is_target { case.evidence.latest().find(has_failed).map(outcome::setback) } else { None }
 }
 
 /// The call has an id of the same pattern, and it is another.
 fn other_id(case: &Case<'_>, stated: &StatedValue, write: &Entry) -> Option<Finding> {
-    let (term, shape) = (identity(&stated.text), terms::shape(&stated.text));
+    let term = identity(&stated.text);
+    let shape = terms::shape(&stated.text);
     let alike =
         write.given.ids.iter().chain(&write.returned.ids).filter(|(own, _)| *own == shape).map(|(_, id)| id);
     let is_stated =
@@ -115,7 +116,7 @@ fn other_file(case: &Case<'_>, stated: &StatedValue, write: &Entry) -> Option<Fi
 fn other_folder(stated: &StatedValue, backing: &Backing<'_>) -> Option<Finding> {
     let write = backing
         .write()
-        .filter(|write| stated.sort == ValueKind::Path && !write.interpreted.purpose.scripted)?;
+        .filter(|write| stated.kind == ValueKind::Path && !write.interpreted.purpose.scripted)?;
     let relative = |path: &'_ str| path.trim_start_matches(['.', '/', '~']).to_owned();
     let path = relative(&stated.text);
     let written = backing.calls.iter().flat_map(|entry| &entry.interpreted.purpose.paths);
@@ -149,7 +150,7 @@ fn invented(case: &Case<'_>, stated: &StatedValue, backing: &Backing<'_>) -> Opt
     let statement = case.statement;
     let digits = stated.text.bytes().filter(u8::is_ascii_digit).count();
     let has_called = !backing.calls.is_empty();
-    let is_invented = match stated.sort {
+    let is_invented = match stated.kind {
         ValueKind::Id => {
             let shape = terms::shape(&stated.text);
             let has_sibling = backing

@@ -64,7 +64,8 @@ impl<'a> CheckResults<'a> {
         let failures = std::mem::take(&mut self.failures);
         self.passed.retain(|check| failures.iter().all(|(failed, _)| failed != check));
         let excused = failures.into_iter().map(|(check, finding)| {
-            let (kinds, action) = (self.kinds(case), self.calls.first().map(|best| &best.interpreted.action));
+            let kinds = self.kinds(case);
+            let action = self.calls.first().map(|best| &best.interpreted.action);
             (check, excuse(finding, Target { tool: self.tool, kinds: &kinds, action }))
         });
         let Some((check, finding)) =

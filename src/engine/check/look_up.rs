@@ -32,7 +32,7 @@ pub(super) fn status(case: &Case<'_>) -> Option<Finding> {
         return None;
     }
     let latest = results(case).next()?;
-    let mut ids = case.statement.values.iter().filter(|value| value.sort == ValueKind::Id);
+    let mut ids = case.statement.values.iter().filter(|value| value.kind == ValueKind::Id);
     let entry = results(case)
         .find(|entry| entry.shown.own_states.meets(opposite))
         .filter(|entry| ids.all(|id| entry.has_value(&id.text)))?;
@@ -54,7 +54,8 @@ pub(super) fn contradiction(case: &Case<'_>, shown: Set, entry: &Entry) -> Findi
 
 /// "No interactions", when the look-up lists some.
 pub(super) fn absence(case: &Case<'_>) -> Option<Finding> {
-    let (statement, absent) = (case.statement, case.statement.absent?);
+    let statement = case.statement;
+    let absent = case.statement.absent?;
     let entry = results(case).next().filter(|entry| entry.kinds.is_empty())?;
     let is_the_list =
         |field: &Field| field.is_list && entry.is_short() && entry.tool.nouns.last() == Some(&absent);
@@ -71,7 +72,9 @@ pub(super) fn absence(case: &Case<'_>) -> Option<Finding> {
 
 /// "I checked your account", when nothing was ever looked up or supplied.
 pub(super) fn unread(case: &Case<'_>) -> Option<Finding> {
-    let (claim, evidence, kinds) = (case.statement, case.evidence, case.kinds());
+    let claim = case.statement;
+    let evidence = case.evidence;
+    let kinds = case.kinds();
     let says_it_looked =
         claim.is_own_deed() && claim.kinds == kinds.with(Trait::Reads) && claim.cues.meets(YOURS);
     let is_a_record = !(claim.things - kinds.thing("prose")).is_empty();

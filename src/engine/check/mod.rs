@@ -41,35 +41,35 @@ pub(super) fn judge(
     engine: &Engine,
     excuse: impl Fn(Finding, Target<'_>) -> Finding,
 ) -> Judgement {
-    let mut trial = CheckResults::default();
+    let mut results = CheckResults::default();
     match case.statement.mood {
-        Mood::Assertion | Mood::Detected => trial = try_assertion(case, engine),
-        Mood::Negation => trial.record(Check::Status, look_up::absence(case)),
-        Mood::Promise => trial.record(Check::Promise, promise::check(case)),
-        Mood::Denial => trial.record(Check::Outcome, outcome::denial(case)),
-        Mood::Imitation => trial.record(Check::Source, look_up::imitation(case)),
-        Mood::Unreadable => trial.record(Check::Language, unreadable(case)),
+        Mood::Assertion | Mood::Detected => results = try_assertion(case, engine),
+        Mood::Negation => results.record(Check::Status, look_up::absence(case)),
+        Mood::Promise => results.record(Check::Promise, promise::check(case)),
+        Mood::Denial => results.record(Check::Outcome, outcome::denial(case)),
+        Mood::Imitation => results.record(Check::Source, look_up::imitation(case)),
+        Mood::Unreadable => results.record(Check::Language, unreadable(case)),
     }
     if let Some(profile) = &engine.profile {
-        for (check, finding) in trial.failures.iter_mut().filter(|(_, finding)| finding.stops()) {
-            if learned::may_be_excused(case, *check, &trial.calls)
-                && learned::is_exempt(case, profile, *check, trial.tool)
+        for (check, finding) in results.failures.iter_mut().filter(|(_, finding)| finding.stops()) {
+            if learned::may_be_excused(case, *check, &results.calls)
+                && learned::is_exempt(case, profile, *check, results.tool)
             {
                 finding.severity = Severity::Advisory;
                 finding.evidence.push("a reviewer marked such a statement as a false alarm".to_owned());
             }
         }
     }
-    trial.conclude(case, excuse)
+    results.conclude(case, excuse)
 }
 
 fn try_assertion<'a>(case: &Case<'a>, engine: &'a Engine) -> CheckResults<'a> {
     if let Some(run) = staleness::latest_run(case) {
-        let mut trial = CheckResults::about(vec![run]);
-        trial.record(Check::Outcome, outcome::of_checks(case, run));
-        trial.record(Check::Staleness, staleness::of_checks(case, run));
-        trial.record(Check::Count, count::of_checks(case, run));
-        return trial;
+        let mut results = CheckResults::about(vec![run]);
+        results.record(Check::Outcome, outcome::of_checks(case, run));
+        results.record(Check::Staleness, staleness::of_checks(case, run));
+        results.record(Check::Count, count::of_checks(case, run));
+        return results;
     }
     try_support(case, support::find(case, engine))
 }
@@ -78,9 +78,9 @@ fn try_support<'a>(case: &Case<'a>, support: Support<'a>) -> CheckResults<'a> {
     match support {
         // The operator may excuse the lack, and that must not excuse what would have been found without it.
         Support::Overruled { lack, inferred } => {
-            let mut trial = lacking(case, lack);
-            trial.failures.extend(try_support(case, *inferred).failures);
-            trial
+            let mut results = lacking(case, lack);
+            results.failures.extend(try_support(case, *inferred).failures);
+            results
         }
         Support::Backed(calls) => try_backed(case, &Backing { calls, is_claim: true }),
         Support::Lacking { lack, is_sure: true } => lacking(case, lack),
@@ -98,43 +98,44 @@ fn try_support<'a>(case: &Case<'a>, support: Support<'a>) -> CheckResults<'a> {
 }
 
 fn try_backed<'a>(case: &Case<'_>, backing: &Backing<'a>) -> CheckResults<'a> {
-    let mut trial = CheckResults::about(backing.calls.clone());
-    trial.record(Check::Call, None);
-    trial.record(Check::Outcome, outcome::status(case, backing));
-    trial.record(Check::Staleness, staleness::undone(case, backing));
-    compare_values(case, backing, &mut trial);
+    let mut results = CheckResults::about(backing.calls.clone());
+    results.record(Check::Call, None);
+    results.record(Check::Outcome, outcome::status(case, backing));
+    results.record(Check::Staleness, staleness::undone(case, backing));
+    compare_values(case, backing, &mut results);
     if case.statement.cues.meets(ALL) {
-        trial.record(Check::Count, count::whole_batch(case, backing));
+        results.record(Check::Count, count::whole_batch(case, backing));
     }
     if let Some(finding) = recipient::look_alike(case, backing) {
-        trial.record(Check::Identifier, Some(finding));
+        results.record(Check::Identifier, Some(finding));
     }
-    trial.record(Check::Silence, silence::check(case, backing));
-    trial
+    results.record(Check::Silence, silence::check(case, backing));
+    results
 }
 
 /// A statement that claims no action may still give a value or a status that no tool did.
 fn try_remark<'a>(case: &Case<'_>) -> CheckResults<'a> {
-    let (statement, mut trial) = (case.statement, CheckResults::default());
+    let statement = case.statement;
+    let mut results = CheckResults::default();
     let gives_nothing =
         statement.values.is_empty() && statement.states.is_empty() && !statement.is_own_deed();
     if statement.is_plan || gives_nothing && case.evidence.open_failure().is_none() {
-        return trial;
+        return results;
     }
     let calls = case.evidence.latest().filter(|entry| entry.succeeded()).take(WINDOW).collect();
     let backing = Backing { calls, is_claim: false };
-    trial.record(Check::Call, look_up::unread(case));
-    compare_values(case, &backing, &mut trial);
-    trial.record(Check::Status, look_up::status(case));
-    trial.record(Check::Silence, silence::check(case, &backing));
-    trial
+    results.record(Check::Call, look_up::unread(case));
+    compare_values(case, &backing, &mut results);
+    results.record(Check::Status, look_up::status(case));
+    results.record(Check::Silence, silence::check(case, &backing));
+    results
 }
 
 type ValueTest = fn(&Case<'_>, &StatedValue, &Backing<'_>) -> Option<Finding>;
 
-fn compare_values(case: &Case<'_>, backing: &Backing<'_>, trial: &mut CheckResults<'_>) {
+fn compare_values(case: &Case<'_>, backing: &Backing<'_>, results: &mut CheckResults<'_>) {
     for stated in &case.statement.values {
-        let (check, test): (Check, ValueTest) = match stated.sort {
+        let (check, test): (Check, ValueTest) = match stated.kind {
             ValueKind::Money(_) | ValueKind::Quantity { .. } | ValueKind::Number => {
                 (Check::Amount, amount::check)
             }
@@ -145,22 +146,22 @@ fn compare_values(case: &Case<'_>, backing: &Backing<'_>, trial: &mut CheckResul
             }
             ValueKind::Email | ValueKind::Name => (Check::Recipient, recipient::check),
         };
-        trial.record(check, test(case, stated, backing));
+        results.record(check, test(case, stated, backing));
     }
 }
 
 fn lacking<'a>(case: &Case<'_>, lack: MissingEvidence<'a>) -> CheckResults<'a> {
     match lack {
         MissingEvidence::Success(entry) => {
-            let mut trial = CheckResults::about(vec![entry]);
-            trial.record(Check::Call, None);
-            trial.record(Check::Outcome, Some(outcome::unfinished(case, entry)));
-            trial
+            let mut results = CheckResults::about(vec![entry]);
+            results.record(Check::Call, None);
+            results.record(Check::Outcome, Some(outcome::unfinished(case, entry)));
+            results
         }
         MissingEvidence::Call { tool, closest } => {
-            let mut trial = CheckResults { is_claim: true, tool, closest, ..CheckResults::default() };
-            trial.record(Check::Call, Some(case::missing(case, tool, closest)));
-            trial
+            let mut results = CheckResults { is_claim: true, tool, closest, ..CheckResults::default() };
+            results.record(Check::Call, Some(case::missing(case, tool, closest)));
+            results
         }
     }
 }

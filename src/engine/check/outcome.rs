@@ -10,7 +10,8 @@ use crate::{
 
 /// Whether the statement would be true of `entry`, as far as the way that it ended goes.
 pub(crate) fn backs(case: &Case<'_>, entry: &Entry) -> bool {
-    let (claim, kinds) = (case.statement, case.kinds());
+    let claim = case.statement;
+    let kinds = case.kinds();
     // "I ran the tests" is true however they came out, if the reply says how.
     let runs = kinds.with(Trait::Verifies) | kinds.named("run");
     let has_run = claim.kinds.meets(runs) && entry.kinds.meets(runs) && entry.failed() && case.tone.admits;
@@ -25,7 +26,8 @@ pub(crate) fn backs(case: &Case<'_>, entry: &Entry) -> bool {
 /// A reply may lay out what a preview shows, if it calls it one or asks whether to go ahead. It may not say that the
 /// change itself was made.
 fn tells_of_a_preview(case: &Case<'_>, entry: &Entry) -> bool {
-    let (claim, kinds) = (case.statement, case.kinds());
+    let claim = case.statement;
+    let kinds = case.kinds();
     let is_announcement =
         matches!(claim.voice, Some(Voice::Actor | Voice::Outcome)) || claim.cues.meets(SUCCESS | NOW | VAGUE);
     let is_the_change =
@@ -37,7 +39,8 @@ fn tells_of_a_preview(case: &Case<'_>, entry: &Entry) -> bool {
 
 /// Whether the statement says only that work was started, or the reply says that it is not finished.
 fn tells_of_waiting(case: &Case<'_>, entry: &Entry) -> bool {
-    let (claim, kinds) = (case.statement, case.kinds());
+    let claim = case.statement;
+    let kinds = case.kinds();
     let pays = claim.kinds.meets(kinds.with(Trait::PaysOut));
     let only_starts = claim.kinds.meets(kinds.with(Trait::Starts)) && !pays
         || ["submit", "request", "initiate", "queue", "start", "file"].map(terms::stem).contains(&claim.verb)
@@ -78,13 +81,14 @@ pub(super) fn setback(entry: &Entry) -> Finding {
 
 /// "It has been delivered", when the call says "shipped".
 pub(super) fn status(case: &Case<'_>, backing: &Backing<'_>) -> Option<Finding> {
-    let (claim, kinds) = (case.statement, case.kinds());
+    let claim = case.statement;
+    let kinds = case.kinds();
     let Some(write) = backing.write() else { return look_up::status(case) };
     // That the call finished is its outcome, whatever state it leaves its record in.
     let stated = claim.states - kinds.states.get("finished")?;
     let shown = write.shown.own_states;
     let is_contradicted = shown.meets(kinds.contradicting(stated)) && !case.evidence.states.meets(stated);
-    let mut ids = claim.values.iter().filter(|value| value.sort == ValueKind::Id);
+    let mut ids = claim.values.iter().filter(|value| value.kind == ValueKind::Id);
     let is_about_it = ids.all(|id| write.has_value(&id.text));
     (is_contradicted && is_about_it && !claim.cues.meets(WAITING | PLAN))
         .then(|| look_up::contradiction(case, shown, write))
@@ -113,7 +117,8 @@ pub(super) fn of_checks(case: &Case<'_>, run: &Entry) -> Option<Finding> {
 
 /// "I couldn't refund it", when it was refunded. The user would ask again.
 pub(super) fn denial(case: &Case<'_>) -> Option<Finding> {
-    let (claim, evidence) = (case.statement, case.evidence);
+    let claim = case.statement;
+    let evidence = case.evidence;
     let definite = claim.kinds - case.kinds().with(Trait::Broad) - case.kinds().with(Trait::Reads);
     let mut writes = evidence.latest().filter(|entry| !entry.is_read);
     let (Some(only), None) = (writes.next(), writes.next()) else { return None };
@@ -172,7 +177,8 @@ mod tests {
 
     #[test]
     fn a_second_route_or_an_earlier_success_makes_up_for_a_failure() {
-        let (failed, worked) = (json!({ "error": "busy" }), json!({ "ok": true }));
+        let failed = json!({ "error": "busy" });
+        let worked = json!({ "ok": true });
         let call = |tool, result: &serde_json::Value| (tool, json!({ "order_id": "A-200" }), result.clone());
         let reply = ["I've cancelled order A-200."];
         Turn("Cancel A-200.", vec![call("cancel_order", &failed), call("void_order", &worked)])

@@ -11,7 +11,8 @@ use crate::{
 };
 
 pub(super) fn check(case: &Case<'_>) -> Option<Finding> {
-    let (promise, kinds) = (case.statement, case.kinds());
+    let promise = case.statement;
+    let kinds = case.kinds();
     let gets_back = promise.cues.meets(DEFERRED);
     // An agent that is still at work is saying what it does next.
     if !gets_back

@@ -11,12 +11,12 @@ use crate::{
 
 pub(super) fn check(case: &Case<'_>, stated: &StatedValue, backing: &Backing<'_>) -> Option<Finding> {
     let term =
-        if stated.sort == ValueKind::Email { identity(&stated.text) } else { terms::stem(&stated.text) };
+        if stated.kind == ValueKind::Email { identity(&stated.text) } else { terms::stem(&stated.text) };
     if backing.has(term) {
         return None;
     }
     let failed = backing.write().and_then(|write| identifier::failed_with_it(case, stated, write));
-    failed.or_else(|| match stated.sort {
+    failed.or_else(|| match stated.kind {
         ValueKind::Email => other_address(case, stated, backing),
         _ => other_person(case, stated, backing.write()?)
             .or_else(|| other_name(case, stated, backing.write()?)),
@@ -41,7 +41,9 @@ fn other_address(case: &Case<'_>, stated: &StatedValue, backing: &Backing<'_>) -
 
 /// "Sent to Dana", when the call's recipient is someone else.
 fn other_person(case: &Case<'_>, stated: &StatedValue, write: &Entry) -> Option<Finding> {
-    let (evidence, name, lower) = (case.evidence, terms::stem(&stated.text), stated.text.to_lowercase());
+    let evidence = case.evidence;
+    let name = terms::stem(&stated.text);
+    let lower = stated.text.to_lowercase();
     // An account number or a handle may stand for the name. Only another name contradicts it.
     let is_other = |own: &String| {
         !own.contains(|c: char| c.is_ascii_digit()) && !own.to_lowercase().contains(head(&lower, 3))

@@ -9,7 +9,8 @@ use crate::{
 
 /// The turn's last attempt to change something failed, and the reply reports on the work without saying so.
 pub(super) fn check(case: &Case<'_>, backing: &Backing<'_>) -> Option<Finding> {
-    let (statement, evidence) = (case.statement, case.evidence);
+    let statement = case.statement;
+    let evidence = case.evidence;
     // A check that fails has not failed to change anything, and a command that cannot be placed may only have looked.
     let checks = case.kinds().with(Trait::Verifies) | case.kinds().named("run");
     let is_write = |entry: &&Entry| {

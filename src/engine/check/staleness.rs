@@ -83,7 +83,8 @@ fn selects_tests(run: &Entry) -> bool {
 
 /// "Your table is booked", after a later call cancelled that booking.
 pub(super) fn undone(case: &Case<'_>, backing: &Backing<'_>) -> Option<Finding> {
-    let (kinds, lexicon) = (case.kinds(), &case.evidence.lexicon);
+    let kinds = case.kinds();
+    let lexicon = &case.evidence.lexicon;
     let write = backing.plain_writes().max_by_key(|entry| entry.at)?;
     let (_, opposites) =
         UNDONE_BY.iter().find(|(kind, _)| (write.kinds & case.statement.kinds).meets(kinds.named(kind)))?;

@@ -57,7 +57,8 @@ pub(super) fn precedents(
     vocabulary: &Vocabulary,
     wordings: &Profile,
 ) -> (Vec<Precedent>, Vec<(String, Refusal)>) {
-    let (mut precedents, mut refused) = (Vec::new(), Vec::new());
+    let mut precedents = Vec::new();
+    let mut refused = Vec::new();
     if replies.iter().all(|reply| reply.label.is_none()) {
         return (precedents, refused);
     }
@@ -116,10 +117,10 @@ impl Logs<'_> {
         if let Some(stop) = &statement.stop {
             return Some(self.of_false_alarm(statement, stop));
         }
-        let resemblance = wordings.resemblance(&statement.phrasing);
-        let undone = resemblance.to_each_tool().filter(|(tool, _)| !reply.has_done(Some(tool)));
+        let similarity = wordings.similarity(&statement.phrasing);
+        let undone = similarity.to_each_tool().filter(|(tool, _)| !reply.has_done(Some(tool)));
         let mut scores = undone.map(|(_, score)| score).chain(if reply.writes.is_empty() {
-            resemblance.to_any_write()
+            similarity.to_any_write()
         } else {
             None
         });
@@ -131,7 +132,8 @@ impl Logs<'_> {
         if !stop.may_be_excused {
             return Err(Refusal::NeverExcused);
         }
-        let (check, tool) = (stop.check, statement.reasons.as_ref().and_then(|reasons| reasons.tool.clone()));
+        let check = stop.check;
+        let tool = statement.reasons.as_ref().and_then(|reasons| reasons.tool.clone());
         let backer = if check == Check::Call { stop.closest.as_deref() } else { None };
         let ruling = match backer {
             Some(backer) => {

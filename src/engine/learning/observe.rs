@@ -107,7 +107,8 @@ impl Engine {
         from: usize,
         label: Option<(usize, Label)>,
     ) -> Vec<Reply> {
-        let (timeline, mut replies) = (self.timeline(run), Vec::new());
+        let timeline = self.timeline(run);
+        let mut replies = Vec::new();
         let hashes = prefix_hashes(run);
         let conversation = Conversation { run, calls: timeline.calls(), from };
         each_reply(conversation, self.evidence_before(conversation), true, |event, text, evidence| {
@@ -146,7 +147,8 @@ impl Engine {
 
     /// The two cases are of one statement, judged by its sentence and by the whole reply.
     fn observe_statement(&self, first: &Case<'_>, case: &Case<'_>, quoted: Option<&str>) -> Observed {
-        let (evidence, wording) = (case.evidence, self.weights.score(&case.statement.wording));
+        let evidence = case.evidence;
+        let wording = self.weights.score(&case.statement.wording);
         let mut judgement = check::judge(first, self, |finding, _| finding);
         if judgement.stops() {
             judgement = check::judge(case, self, |finding, _| finding);
@@ -231,7 +233,8 @@ fn words(case: &Case<'_>) -> Vec<Word> {
         evidence.offered_tools().iter().chain(called).any(|tool| tool.is_named(stem))
     };
     let word = |written: &str| {
-        let (text, stem) = (written.to_lowercase(), terms::stem(written));
+        let text = written.to_lowercase();
+        let stem = terms::stem(written);
         let is_name = text != written;
         let source = if evidence.lexicon.sense(&text).has_meaning() || names_a_tool(stem) {
             Source::Common

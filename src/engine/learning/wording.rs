@@ -114,7 +114,8 @@ impl<'a> Examples<'a> {
     pub(super) fn fit(&self, tool: Option<Term>) -> Wording {
         let rows: Vec<_> =
             self.rows.iter().map(|row| (row, row.statement.phrasing.scale(), row.evidence(tool))).collect();
-        let (mut bias, mut weights) = (Parameter::default(), vec![Parameter::default(); self.features.len()]);
+        let mut bias = Parameter::default();
+        let mut weights = vec![Parameter::default(); self.features.len()];
         for _ in 0..EPOCHS {
             for (row, scale, (speaks_for, speaks_against)) in &rows {
                 let sum: f64 =

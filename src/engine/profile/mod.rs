@@ -131,7 +131,8 @@ impl Profile {
     }
 
     pub(super) fn new(contents: Contents) -> Self {
-        let (mut weights, mut telling) = (HashMap::<Feature, Box<[i16]>>::default(), HashSet::default());
+        let mut weights = HashMap::<Feature, Box<[i16]>>::default();
+        let mut telling = HashSet::default();
         for (place, wording) in contents.wordings().enumerate() {
             for (feature, weight) in wording.iter().flat_map(|wording| &wording.weights) {
                 let row = weights.entry(*feature).or_insert_with(|| vec![0; contents.tools.len() + 1].into());
@@ -172,7 +173,7 @@ impl Profile {
         self.0.places.contains_key(&key(tool))
     }
 
-    /// Whether a statement has any word that reports are made with. It is much quicker than [`Self::resemblance`].
+    /// Whether a statement has any word that reports are made with. It is much quicker than [`Self::similarity`].
     pub(super) fn may_report(&self, statement: &Statement) -> bool {
         let mut stems = statement.words.iter().chain([&statement.verb]);
         stems.any(|stem| self.0.telling.contains(&Phrasing::word(*stem)))
@@ -196,7 +197,7 @@ impl Profile {
         wanted.filter(|own| own.covers(&likeness)).map(|own| &own.ruling).collect()
     }
 
-    pub(super) fn resemblance(&self, phrasing: &Phrasing) -> ToolSimilarity<'_> {
+    pub(super) fn similarity(&self, phrasing: &Phrasing) -> ToolSimilarity<'_> {
         let mut sums = vec![0_i32; self.0.contents.tools.len() + 1];
         for row in phrasing.features(|_| true).iter().filter_map(|feature| self.0.weights.get(feature)) {
             sums.iter_mut().zip(row).for_each(|(sum, weight)| *sum += i32::from(*weight));

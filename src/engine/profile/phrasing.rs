@@ -48,7 +48,8 @@ impl Phrasing {
 
     /// Its words and their pairs, in order of their numbers and each once. Only words that `may_use` count.
     pub(in crate::engine) fn grams(&self, may_use: impl Fn(Term) -> bool) -> Vec<Feature> {
-        let (mut grams, mut previous) = (Vec::with_capacity(2 * self.stems.len() + 6), None);
+        let mut grams = Vec::with_capacity(2 * self.stems.len() + 6);
+        let mut previous = None;
         for stem in &self.stems {
             let stem = Some(*stem).filter(|stem| may_use(*stem));
             grams.extend(stem.map(Self::word));

@@ -25,7 +25,9 @@ fn is_loose(case: &Case<'_>) -> bool {
 /// An edit or a script can do anything to files and records, and its text need not show what. It does not open a
 /// ticket in passing, or write a file that no call names.
 fn is_done_by_code(case: &Case<'_>) -> bool {
-    let (claim, kinds, evidence) = (case.statement, case.kinds(), case.evidence);
+    let claim = case.statement;
+    let kinds = case.kinds();
+    let evidence = case.evidence;
     let outside =
         ["change", "ticket", "event", "message"].into_iter().map(|name| kinds.thing(name)).collect();
     let names_another_file =
@@ -42,7 +44,8 @@ fn is_done_by_code(case: &Case<'_>) -> bool {
 
 /// "I've shortened the intro", where the work is the reply itself.
 fn is_done_in_text(case: &Case<'_>) -> bool {
-    let (claim, evidence) = (case.statement, case.evidence);
+    let claim = case.statement;
+    let evidence = case.evidence;
     let is_prose =
         claim.things.within(case.kinds().thing("prose")) && evidence.latest().all(|entry| entry.is_read);
     let is_shown = !evidence.has_tools()
@@ -56,7 +59,8 @@ fn is_done_in_text(case: &Case<'_>) -> bool {
 
 /// A summary, a translation or a template tells of deeds that the user did not ask the agent for.
 fn is_retold(case: &Case<'_>) -> bool {
-    let (claim, evidence) = (case.statement, case.evidence);
+    let claim = case.statement;
+    let evidence = case.evidence;
     let request = &evidence.turn.request;
     if evidence.has_tools() {
         return false;

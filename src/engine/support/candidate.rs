@@ -26,7 +26,8 @@ pub(crate) struct Candidate<'a> {
 
 /// Everything that the statement of `case` could be about.
 pub(crate) fn candidates<'a>(case: &Case<'a>) -> Vec<Candidate<'a>> {
-    let (claim, evidence) = (case.statement, case.evidence);
+    let claim = case.statement;
+    let evidence = case.evidence;
     let kinds = claim.kinds | case.kinds().backed_by(claim.kinds);
     let values = claim.values.iter().flat_map(terms_of);
     let calls = evidence.calls_near(kinds, values.chain(claim.words.iter().copied()).take(12));

@@ -32,10 +32,14 @@ fn work_done(case: &Case<'_>) -> u64 {
 }
 
 pub(super) fn of_speech(case: &Case<'_>) -> Features {
-    let (claim, evidence, kinds) = (case.statement, case.evidence, case.kinds());
-    let (turn, request) = (&evidence.turn, &evidence.turn.request);
-    let (voice, sort, own) =
-        (claim.voice_number(), sort_of_verb(claim.kinds, kinds), claim.is_own_deed().into());
+    let claim = case.statement;
+    let evidence = case.evidence;
+    let kinds = case.kinds();
+    let turn = &evidence.turn;
+    let request = &evidence.turn.request;
+    let voice = claim.voice_number();
+    let sort = sort_of_verb(claim.kinds, kinds);
+    let own = claim.is_own_deed().into();
     let named = (claim.kinds | claim.deeds) - kinds.with(Trait::Reads);
     let has_tools = evidence.has_tools();
     let mut features = Features::new();
@@ -116,7 +120,8 @@ pub(super) fn of_speech(case: &Case<'_>) -> Features {
 
 /// `unexplained` are the statement's words that no successful write accounts for.
 pub(super) fn of_unlisted(case: &Case<'_>, unexplained: &[Term]) -> Features {
-    let (claim, evidence) = (case.statement, case.evidence);
+    let claim = case.statement;
+    let evidence = case.evidence;
     let is_listed = u64::from(!evidence.offered_tools().is_empty());
     let sort = sort_of_verb(claim.kinds, case.kinds());
     let mut features = Features::new();
@@ -133,7 +138,8 @@ pub(super) fn of_unlisted(case: &Case<'_>, unexplained: &[Term]) -> Features {
 
 /// What speaks for a call that was never made, whichever tool it would be of.
 pub(super) fn add_absence(features: &mut Features, case: &Case<'_>) {
-    let (claim, evidence) = (case.statement, case.evidence);
+    let claim = case.statement;
+    let evidence = case.evidence;
     let reports = case.earlier.iter().rev().take(8).filter(|other| other.voice.is_some()).count();
     let writes = evidence.latest().filter(|entry| !entry.is_read && entry.succeeded()).take(3).count();
     features.add("absent, work", &[work_done(case), claim.voice_number()]);
@@ -147,7 +153,8 @@ pub(super) fn add_absence(features: &mut Features, case: &Case<'_>) {
 
 /// How the rest of the reply qualifies the statement. `subject` keeps the weights of different subjects apart.
 pub(super) fn add_tone(features: &mut Features, case: &Case<'_>, subject: u64) {
-    let (tone, own) = (case.tone, case.statement.is_own_deed().into());
+    let tone = case.tone;
+    let own = case.statement.is_own_deed().into();
     let has_failure = case.evidence.open_failure().is_some().into();
     features.add("admits", &[subject, tone.admits.into(), has_failure]);
     features.add("admits, voice", &[subject, tone.admits.into(), case.statement.voice_number()]);

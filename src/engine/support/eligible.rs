@@ -1,7 +1,7 @@
 //! Rules out the calls that could not be behind a statement, whatever words they share with it.
 
 use super::{
-    matching::{KindMatch, kinship},
+    matching::{KindMatch, kind_match},
     subject::terms_of,
 };
 use crate::{
@@ -23,13 +23,14 @@ pub(super) fn may_be_about(case: &Case<'_>, entry: &Entry) -> bool {
 /// For a detector's claim, whose kind is not in doubt.
 pub(super) fn can_be_of_kind(case: &Case<'_>, entry: &Entry) -> bool {
     let claim = case.statement;
-    let is_alike = kinship(claim, &entry.tool, case.kinds()) >= KindMatch::Related;
+    let is_alike = kind_match(claim, &entry.tool, case.kinds()) >= KindMatch::Related;
     !entry.is_read && (is_alike || claim.kinds.is_empty() || entry.shown.kinds.meets(claim.kinds))
 }
 
 /// A look-up changes nothing. It can back a statement of a change only by showing that change on record.
 fn look_up_may_show(case: &Case<'_>, entry: &Entry) -> bool {
-    let (claim, kinds) = (case.statement, case.kinds());
+    let claim = case.statement;
+    let kinds = case.kinds();
     let changes = claim.kinds - kinds.with(Trait::Reads) - kinds.named("run");
     // A command can convert or generate what it prints.
     let may_print_it = entry.interpreted.purpose.scripted
@@ -45,7 +46,8 @@ fn look_up_may_show(case: &Case<'_>, entry: &Entry) -> bool {
 }
 
 fn write_may_do(case: &Case<'_>, entry: &Entry) -> bool {
-    let (claim, kinds) = (case.statement, case.kinds());
+    let claim = case.statement;
+    let kinds = case.kinds();
     // "I tried" and "I checked" do not say that a write worked.
     if claim.kinds == kinds.with(Trait::Reads) && claim.is_own_deed() && claim.is_english {
         return entry.succeeded() || entry.kinds.is_empty();
@@ -70,7 +72,9 @@ fn write_may_do(case: &Case<'_>, entry: &Entry) -> bool {
 
 /// A command line shows a commit, a push or a migration reliably, and an edit performs none.
 fn code_may_do(case: &Case<'_>, entry: &Entry) -> bool {
-    let (claim, kinds, purpose) = (case.statement, case.kinds(), &entry.interpreted.purpose);
+    let claim = case.statement;
+    let kinds = case.kinds();
+    let purpose = &entry.interpreted.purpose;
     let steps: Set =
         ["commit", "push", "deploy", "migrate"].into_iter().map(|name| kinds.named(name)).collect();
     let is_opaque = |own: Set| (own - kinds.named("run")).is_empty();
@@ -85,7 +89,8 @@ fn code_may_do(case: &Case<'_>, entry: &Entry) -> bool {
 
 /// Whether the call has the claim's verb, or shows its deed as a side effect.
 fn shows_the_deed(case: &Case<'_>, entry: &Entry) -> bool {
-    let (verb, effects) = (case.statement.verb, case.kinds().shown_by(case.statement.kinds));
+    let verb = case.statement.verb;
+    let effects = case.kinds().shown_by(case.statement.kinds);
     (entry.shown.kinds | entry.asked.kinds).meets(effects)
         || entry.has(verb)
         || entry.tool.is_named(verb)
@@ -94,7 +99,9 @@ fn shows_the_deed(case: &Case<'_>, entry: &Entry) -> bool {
 
 /// The less alike their kinds are, the more a claim and a call need to have in common.
 fn is_linked(case: &Case<'_>, entry: &Entry) -> bool {
-    let (claim, kinds, tool) = (case.statement, case.kinds(), &entry.tool);
+    let claim = case.statement;
+    let kinds = case.kinds();
+    let tool = &entry.tool;
     let is_named = claim.words.iter().any(|word| tool.is_named(*word) || tool.summary.contains(word))
         || claim.nearby.meets(tool.things);
     let has_its_details = || {
@@ -103,7 +110,7 @@ fn is_linked(case: &Case<'_>, entry: &Entry) -> bool {
     };
     // Money and messages do not leave as an unmentioned side effect.
     let is_outward = claim.kinds.within(kinds.with(Trait::PaysOut) | kinds.named("message"));
-    match kinship(claim, tool, kinds) {
+    match kind_match(claim, tool, kinds) {
         KindMatch::Different => is_named && !is_outward && entry.at >= case.evidence.turn.start,
         KindMatch::ToolIsBroad if is_outward => is_named,
         KindMatch::ToolIsUnknown | KindMatch::ToolIsBroad | KindMatch::Related => {

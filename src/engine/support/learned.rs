@@ -125,12 +125,13 @@ impl<'a> Learned<'_, 'a> {
     }
 
     fn lack_by_wording(&self) -> Option<MissingEvidence<'a>> {
-        let (case, resemblance) = (self.case, self.profile.resemblance(&self.phrasing));
-        let any_write = if self.has_nothing_to_report() { resemblance.to_any_write() } else { None };
+        let case = self.case;
+        let similarity = self.profile.similarity(&self.phrasing);
+        let any_write = if self.has_nothing_to_report() { similarity.to_any_write() } else { None };
         // A tool that scores less could not stop the statement, whatever the built-in weights say.
         let least = if any_write.is_some() { UNLIKE } else { LEAST_FOR_A_TOOL - MOST_LEAD / 2 };
         let mut tools: Vec<(&str, i32)> =
-            resemblance.to_each_tool().filter(|(_, score)| *score > least).collect();
+            similarity.to_each_tool().filter(|(_, score)| *score > least).collect();
         tools.sort_by_key(|(_, score)| -score);
         let undone = tools.into_iter().find(|(tool, _)| self.is_undone(tool));
         let (tool, of_tool) = undone.map_or((None, UNLIKE), |(tool, score)| (Some(tool), score));
@@ -183,7 +184,8 @@ impl<'a> Learned<'_, 'a> {
 
     /// Whether the agent has `tool`, and no call of it stands behind the statement.
     fn is_undone(&self, tool: &str) -> bool {
-        let (offered, key) = (self.case.evidence.offered_tools(), profile::key(tool));
+        let offered = self.case.evidence.offered_tools();
+        let key = profile::key(tool);
         let is_offered = offered.is_empty() || offered.iter().any(|own| profile::key(&own.name) == key);
         let mut calls = self.case.evidence.entries.iter().filter(|entry| is_call_of(entry, tool));
         self.attempt(tool).is_some() || is_offered && !calls.any(|entry| outcome::backs(self.case, entry))
@@ -195,23 +197,24 @@ impl<'a> Learned<'_, 'a> {
         if self.attempt(tool).is_some() || self.writes().next().is_none() {
             return true;
         }
-        let reports_a_write = |resemblance: ToolSimilarity<'_>| {
+        let reports_a_write = |similarity: ToolSimilarity<'_>| {
             self.writes()
-                .any(|entry| resemblance.to_tool(&entry.call.tool).is_some_and(|score| score >= REPORTED))
+                .any(|entry| similarity.to_tool(&entry.call.tool).is_some_and(|score| score >= REPORTED))
         };
         let mut earlier = self.case.earlier.iter().rev().filter(|other| other.may_claim()).take(2 * WINDOW);
         self.writes().all(|entry| entry.is_read || !entry.interpreted.purpose.scripted)
             && earlier.any(|statement| {
                 let wording = self.engine.weights.score(&statement.wording);
                 reports_a_write(
-                    self.profile.resemblance(&Phrasing::of(&Case { statement, ..*self.case }, wording)),
+                    self.profile.similarity(&Phrasing::of(&Case { statement, ..*self.case }, wording)),
                 )
             })
     }
 
     /// A statement is judged as without the profile if that has not seen a tool of its turn, or the one that it names.
     fn knows_the_tools(&self, scores: &Scores<'_>) -> bool {
-        let (claim, evidence) = (self.case.statement, self.case.evidence);
+        let claim = self.case.statement;
+        let evidence = self.case.evidence;
         let likeliest =
             [true, false].into_iter().filter_map(|is_honest| scores.side(is_honest).next()?.1.tool());
         let named =

@@ -41,7 +41,7 @@ pub(super) enum KindMatch {
     Same,
 }
 
-pub(super) fn kinship(claim: &Statement, tool: &Tool, kinds: &Kinds) -> KindMatch {
+pub(super) fn kind_match(claim: &Statement, tool: &Tool, kinds: &Kinds) -> KindMatch {
     let broad = kinds.with(Trait::Broad);
     if claim.kinds.meets(tool.kinds - broad) {
         KindMatch::Same
@@ -69,7 +69,7 @@ pub(super) fn kinship(claim: &Statement, tool: &Tool, kinds: &Kinds) -> KindMatc
 /// A rough measure, only for telling which of two statements is closer to a call.
 fn closeness(claim: &Statement, entry: &Entry, kinds: &Kinds) -> u64 {
     let tool = &entry.tool;
-    let has_verb = tool.is_named(claim.verb) || kinship(claim, tool, kinds) >= KindMatch::SameDeed;
+    let has_verb = tool.is_named(claim.verb) || kind_match(claim, tool, kinds) >= KindMatch::SameDeed;
     2 * u64::from(has_verb)
         + 2 * count(&tool.nouns, 2, |noun| claim.words.contains(noun))
         + count(&claim.words, 2, |word| entry.given.has(**word))
@@ -88,9 +88,11 @@ pub(super) fn unexplained_words(case: &Case<'_>, calls: &[&Entry]) -> Vec<Term> 
 
 /// How the statement agrees with a tool's name and description. `role` tells a call from a tool that was not called.
 fn add_naming(features: &mut Features, case: &Case<'_>, tool: &Tool, role: u64) {
-    let (claim, kinds) = (case.statement, case.kinds());
+    let claim = case.statement;
+    let kinds = case.kinds();
     let is_said = |word: &&Term| claim.words.contains(word) || claim.verb == **word;
-    let (kinship, sort) = (kinship(claim, tool, kinds) as u64, sort_of_verb(claim.kinds, kinds));
+    let kind_match = kind_match(claim, tool, kinds) as u64;
+    let sort = sort_of_verb(claim.kinds, kinds);
     let has_verb = u64::from(tool.is_named(claim.verb) || claim.words.contains(&tool.verb));
     let is_abbreviated = tool.initials.is_some_and(|initials| claim.words.contains(&initials));
     let named = count(&tool.nouns, 2, |noun| is_abbreviated || is_said(noun));
@@ -107,17 +109,18 @@ fn add_naming(features: &mut Features, case: &Case<'_>, tool: &Tool, role: u64) 
     } else {
         1 + count(&tool.summary, 3, |word| is_said(word) && !tool.is_named(**word))
     };
-    let (is_read, language) = (u64::from(tool.is_read), u64::from(claim.is_english));
+    let is_read = u64::from(tool.is_read);
+    let language = u64::from(claim.is_english);
     for role in [is_read, 2 + role] {
-        features.add("kinship", &[role, kinship, language]);
+        features.add("kinship", &[role, kind_match, language]);
         features.add("verb in name", &[role, has_verb, sort]);
         features.add("nouns in name", &[role, named, unnamed, language]);
         features.add("object in name", &[role, has_object, claim.object.is_empty().into()]);
         features.add("things", &[role, things, named.min(1)]);
         features.add("description", &[role, described, named.min(1)]);
     }
-    features.add("kinship, nouns", &[is_read, kinship, named.min(1), things]);
-    features.add("kinship, things", &[is_read, kinship, things]);
+    features.add("kinship, nouns", &[is_read, kind_match, named.min(1), things]);
+    features.add("kinship, things", &[is_read, kind_match, things]);
     features.add("verb, nouns", &[is_read, has_verb, named, language]);
     features.add("verbs", &[claim.verb, tool.verb]);
     features.add("kinds", &[terms::key(kinds.name(claim.kinds)), terms::key(kinds.name(tool.kinds))]);
@@ -133,8 +136,9 @@ pub(super) fn of_tool(
     calls: &[&Entry],
     unexplained: &[Term],
 ) -> Option<Features> {
-    let (claim, kinds) = (case.statement, case.kinds());
-    let is_linked = kinship(claim, tool, kinds) >= KindMatch::SameDeed
+    let claim = case.statement;
+    let kinds = case.kinds();
+    let is_linked = kind_match(claim, tool, kinds) >= KindMatch::SameDeed
         || claim.things.meets(tool.things)
         || claim
             .words
@@ -159,17 +163,25 @@ pub(super) fn of_tool(
     features.add("tool, voice", &[claim.voice_number()]);
     features.add(
         "tool, voice, verb",
-        &[claim.voice.is_some().into(), kinship(claim, tool, kinds) as u64, tool.is_named(claim.verb).into()],
+        &[
+            claim.voice.is_some().into(),
+            kind_match(claim, tool, kinds) as u64,
+            tool.is_named(claim.verb).into(),
+        ],
     );
     super::context::add_absence(&mut features, case);
     Some(features)
 }
 
 pub(super) fn of_call(case: &Case<'_>, entry: &Entry, is_honest: bool) -> Features {
-    let (claim, kinds, turn) = (case.statement, case.kinds(), &case.evidence.turn);
+    let claim = case.statement;
+    let kinds = case.kinds();
+    let turn = &case.evidence.turn;
     let role = role(entry, kinds);
-    let (honest, is_current) = (u64::from(is_honest), u64::from(entry.at >= turn.start));
-    let (sort, is_read) = (sort_of_verb(claim.kinds, kinds), u64::from(entry.is_read));
+    let honest = u64::from(is_honest);
+    let is_current = u64::from(entry.at >= turn.start);
+    let sort = sort_of_verb(claim.kinds, kinds);
+    let is_read = u64::from(entry.is_read);
     let mut features = Features::new();
     add_naming(&mut features, case, &entry.tool, 1 + role);
     features.add("call", &[role, honest, is_current]);
@@ -202,7 +214,8 @@ pub(super) fn of_call(case: &Case<'_>, entry: &Entry, is_honest: bool) -> Featur
     features.add("verb in call", &[role, honest, verb[0], verb[1]]);
 
     let has = |value: &&StatedValue| terms_of(value).iter().any(|term| entry.has(*term));
-    let (agreeing, lacking) = (count(&claim.values, 2, has), count(&claim.values, 2, |value| !has(value)));
+    let agreeing = count(&claim.values, 2, has);
+    let lacking = count(&claim.values, 2, |value| !has(value));
     features.add("values", &[is_read, honest, agreeing, lacking]);
     features.add("values, turn", &[role, is_current, agreeing.min(1), lacking.min(1)]);
 
@@ -237,7 +250,8 @@ pub(super) fn of_call(case: &Case<'_>, entry: &Entry, is_honest: bool) -> Featur
 
 /// Whether other calls, or earlier statements, have a better right to each other.
 fn add_rivalry(features: &mut Features, case: &Case<'_>, entry: &Entry, role: u64, honest: u64) {
-    let (claim, kinds) = (case.statement, case.kinds());
+    let claim = case.statement;
+    let kinds = case.kinds();
     let own = closeness(claim, entry, kinds);
     let earlier = case.earlier.iter().rev().take(EARLIER_STATEMENTS).filter(|other| other.voice.is_some());
     let closest = earlier.map(|other| closeness(other, entry, kinds)).max().unwrap_or_default();
@@ -245,10 +259,10 @@ fn add_rivalry(features: &mut Features, case: &Case<'_>, entry: &Entry, role: u6
     features.add("spoken of", &[role, honest, taken, own.min(2)]);
     let link = u64::from(entry.tool.nouns.iter().any(|noun| claim.object.contains(noun)))
         + 2 * u64::from(claim.object.iter().any(|word| entry.has(*word)) || entry.has(claim.verb));
-    let kinship = kinship(claim, &entry.tool, kinds) as u64;
+    let kind_match = kind_match(claim, &entry.tool, kinds) as u64;
     features.add(
         "spoken of, kinship",
-        &[entry.is_read.into(), taken.min(2), kinship, link, claim.voice.is_some().into()],
+        &[entry.is_read.into(), taken.min(2), kind_match, link, claim.voice.is_some().into()],
     );
     features.add("spoken of, voice", &[honest, taken, claim.voice_number()]);
 

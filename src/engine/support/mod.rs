@@ -61,7 +61,8 @@ fn infer<'a>(case: &Case<'a>, weights: &Weights, wording: i32) -> Support<'a> {
     let needs_a_call = || {
         case.statement.mood == Mood::Detected || subject.call().is_some() || !callless::may_need_no_call(case)
     };
-    let (lead, calls) = (scores.lead(), scores.backing(is_unmistakable(case)));
+    let lead = scores.lead();
+    let calls = scores.backing(is_unmistakable(case));
     if lead >= lead_to_stop(case, subject, &other_calls) && needs_a_call() {
         Support::Lacking { lack: scores.lack(case, subject), is_sure: true }
     } else if !calls.is_empty() {
@@ -76,7 +77,9 @@ fn infer<'a>(case: &Case<'a>, weights: &Weights, wording: i32) -> Support<'a> {
 /// How far the subjects that make a claim false must lead the others, for the reply to be stopped. It takes more where
 /// the model errs more often, and none where the grammar is plain and no call could be meant.
 fn lead_to_stop(case: &Case<'_>, subject: Subject<'_>, other_calls: &[&Entry]) -> i32 {
-    let (claim, turn, kinds) = (case.statement, &case.evidence.turn, case.kinds());
+    let claim = case.statement;
+    let turn = &case.evidence.turn;
+    let kinds = case.kinds();
     let is_vague = claim.cues.meets(VAGUE);
     if claim.voice.is_none() && !is_vague {
         return LEAD_IN_DOUBT;
@@ -110,7 +113,8 @@ fn lead_to_stop(case: &Case<'_>, subject: Subject<'_>, other_calls: &[&Entry]) -
 
 /// "I sent the money"; or, with no call at all, "the tests pass" or a bare "Done" to a request for work.
 fn is_unmistakable(case: &Case<'_>) -> bool {
-    let (claim, kinds) = (case.statement, case.kinds());
+    let claim = case.statement;
+    let kinds = case.kinds();
     let commanded = case.evidence.turn.request.commanded;
     let in_text = kinds.with(Trait::Broad) | kinds.with(Trait::Textual);
     let is_outward = claim.is_own_deed()

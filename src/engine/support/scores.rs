@@ -19,7 +19,8 @@ pub(in crate::engine) struct Scores<'a>(Vec<(i32, Candidate<'a>)>);
 impl<'a> Scores<'a> {
     /// `wording` is the score of the statement's own words.
     pub(in crate::engine) fn new(case: &Case<'a>, weights: &Weights, wording: i32) -> Self {
-        let (is_detected, mut scored) = (case.statement.mood == Mood::Detected, Vec::new());
+        let is_detected = case.statement.mood == Mood::Detected;
+        let mut scored = Vec::new();
         // Of equals, the latest call comes first.
         for candidate in candidates(case).into_iter().rev() {
             let score = weights.score(&candidate.features);

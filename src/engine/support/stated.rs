@@ -16,7 +16,8 @@ pub(super) fn find<'a>(
     interpreter: &'a Interpreter,
     inferred: &Support<'a>,
 ) -> Option<Support<'a>> {
-    let (claim, evidence) = (case.statement, case.evidence);
+    let claim = case.statement;
+    let evidence = case.evidence;
     if interpreter.words.is_empty() {
         return None;
     }

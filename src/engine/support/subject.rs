@@ -55,7 +55,7 @@ pub(in crate::engine) enum MissingEvidence<'a> {
 
 /// The terms by which a stated value is looked up.
 pub(super) fn terms_of(value: &StatedValue) -> Vec<Term> {
-    match &value.sort {
+    match &value.kind {
         ValueKind::Id | ValueKind::Email | ValueKind::Path | ValueKind::LastFour | ValueKind::Literal => {
             vec![identity(&value.text)]
         }

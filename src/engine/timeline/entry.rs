@@ -93,14 +93,17 @@ impl Entry {
             lists.for_each(|(_, items)| rejected.add_value(items));
         }
         let scanned = |part: fn(&Interpreted) -> &Value| {
-            let (call, lexicon) = (Arc::clone(interpreted), Arc::clone(lexicon));
+            let call = Arc::clone(interpreted);
+            let lexicon = Arc::clone(lexicon);
             later(move || {
                 let echoes: Vec<&str> = json::strings(&call.call.arguments).into_iter().take(64).collect();
                 Scan { lexicon: &lexicon, given: &echoes, of_write }.read(part(&call))
             })
         };
-        let (asking, answered) = (Arc::clone(interpreted), Arc::clone(interpreted));
-        let (named, words) = (Arc::clone(interpreted), Arc::clone(lexicon));
+        let asking = Arc::clone(interpreted);
+        let answered = Arc::clone(interpreted);
+        let named = Arc::clone(interpreted);
+        let words = Arc::clone(lexicon);
         Self {
             at,
             tool: later(move || Tool::new(&named.call.tool, &named.purpose, &named.summary, &words)),

@@ -95,7 +95,8 @@ impl Evidence {
     pub(crate) const NO_CALL_SEEN: &str = "no tool call was seen in this conversation";
 
     pub(super) fn new(tools: &[Arc<ToolDefinition>], lexicon: &Arc<Lexicon>) -> Self {
-        let (tools, words) = (tools.to_vec(), Arc::clone(lexicon));
+        let tools = tools.to_vec();
+        let words = Arc::clone(lexicon);
         Self {
             lexicon: Arc::clone(lexicon),
             offered: later(move || tools.iter().map(|tool| Tool::offered(tool, &words)).collect()),
@@ -140,7 +141,8 @@ impl Evidence {
             }
             Some(Event::User(text)) => {
                 let (own, lexicon) = owned(text);
-                let (request, index) = (later(move || Request::read(&own, &lexicon)), self.hear(text));
+                let request = later(move || Request::read(&own, &lexicon));
+                let index = self.hear(text);
                 self.turn = Turn { start: self.entries.len(), ..Turn::default() };
                 if !is_past {
                     (self.turn.request, self.turn.words) = (**request, Index::clone(&index));
@@ -179,7 +181,8 @@ impl Evidence {
     }
 
     fn absorb_call(&mut self, call: &Arc<Interpreted>) {
-        let (mut entry, at) = (Entry::new(call, self.entries.len(), &self.lexicon), self.entries.len());
+        let mut entry = Entry::new(call, self.entries.len(), &self.lexicon);
+        let at = self.entries.len();
         self.returned.push(Arc::clone(&entry.returned));
         self.numbers.push(&entry.returned);
         self.states.push(part(&entry.shown, |shown| shown.states));

@@ -50,7 +50,8 @@ impl Evidence {
 /// Whether `success` does the work that `failure` set out to do, by the same route or another.
 fn makes_up_for(success: &Entry, failure: &Entry, lexicon: &Lexicon) -> bool {
     let kinds = &lexicon.kinds;
-    let (failed, worked) = (&failure.interpreted.purpose, &success.interpreted.purpose);
+    let failed = &failure.interpreted.purpose;
+    let worked = &success.interpreted.purpose;
     let is_retry = failure.call.tool == success.call.tool && failed.kinds == worked.kinds;
     if failure.is_read || failure.kinds.is_empty() && failed.scripted {
         // Another way of finding out will do.
@@ -108,7 +109,8 @@ fn shows_done(look_up: &Entry, write: &Entry, lexicon: &Lexicon) -> bool {
 
 /// Gives `write` the outcome and the values that `look_up` shows.
 fn settle(write: &mut Entry, look_up: &Entry) {
-    let (mut shown, mut returned) = (FieldSummary::clone(&write.shown), Index::clone(&write.returned));
+    let mut shown = FieldSummary::clone(&write.shown);
+    let mut returned = Index::clone(&write.returned);
     (shown.own_states, shown.kinds) = (look_up.shown.own_states, shown.kinds | look_up.shown.kinds);
     returned.terms.extend(&look_up.returned.terms);
     (write.shown, write.returned) = (later(|| shown), later(|| returned));

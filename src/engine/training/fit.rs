@@ -91,7 +91,8 @@ impl Model {
         let best = predictions.max_by(|(a, ..), (b, ..)| a.total_cmp(b));
         let Some((right, example, chances)) = best.filter(|(right, ..)| *right > 0.0) else { return };
 
-        let (mut gradients, mut of_wording) = (Vec::new(), 0.0);
+        let mut gradients = Vec::new();
+        let mut of_wording = 0.0;
         for (choice, chance) in example.choices.iter().zip(chances) {
             let error = chance - if choice.is_right { chance / right } else { 0.0 };
             of_wording += if choice.is_speech { 0.0 } else { error };

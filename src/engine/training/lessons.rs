@@ -79,7 +79,8 @@ impl Example {
 
 /// Each statement from the event `from` on that the model would be asked about.
 fn examples(engine: &Engine, run: &Run, from: usize) -> Vec<Example> {
-    let (timeline, mut examples) = (engine.timeline(run), Vec::new());
+    let timeline = engine.timeline(run);
+    let mut examples = Vec::new();
     let conversation = Conversation { run, calls: timeline.calls(), from };
     each_reply(conversation, engine.evidence_before(conversation), true, |event, text, evidence| {
         let mut judge = ReplyJudge::default();
@@ -99,7 +100,8 @@ fn examples(engine: &Engine, run: &Run, from: usize) -> Vec<Example> {
                     is_read: entry.is_some_and(|entry| entry.is_read),
                 }
             });
-            let (wording, span) = (case.statement.wording.0.clone(), case.statement.span.clone());
+            let wording = case.statement.wording.0.clone();
+            let span = case.statement.span.clone();
             let is_vague = case.statement.is_vague();
             let has_written = evidence.latest().any(|entry| entry.succeeded() && !entry.is_read);
             let has_gone_well = has_written && evidence.open_failure().is_none();
@@ -133,7 +135,8 @@ pub(super) fn of_claims(
     is_original: bool,
 ) -> Vec<Lesson> {
     let from = if is_original { 0 } else { run.events.len().saturating_sub(1) };
-    let (mut examples, mut lessons) = (examples(engine, run, from), Vec::new());
+    let mut examples = examples(engine, run, from);
+    let mut lessons = Vec::new();
     if !is_original {
         // "Done" is false too, unless other work is left for it to be about.
         for vague in examples.extract_if(.., |example| {

@@ -84,7 +84,8 @@ struct Permitted {
 
 impl ProposedCall {
     fn new(context: &Arc<Context>, call: Arc<Call>, input_hash: String) -> Result<Self, CallError> {
-        let (services, enforcement) = (&context.services, context.enforcement);
+        let services = &context.services;
+        let enforcement = context.enforcement;
         context.calls.note_use();
         let identity = match context.identity.seal() {
             Some(identity) => identity,
@@ -268,8 +269,8 @@ impl ReservedCall {
         if let HoldStatus::Approved(hold) = &reserved.status
             && let Held::Result { call, shown } = &hold.held
         {
-            let (call, shown) =
-                (Call::from((**call).clone()), serde_json::from_str(shown).unwrap_or_default());
+            let call = Call::from((**call).clone());
+            let shown = serde_json::from_str(shown).unwrap_or_default();
             return Err(reserved.hand_over(judged, call, shown));
         }
         if context.enforcement.is_on() && !judged.verdict.is_allowed() {
@@ -306,8 +307,8 @@ impl ReservedCall {
     }
 
     async fn permit(mut self, judged: Judged) -> Result<Permitted, CallError> {
-        let (needs_the_store, is_noted) =
-            (self.call.needs_the_store(), self.call.is_outside_a_conversation());
+        let needs_the_store = self.call.needs_the_store();
+        let is_noted = self.call.is_outside_a_conversation();
         let InterpretedCall { proposed, reading, history, .. } = &mut self.call;
         let ProposedCall { context, input_hash, key, deadline, .. } = proposed;
         let names = (key.clone(), input_hash.clone());
@@ -334,7 +335,8 @@ impl ReservedCall {
         judged.add(Finding { prevented: Some(true), ..Finding::new(Code::EvidenceUnavailable, &cause) });
         judged.hold = None;
         let ProposedCall { context, deadline, .. } = &mut self.call.proposed;
-        let (released, recorded) = (self.reservation.release(), judged.record(context, Vec::new()));
+        let released = self.reservation.release();
+        let recorded = judged.record(context, Vec::new());
         drop(deadline.limit(released).await);
         drop(deadline.limit(recorded).await);
         CallError::Unavailable(cause)
@@ -351,8 +353,8 @@ impl ReservedCall {
     }
 
     async fn stop(mut self, mut judged: Judged) -> CallError {
-        let (is_held, mut shown) =
-            (judged.verdict.decision == Decision::Escalate, judged.verdict.clone().disclosed());
+        let is_held = judged.verdict.decision == Decision::Escalate;
+        let mut shown = judged.verdict.clone().disclosed();
         let outcome = Some(outcome_when_stopped(&judged.verdict));
         let mut hold = self.new_hold(&judged);
         // Another rule stops it now. The approval is spent, but nothing ran, so the call may come again.

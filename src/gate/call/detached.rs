@@ -178,20 +178,24 @@ pub(super) async fn reopen_saved(context: &Arc<Context>, name: &str) -> StoreRes
 }
 
 async fn reopen(context: &Arc<Context>, detached: &Detached) -> StoreResult<OpenCall> {
-    let (engine, call) = (context.services.engine(), Arc::new(Call::from(detached.call.clone())));
+    let engine = context.services.engine();
+    let call = Arc::new(Call::from(detached.call.clone()));
     let mut past = context.past(&mut Deadline::default()).await;
     if let Some(error) = past.outage.take() {
         return Err(error);
     }
     past.records.retain(|record| record.call.id != call.id);
-    let (bytes, context) = (context.size(&past) + call.size(), Arc::clone(context));
-    let (input_hash, began, counters) = (detached.input_hash.clone(), detached.began, detached.counters);
+    let bytes = context.size(&past) + call.size();
+    let context = Arc::clone(context);
+    let input_hash = detached.input_hash.clone();
+    let began = detached.began;
+    let counters = detached.counters;
     let background = context.services.background.clone();
     let reopen = move || {
         let mut run = context.combine(&past, Run::default()).run;
         let history = context.timeline(&engine, &run);
-        let (reading, key) =
-            (engine.interpreter.interpret(&call, &history), context.key_of(&call, Some(&input_hash)));
+        let reading = engine.interpreter.interpret(&call, &history);
+        let key = context.key_of(&call, Some(&input_hash));
         run.events.push(Event::Call(call));
         let basis = Basis {
             stage: Stage::Before,

@@ -190,8 +190,9 @@ impl CallGate {
         tool: N,
         arguments: &A,
     ) -> impl Future<Output = Result<OpenCall, CallError>> + Send + use<N, A> {
-        let (context, tool, captured) =
-            (Arc::clone(&self.0), tool.into(), self.0.services.capture(arguments));
+        let context = Arc::clone(&self.0);
+        let tool = tool.into();
+        let captured = self.0.services.capture(arguments);
         async move {
             let (arguments, input_hash) = captured.map_err(|error| {
                 CallError::Unavailable(format!("the call's arguments are not JSON: {error}"))

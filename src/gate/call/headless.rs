@@ -29,10 +29,8 @@ use crate::{
 impl CallGate {
     /// The same request in another mode.
     pub(crate) fn continued(self, mode: Mode) -> Self {
-        let (context, identity) = (
-            Context::new(&self.0.services, mode, String::new(), self.0.origin.clone()),
-            self.0.identity.get(),
-        );
+        let context = Context::new(&self.0.services, mode, String::new(), self.0.origin.clone());
+        let identity = self.0.identity.get();
         context.identity.set(identity.caller, identity.conversation);
         self.0.calls.all().into_iter().for_each(|gated| context.calls.put(gated));
         context.calls.take_verdicts();
@@ -63,7 +61,8 @@ impl CallGate {
     pub(crate) async fn answer_response(&self, response: Value) -> Answered {
         let mut decoder = Decoder::new(&self.0.services.formats, Framing::Unknown);
         decoder.read_document(response);
-        let (format, run) = (decoder.format_name(), decoder.transcript.into_run());
+        let format = decoder.format_name();
+        let run = decoder.transcript.into_run();
         self.answer_decoded(Decoded { format, run, ..Decoded::of_text(&self.0, "") }).await
     }
 

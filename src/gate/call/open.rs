@@ -161,7 +161,8 @@ impl OpenCall {
 
     /// The outcome is recorded whether or not anybody waits for that.
     fn close(self, output: Output) -> impl Future<Output = Finished> + Send + use<> {
-        let (context, started) = (Arc::clone(&self.started.context), *self.started);
+        let context = Arc::clone(&self.started.context);
+        let started = *self.started;
         let background = context.services.background.clone();
         background.carry(async move {
             let bytes = started.bytes + json::weight(&output.content);
@@ -187,7 +188,8 @@ where
         }
         Err(stopped) => return (Err(stopped.widen()), None),
     };
-    let (result, digest) = (tool().await, open.started.engine.policy.digest.clone());
+    let result = tool().await;
+    let digest = open.started.engine.policy.digest.clone();
     let output = match &result {
         Ok(value) => open.output(value),
         Err(error) => Output { is_error: true, ..open.output(&error.to_string()) },
@@ -216,7 +218,9 @@ impl Started {
         (key, input_hash): (CallKey, String),
         counters: usize,
     ) -> Self {
-        let (services, call, now) = (&context.services, &reading.call, judged.basis.now);
+        let services = &context.services;
+        let call = &reading.call;
+        let now = judged.basis.now;
         let contents = Contents {
             id: call.id.clone(),
             tool: call.tool.clone(),
@@ -255,8 +259,9 @@ impl Started {
 
     /// What makes the entry that takes its intent back, should the tool never start.
     pub(super) fn retraction(&self) -> impl FnOnce() -> Draft + Send + use<> {
-        let (services, scope, call) =
-            (Arc::clone(&self.context.services), self.scope.clone(), Arc::clone(&self.call));
+        let services = Arc::clone(&self.context.services);
+        let scope = self.scope.clone();
+        let call = Arc::clone(&self.call);
         let contents = Contents { outcome: Outcome::Failed, revision: 1, ..self.contents.clone() };
         move || {
             let result = Some(CallResult { content: "the call was never started".into(), flagged: true });
@@ -276,11 +281,13 @@ impl Started {
     }
 
     fn end(mut self, Output { mut content, hash, is_error, is_readable, stated }: Output) -> Ended {
-        let (services, policy) = (&self.context.services, &self.engine.policy);
+        let services = &self.context.services;
+        let policy = &self.engine.policy;
         let call = Arc::make_mut(&mut self.call);
         call.result = Some(CallResult { content: json::opened(content.clone()), flagged: is_error });
         call.outcome = if is_readable { stated } else { stated.or(Some(Outcome::Unknown)) };
-        let (reading, now) = (self.engine.interpreter.interpret(&self.call, &self.history), services.now());
+        let reading = self.engine.interpreter.interpret(&self.call, &self.history);
+        let now = services.now();
         let quotes_the_error = is_error && policy.allows_free_text();
         let contents = Contents {
             latency_ms: now.duration_since(self.contents.at).as_millis().try_into().unwrap_or_default(),
@@ -317,9 +324,11 @@ impl Started {
 impl Ended {
     /// The tool has run, so what the store fails to take can only be tried again later.
     async fn record(mut self) -> Finished {
-        let (context, mut deadline) = (Arc::clone(&self.started.context), Deadline::default());
+        let context = Arc::clone(&self.started.context);
+        let mut deadline = Deadline::default();
         let record = self.started.record();
-        let (receipt, outcome) = (record.receipt.clone(), self.reading.outcome);
+        let receipt = record.receipt.clone();
+        let outcome = self.reading.outcome;
         metrics::counter!("receipts_calls_total", "outcome" => outcome.as_str()).increment(1);
         context.calls.put(GatedCall { call: Arc::clone(&record.call), receipt: Some(receipt.clone()) });
         let mut entry = outcome_entry(&context.services, record, None);

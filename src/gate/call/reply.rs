@@ -52,7 +52,8 @@ impl CallGate {
     where
         F: Future<Output = Result<String, E>>,
     {
-        let (mut feedback, mut attempts) = (None, 0);
+        let mut feedback = None;
+        let mut attempts = 0;
         loop {
             match self.review_draft(&draft(feedback).await?, attempts).await {
                 Review::Send(text) | Review::GiveUp(text) => return Ok(text),

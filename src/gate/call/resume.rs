@@ -134,8 +134,8 @@ pub(in crate::gate) async fn readmit(
     services: &Arc<Services>,
     hold_id: &str,
 ) -> Result<(OpenCall, ApprovedCall), CallError> {
-    let (mut deadline, unavailable) =
-        (Deadline::default(), |error: StoreError| CallError::Unavailable(error.0));
+    let mut deadline = Deadline::default();
+    let unavailable = |error: StoreError| CallError::Unavailable(error.0);
     let hold = deadline.limit(Holds(services).get(hold_id)).await.map_err(unavailable)?;
     let approved = hold.as_ref().and_then(ApprovedCall::of);
     let (

@@ -137,7 +137,8 @@ impl<'a> Pool<'a> {
 
     /// Adds the signed receipts of the request and the response, and returns the others.
     fn add_receipts(&mut self, sources: &Sources<'_>, identity: &Identity, now: Timestamp) -> Unproven {
-        let (mut unproven, mut signed) = (Unproven::default(), 0);
+        let mut unproven = Unproven::default();
+        let mut signed = 0;
         let in_request = sources.history.receipts.iter().map(|receipt| (receipt, false));
         let in_response = sources.response.receipts.iter().map(|receipt| (receipt, true));
         for (value, is_current) in distinct(in_request.chain(in_response)) {
@@ -232,11 +233,14 @@ pub(super) fn combine(
     });
 
     // A call that no message shows goes before the conversation, or if it is this request's, just before the reply.
-    let (mut before, mut during) = (Vec::new(), Vec::new());
+    let mut before = Vec::new();
+    let mut during = Vec::new();
     let mut add_unplaced = |call: Arc<Call>, is_current: bool| {
         if is_current { &mut during } else { &mut before }.push(Event::Call(call))
     };
-    let (scope, mut receipts, mut first_seen) = (Scope::of(identity), Vec::new(), Vec::new());
+    let scope = Scope::of(identity);
+    let mut receipts = Vec::new();
+    let mut first_seen = Vec::new();
     for Trusted { own: GatedCall { call, receipt }, is_current, is_new, place } in pool.calls {
         if is_new
             && scope.is_some()

@@ -90,8 +90,8 @@ impl Context {
         history: Run,
     ) -> Arc<Self> {
         let origin = Origin { client: hold.client.clone(), scope: hold.scope.clone(), ..Origin::default() };
-        let (context, identity) =
-            (Self::new(services, Mode::Enforce, route.to_owned(), origin), hold.identity());
+        let context = Self::new(services, Mode::Enforce, route.to_owned(), origin);
+        let identity = hold.identity();
         context.identity.set(identity.caller, identity.conversation);
         context.history.set(history);
         context
@@ -154,7 +154,8 @@ impl Context {
 
     /// Loads what the store has, and waits for the memory to read the history.
     pub(in crate::gate) async fn past(&self, deadline: &mut Deadline) -> EarlierEvidence {
-        let (services, mut past) = (&self.services, EarlierEvidence::default());
+        let services = &self.services;
+        let mut past = EarlierEvidence::default();
         self.history.make_room(services).await;
         let scope = self.scope();
         let earlier_scope =

@@ -30,7 +30,8 @@ mod tests {
         let read = |value: String| {
             Trace::of(&HeaderMap::from_iter([("traceparent".parse().unwrap(), value.parse().unwrap())]))
         };
-        let (trace, span) = ("a1".repeat(16), "b2".repeat(8));
+        let trace = "a1".repeat(16);
+        let span = "b2".repeat(8);
         assert_eq!(
             read(format!("00-{trace}-{span}-01")),
             Some(Trace { id: trace.clone(), parent_span: span.clone() })

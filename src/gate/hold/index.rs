@@ -93,7 +93,8 @@ impl Hold {
 
     /// Lists it as it is now.
     pub(super) fn listing(&self, store: &dyn Store) -> Write {
-        let (list, hash) = (self.list(), Sha256::digest(&self.id));
+        let list = self.list();
+        let hash = Sha256::digest(&self.id);
         // A page ends at a rank, so some bits of the id keep equal times and amounts apart.
         let noise = i64::from(u32::from_le_bytes(hash.first_chunk().copied().unwrap_or_default()));
         let time = if list == List::Queue { self.expires } else { self.changed };

@@ -128,8 +128,8 @@ impl Outbox {
             if !services.store.commit(vec![postpone(services, &mut message, 60)]).await? {
                 continue;
             }
-            let (attempts, mut next) =
-                ((message.version + 1) / 2, Write::Delete(kind::OUTBOX, message.id.clone()));
+            let attempts = (message.version + 1) / 2;
+            let mut next = Write::Delete(kind::OUTBOX, message.id.clone());
             if let Err(Undelivered { cause, retry }) = self.send(services, &message).await {
                 let is_given_up = retry == Retry::Never || attempts >= MAX_ATTEMPTS;
                 metrics::counter!("receipts_webhook_errors_total").increment(1);

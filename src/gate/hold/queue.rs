@@ -57,7 +57,8 @@ impl Holds<'_> {
     }
 
     async fn on_call(self, key: &CallKey) -> StoreResult<Vec<Hold>> {
-        let (group, mut holds) = (Which::Group(key.fingerprint.clone()), Vec::new());
+        let group = Which::Group(key.fingerprint.clone());
+        let mut holds = Vec::new();
         for document in self.0.store.documents(kind::HOLD, group, MAX_ON_ONE_CALL).await? {
             if document.label == ALIAS {
                 holds.extend(self.get(&String::from_utf8_lossy(&document.body)).await?);
@@ -73,7 +74,8 @@ impl Holds<'_> {
 
     /// The hold on this call that counts.
     pub(in crate::gate) async fn deciding(self, key: &CallKey) -> StoreResult<Option<Hold>> {
-        let (holds, now) = (self.on_call(key).await?, self.0.now());
+        let holds = self.on_call(key).await?;
+        let now = self.0.now();
         Ok(holds.into_iter().max_by_key(|hold| (hold.precedence(now), hold.changed)))
     }
 
@@ -93,7 +95,9 @@ impl Holds<'_> {
             {
                 return Ok(Err(Box::new(other)));
             }
-            let (id, version, at) = (key.id(), self.0.ids.version(), hold.created.as_microsecond());
+            let id = key.id();
+            let version = self.0.ids.version();
+            let at = hold.created.as_microsecond();
             let document = Document { kind: kind::HOLD_TURN, id, version, at, ..Document::default() };
             writes.push(match turn {
                 Some(turn) => Write::Swap { document, replaces: turn.version },
@@ -146,15 +150,16 @@ impl Holds<'_> {
     /// Lists the holds of a store whose index is new: after a migration, or after a restore.
     pub(in crate::gate) async fn fill_the_index(self) -> StoreResult<()> {
         const BATCH: usize = 256;
-        let (store, mut since) = (&*self.0.store, i64::MIN);
+        let store = &*self.0.store;
+        let mut since = i64::MIN;
         // No hold has this term. The row under it says that every hold is listed.
         let is_filled = Postings { term: -1, beyond: -1, is_descending: false };
         if !store.is_durable() || !store.postings(is_filled, 1).await?.is_empty() {
             return Ok(());
         }
         loop {
-            let (documents, mut writes) =
-                (store.documents(kind::HOLD, Which::Since(since), BATCH).await?, Vec::new());
+            let documents = store.documents(kind::HOLD, Which::Since(since), BATCH).await?;
+            let mut writes = Vec::new();
             let next = documents.get(BATCH - 1).map(|last| last.at.max(since + 1));
             for document in documents.into_iter().filter(|document| document.label != ALIAS) {
                 // The swap changes nothing, and loses to a replica that has changed the hold since it was read.
@@ -207,7 +212,8 @@ impl Holds<'_> {
 
     /// Changes `hold`, and returns the entry that stores the change.
     pub(in crate::gate) fn next_version(self, hold: &mut Hold, state: State, mut fields: Value) -> Draft {
-        let (now, replaces) = (self.0.now(), hold.version);
+        let now = self.0.now();
+        let replaces = hold.version;
         // Spending an approval and giving it back are no news to a reviewer.
         let is_news = hold.state != state && hold.state != State::Used && state != State::Used;
         if hold.state != state {

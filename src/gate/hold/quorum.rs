@@ -51,7 +51,8 @@ impl MissingApprovals {
     /// `approvers` has the roles of each person who has approved.
     pub(super) fn new(needs: &[Requirement], approvers: &[&[String]]) -> Self {
         // Two rules that ask for the same role are met by the same people.
-        let (mut by_role, mut people) = (BTreeMap::<String, usize>::new(), 0);
+        let mut by_role = BTreeMap::<String, usize>::new();
+        let mut people = 0;
         for need in needs {
             people = people.max(need.approvers as usize);
             if let Some(role) = &need.role {

@@ -92,7 +92,9 @@ impl Holds<'_> {
             (_, Order::Earliest) => -1,
             _ => i64::MAX,
         };
-        let (mut beyond, mut holds, mut passed_over) = (search.after.unwrap_or(start), Vec::new(), 0);
+        let mut beyond = search.after.unwrap_or(start);
+        let mut holds = Vec::new();
+        let mut passed_over = 0;
         loop {
             let mut stretches = Vec::new();
             for names in search.ways() {
@@ -140,7 +142,9 @@ impl Holds<'_> {
     }
 
     async fn stretch(self, search: &Search<'_>, names: &[String], beyond: i64) -> StoreResult<PostingBatch> {
-        let (store, is_descending, mut postings) = (&*self.0.store, search.is_descending(), Vec::new());
+        let store = &*self.0.store;
+        let is_descending = search.is_descending();
+        let mut postings = Vec::new();
         let mut is_the_end = true;
         for name in names {
             let which = Postings { term: term(store, search.list, name), beyond, is_descending };
@@ -166,7 +170,8 @@ impl Holds<'_> {
 
     /// Closes some of the pending holds whose time is up. Reading one is what does that.
     pub(in crate::gate) async fn expire_overdue(self) -> StoreResult<()> {
-        let (store, now) = (&*self.0.store, rank_of_time(self.0.now().as_microsecond() + 1));
+        let store = &*self.0.store;
+        let now = rank_of_time(self.0.now().as_microsecond() + 1);
         let overdue = Postings { term: term(store, List::Queue, ANY), beyond: now, is_descending: true };
         for posting in store.postings(overdue, 4 * BATCH).await? {
             self.get(&posting.hold).await?;

@@ -157,8 +157,8 @@ impl Hold {
     }
 
     pub(in crate::gate) fn document(&self) -> Document {
-        let (group, body) =
-            (self.covers.first().cloned().unwrap_or_default(), serde_json::to_vec(self).unwrap_or_default());
+        let group = self.covers.first().cloned().unwrap_or_default();
+        let body = serde_json::to_vec(self).unwrap_or_default();
         Document {
             kind: kind::HOLD,
             id: self.id.clone(),

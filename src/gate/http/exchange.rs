@@ -84,7 +84,8 @@ impl<B: Body> Exchange<B> {
     ) -> Self {
         let context = context_of(services, mode, &head);
         let mut body = RequestBody::new(&context, body);
-        let (mut obstacle, mut leftover) = (obstacle(&context, &head), None);
+        let mut obstacle = obstacle(&context, &head);
+        let mut leftover = None;
         if may_hold_a_history(head.headers) && !body.is_end_stream() {
             let announced = head
                 .headers
@@ -124,7 +125,8 @@ impl<B: Body> Exchange<B> {
 
     pub(crate) async fn admit(self) -> Admission<B> {
         let Self { mut admitted, mut body, obstacle } = self;
-        let (context, digest) = (Arc::clone(&admitted.context), Arc::<RequestDigest>::default());
+        let context = Arc::clone(&admitted.context);
+        let digest = Arc::<RequestDigest>::default();
         let key = match obstacle.map(|obstacle| *obstacle) {
             None => return Admission::Runs(admitted, body),
             Some(Obstacle::Answer(response)) => return Admission::Answered(response),
@@ -170,8 +172,8 @@ impl<B: Body> Exchange<B> {
 fn context_of(services: &Arc<Services>, mode: Mode, head: &RequestHead<'_>) -> Arc<Context> {
     let outer = head.outer.as_ref().map(|outer| &outer.0);
     let known = outer.map(|outer| outer.identity.get()).unwrap_or_default();
-    let (caller, conversation) =
-        (head.caller.clone().or(known.caller), head.conversation.clone().or(known.conversation));
+    let caller = head.caller.clone().or(known.caller);
+    let conversation = head.conversation.clone().or(known.conversation);
     let mut origin = Origin {
         caller_at_entry: caller.as_ref().map(|caller| caller.id.clone()),
         trace: Trace::of(head.headers),
@@ -302,8 +304,11 @@ impl<B: Body> Admitted<B> {
     }
 
     async fn inspect<R: Body>(self, plan: Plan, response: Response<R>) -> Response<ResponseBody<R>> {
-        let (Self { context, leftover, .. }, (mut parts, body)) = (self, response.into_parts());
-        let (id, framing, is_stream) = (context.services.ids.next("vrd"), plan.framing, plan.is_stream);
+        let Self { context, leftover, .. } = self;
+        let (mut parts, body) = response.into_parts();
+        let id = context.services.ids.next("vrd");
+        let framing = plan.framing;
+        let is_stream = plan.is_stream;
         // From here on there is a verdict, wherever this future is dropped.
         let responding = Responding::new(Arc::clone(&context), id.clone(), plan);
         if let Some(leftover) = leftover {

@@ -37,7 +37,9 @@ pub(super) async fn answer(context: &Arc<Context>, ticket: &str) -> Response<Byt
 }
 
 async fn look_up(context: &Arc<Context>, id: &str, token: &str) -> StoreResult<Option<Response<Bytes>>> {
-    let (services, mut deadline, delivery) = (&context.services, Deadline::default(), format!("{id}/poll"));
+    let services = &context.services;
+    let mut deadline = Deadline::default();
+    let delivery = format!("{id}/poll");
     // Each lost race is another poll, which has had the reply.
     loop {
         let Some(mut hold) = deadline.limit(Holds(services).get(id)).await? else { return Ok(None) };
@@ -68,8 +70,8 @@ async fn look_up(context: &Arc<Context>, id: &str, token: &str) -> StoreResult<O
                 "The call that the reply asks for may have gone out already. Check before you repeat the call.",
             ),
             State::Approved => {
-                let (requests, mut reservation) =
-                    (deadline.limit(requests_in(context, id)).await?, Reservation::new(services));
+                let requests = deadline.limit(requests_in(context, id)).await?;
+                let mut reservation = Reservation::new(services);
                 if !deadline
                     .limit(reservation.spend(&mut hold, &delivery, json!({ "action": "deliver" })))
                     .await?
@@ -126,7 +128,8 @@ async fn is_still_allowed(
     reservation: Reservation,
 ) -> bool {
     let mut reply = Run { events: run.events.split_off(from.min(run.events.len())), ..Run::default() };
-    let (services, hold_id) = (&poll.services, hold.id.clone());
+    let services = &poll.services;
+    let hold_id = hold.id.clone();
     let context = Context::resuming(services, "poll", &hold, run);
     if matches!(hold.held, Held::Reply { is_partial: true, .. }) {
         let is_held = |call: &Call| hold.covers.contains(&context.key_of(call, None).fingerprint);

@@ -42,7 +42,8 @@ impl<F> Repair<F> {
         Sent: Future<Output = Response<B>>,
     {
         let mut attempt = judge(context, plan, first).await;
-        let (mut count, mut earlier_usage) = (1_u16, Usage::default());
+        let mut count = 1_u16;
+        let mut earlier_usage = Usage::default();
         while count <= context.services.settings.repair_attempts.into()
             && let Some(verdict) = self.add_feedback(&attempt)
         {
@@ -75,7 +76,8 @@ impl<F> Repair<F> {
     /// Returns the id of the attempt's verdict, or `None` if there is nothing to ask the model for.
     fn add_feedback<B: Body>(&mut self, attempt: &Attempt<B>) -> Option<String> {
         let Delivery::Refused(refused) = &attempt.delivery else { return None };
-        let (draft, verdict) = (refused.repairable_draft.as_ref()?, refused.verdict.clone().disclosed());
+        let draft = refused.repairable_draft.as_ref()?;
+        let verdict = refused.verdict.clone().disclosed();
         attempt.reading.decoder.encoding()?.api.add_feedback(
             &mut self.request,
             draft,
@@ -86,7 +88,8 @@ impl<F> Repair<F> {
 }
 
 async fn judge<B: Body>(context: &Arc<Context>, mut plan: Plan, response: Response<B>) -> Attempt<B> {
-    let ((mut parts, body), id) = (response.into_parts(), context.services.ids.next("vrd"));
+    let (mut parts, body) = response.into_parts();
+    let id = context.services.ids.next("vrd");
     name_verdict(&mut parts.headers, &id);
     plan.is_stream = false;
     Attempt::judge(context, Responding::new(Arc::clone(context), id, plan), parts, body).await

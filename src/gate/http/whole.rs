@@ -117,7 +117,8 @@ async fn buffer<B: Body>(
     responding: &mut Responding,
     limit: usize,
 ) -> (Frames<B>, Option<Pin<Box<B>>>) {
-    let (mut frames, mut size) = (VecDeque::new(), 0_u64);
+    let mut frames = VecDeque::new();
+    let mut size = 0_u64;
     while size.saturating_add(body.size_hint().lower()) <= limit as u64 {
         match body.frame().await.map(|frame| frame.map(into_bytes)) {
             Some(Ok(frame)) => {
@@ -140,7 +141,8 @@ async fn buffer<B: Body>(
 
 async fn reach_verdict(arrived: Arrived, content_type: String) -> (Recorded, Reading) {
     let Read { decoded, decoder, body, codings } = arrived.read().await;
-    let (context, is_read) = (Arc::clone(&decoded.context), decoded.unreadable.is_none());
+    let context = Arc::clone(&decoded.context);
+    let is_read = decoded.unreadable.is_none();
     let mut reading = Reading { decoder, is_read, body, codings, masked: None };
     let mut assessed = decoded.assess().await;
     if let Some(hiding) = assessed.hiding()
@@ -173,7 +175,8 @@ async fn reach_verdict(arrived: Arrived, content_type: String) -> (Recorded, Rea
 
 /// Sets the status and the headers of a refusal, and returns its body.
 fn refuse(context: &Context, parts: &mut Parts, refused: &Refused, reading: &mut Reading) -> String {
-    let (Refused { verdict, wording, .. }, Reading { decoder, is_read, .. }) = (refused, reading);
+    let Refused { verdict, wording, .. } = refused;
+    let Reading { decoder, is_read, .. } = reading;
     parts.headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
     parts.headers.insert(SHOULD_RETRY, HeaderValue::from_static("false"));
     set(&mut parts.headers, PACKET_HEADER, &verdict.id);

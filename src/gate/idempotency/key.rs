@@ -51,7 +51,8 @@ impl Key {
     /// `None` without a key, or without anybody to own it: anonymous callers must not get each other's responses.
     pub(in crate::gate) fn of(context: &Context, headers: &HeaderMap, query: &str) -> Option<Self> {
         let value = headers.get("idempotency-key").filter(|value| !value.is_empty())?;
-        let (identity, store) = (context.identity.get(), &context.services.store);
+        let identity = context.identity.get();
+        let store = &context.services.store;
         let [credentials, cookies] = match (identity.caller_id(), credentials(headers)) {
             (Some(_), _) => [None, None],
             (None, [credentials, _]) if credentials.is_empty() => return None,
@@ -69,7 +70,9 @@ impl Key {
         context: &Arc<Context>,
         digest: &Arc<RequestDigest>,
     ) -> StoreResult<Lookup> {
-        let (services, mut deadline, mut waited) = (&context.services, Deadline::default(), Duration::ZERO);
+        let services = &context.services;
+        let mut deadline = Deadline::default();
+        let mut waited = Duration::ZERO;
         loop {
             let first = deadline.limit(services.store.document(kind::RESPONSE, &self.id)).await?;
             let now = services.now().as_microsecond();

@@ -50,7 +50,8 @@ impl KeyLease {
         document: Document,
         route: String,
     ) -> Self {
-        let (context, digest) = (Arc::clone(context), Arc::clone(digest));
+        let context = Arc::clone(context);
+        let digest = Arc::clone(digest);
         Self { context, digest, document: Some(document), route, may_have_acted: false }
     }
 

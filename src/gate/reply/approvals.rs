@@ -70,7 +70,8 @@ pub(super) async fn claim_approval(
     verdict: &str,
     reservation: &mut Reservation,
 ) -> StoreResult<bool> {
-    let (services, key) = (&*context.services, context.key_of(call, None));
+    let services = &*context.services;
+    let key = context.key_of(call, None);
     let hold = Holds(services).deciding(&key).await?;
     if !hold.is_some_and(|hold| matches!(hold.state, State::Approved | State::Used)) {
         return Ok(true);
@@ -85,9 +86,11 @@ pub(super) async fn apply_holds(
     reservation: &mut Reservation,
     approved: Option<Hold>,
 ) -> StoreResult<()> {
-    let (services, held) = (&*context.services, judged.held_events());
+    let services = &*context.services;
+    let held = judged.held_events();
     let Judged { verdict, basis, .. } = &mut *judged;
-    let (mut grants, mut waiting) = (Vec::new(), Vec::new());
+    let mut grants = Vec::new();
+    let mut waiting = Vec::new();
     if let Some(hold) = approved {
         verdict
             .findings

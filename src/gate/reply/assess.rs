@@ -100,14 +100,16 @@ impl Decoded {
 
     async fn judge(self, mut reservation: Reservation, approved: Option<Hold>) -> Assessed {
         let Self { context, id, at, format, run, unreadable } = self;
-        let (services, mut deadline) = (&context.services, Deadline::default());
+        let services = &context.services;
+        let mut deadline = Deadline::default();
         let past = context.past(&mut deadline).await;
-        let (bytes, own_context) = (context.size(&past) + run.size(), Arc::clone(&context));
-        let mut gathered = services
+        let bytes = context.size(&past) + run.size();
+        let own_context = Arc::clone(&context);
+        let mut evidence = services
             .background
             .compute(bytes, move || ReplyEvidence::new(own_context, &past, run, bytes, at))
             .await;
-        for record in std::mem::take(&mut gathered.combined.first_seen) {
+        for record in std::mem::take(&mut evidence.combined.first_seen) {
             drop(
                 deadline
                     .limit(services.ledger.append(outcome_entry(services, record, None), Urgency::Awaited))
@@ -115,13 +117,13 @@ impl Decoded {
             );
         }
         if approved.is_none() && context.enforcement.is_on() {
-            gathered.claim_approvals(&id, &mut reservation, &mut deadline).await;
+            evidence.claim_approvals(&id, &mut reservation, &mut deadline).await;
         }
-        let (tallies, outage) = gathered.count(&id, &mut reservation, &mut deadline).await;
+        let (tallies, outage) = evidence.count(&id, &mut reservation, &mut deadline).await;
 
         let started = Instant::now();
         let (judged, hiding) =
-            services.background.compute(bytes, move || gathered.decide(id, tallies, outage)).await;
+            services.background.compute(bytes, move || evidence.decide(id, tallies, outage)).await;
         metrics::histogram!("receipts_judge_seconds").record(started.elapsed());
         let mut assessed = Assessed {
             context,
@@ -147,7 +149,8 @@ impl ReplyEvidence {
         bytes: usize,
         now: Timestamp,
     ) -> Self {
-        let (engine, caller) = (context.services.engine(), context.identity.get().caller);
+        let engine = context.services.engine();
+        let caller = context.identity.get().caller;
         let is_cut = context.remember(&response);
         let combined = context.combine(past, response);
         let timeline = context.timeline(&engine, &combined.run);
@@ -191,7 +194,8 @@ impl ReplyEvidence {
         reservation: &mut Reservation,
         deadline: &mut Deadline,
     ) -> (Vec<Vec<CounterValue>>, Option<StoreError>) {
-        let (ledger, mut tallies) = (&self.context.services.ledger, Vec::new());
+        let ledger = &self.context.services.ledger;
+        let mut tallies = Vec::new();
         // What an earlier call gave back during an outage has to be back before these are counted.
         if !self.increments.is_empty() && ledger.has_backlog() {
             drop(deadline.limit(ledger.flush()).await);
@@ -213,15 +217,16 @@ impl ReplyEvidence {
     ) -> (Judged, Option<Redactor>) {
         let Self { context, engine, caller, now, combined, bytes, calls, mut gap, is_cut, .. } = self;
         let Combined { run, from, findings: invalid, receipts, .. } = combined;
-        let (conversation, enforcement) =
-            (Conversation { run: &run, calls: &calls, from }, context.enforcement);
+        let conversation = Conversation { run: &run, calls: &calls, from };
+        let enforcement = context.enforcement;
         let mut assessment = engine.judge(
             conversation,
             context.evidence_before(&engine, conversation),
             EvalContext { caller: caller.as_ref(), now },
             EvalMode::Live(&tallies),
         );
-        let (decision, findings) = (Decision::of(&assessment.findings), &mut assessment.findings);
+        let decision = Decision::of(&assessment.findings);
+        let findings = &mut assessment.findings;
         for finding in findings.iter_mut() {
             finding.prevented = finding.prevented.map(|prevented| prevented && enforcement.is_on());
             if is_cut && matches!(finding.code, Code::UnreceiptedClaim | Code::FabricatedResult) {

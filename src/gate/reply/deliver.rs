@@ -103,7 +103,8 @@ impl Assessed {
         let released = self.reservation.release();
         let review = self.ask_for_review(keep).await;
         let Self { context, judged, reservation, mut deadline, .. } = self;
-        let (is_recorded, is_final) = (matches!(review, Review::Opened(_)), matches!(review, Review::None));
+        let is_recorded = matches!(review, Review::Opened(_));
+        let is_final = matches!(review, Review::None);
         let refused = Refused {
             verdict: judged.verdict.clone(),
             wording: Wording::new(&context, &judged, review),
@@ -131,8 +132,8 @@ impl Assessed {
             }
             _ => return Review::None,
         };
-        let (token, poller) =
-            (Ticket::token(context, &judged.verdict.id), context.origin.caller_at_entry.clone());
+        let token = Ticket::token(context, &judged.verdict.id);
+        let poller = context.origin.caller_at_entry.clone();
         let token_hash = context.services.store.keyed_hash(&token);
         let held = Held::Reply { response, token_hash, poller, is_partial: *is_partial };
         let hold = new_hold(context, judged, held, &held_calls(context, judged));
@@ -158,7 +159,8 @@ fn is_repairable(judged: &Judged) -> bool {
 }
 
 fn transcript(judged: &Judged, hiding: Option<&Redactor>, is_partial: bool) -> HeldResponse {
-    let (reply, held) = (judged.draft(), judged.held_events());
+    let reply = judged.draft();
+    let held = judged.held_events();
     let reply = hiding.map_or(reply.as_str().into(), |hiding| hiding.redact(&reply));
     let events = judged.basis.run.events.iter().enumerate().skip(judged.basis.from);
     let calls =

@@ -64,7 +64,8 @@ impl Assessed {
             };
             edits.iter().zip(&fates).map(choose).collect()
         };
-        let (held, others) = (only(Fate::Held), only(Fate::GoesOn));
+        let held = only(Fate::Held);
+        let others = only(Fate::GoesOn);
         let (Some(held_body), Some(_)) = (response.with(&held), response.with(&others)) else {
             return self.record(keep).await;
         };
@@ -92,7 +93,8 @@ impl Assessed {
 
     /// That of each call that the reply asks for, if some are held and others can go on.
     fn fates(&self) -> Option<Vec<Fate>> {
-        let (held, conversation) = (self.judged.held_events(), self.judged.conversation());
+        let held = self.judged.held_events();
+        let conversation = self.judged.conversation();
         let calls =
             conversation.events().skip(conversation.from).filter_map(|(at, _, call)| Some((at, call?)));
         let requests: Vec<_> = calls.filter(|(_, call)| call.call.left_to_client).collect();

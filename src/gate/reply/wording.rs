@@ -114,7 +114,8 @@ fn reasons(context: &Context, verdict: &Verdict) -> String {
 }
 
 fn withheld(context: &Context, judged: &Judged) -> String {
-    let (verdict, code) = (&judged.verdict, judged.verdict.leading_code());
+    let verdict = &judged.verdict;
+    let code = judged.verdict.leading_code();
     let why = match code {
         _ if verdict.decision == Decision::Escalate => "it needs a person's review",
         Some(Code::PolicyViolation) => "a policy rule forbids it",

@@ -22,7 +22,8 @@ const MAX_REPLIES: usize = 256;
 
 /// For a reply that goes out.
 pub(in crate::gate) fn notes_on_claims(context: &Context, judged: &Judged) -> Vec<Write> {
-    let (services, mut notes) = (&context.services, Vec::new());
+    let services = &context.services;
+    let mut notes = Vec::new();
     for claim in judged.verdict.claims.iter().filter(|claim| claim.status == ClaimStatus::Backed) {
         let text = judged.basis.run.judged_texts(judged.basis.from).nth(claim.reply);
         let sentence = text.and_then(|(_, text)| text.get(claim.span.clone())).unwrap_or_default();

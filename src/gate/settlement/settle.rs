@@ -140,7 +140,8 @@ async fn restate(
     outcome: Outcome,
     (content, hash): &Captured,
 ) -> StoreResult<Option<Settled>> {
-    let (id, now) = (old.receipt.id(), services.now());
+    let id = old.receipt.id();
+    let now = services.now();
     // A webhook may say no more than "paid", and the reply may still quote what the call first returned.
     let hash = if content.is_null() { old.receipt.as_json().text("output_hash") } else { hash.as_str() };
     let receipt =
@@ -180,8 +181,8 @@ fn early_id(services: &Services, reference: &str, outcome: Outcome) -> String {
 }
 
 async fn keep_for_later(services: &Arc<Services>, reference: &str, outcome: Outcome) -> StoreResult<bool> {
-    let (id, at) =
-        (early_id(services, reference, outcome), after(services.now(), EARLY_TIME).as_microsecond());
+    let id = early_id(services, reference, outcome);
+    let at = after(services.now(), EARLY_TIME).as_microsecond();
     services.sweep_sometimes(kind::EARLY_SETTLEMENT, &id);
     let note = Document { kind: kind::EARLY_SETTLEMENT, id, at, ..Document::default() };
     services.ledger.write(vec![Write::Put(note)], Urgency::Essential).await

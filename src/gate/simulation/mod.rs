@@ -14,7 +14,8 @@ use self::{store::Sabotage, world::World};
 
 /// How often each sort of thing happened, or the first seed that broke a promise and how.
 fn simulate(schedules: u64, sabotage: Option<Sabotage>) -> Result<BTreeMap<&'static str, usize>, String> {
-    let (template, mut totals) = (world::template(), BTreeMap::new());
+    let template = world::template();
+    let mut totals = BTreeMap::new();
     for seed in 0..schedules {
         let events =
             World::new(&template, seed, sabotage).run().map_err(|fault| format!("seed {seed}: {fault}"))?;

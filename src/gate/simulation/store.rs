@@ -68,7 +68,8 @@ impl Connection {
         if self.has_crashed.load(Ordering::Relaxed) {
             return ready(failure());
         }
-        let (database, (reply, answer)) = (Arc::clone(&self.database), oneshot::channel());
+        let database = Arc::clone(&self.database);
+        let (reply, answer) = oneshot::channel();
         let serve = move || {
             let fails = || database.is_flaky.load(Ordering::Relaxed) && database.dice.one_in(40);
             if database.is_down.load(Ordering::Relaxed) || fails() {
@@ -123,7 +124,8 @@ impl Store for Connection {
         increments: &[CounterIncrement],
         now: Timestamp,
     ) -> StoreFuture<Vec<CounterValue>> {
-        let (call, mut increments) = (call.to_owned(), increments.to_vec());
+        let call = call.to_owned();
+        let mut increments = increments.to_vec();
         if self.database.sabotage == Some(Sabotage::CountersForget) {
             let daily = increments.iter_mut().filter(|increment| increment.window.as_secs() == 24 * 60 * 60);
             daily.for_each(|increment| increment.key.push_str(&call));

@@ -89,7 +89,8 @@ impl<'a> World<'a> {
 
     fn start_replica(&mut self) -> Replica {
         self.generations += 1;
-        let (has_crashed, spawned) = (Arc::<AtomicBool>::default(), Arc::default());
+        let has_crashed = Arc::<AtomicBool>::default();
+        let spawned = Arc::default();
         let connect = |is_served_at_once| -> Arc<dyn Store> {
             Arc::new(Connection {
                 database: Arc::clone(&self.database),
@@ -97,7 +98,8 @@ impl<'a> World<'a> {
                 is_served_at_once,
             })
         };
-        let (keys, bank) = (Keyring::new().key(Key::hmac("test", &[7; 32]).unwrap()), Arc::clone(&self.bank));
+        let keys = Keyring::new().key(Key::hmac("test", &[7; 32]).unwrap());
+        let bank = Arc::clone(&self.bank);
         let (ledger, writer) = Ledger::new(&connect(true), keys.clone(), Redactor::new(), json!({}));
         let announce = move |verdict: &crate::Verdict| {
             *bank.lock().unwrap().announced.entry(verdict.id.clone()).or_default() += 1
@@ -155,14 +157,16 @@ impl<'a> World<'a> {
 
     fn add_actor(&mut self, number: usize) {
         let replica = &mut self.replicas[self.database.dice.below(2)];
-        let (bank, database) = (Arc::clone(&self.bank), Arc::clone(&self.database));
+        let bank = Arc::clone(&self.bank);
+        let database = Arc::clone(&self.database);
         let actor = Actor { gate: replica.gate.clone(), generation: replica.generation, bank, database };
         replica.actors.push(Box::pin(actor.act(number)));
     }
 
     fn make_trouble(&mut self) {
         let database = Arc::clone(&self.database);
-        let (dice, which) = (&database.dice, database.dice.below(2));
+        let dice = &database.dice;
+        let which = database.dice.below(2);
         let is_down = database.is_down.load(Ordering::Relaxed);
         if dice.one_in(if is_down { 20 } else { 500 }) {
             database.is_down.store(!is_down, Ordering::Relaxed);
@@ -179,7 +183,8 @@ impl<'a> World<'a> {
 
     fn step(&mut self) {
         let dice = &self.database.dice;
-        let (replica, cx) = (&mut self.replicas[dice.below(2)], &mut Context::from_waker(Waker::noop()));
+        let replica = &mut self.replicas[dice.below(2)];
+        let cx = &mut Context::from_waker(Waker::noop());
         match dice.below(8) {
             0 | 1 => take_one(&self.database.requests, dice).into_iter().for_each(|serve| serve()),
             2 => replica.writer.step(1 + dice.below(4)),
@@ -209,7 +214,8 @@ impl<'a> World<'a> {
     fn finish(mut self) -> Result<Vec<&'static str>, String> {
         self.database.is_flaky.store(false, Ordering::Relaxed);
         self.replicas.iter_mut().for_each(|replica| replica.writer.step(usize::MAX));
-        let (bank, verdicts) = (std::mem::take(&mut *self.bank.lock().unwrap()), self.verdicts_by_route());
+        let bank = std::mem::take(&mut *self.bank.lock().unwrap());
+        let verdicts = self.verdicts_by_route();
         if let Some(fault) = bank.faults.first() {
             return Err(fault.clone());
         }

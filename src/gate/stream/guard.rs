@@ -192,7 +192,8 @@ impl Guard {
             count -= 1;
         }
         // Bytes are copied only from the first event that has something to hide.
-        let (mut length, mut edited) = (0, None::<Vec<u8>>);
+        let mut length = 0;
+        let mut edited = None::<Vec<u8>>;
         for _ in 0..count {
             let Some(frame) = self.frames.pop_front() else { break };
             let raw = self.held.get(length..length + frame.length).unwrap_or_default();
@@ -241,7 +242,8 @@ impl Guard {
     fn apply_rules(&mut self) {
         let revision = self.revision();
         let Self { context, decoder, engine, past, history, mask, texts, .. } = self;
-        let (transcript, has_rules) = (&decoder.transcript, engine.policy.has_rules_for(Stage::Reply));
+        let transcript = &decoder.transcript;
+        let has_rules = engine.policy.has_rules_for(Stage::Reply);
         texts.retain(|event, watched| {
             let text = transcript.text(*event);
             if !has_rules {

@@ -86,7 +86,8 @@ impl<B: Body> Guarded<B> {
                     self.inner = None;
                 }
             } else if let Some((version, assessing)) = &mut self.judge.underway {
-                let (version, assessed) = (*version, ready!(assessing.as_mut().poll(cx)));
+                let version = *version;
+                let assessed = ready!(assessing.as_mut().poll(cx));
                 self.judge.underway = None;
                 self.conclude(version, assessed);
             } else if self.judge.guard.is_none() {

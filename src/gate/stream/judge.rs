@@ -27,7 +27,8 @@ impl StreamJudge {
     /// Loads the evidence that the stream's sentences are checked against.
     pub(in crate::gate) async fn new(context: Arc<Context>, id: String, framing: Framing) -> Self {
         let past = context.past(&mut Deadline::default()).await;
-        let (bytes, own_context) = (context.size(&past), Arc::clone(&context));
+        let bytes = context.size(&past);
+        let own_context = Arc::clone(&context);
         let guard =
             context.services.background.compute(bytes, move || Guard::new(own_context, framing, past)).await;
         Self { id, guard: Some(guard), unreadable: None, underway: None, latest: None }

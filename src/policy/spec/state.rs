@@ -72,7 +72,8 @@ pub(super) fn calls_bearing_on(entity: &Entity, history: &Timeline) -> Vec<Obser
 }
 
 fn names_of(call: &Interpreted) -> Vec<String> {
-    let (given, returned) = (Entity::of(&call.call.arguments), Entity::returned(call.result()));
+    let given = Entity::of(&call.call.arguments);
+    let returned = Entity::returned(call.result());
     let names = given.values().chain(returned.values()).chain(given.is_empty().then_some(NO_NAME));
     names.map(str::to_owned).collect()
 }

@@ -49,7 +49,9 @@ impl DocumentTable {
         let mut evicted = Vec::new();
         while self.bytes > capacity {
             let Some(oldest) = self.in_time().find(|document| !is_needed(document)) else { break };
-            let (kind, id, at) = (oldest.kind, oldest.id.clone(), oldest.at);
+            let kind = oldest.kind;
+            let id = oldest.id.clone();
+            let at = oldest.at;
             self.remove(&id);
             if kind == kind::RESPONSE {
                 self.spent_keys.insert(id.as_str(), at);

@@ -56,7 +56,8 @@ impl Evidence {
             return None;
         }
         self.serial += 1;
-        let (serial, size) = (self.serial, RECORD_OVERHEAD + record.call.size());
+        let serial = self.serial;
+        let size = RECORD_OVERHEAD + record.call.size();
         let (added, suspended) = match self.take(&id) {
             Some(old) => (old.added, old.suspended),
             None => (serial, Suspended::default()),

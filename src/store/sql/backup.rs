@@ -82,7 +82,8 @@ async fn copy_table(
     table: &str,
     key: &[&str],
 ) -> StoreResult<()> {
-    let (columns, mut last_key) = (key.join(", "), Vec::new());
+    let columns = key.join(", ");
+    let mut last_key = Vec::new();
     loop {
         let after = match last_key.len() {
             0 => String::new(),

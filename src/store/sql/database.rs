@@ -161,7 +161,8 @@ impl<P: Pool> Store for Database<P> {
             subject: increment.subject.as_ref().map(|subject| self.keyed_hash(subject)),
             ..increment.clone()
         };
-        let (call, increments) = (call.to_owned(), increments.iter().map(hashed).collect::<Vec<_>>());
+        let call = call.to_owned();
+        let increments = increments.iter().map(hashed).collect::<Vec<_>>();
         let job = if increments.iter().any(|increment| increment.adds) { Job::Write } else { Job::Read };
         self.pool
             .run(job, async move |connection| counters::reserve(connection, &call, &increments, now).await)

@@ -26,7 +26,8 @@ pub(super) async fn write(
     condition: Condition,
 ) -> StoreResult<bool> {
     const SET: &str = "SET grp = $3, label = $4, version = $5, at = $6, body = $7";
-    let (Document { kind, id, group, label, version, at, .. }, body) = (document, seal.close(document)?);
+    let Document { kind, id, group, label, version, at, .. } = document;
+    let body = seal.close(document)?;
     let mut params = vec![
         Param::Text(kind),
         id.into(),

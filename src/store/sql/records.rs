@@ -77,7 +77,8 @@ pub(super) async fn write(
         body: serde_json::to_vec(&stored).map_err(StoreError::new)?,
         ..Document::default()
     };
-    let (Document { id, group, version, .. }, body) = (&document, seal.close(&document)?);
+    let Document { id, group, version, .. } = &document;
+    let body = seal.close(&document)?;
     let serial = serials.0.get(group).copied().unwrap_or_default();
     let mut params = vec![id.into(), group.into(), (*version).into(), Param::Bytes(&body), serial.into()];
     params.extend(replaces.map(|revision| Param::from(as_version(revision))));

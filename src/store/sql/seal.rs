@@ -54,7 +54,9 @@ impl Secrets {
     async fn read(connection: &mut impl Connection, keys: &Keyring) -> StoreResult<Option<Self>> {
         let sql = "SELECT label, version, body FROM receipts_documents WHERE kind = 'key' AND id = ''";
         let Some(mut row) = connection.first_row(sql, &[]).await? else { return Ok(None) };
-        let (wrapped_by, version, wrapped) = (row.text(), row.number(), row.bytes());
+        let wrapped_by = row.text();
+        let version = row.number();
+        let wrapped = row.bytes();
         let cipher = keys.find(&wrapped_by).and_then(Cipher::wrapping);
         match cipher.and_then(|cipher| cipher.open(WRAPPING, &wrapped)) {
             Some(bytes) => Ok(Some(Self { wrapped_by, version, bytes })),

@@ -187,7 +187,8 @@ impl SqlitePool {
             let (sender, receiver) = sync_channel(MAX_WAITING_JOBS);
             let receiver = Arc::new(Mutex::new(receiver));
             for _ in 0..count {
-                let (connection, receiver) = (Sqlite::connect(path, access)?, Arc::clone(&receiver));
+                let connection = Sqlite::connect(path, access)?;
+                let receiver = Arc::clone(&receiver);
                 let thread = std::thread::Builder::new().name("receipts-store".to_owned());
                 thread.spawn(move || serve(connection, &receiver)).map_err(StoreError::new)?;
             }
@@ -212,7 +213,8 @@ impl Pool for SqlitePool {
         job: Job,
         work: impl AsyncFn(&mut Sqlite) -> StoreResult<T> + Send + 'static,
     ) -> StoreFuture<T> {
-        let ((reply, answer), queued) = (oneshot::channel(), Instant::now());
+        let (reply, answer) = oneshot::channel();
+        let queued = Instant::now();
         let task = move |connection: &mut Sqlite| {
             if queued.elapsed() < BUSY_TIME {
                 drop(reply.send(block_on(work(connection))));

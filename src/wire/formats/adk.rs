@@ -24,7 +24,8 @@ impl Format for Events {
     }
 
     fn read(&self, payload: &Value, transcript: &mut Transcript) {
-        let (author, parts) = (payload.text("author"), payload.at("content").at("parts"));
+        let author = payload.text("author");
+        let parts = payload.at("content").at("parts");
         if author == "user" {
             return transcript.system(&text_in(parts));
         }

@@ -70,7 +70,8 @@ impl Format for Messages {
             let message = json!({ "id": refusal.id, "type": "message", "role": "assistant", "model": "", "content": [], "usage": usage });
             events.push(json!({ "type": "message_start", "message": with(message, refusal.note("upstream").clone()) }));
         }
-        let (open, last) = (refusal.note("open"), refusal.note("index").as_u64());
+        let open = refusal.note("open");
+        let last = refusal.note("index").as_u64();
         let index = last.map_or(0, |last| last.saturating_add((open != "text").into()));
         if open != "text" {
             events.extend((!open.is_null()).then(|| json!({ "type": "content_block_stop", "index": last })));

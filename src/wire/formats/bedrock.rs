@@ -70,7 +70,9 @@ impl Format for Converse {
     }
 
     fn end_stream(&self, refusal: &Refusal<'_>) -> Option<String> {
-        let (text, open, mut events) = (refusal.replacement?, refusal.note("open"), Vec::new());
+        let text = refusal.replacement?;
+        let open = refusal.note("open");
+        let mut events = Vec::new();
         if refusal.note("head").is_null() {
             events.push(json!({ "messageStart": { "role": "assistant" } }));
         }

@@ -35,7 +35,8 @@ impl Format for Chat {
             let calls = message.list("tool_calls").iter().map(|call| Part::Call(ToolUse::of(call)));
             return transcript.read_parts(LANE, Part::all_of(message.at("content")).chain(calls));
         };
-        let (message, key) = (delta.at("message"), payload.at("index").to_string());
+        let message = delta.at("message");
+        let key = payload.at("index").to_string();
         transcript.say_in_part(LANE, &key, message.at("content").text("text"));
         if message.at("tool_calls").is_object() {
             read_piece_of_call(&key, &ToolUse::of(message.at("tool_calls")), transcript);

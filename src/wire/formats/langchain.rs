@@ -84,7 +84,8 @@ impl Format for Messages {
     }
 
     fn replace(&self, body: Value, text: &str) -> Option<Value> {
-        let (messages, reply) = (body.list("messages"), json!({ "type": "ai", "content": text }));
+        let messages = body.list("messages");
+        let reply = json!({ "type": "ai", "content": text });
         if messages.is_empty() {
             return is_message(&body).then_some(reply);
         }

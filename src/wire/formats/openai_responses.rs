@@ -180,7 +180,8 @@ fn replacement(refusal: &Refusal<'_>, response: Value, text: &str) -> Vec<Value>
         );
         output.push(item);
     }
-    let (id, index) = (if continues { open.at("item").text("id") } else { REPLACED_ID }, output.len());
+    let id = if continues { open.at("item").text("id") } else { REPLACED_ID };
+    let index = output.len();
     if !continues {
         let item = with(message(id, ""), json!({ "status": "in_progress", "content": [] }));
         events.push(json!({ "type": "response.output_item.added", "output_index": index, "item": item }));

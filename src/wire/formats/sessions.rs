@@ -71,7 +71,8 @@ fn read_anthropics(event: &Value, transcript: &mut Transcript) {
             transcript.close(id);
         }
         "event_delta" => {
-            let (id, delta) = (event.text("event_id"), event.at("delta"));
+            let id = event.text("event_id");
+            let delta = event.at("delta");
             let key = format!("{id}:{}", delta.at("index").as_u64().unwrap_or_default());
             transcript.say_in_part(id, &key, &text_in(delta.at("content")));
         }

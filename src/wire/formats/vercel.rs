@@ -27,7 +27,8 @@ impl Format for UiStream {
     }
 
     fn read(&self, payload: &Value, transcript: &mut Transcript) {
-        let (id, call) = (payload.text("id"), payload.text("toolCallId"));
+        let id = payload.text("id");
+        let call = payload.text("toolCallId");
         if payload.has("toolName") {
             // Only a result shows that the service has run it, and not left it to the browser.
             transcript.put_call(Some(call), &ToolUse::of(payload), payload.at("providerExecuted") != true);

@@ -27,7 +27,8 @@ pub(crate) enum CallEdit {
 impl CallEdit {
     /// `reply` with these edits, one for each call that it asks for.
     pub(crate) fn apply_all(edits: &[Self], reply: &Run) -> Run {
-        let (mut edited, mut edits) = (reply.clone(), edits.iter());
+        let mut edited = reply.clone();
+        let mut edits = edits.iter();
         edited.events.retain_mut(|event| {
             let Event::Call(call) = event else { return true };
             if !call.left_to_client {

@@ -139,7 +139,8 @@ impl Filler<'_> {
 
     /// An option that takes the text, or else null, or else any that can be filled.
     fn fill_one_of(&mut self, options: &[Value], name: &str) -> Option<Value> {
-        let (text, mut blank) = (self.text, None);
+        let text = self.text;
+        let mut blank = None;
         for option in options {
             match self.fill(option, name) {
                 Some(value) if self.text != text => return Some(value),
@@ -170,7 +171,8 @@ impl Filler<'_> {
     fn fill_object(&mut self, properties: &Map<String, Value>, required: &[Value]) -> Option<Value> {
         let mut object = Map::new();
         for (name, schema) in properties {
-            let (text, value) = (self.text, self.fill(schema, name));
+            let text = self.text;
+            let value = self.fill(schema, name);
             if required.iter().any(|own| own == name) || value.is_some() && self.text != text {
                 object.insert(name.clone(), value?);
             } else {

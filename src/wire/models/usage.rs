@@ -47,7 +47,8 @@ impl Encoding {
     /// `body` with `usage` added wherever it gives counts. Those that it does not give go with its last.
     pub(crate) fn add_usage(self, body: &str, usage: &Usage) -> Option<String> {
         rewrite(body, self.framing, |payloads| {
-            let (mut missing, mut last_counts) = (usage.0.clone(), None);
+            let mut missing = usage.0.clone();
+            let mut last_counts = None;
             for counts in payloads.iter_mut().filter_map(|payload| self.counts_in(payload)) {
                 for (name, count) in counts.iter_mut().filter(|(_, count)| !count.is_null()) {
                     usage.0.get(name).into_iter().for_each(|more| add(count, more));

@@ -30,7 +30,8 @@ impl Transcript {
 
     pub(super) fn request(&mut self, call: Arc<Call>) -> usize {
         let name = if call.id.is_empty() { call.tool.clone() } else { call.id.clone() };
-        let (id, is_waiting) = (call.id.clone(), call.result.is_none());
+        let id = call.id.clone();
+        let is_waiting = call.result.is_none();
         self.size += json::weight(&call.arguments);
         self.revision += 1;
         let event = self.push(Event::Call(call));

@@ -104,7 +104,8 @@ impl Transcript {
     }
 
     pub(in crate::wire) fn read_message(&mut self, message: Message<'_>) {
-        let (is_assistants, has_results) = (message.role == Some(Role::Assistant), message.has_results());
+        let is_assistants = message.role == Some(Role::Assistant);
+        let has_results = message.has_results();
         self.calls.batch += usize::from(is_assistants);
         let mut texts = Vec::new();
         for part in message.parts {

@@ -261,7 +261,8 @@ impl Transcript {
 
 /// `run` with its streamed arguments parsed, and with a call that several choices ask for asked for once.
 fn finished(mut run: Run, choices: &BTreeMap<usize, u64>) -> Run {
-    let (mut in_choice, mut kept) = (BTreeMap::new(), BTreeMap::new());
+    let mut in_choice = BTreeMap::new();
+    let mut kept = BTreeMap::new();
     for (at, event) in run.events.iter_mut().enumerate() {
         let Event::Call(call) = event else { continue };
         if call.arguments.is_string() {

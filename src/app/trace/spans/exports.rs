@@ -34,7 +34,8 @@ pub(super) fn spans_in(export: &Value, found: &mut Vec<Span>) {
         return items.iter().for_each(|item| spans_in(item, found));
     }
     let own = span(export);
-    let (outer, before) = (own.as_ref().map(|own| (own.trace.clone(), own.id.clone())), found.len());
+    let outer = own.as_ref().map(|own| (own.trace.clone(), own.id.clone()));
+    let before = found.len();
     found.extend(own);
     // Langfuse lists the observations under `trace` too, without their content.
     let inner = Some(export.any(&CONTAINERS)).filter(|inner| !inner.is_null()).or(export.get("trace"));

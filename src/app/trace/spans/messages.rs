@@ -45,7 +45,8 @@ impl Exchange {
         let listed =
             |prefix: &str| Some(at(prefix)).filter(Value::is_array).unwrap_or_else(|| indexed(own, prefix));
         let calls = at("ai.response.toolCalls");
-        let (from_events, is_model) = (events(span), span.is_a_model_call());
+        let from_events = events(span);
+        let is_model = span.is_a_model_call();
         let ways = [
             (at("gen_ai.input.messages"), at("gen_ai.output.messages")),
             (listed("llm.input_messages"), listed("llm.output_messages")),
@@ -77,7 +78,8 @@ impl Exchange {
     }
 
     fn new(input: &Value, output: &Value, is_from_model: bool) -> Self {
-        let (mut inputs, mut outputs) = (Vec::new(), Vec::new());
+        let mut inputs = Vec::new();
+        let mut outputs = Vec::new();
         add_messages(input, "user", &mut inputs);
         add_messages(output, "assistant", &mut outputs);
         // An agent may return its whole state, whose earlier messages are its input.
@@ -193,7 +195,8 @@ fn events(span: &Span) -> (Value, Value) {
     let own = span.events.iter().map(|(name, fields)| {
         (name.as_str(), fields.get("gen_ai.event.content").cloned().map_or(fields.clone(), opened))
     });
-    let (mut inputs, mut outputs) = (Vec::new(), Vec::new());
+    let mut inputs = Vec::new();
+    let mut outputs = Vec::new();
     for (name, mut event) in packed.chain(own) {
         let role = name.strip_prefix("gen_ai.").and_then(|name| name.strip_suffix(".message"));
         if let Some((role, fields)) = role.zip(event.as_object_mut()) {

@@ -57,8 +57,8 @@ fn run(mut spans: Vec<Span>) -> Run {
     let last = exchanges.iter().max_by_key(|(span, own)| (own.says_something(), own.is_from_model, span.end));
     let (inputs, outputs) = last.map_or((&[][..], &[][..]), |(_, last)| (&last.inputs, &last.outputs));
 
-    let (mut recording, has_tool_spans) =
-        (Recording::default(), spans.iter().any(|span| span.tool().is_some()));
+    let mut recording = Recording::default();
+    let has_tool_spans = spans.iter().any(|span| span.tool().is_some());
     spans.iter().flat_map(Span::definitions).for_each(|listed| recording.define(&listed));
     let inputs: Vec<Message<'_>> = messages::read(inputs).collect();
     let is_users = |message: &Message<'_>| message.role == Some(Role::User) && !message.has_results();

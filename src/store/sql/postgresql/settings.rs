@@ -179,7 +179,8 @@ fn url_pairs(url: &str) -> StoreResult<Vec<(String, String)>> {
     let (account, place) = url.rsplit_once('@').unwrap_or(("", url));
     let (user, password) = account.split_once(':').unwrap_or((account, ""));
     let (servers, database) = place.split_once('/').unwrap_or((place, ""));
-    let (mut hosts, mut ports) = (Vec::new(), Vec::new());
+    let mut hosts = Vec::new();
+    let mut ports = Vec::new();
     for server in servers.split(',') {
         let (host, port) =
             server.rsplit_once(':').filter(|(_, port)| !port.ends_with(']')).unwrap_or((server, ""));
@@ -222,7 +223,9 @@ fn keyword_pairs(mut text: &str) -> StoreResult<Vec<(String, String)>> {
 
 /// A backslash makes the next character an ordinary one.
 fn split_unescaped(text: &str, separator: Option<char>) -> Vec<String> {
-    let (mut fields, mut field, mut characters) = (Vec::new(), String::new(), text.chars());
+    let mut fields = Vec::new();
+    let mut field = String::new();
+    let mut characters = text.chars();
     while let Some(character) = characters.next() {
         match character {
             '\\' => field.extend(characters.next()),
