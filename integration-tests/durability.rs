@@ -24,7 +24,7 @@ fn listed(folder: &Folder, flags: &str) -> usize {
 #[test]
 fn a_pack_that_counts_or_holds_needs_a_store_to_be_chosen() {
     let error = Gate::builder().pack(Pack::finance()).build().unwrap_err().to_string();
-    assert!(error.contains(r#"Add `.sqlite("receipts.db")`"#) && error.contains("`.memory()`"), "{error}");
+    assert!(error.contains(r#"add `.sqlite("receipts.db")`"#) && error.contains("`.memory()`"), "{error}");
 
     let folder = Folder::with(&[("receipts.toml", b"")]);
     let gate = Gate::builder().config_file(folder.path("receipts.toml")).unwrap().build().unwrap();

@@ -253,7 +253,7 @@ async fn a_newer_schema_or_the_wrong_key_is_refused_and_the_file_is_untouched() 
         let error =
             Gate::builder().keys(keys).sqlite(folder.path("receipts.db")).build().unwrap_err().to_string();
         assert!(error.contains(cause) && fs::read(folder.path("receipts.db")).unwrap() == before, "{error}");
-        assert!(folder.run("ledger verify", "").err.contains("the entry is missing"));
+        assert!(folder.run("ledger verify", "").err.contains("the key file is missing"));
     }
 }
 

@@ -71,7 +71,10 @@ async fn the_guides_commands_print_what_it_shows() {
                 .args(arguments.split(' '))
                 .output()
                 .unwrap();
-            let mut printed = String::from_utf8(output.stderr).unwrap();
+            // The guide leaves out the pointer to `receipts explain`.
+            let notes = String::from_utf8(output.stderr).unwrap();
+            let mut printed: String =
+                notes.split_inclusive('\n').filter(|line| !line.starts_with("For more about")).collect();
             if file.is_empty() {
                 printed += std::str::from_utf8(&output.stdout).unwrap();
             } else {
