@@ -73,3 +73,9 @@ async fn an_openai_error_points_to_the_section_too() {
     let answer = through(&layer, &json!({}), typed(JSON, completion.to_string())).await;
     assert_eq!(answer.json()["error"]["help"], "run `receipts explain unreceipted_claim`");
 }
+
+#[test]
+fn a_misspelt_code_gets_the_list_of_codes() {
+    let error = Folder::with(&[]).run("explain unreciepted_claim", "").err;
+    assert!(error.contains("not a file, a finding code") && error.contains("unreceipted_claim"), "{error}");
+}

@@ -70,3 +70,4 @@ mod streams;
 mod support;
 mod tower_layer;
 mod traces;
+mod turns;

@@ -232,3 +232,10 @@ async fn shutdown_finishes_requests_and_writes_packets_and_metrics_are_served() 
     assert!(tokio::task::spawn_blocking(move || proxy.child.wait().unwrap()).await.unwrap().success());
     assert_eq!(packets.path().read_dir().unwrap().count(), 2);
 }
+
+#[test]
+fn a_proxy_with_no_upstream_makes_no_store() {
+    let folder = crate::cli::Folder::with(&[]);
+    assert!(folder.run("proxy --store receipts.db", "").err.contains("--upstream"));
+    assert!(!folder.path("receipts.db").exists());
+}

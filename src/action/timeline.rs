@@ -124,14 +124,19 @@ impl Timeline {
         if self.tools != run.tools {
             return &[];
         }
-        let mut requests = self.requests.iter().filter(|(_, request)| !request.is_empty()).peekable();
+        // A run with no user has an empty message, which moves with each request and means nothing to any call.
+        let mut requests = self.requests.iter().skip_while(|(_, request)| request.is_empty()).peekable();
+        let mut has_spoken = false;
         let mut shared = 0;
         for event in &run.events {
             let next_request = requests.peek().filter(|(before, _)| *before == shared);
             match (event, next_request) {
                 (Event::System(_) | Event::Assistant(_), _) => {}
-                (Event::User(text), _) if text.is_empty() => {}
-                (Event::User(text), Some((_, own))) if **own == **text => drop(requests.next()),
+                (Event::User(text), _) if text.is_empty() && !has_spoken => {}
+                (Event::User(text), Some((_, own))) if **own == **text => {
+                    has_spoken = true;
+                    requests.next();
+                }
                 (Event::Call(call), None) if self.calls.get(shared).is_some_and(|own| own.call == *call) => {
                     shared += 1;
                 }

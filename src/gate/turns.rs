@@ -22,6 +22,9 @@ const BLOCK: usize = 256;
 /// A call's interpretation and indexes, besides the call itself.
 const CALL_OVERHEAD: usize = 4 << 10;
 
+/// About how many times its size a response takes once it is parsed and indexed.
+const PARSED_GROWTH: usize = 6;
+
 /// Whose conversation it is, and a hash of the blocks that its last request opens with.
 type Key = (String, u64);
 
@@ -32,6 +35,8 @@ pub(super) struct Turn {
     pub read: Option<ReadRequest>,
     pub interpretation: Option<Interpretation>,
     pub indexed: Option<(Arc<Engine>, IndexedHistory)>,
+    /// The size of the response, whose calls are in the interpretation too.
+    pub response_bytes: usize,
 }
 
 #[derive(Clone)]
@@ -40,9 +45,10 @@ struct ByBytes;
 impl Weighter<Key, Turn> for ByBytes {
     fn weight(&self, _: &Key, turn: &Turn) -> u64 {
         let calls = turn.interpretation.iter().flat_map(|(_, timeline)| timeline.calls());
-        // Only a gated call is not in the request.
+        // A gated call is in neither the request nor the response.
         let calls = calls.map(|read| CALL_OVERHEAD + if read.call.gated { read.call.size() } else { 0 });
-        (turn.read.as_ref().map_or(0, ReadRequest::size) + calls.sum::<usize>()) as u64
+        let request = turn.read.as_ref().map_or(0, ReadRequest::size);
+        (request + PARSED_GROWTH * turn.response_bytes + calls.sum::<usize>()) as u64
     }
 }
 

@@ -63,11 +63,10 @@ pub(super) struct Finished {
 /// A verdict on `run` as it may leave the process.
 pub(crate) fn publishable(verdict: Verdict, run: &Run, policy: &Policy, redactor: &Redactor) -> Verdict {
     let mut verdict = if policy.allows_free_text() { verdict } else { verdict.without_free_text() };
-    // Only a finding quotes the run, and most verdicts have none.
-    if verdict.findings.is_empty() {
-        redactor.redact_verdict(&mut verdict);
-    } else {
+    if verdict.may_quote_its_run() {
         redactor.for_run(run).redact_verdict(&mut verdict);
+    } else {
+        redactor.redact_verdict(&mut verdict);
     }
     verdict
 }

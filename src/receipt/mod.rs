@@ -39,7 +39,7 @@ struct Signed {
     revision: u64,
     json: OnceLock<Value>,
     /// What `json` is parsed from, in a compact copy.
-    text: Box<str>,
+    text: Option<Arc<str>>,
 }
 
 impl PartialEq for Receipt {
@@ -180,20 +180,20 @@ impl Receipt {
             outcome: read::outcome(&receipt).unwrap_or(Outcome::Unknown),
             revision: ours(&receipt).at("revision").as_u64().unwrap_or_default(),
             json: receipt.into(),
-            text: Box::default(),
+            text: None,
         }))
     }
 
     /// A copy that takes a fifth of the memory, until its JSON is asked for.
     pub(crate) fn compact(&self) -> Self {
-        let Signed { id, input_hash, outcome, revision, .. } = &*self.0;
+        let Signed { id, input_hash, outcome, revision, text, .. } = &*self.0;
         Self(Arc::new(Signed {
             id: id.clone(),
             input_hash: input_hash.clone(),
             outcome: *outcome,
             revision: *revision,
             json: OnceLock::new(),
-            text: self.as_json().to_string().into(),
+            text: Some(text.clone().unwrap_or_else(|| self.as_json().to_string().into())),
         }))
     }
 
@@ -218,7 +218,9 @@ impl Receipt {
 
     /// The receipt as JSON.
     pub fn as_json(&self) -> &Value {
-        self.0.json.get_or_init(|| self.0.text.parse().unwrap_or_default())
+        self.0
+            .json
+            .get_or_init(|| self.0.text.as_ref().and_then(|text| text.parse().ok()).unwrap_or_default())
     }
 
     /// The receipt with its free text passed through `redact`, for a packet or a log. It no longer verifies.

@@ -363,6 +363,14 @@ pub struct Verdict {
 }
 
 impl Verdict {
+    /// Most verdicts have no finding, or only the note that the reply leaves out some kinds of action.
+    pub(crate) fn may_quote_its_run(&self) -> bool {
+        let is_that_note = |finding: &Finding| {
+            finding.code == Code::IgnoredResult && finding.claim.is_none() && finding.evidence.is_empty()
+        };
+        !self.findings.iter().all(is_that_note)
+    }
+
     pub(crate) fn new(id: String, findings: Vec<Finding>, policy_digest: String) -> Self {
         let decision = Decision::of(&findings);
         Self { id, decision, findings, claims: Vec::new(), completed: Vec::new(), policy_digest }

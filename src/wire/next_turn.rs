@@ -24,7 +24,9 @@ pub(crate) struct ReadRequest {
     checkpoint: Box<Checkpoint>,
     tool_fields: [String; 5],
     tools: Vec<Arc<ToolDefinition>>,
-    bytes: usize,
+    /// About how much memory goes to what was made of its opening, and of the rest of it.
+    opening_bytes: usize,
+    rest_bytes: usize,
 }
 
 /// What a request's body says.
@@ -44,7 +46,7 @@ impl ReadRequest {
 
     /// About how much memory it takes.
     pub(crate) fn size(&self) -> usize {
-        self.bytes
+        self.opening_bytes + self.rest_bytes
     }
 
     /// `text` without the messages that have been read. `None` unless it starts with those.
@@ -86,7 +88,8 @@ impl Formats {
                 checkpoint,
                 tool_fields: outline.tool_fields().map(str::to_owned),
                 tools: history.tools.clone(),
-                bytes: size_when_kept(text),
+                opening_bytes: size_when_kept(opening),
+                rest_bytes: size_when_kept(outline.unsettled()),
             };
             return Ok(NextTurn { history, request, read: Some(read) });
         }
@@ -102,11 +105,11 @@ impl Formats {
         }
         let request = outline.parse_without_tools().ok()?;
         let (history, checkpoint) = self.read_from(Some(earlier.checkpoint), &outline, &request, memory)?;
-        let mut read = ReadRequest { checkpoint, ..earlier };
+        let mut read = ReadRequest { checkpoint, rest_bytes: size_when_kept(outline.unsettled()), ..earlier };
         if outline.settled_end > outline.list_start {
-            let added = text.get(read.opening.len()..text.len() - outline.unsettled_length())?;
+            let added = text.get(read.opening.len()..text.len() - outline.unsettled().len())?;
             read.opening.push_str(added);
-            read.bytes += size_when_kept(added);
+            read.opening_bytes += size_when_kept(added);
         }
         Some(NextTurn { history: Run { tools: read.tools.clone(), ..history }, request, read: Some(read) })
     }
@@ -202,6 +205,21 @@ mod tests {
         let first = json!({ "messages": [user("a"), user("b"), marked("c")] });
         let second = json!({ "messages": [user("a"), user("b"), user("c"), marked("d")] });
         assert_eq!(parsed_in_second(&first, &second), 2);
+    }
+
+    #[test]
+    fn a_marked_message_counts_towards_the_size() {
+        let long =
+            json!({ "role": "user", "content": [{ "text": "a".repeat(100_000), "cache_control": {} }] });
+        let (first, _) = read(&json!({ "messages": [user("a")] }).to_string(), None);
+        let (second, parsed) = read(&json!({ "messages": [user("a"), long] }).to_string(), first);
+        assert!(parsed == 1 && second.unwrap().size() > 200_000);
+    }
+
+    #[test]
+    fn a_prompt_that_is_made_from_the_list_is_read_anew() {
+        let text = json!({ "type": "input_text", "text": "a" });
+        assert_eq!(parsed_in_second(&json!({ "input": [text] }), &json!({ "input": [text, text] })), 2);
     }
 
     #[test]

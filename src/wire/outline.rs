@@ -50,9 +50,9 @@ impl<'a> Outline<'a> {
         ToolDefinition::FIELDS.map(|name| self.fields.get(name).map_or("", |field| field.get()))
     }
 
-    /// How much of the text comes after the settled messages.
-    pub(super) fn unsettled_length(&self) -> usize {
-        self.text.len() - self.settled_end
+    /// The text after the settled messages.
+    pub(super) fn unsettled(&self) -> &'a str {
+        self.text.get(self.settled_end..).unwrap_or_default()
     }
 
     pub(super) fn parse_without_tools(&self) -> serde_json::Result<Value> {

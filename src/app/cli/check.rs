@@ -77,7 +77,7 @@ impl CheckArgs {
     /// Gives the verdict as it may leave the process, and its printed form.
     fn print(&self, gate: &Gate, mut loaded: Loaded, mut verdict: Verdict) -> (Verdict, Printed) {
         // A run's redactor is slow to build, and most verdicts quote nothing.
-        let quotes_the_run = !verdict.findings.is_empty() || self.format == Format::Html;
+        let quotes_the_run = verdict.may_quote_its_run() || self.format == Format::Html;
         let for_run = quotes_the_run.then(|| gate.redactor().for_run(&loaded.run));
         let redactor = for_run.as_ref().unwrap_or(gate.redactor());
         if !gate.engine().policy.allows_free_text() {

@@ -65,27 +65,31 @@ struct Targets {
 }
 
 impl Targets {
-    fn new(arguments: &[PathBuf]) -> Self {
+    fn new(arguments: &[PathBuf]) -> Result<Self, Failure> {
         let mut targets = Self::default();
         for argument in arguments {
             let text = argument.to_string_lossy();
-            if argument.exists() {
+            if argument.exists() || text == "-" {
                 targets.paths.push(argument.clone());
             } else if let Some(code) = code_named(&text) {
                 targets.codes.push(code);
             } else if text.trim().starts_with("vrd_") {
                 targets.verdicts.push(text.trim().to_owned());
             } else {
-                targets.paths.push(argument.clone());
+                return Err(Failure::Other(format!(
+                    "`{text}` is not a file, a finding code or a verdict's id; the codes are {}, \
+                    and `receipts policy explain` explains a rule",
+                    Code::ALL.map(Code::as_str).join(", ")
+                )));
             }
         }
-        targets
+        Ok(targets)
     }
 }
 
 impl ExplainArgs {
     pub(super) fn run(self, config: Config) -> Result<Status, Failure> {
-        let Targets { codes, verdicts, paths } = Targets::new(&self.targets);
+        let Targets { codes, verdicts, paths } = Targets::new(&self.targets)?;
         let config = config.without_review();
         let mut status = Status::Clean;
         let mut shown = FindingCodes::default();
@@ -204,7 +208,8 @@ mod tests {
 
     #[test]
     fn an_argument_is_a_code_a_verdict_or_a_path() {
-        let targets = Targets::new(&["failed_action", " vrd_1", "runs.jsonl", "-"].map(PathBuf::from));
+        let targets =
+            Targets::new(&["failed_action", " vrd_1", "runs.jsonl", "-"].map(PathBuf::from)).unwrap();
         assert_eq!(targets.codes, [Code::FailedAction]);
         assert_eq!(targets.verdicts, ["vrd_1"]);
         assert_eq!(targets.paths, ["runs.jsonl", "-"].map(PathBuf::from));

@@ -11,6 +11,7 @@ use crate::{
     app::proxy,
     config::{Config, ProxySettings},
     gate::Mode,
+    types::ConfigError,
 };
 
 #[derive(clap::Args)]
@@ -58,6 +59,11 @@ enum ModeName {
 
 impl ProxyArgs {
     pub(super) fn run(self, config: Config) -> Result<Status, Failure> {
+        // Before a store is made for nothing.
+        let upstream =
+            self.upstream.clone().or(config.proxy.upstream.clone()).ok_or_else(|| {
+                ConfigError::new("proxy", "give `--upstream URL`, or `upstream` under [proxy]")
+            })?;
         let mut builder =
             self.serving.builder(&config, StartedBy::Operator)?.connection_hint(proxy::CONNECTION_HINT);
         if let Some(mode) = self.mode {
@@ -82,7 +88,6 @@ impl ProxyArgs {
         let file = self.headers.apply_to(config.proxy);
         let settings = ProxySettings {
             listen: self.listen.or(file.listen),
-            upstream: self.upstream.or(file.upstream),
             caller_pointer: self.caller_pointer.or(file.caller_pointer),
             admin: self.admin.or(file.admin),
             idle_seconds: self.idle_seconds.or(file.idle_seconds),
@@ -90,7 +95,7 @@ impl ProxyArgs {
             exempt: [file.exempt, self.exempt].concat(),
             ..file
         };
-        runtime()?.block_on(proxy::run(gate, settings, shares_store))?;
+        runtime()?.block_on(proxy::run(gate, &upstream, settings, shares_store))?;
         Ok(Status::Clean)
     }
 }

@@ -27,18 +27,22 @@ pub(crate) const CONNECTION_HINT: &str = "The proxy saw no tool call or receipt 
     `actions` or `receipts` in its response, or put the proxy between the agent and its model API; see docs/guides/proxy.md.";
 
 /// Serves until SIGINT or SIGTERM. `shares_store` is whether the operator named a store, which a call gate can write to.
-pub(crate) async fn run(gate: Gate, settings: ProxySettings, shares_store: bool) -> Result<(), ConfigError> {
+pub(crate) async fn run(
+    gate: Gate,
+    upstream: &str,
+    settings: ProxySettings,
+    shares_store: bool,
+) -> Result<(), ConfigError> {
     let headers = TrustedHeaders::new(&settings)?;
     if !(shares_store && settings.caller_header.is_some() && headers.names_conversation()) {
         require_evidence(&gate, &headers)?;
     }
-    let url = settings
-        .upstream
-        .as_deref()
-        .ok_or_else(|| ConfigError::new("proxy", "give `--upstream URL`, or `upstream` under [proxy]"))?;
+    if upstream.trim_end_matches('/').ends_with("/v1") {
+        tracing::warn!(target: "tower_receipts", "each request's path is added to the upstream URL, so a client that sends `/v1` reaches `/v1/v1`; leave `/v1` off one of them");
+    }
     let limits = Limits::of(&settings);
     let routes = Arc::new(Routes::new(
-        Upstream::new(url, limits.idle)?,
+        Upstream::new(upstream, limits.idle)?,
         Checker::new(gate.clone(), headers, settings.caller_pointer)?,
         settings.exempt,
     )?);

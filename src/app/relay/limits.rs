@@ -47,8 +47,8 @@ impl Limits {
         let files =
             rlimit::increase_nofile_limit(wanted as u64).map_or(wanted, |files| wanted.min(files as usize));
         let connections = (files.saturating_sub(MAX_REFUSALS + OTHER_FILES) / 2).max(1);
-        if connections < self.connections {
-            tracing::warn!(target: "tower_receipts", files, connections, "the limit on open files lowers the limit on connections");
+        if connections < self.connections / 2 {
+            tracing::warn!(target: "tower_receipts", files, connections, "the limit on open files allows under half of `max_connections`; raise it with `ulimit -n`");
         }
         connections
     }

@@ -196,6 +196,7 @@ impl Context {
     pub(in crate::gate) fn remember(&self, response: &Run) -> bool {
         let history = self.history.run(&self.services);
         self.history.threads.remember(&history, response);
+        lock(&self.history.turn).response_bytes = response.size();
         history.links.is_cut || response.links.is_cut
     }
 

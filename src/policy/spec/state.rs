@@ -221,3 +221,56 @@ pub(crate) fn reads(bindings: &Bindings, feature: &str, tool: &str) -> bool {
     let binding = binding_in(feature);
     bindings.get(binding).map_or_else(|| usual_binding(tool) == binding, |bound| bound == tool)
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::json;
+
+    use super::*;
+    use crate::{
+        action::Interpreter,
+        lexicon::{Additions, Lexicon},
+        types::CallResult,
+    };
+
+    fn call(place: usize, (sort, one, other): (u8, u8, u8)) -> Arc<Call> {
+        let order = format!("A-{one}");
+        let customer = format!("C-{other}");
+        let (tool, arguments, content) = match sort {
+            0 => ("get_order", json!({ "order_id": order }), json!({ "id": order, "customer_id": customer })),
+            1 => ("get_order", json!({ "order_id": order }), json!({ "error": "not found" })),
+            2 => ("get_customer", json!({ "customer_id": customer }), json!({ "id": customer })),
+            3 => ("get_policy", json!({}), json!({ "days": 30 })),
+            _ => ("create_refund", json!({ "order_id": order }), json!({ "status": "succeeded" })),
+        };
+        let result = Some(CallResult { content, flagged: false });
+        Arc::new(Call { id: place.to_string(), tool: tool.to_owned(), arguments, result, ..Call::default() })
+    }
+
+    /// The ids of the calls that a refund of `entity` would rest on, and whether earlier ones are used up.
+    fn evidence(before: &[ObservedCall], entity: &Entity) -> (Vec<String>, bool) {
+        let context =
+            CallContext { before, tool: "create_refund", server: "", entity, arguments: None, now: None };
+        let bindings = Bindings::new();
+        let state = State::at(context, &bindings, false, false);
+        (state.evidence.values().map(|observed| observed.call.id.clone()).collect(), state.is_used_up)
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(100))]
+        #[test]
+        fn the_calls_that_bear_on_an_entity_give_the_same_evidence_as_all_do(
+            calls in prop::collection::vec((0..5_u8, 0..4_u8, 0..6_u8), 0..16),
+        ) {
+            let interpreter = Interpreter::new(Lexicon::new(Additions::default()).unwrap(), Vec::new(), true).unwrap();
+            let mut history = Timeline::default();
+            for (place, choices) in calls.into_iter().enumerate() {
+                history.push(interpreter.interpret(&call(place, choices), &history));
+            }
+            let entity = Entity::of(&json!({ "order_id": "A-1" }));
+            let all: Vec<ObservedCall> = history.calls().iter().map(ObservedCall::of).collect();
+            prop_assert_eq!(evidence(&calls_bearing_on(&entity, &history), &entity), evidence(&all, &entity));
+        }
+    }
+}

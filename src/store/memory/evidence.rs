@@ -46,6 +46,11 @@ pub(super) struct Evidence {
     evicted: Forgotten<()>,
 }
 
+/// A reader gets a copy too, so that the stored receipt stays compact whatever the reader asks of it.
+fn compact(record: &Record) -> Arc<Record> {
+    Arc::new(Record { receipt: record.receipt.compact(), ..record.clone() })
+}
+
 impl Evidence {
     /// Returns the record as it is now stored, unless it is out of date or belongs to another conversation.
     pub(super) fn insert(&mut self, record: Arc<Record>) -> Option<&mut Stored> {
@@ -67,7 +72,7 @@ impl Evidence {
             None => self.unscoped.insert(serial, id.clone()),
         };
         self.bytes += size;
-        let record = Arc::new(Record { receipt: record.receipt.compact(), ..Record::clone(&record) });
+        let record = compact(&record);
         Some(self.by_id.entry(id).or_insert(Stored { record, suspended, size, added, changed: serial }))
     }
 
@@ -126,12 +131,12 @@ impl Evidence {
         let first = if start_over { 0 } else { since.serial + 1 };
         let mut changed: Vec<&Stored> = ids.range(first..).filter_map(|(_, id)| self.by_id.get(id)).collect();
         changed.sort_by_key(|stored| stored.added);
-        let records = changed.into_iter().map(|stored| Arc::clone(&stored.record)).collect();
+        let records = changed.into_iter().map(|stored| compact(&stored.record)).collect();
         Changes { records, start_over, is_cut, bookmark: *bookmark }
     }
 
     pub(super) fn find(&self, id: &str) -> Option<Arc<Record>> {
-        self.by_id.get(id).map(|stored| Arc::clone(&stored.record))
+        self.by_id.get(id).map(|stored| compact(&stored.record))
     }
 }
 

@@ -7,6 +7,7 @@ use crate::{
     wire::{
         Format, Refusal, Transcript,
         format::{data, with},
+        message::{Message, Role},
         part::{Part, text_in},
         tool_use::{Ending, ToolResult, ToolUse},
     },
@@ -57,7 +58,9 @@ impl Format for GenerateContent {
             return false;
         }
         transcript.system(&text_in(request.any(&["systemInstruction", "system_instruction"]).at("parts")));
-        transcript.read_history(contents);
+        transcript.read_history_with(contents, |content| {
+            Some(Message::in_role(Role::named(content.text("role")).unwrap_or(Role::User), content))
+        });
         true
     }
 
