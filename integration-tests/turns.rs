@@ -35,7 +35,7 @@ fn step(place: usize, sort: u8) -> Vec<Value> {
 }
 
 /// The verdict on `reply`, without its id.
-async fn verdict(gate: &Observed, steps: &[u8], reply: &str) -> Value {
+async fn verdict(gate: &Watched, steps: &[u8], reply: &str) -> Value {
     let instructions = json!({ "role": "system", "content": "Be brief. ".repeat(500) });
     let steps = steps.iter().enumerate().flat_map(|(place, sort)| step(place, *sort));
     let messages: Value = [instructions].into_iter().chain(steps).collect();
@@ -47,7 +47,7 @@ async fn verdict(gate: &Observed, steps: &[u8], reply: &str) -> Value {
 
 #[tokio::test]
 async fn a_result_that_the_client_changes_is_read_again() {
-    let gate = Observed::new(Gate::builder());
+    let gate = Watched::new(Gate::builder());
     assert_eq!(verdict(&gate, &[0, 4], REPLIES[0]).await[0], "allow");
     assert_eq!(verdict(&gate, &[0, 6], REPLIES[0]).await[0], "reject");
     assert_eq!(verdict(&gate, &[0, 6, 4], REPLIES[0]).await[0], "allow");
@@ -60,12 +60,12 @@ proptest! {
         turns in prop::collection::vec((prop::collection::vec(0..8_u8, 0..4), 0..4_usize, 0..REPLIES.len()), 2..8),
     ) {
         block_on(async {
-            let gate = Observed::new(Gate::builder());
+            let gate = Watched::new(Gate::builder());
             let mut steps = Vec::new();
             for (added, taken_back, reply) in turns {
                 steps.truncate(steps.len().saturating_sub(taken_back / 3));
                 steps.extend(added);
-                let expected = verdict(&Observed::new(Gate::builder()), &steps, REPLIES[reply]).await;
+                let expected = verdict(&Watched::new(Gate::builder()), &steps, REPLIES[reply]).await;
                 assert_eq!(verdict(&gate, &steps, REPLIES[reply]).await, expected, "{steps:?}");
             }
         });

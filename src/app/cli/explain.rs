@@ -209,9 +209,9 @@ mod tests {
     #[test]
     fn an_argument_is_a_code_a_verdict_or_a_path() {
         let targets =
-            Targets::new(&["failed_action", " vrd_1", "runs.jsonl", "-"].map(PathBuf::from)).unwrap();
+            Targets::new(&["failed_action", " vrd_1", "Cargo.toml", "-"].map(PathBuf::from)).unwrap();
         assert_eq!(targets.codes, [Code::FailedAction]);
         assert_eq!(targets.verdicts, ["vrd_1"]);
-        assert_eq!(targets.paths, ["runs.jsonl", "-"].map(PathBuf::from));
+        assert_eq!(targets.paths, ["Cargo.toml", "-"].map(PathBuf::from));
     }
 }

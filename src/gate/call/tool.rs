@@ -19,7 +19,7 @@ use crate::types::{Action, Call, Outcome, ToolDefinition, Trust, json};
 /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
 /// let calls = Gate::builder().build()?.calls();
 /// let tool = Tool::new("ledger_op_7").action(Action::new("refund").amount(Money::from_minor(2_000, "USD")?));
-/// let post = || async { Ok::<_, std::io::Error>(json!({ "entry": 8812 })) };
+/// let post = || async { Ok::<_, std::io::Error>(json!({ "id": 8812, "status": "succeeded" })) };
 /// calls.run(tool, &json!({ "cents": 2_000 }), post).await?;
 ///
 /// assert!(calls.check("Yes, I refunded $20.").await.is_allowed());
