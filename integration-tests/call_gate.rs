@@ -177,3 +177,11 @@ async fn a_recorded_failure_beats_a_reported_success() {
     calls.begin("create_refund", &json!({ "amount": 20 })).await.unwrap().fail("declined").await;
     assert!(Answer::of(response).await.text().contains("failed_action"));
 }
+
+#[tokio::test]
+async fn a_claim_about_a_call_with_no_known_outcome_is_not_told_to_call_again() {
+    let calls = Gate::builder().build().unwrap().calls();
+    drop(calls.begin("create_refund", &json!({ "amount": 20 })).await.unwrap());
+    let verdict = calls.check("I've refunded $20.").await;
+    assert!(verdict.findings[0].hint.contains("do not repeat the call"), "{verdict:?}");
+}

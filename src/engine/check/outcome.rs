@@ -76,7 +76,12 @@ pub(super) fn setback(entry: &Entry) -> Finding {
         }
         Outcome::Success => (Code::UnreceiptedClaim, "the only evidence for it comes from the client"),
     };
-    Finding::new(code, format!("the claim could not be verified: {why}")).citing([entry.describe()])
+    let mut finding = Finding::new(code, format!("the claim could not be verified: {why}"));
+    if entry.outcome == Outcome::Unknown {
+        // The usual hint asks for a call, and this one may have taken effect.
+        finding.hint = "say that the outcome is not known, and do not repeat the call".to_owned();
+    }
+    finding.citing([entry.describe()])
 }
 
 /// "It has been delivered", when the call says "shipped".
