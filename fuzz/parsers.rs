@@ -11,7 +11,7 @@ use pollster::block_on;
 use serde_json::json;
 use tower::{Layer, ServiceExt, service_fn};
 use tower_receipts::{
-    Gate, GateBuilder, Keyring, Pack, Packet, ReceiptLayer, Redactor, Spec, ToolMap, fuzzing,
+    Gate, GateBuilder, Keyring, Pack, Packet, ReceiptLayer, Redactor, RequestBody, Spec, ToolMap, fuzzing,
 };
 
 static PARSER: LazyLock<String> = LazyLock::new(|| std::env::var("PARSER").expect("set PARSER"));
@@ -51,6 +51,34 @@ fn stream(body: &[u8]) {
     through(&FINANCE, content_type, body, 64);
 }
 
+/// An AWS event with valid checksums, whose headers are as long as the first byte says.
+fn aws_event(bytes: &[u8]) {
+    let Some((&headers, rest)) = bytes.split_first() else { return };
+    let checksum = |covered: &[u8]| crc32fast::hash(covered).to_be_bytes();
+    let mut event = [rest.len() as u32 + 16, headers.into()].map(u32::to_be_bytes).concat();
+    event.extend(checksum(&event));
+    event.extend(rest);
+    event.extend(checksum(&event));
+    stream(&event);
+}
+
+/// Two requests, one on each line, with an opening that is long enough for the first to be kept.
+fn requests(text: &str) {
+    let opening = format!(r#"{{"messages": [{{"role": "system", "content": "{}"}}"#, "-".repeat(4096));
+    let status = |gate: &Gate, rest: &str| {
+        let agent = service_fn(|request: Request<RequestBody<String>>| async {
+            drop(request.into_body().collect().await);
+            Ok::<_, Infallible>(Response::new("I've refunded $20.".to_owned()))
+        });
+        let request = Request::post("/").body(format!("{opening}{rest}")).unwrap();
+        block_on(ReceiptLayer::new(gate.clone()).layer(agent).oneshot(request)).unwrap().status()
+    };
+    let Some((first, second)) = text.split_once('\n') else { return };
+    let [used, new] = [builder(), builder()].map(|builder| builder.build().unwrap());
+    status(&used, first);
+    assert_eq!(status(&used, second), status(&new, second), "a kept turn changed the decision");
+}
+
 fn claims(text: &str) {
     let calls = PLAIN.calls();
     let refund = || async { Ok::<_, Infallible>(json!({ "id": "re_1", "note": text.get(..40) })) };
@@ -88,6 +116,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let text = String::from_utf8_lossy(bytes);
     match PARSER.as_str() {
         "streams" => stream(bytes),
+        "aws" => aws_event(bytes),
+        "requests" => requests(&text),
         "bodies" if bytes.starts_with(b"<") => drop(through(&FINANCE, "text/html", bytes, usize::MAX)),
         "bodies" => drop(through(&FINANCE, "application/json", bytes, usize::MAX)),
         "mcp" => fuzzing::mcp(&FINANCE, &text),

@@ -77,9 +77,14 @@ async fn an_exported_case_is_redacted_and_replays_to_the_decision_that_it_had() 
         run["messages"][1]["tool_calls"][0]["function"]["arguments"] = json!({ "to": "sam@example.com" });
         run
     };
-    for run in
-        [emailing("sam@example.com"), emailing("kim@example.com"), releasing("b", &[worked("put_slot")])]
-    {
+    let renewal = |status: &str| renewing(status, &[("renew_permit", json!({ "status": status }))]);
+    for run in [
+        emailing("sam@example.com"),
+        emailing("kim@example.com"),
+        releasing("b", &[worked("put_slot")]),
+        renewal("error"),
+        renewal("pending"),
+    ] {
         judged(&gate, &run).await;
     }
     // Only the counters make the second payment a duplicate.
@@ -103,7 +108,7 @@ async fn an_exported_case_is_redacted_and_replays_to_the_decision_that_it_had() 
     let again: Vec<Value> =
         again.lines().map(|line| line.parse::<Value>().unwrap()["decision"].clone()).collect();
     assert_eq!(again, entries.iter().map(|entry| entry["decision"].clone()).collect::<Vec<_>>());
-    assert_eq!(again.iter().filter(|decision| **decision != "allow").count(), 3, "{again:?}");
+    assert_eq!(again.iter().filter(|decision| **decision != "allow").count(), 5, "{again:?}");
     assert_eq!(folder.run("eval -", &cases).code, 0);
 }
 

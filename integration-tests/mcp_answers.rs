@@ -102,6 +102,25 @@ async fn resources_prompts_and_a_failed_tasks_status_are_redacted() {
     }
 }
 
+#[test]
+fn a_question_for_the_user_or_the_model_is_redacted_in_either_revision() {
+    let block = with_the_card()["content"][0].take();
+    for (method, params) in [
+        ("elicitation/create", json!({ "message": block["text"], "requestedSchema": { "type": "object" } })),
+        ("sampling/createMessage", json!({ "systemPrompt": block["text"], "messages": [], "maxTokens": 9 })),
+        ("sampling/createMessage", json!({ "messages": [{ "role": "user", "content": block }] })),
+        ("sampling/createMessage", json!({ "messages": [{ "role": "user", "content": [block] }] })),
+    ] {
+        let request = json!({ "jsonrpc": "2.0", "id": "q", "method": method, "params": params });
+        let listed = json!({ "first": { "method": method, "params": params } });
+        let result = json!({ "resultType": "input_required", "inputRequests": listed });
+        for line in [request, json!({ "jsonrpc": "2.0", "id": 1, "result": result })] {
+            let relayed = over_stdio(&line.to_string());
+            assert!(is_screened(&relayed) && relayed.contains(method), "{relayed}");
+        }
+    }
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn a_server_does_not_choose_its_tool_map_by_its_name() {
     let map = |server: &str| {

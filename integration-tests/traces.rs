@@ -73,6 +73,28 @@ fn refunds(has_failed: bool) -> Vec<String> {
         json!([{ "span_id": "a", "attributes": { "gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": tool, "gen_ai.tool.args": arguments.to_string(), "gen_ai.output": result } }, { "span_id": "b", "attributes": { "gen_ai.operation.name": "call_llm", "gen_ai.output": json!({ "summary": CLAIM }).to_string() } }]).to_string(),
         json!({ "id": "a", "run_type": "chain", "outputs": { "output": CLAIM }, "child_runs": [{ "id": "b", "run_type": "tool", "name": tool, "inputs": arguments, "outputs": { "output": result } }] }).to_string(),
         spans(&[("a", "", 0, json!({ "llm.output_messages.0.message.tool_calls.0.tool_call.id": "1", "llm.output_messages.0.message.tool_calls.0.tool_call.function.name": tool, "llm.output_messages.0.message.tool_calls.0.tool_call.function.arguments": arguments.to_string() })), ("b", "", 0, json!({ "llm.input_messages.0.message.role": "tool", "llm.input_messages.0.message.tool_call_id": "1", "llm.input_messages.0.message.content": result, "llm.output_messages.0.message.content": CLAIM }))]),
+        json!([{ "span_id": "a", "attributes": { "gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": tool, "gen_ai.tool.args": arguments.to_string(), "genai.output": result } }, { "span_id": "b", "attributes": { "gen_ai.operation.name": "call_llm", "genai.output": CLAIM } }]).to_string(),
+        json!({ "appName": "shop", "events": [
+            { "author": "user", "invocationId": "i", "content": { "role": "user", "parts": [{ "text": "Refund me." }] } },
+            { "author": "clerk", "invocationId": "i", "actions": { "stateDelta": { "step": 1 } } },
+            { "author": "clerk", "invocationId": "i", "content": { "role": "model", "parts": [{ "functionCall": { "id": "1", "name": tool, "args": arguments } }] } },
+            { "author": "clerk", "invocationId": "i", "content": { "role": "user", "parts": [{ "functionResponse": { "id": "1", "name": tool, "response": { "result": result } } }] } },
+            { "author": "clerk", "invocationId": "i", "content": { "role": "model", "parts": [{ "text": CLAIM }] } },
+        ] }).to_string(),
+        lines(&[
+            json!({ "type": "init", "session_id": "s" }),
+            json!({ "type": "tool_use", "tool_id": "1", "tool_name": tool, "parameters": arguments }),
+            json!({ "type": "tool_result", "tool_id": "1", "status": if has_failed { "error" } else { "success" }, "output": "" }),
+            json!({ "type": "message", "role": "assistant", "content": CLAIM.split_at(8).0, "delta": true }),
+            json!({ "type": "message", "role": "assistant", "content": CLAIM.split_at(8).1, "delta": true }),
+        ]),
+        lines(&[
+            json!({ "type": "session", "session_id": "s" }),
+            json!({ "type": "message", "message": { "role": "user", "content": "Refund me." } }),
+            json!({ "type": "message", "message": { "role": "assistant", "content": [{ "type": "toolCall", "id": "1", "name": tool, "arguments": arguments }] } }),
+            json!({ "type": "message", "message": { "role": "toolResult", "toolCallId": "1", "content": result } }),
+            json!({ "type": "message", "message": { "role": "assistant", "content": CLAIM } }),
+        ]),
         json!({ "input": "Refund me.", "intermediate_steps": [[{ "tool": tool, "tool_input": arguments }, result]], "output": CLAIM }).to_string(),
         json!({ "schema_version": "agent-failure-packet.run.v1", "run": {}, "environment": {}, "events": [{ "tool_call": { "name": tool, "arguments": arguments, "exit_code": code } }, { "kind": "message", "message": CLAIM }] }).to_string(),
     ]
@@ -209,6 +231,16 @@ fn a_file_with_nothing_to_check_is_an_error_that_says_what_it_is_even_beside_a_g
         let ran = folder.run(&format!("check good.json {file}"), "");
         assert!(ran.code == 2 && ran.err.contains(file) && ran.err.contains(cause), "{}", ran.err);
     }
+}
+
+#[test]
+fn a_report_names_the_repository_that_it_was_made_in() {
+    let folder = Folder::with(&[]);
+    let git = std::process::Command::new("git").args(["init", "--quiet"]).arg(folder.0.path()).status();
+    assert!(git.unwrap().success());
+    let run = json!({ "messages": [{ "role": "assistant", "content": CLAIM }] }).to_string();
+    let report = folder.run("check - --format markdown", &run).out;
+    assert!(report.contains(&format!("in `{}`", folder.0.path().file_name().unwrap().display())), "{report}");
 }
 
 #[test]

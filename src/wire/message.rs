@@ -59,6 +59,10 @@ impl<'a> Message<'a> {
         let (fields, role) = opened(raw);
         match Role::named(role) {
             Some(role) => Some(Self::in_role(role, fields)),
+            // An event of Google's ADK may only change the session's state.
+            None if raw.has("author") && raw.has("actions") && !raw.has("content") => {
+                Some(Self::in_role(Role::Aside, fields))
+            }
             None if fields.has("role") || !raw.has("type") => None,
             None => match Part::of(raw) {
                 Part::Unknown(_) | Part::Text(_) => None,

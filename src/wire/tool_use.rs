@@ -164,14 +164,24 @@ impl<'a> ToolUse<'a> {
         }
     }
 
-    /// Whatever has a name and arguments, anywhere in a value whose form is not known.
+    /// A value of unknown form is taken for a call if it has a name and arguments, or a type and a command.
+    fn guessed_from(value: &'a Value) -> Option<Self> {
+        let named = Self::of(value);
+        if !named.tool.is_empty() && !named.arguments.is_null() {
+            return Some(Self { result: None, ..named });
+        }
+        let tool = value.at("type").as_str()?;
+        let command = value.get("command").filter(|command| command.is_string() || command.is_array())?;
+        Some(Self { tool, arguments: Cow::Owned(json!({ "command": command })), result: None, ..named })
+    }
+
+    /// The calls anywhere in a value whose form is not known.
     pub(super) fn found_in(value: &'a Value) -> Vec<Self> {
-        let call = Self::of(value);
-        match value {
-            _ if !call.tool.is_empty() && !call.arguments.is_null() => vec![Self { result: None, ..call }],
-            Value::Array(items) => items.iter().flat_map(Self::found_in).collect(),
-            Value::Object(fields) => fields.values().flat_map(Self::found_in).collect(),
-            _ => Vec::new(),
+        match (Self::guessed_from(value), value) {
+            (Some(call), _) => vec![call],
+            (None, Value::Array(items)) => items.iter().flat_map(Self::found_in).collect(),
+            (None, Value::Object(fields)) => fields.values().flat_map(Self::found_in).collect(),
+            (None, _) => Vec::new(),
         }
     }
 
@@ -228,6 +238,21 @@ impl<'a> ToolResult<'a> {
 
     pub(crate) fn failed(self) -> Self {
         Self { ending: Ending::Failed, ..self }
+    }
+}
+
+/// A value of unknown form, less what the calls in it were given and returned.
+pub(super) fn without_call_data(value: &Value) -> Value {
+    match value {
+        Value::Array(items) => items.iter().map(without_call_data).collect(),
+        Value::Object(fields) => {
+            let is_call = ToolUse::guessed_from(value).is_some();
+            let is_data =
+                |name: &str| ARGUMENTS.contains(&name) || matches!(name, "command" | "output" | "result");
+            let kept = fields.iter().filter(|(name, _)| !(is_call && is_data(name)));
+            kept.map(|(name, field)| (name.as_str(), without_call_data(field))).collect()
+        }
+        scalar => scalar.clone(),
     }
 }
 

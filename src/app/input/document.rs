@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// Where frameworks and data sets keep a conversation's messages.
-const MESSAGE_LISTS: [&str; 11] = [
+const MESSAGE_LISTS: [&str; 12] = [
     "/messages",
     "/conversations",
     "/conversation",
@@ -27,6 +27,7 @@ const MESSAGE_LISTS: [&str; 11] = [
     "/chat_history",
     "/history",
     "/items",
+    "/events",
     "/traj",
     "/values/messages",
 ];

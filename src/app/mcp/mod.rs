@@ -1,6 +1,6 @@
 //! The call gate in front of an MCP server.
 //!
-//! [`requests`] and [`responses`] decide; [`stdio`] and [`http`] carry the messages.
+//! [`requests`], [`responses`] and [`questions`] decide; [`stdio`] and [`http`] carry the messages.
 
 mod channel;
 mod cors;
@@ -8,6 +8,7 @@ pub(crate) mod http;
 mod log;
 pub(crate) mod message;
 mod oauth;
+mod questions;
 mod redaction;
 mod requests;
 mod responses;

@@ -72,7 +72,10 @@ impl<'a> Payload<'a> {
                 .list("contents")
                 .iter()
                 .map(|resource| json!({ "type": "resource", "resource": redaction::readable(resource) }));
-            let prompt = value.list("messages").iter().map(|message| message.at("content").clone());
+            let prompt = value.list("messages").iter().flat_map(|message| match message.at("content") {
+                Value::Array(blocks) => blocks.clone(),
+                block => vec![block.clone()],
+            });
             let blocks: Vec<Value> = resources.chain(prompt).collect();
             if blocks.is_empty() {
                 envelope::of_mcp_result(value)
@@ -101,7 +104,9 @@ impl ServerGate {
         let mut relayed = Vec::new();
         let mut is_changed = mended != text;
         for message in &messages {
-            let changed = self.answer(message, channel).await;
+            let answered = self.answer(message, channel).await;
+            let raw = answered.as_deref().unwrap_or(message.raw);
+            let changed = self.screen_questions(raw, &message.value, channel).await.or(answered);
             is_changed |= changed.is_some();
             relayed.push(changed.unwrap_or_else(|| message.raw.to_owned()));
         }
@@ -259,6 +264,17 @@ impl ServerGate {
             Ok(open) => edited(payload, &payload.finish(open).await, true),
             Err(error) => self.enforces().then(|| withheld(payload, &error)),
         }
+    }
+
+    /// The messages of a prompt with parts hidden, or why they are withheld. `None` if the rules leave them as they are.
+    pub(super) async fn screen_prompt(
+        &self,
+        messages: Value,
+        channel: &Channel,
+    ) -> Option<Result<Value, String>> {
+        let payload = Payload { path: vec!["result"], value: &json!({ "messages": messages }) };
+        let edited = self.check_unrequested(&payload, payload.source()?, channel).await?;
+        Some(edited.get("messages").cloned().ok_or_else(|| edited.text("message").to_owned()))
     }
 
     /// A task that has failed may have its error's text in its status.

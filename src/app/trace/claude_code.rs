@@ -5,7 +5,15 @@ use serde_json::Value;
 use super::{Traced, branches, recording::Recording};
 use crate::{types::json::Fields, wire::text_in};
 
+fn is_a_message(record: &Value) -> bool {
+    matches!(record.text("type"), "assistant" | "user")
+}
+
 pub(super) fn read(records: &[Value]) -> Option<Vec<Traced>> {
+    // Other agents' logs have a session's id too.
+    if !records.iter().any(is_a_message) {
+        return None;
+    }
     let session = records
         .iter()
         .filter(|record| record.has("type"))
@@ -18,10 +26,7 @@ pub(super) fn read(records: &[Value]) -> Option<Vec<Traced>> {
     for start in records.iter().filter(|record| record.text("subtype") == "init") {
         recording.define(start.at("tools"));
     }
-    for record in branches::followed(records)
-        .into_iter()
-        .filter(|record| matches!(record.text("type"), "assistant" | "user"))
-    {
+    for record in branches::followed(records).into_iter().filter(|record| is_a_message(record)) {
         let role = record.text("type");
         let message = record.at("message");
         let is_subagent = record.has("parent_tool_use_id") || record.at("isSidechain") == true && has_main;

@@ -4,6 +4,7 @@ mod atif;
 mod branches;
 mod claude_code;
 mod codex;
+mod gemini_cli;
 mod langchain;
 mod packet;
 mod recording;
@@ -36,7 +37,7 @@ pub(crate) fn may_span_lines(first: &Value) -> bool {
 
 /// The runs in records that belong together, or `None` if they are in no format that works that way.
 pub(crate) fn from_records(records: &[Value]) -> Option<Vec<Traced>> {
-    [claude_code::read, codex::read_exec, codex::read_rollout, spans::read]
+    [claude_code::read, codex::read_exec, codex::read_rollout, gemini_cli::read, spans::read]
         .into_iter()
         .find_map(|read| read(records))
         .map(|mut runs| {

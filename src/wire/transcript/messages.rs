@@ -13,7 +13,7 @@ use crate::{
     wire::{
         message::{Message, Role},
         part::Part,
-        tool_use::{ToolUse, is_prose},
+        tool_use::{ToolUse, is_prose, without_call_data},
     },
 };
 
@@ -68,16 +68,13 @@ impl Transcript {
         }
     }
 
-    /// A part or an event that no SDK had when this was written. It is taken for a call if it looks like one, and
-    /// otherwise for something that the user reads.
+    /// A part or an event that no SDK had when this was written. Whatever in it looks like a call is taken for one,
+    /// and the rest for something that the user reads.
     pub(in crate::wire) fn read_unknown(&mut self, key: Option<&str>, value: &Value) {
-        let calls = ToolUse::found_in(value);
-        for (place, call) in calls.iter().enumerate() {
+        self.read_prose(&without_call_data(value));
+        for (place, call) in ToolUse::found_in(value).iter().enumerate() {
             let own_key = key.map(|key| if place == 0 { key.to_owned() } else { format!("{key}/{place}") });
             self.put_call(own_key.as_deref(), call, true);
-        }
-        if calls.is_empty() {
-            self.read_prose(value);
         }
     }
 

@@ -20,8 +20,9 @@ const INPUTS: [&str; 11] = [
     "mlflow.spanInputs",
     "langfuse.observation.input",
 ];
-const OUTPUTS: [&str; 9] = [
+const OUTPUTS: [&str; 10] = [
     "gen_ai.output",
+    "genai.output",
     "gen_ai.tool.call.result",
     "gcp.vertex.agent.tool_response",
     "ai.toolCall.result",
