@@ -77,13 +77,20 @@ async fn an_exported_case_is_redacted_and_replays_to_the_decision_that_it_had() 
         run["messages"][1]["tool_calls"][0]["function"]["arguments"] = json!({ "to": "sam@example.com" });
         run
     };
-    let renewal = |status: &str| renewing(status, &[("renew_permit", json!({ "status": status }))]);
+    let cancelling = |status: &str| {
+        turn(
+            status,
+            "Cancel it.",
+            &[("cancel_order", json!({ "status": status }))],
+            "I've cancelled your order.",
+        )
+    };
     for run in [
         emailing("sam@example.com"),
         emailing("kim@example.com"),
         releasing("b", &[worked("put_slot")]),
-        renewal("error"),
-        renewal("pending"),
+        cancelling("error"),
+        cancelling("pending"),
     ] {
         judged(&gate, &run).await;
     }
