@@ -40,6 +40,23 @@ impl Policy {
             zone,
         })
     }
+
+    /// One pack to try out, without the rules that are always on. It makes no verdict, so it has no digest.
+    #[cfg(feature = "cli")]
+    pub(crate) fn of_one_pack(pack: &Pack) -> Result<Self, ConfigError> {
+        let compiled = compile::compile(pack)?;
+        compiled.require_an_active_rule(&pack.origin)?;
+        Ok(Self {
+            packs: vec![compiled],
+            specs: Vec::new(),
+            readers: Vec::new(),
+            digest: String::new(),
+            rules_digest: String::new(),
+            overrides: Overrides::default(),
+            waivers: Vec::new(),
+            zone: TimeZone::UTC,
+        })
+    }
 }
 
 /// Compiles the rules that are always on, `packs`, and the packs that those include.

@@ -14,14 +14,13 @@ use super::{
     condition::{Condition, Fault, Names},
     file::{Effect, FORMAT, Grouping, PackFile, RuleFile, Stage},
     input::Constants,
+    parser_stack::with_parser_stack,
 };
 use crate::{
     redact::Redactor,
     types::{ConfigError, Money, decimal_of, yaml},
 };
 
-/// CEL's parser recurses deeply when it is built without optimisation.
-const PARSER_STACK: usize = 64 << 20;
 /// Variables whose value is not settled when a call ends.
 const CHANGING: [&str; 6] = ["prior", "earlier", "sources", "seen", "request", "now"];
 
@@ -79,13 +78,8 @@ pub(super) fn read(pack: &Pack) -> Result<PackFile, ConfigError> {
 }
 
 pub(super) fn compile(pack: &Pack) -> Result<CompiledPack, ConfigError> {
-    std::thread::scope(|scope| {
-        let parser = std::thread::Builder::new()
-            .stack_size(PARSER_STACK)
-            .spawn_scoped(scope, || Compiler { pack }.compile(read(pack)?));
-        let parser = parser.map_err(|error| ConfigError::new(&pack.origin, error))?;
-        parser.join().unwrap_or_else(|_| Err(ConfigError::new(&pack.origin, "a condition does not parse")))
-    })
+    with_parser_stack(|| Compiler { pack }.compile(read(pack)?))
+        .map_err(|error| ConfigError::new(&pack.origin, error))?
 }
 
 struct Compiler<'a> {

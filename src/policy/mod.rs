@@ -19,6 +19,7 @@ mod input;
 mod load;
 mod overrides;
 mod pack;
+pub(crate) mod parser_stack;
 mod scope;
 mod selector;
 pub(crate) mod spec;

@@ -51,7 +51,7 @@ pub(crate) fn rank_drafts(
         let score = replay.precision * replay.recall / (replay.precision + replay.recall).max(f64::EPSILON);
         let is_enforceable = rule.check.is_some() && replay.verdict == ReplayVerdict::Pass;
         Reverse((
-            lint::check_rule(rule, &history.redactor).is_empty(),
+            lint::check_wording(rule, &history.redactor).is_empty(),
             replay.verdict,
             is_enforceable,
             // An argument that the error names ranks above one that merely correlates with it.

@@ -80,6 +80,15 @@ fn subjects(condition: &str) -> String {
 
 /// The faults of the rule by itself.
 pub(crate) fn check_rule(rule: &Rule, redactor: &Redactor) -> Vec<Warning> {
+    let mut warnings = check_wording(rule, redactor);
+    if let Err(error) = rule.compile("the check") {
+        warnings.push(Warning { lint: "untestable", message: error.to_string() });
+    }
+    warnings
+}
+
+/// The faults of a rule whose check is known to compile.
+pub(super) fn check_wording(rule: &Rule, redactor: &Redactor) -> Vec<Warning> {
     let trigger = rule.when.trigger.trim();
     let directive = rule.then.directive.replace('’', "'");
     let directive_words = roots(&directive);
@@ -113,9 +122,7 @@ pub(crate) fn check_rule(rule: &Rule, redactor: &Redactor) -> Vec<Warning> {
     match &rule.check {
         Some(check) => {
             let tested = roots(&subjects(&check.condition));
-            if let Err(error) = rule.compile("the check") {
-                warn("untestable", error.to_string());
-            } else if tested.is_empty() {
+            if tested.is_empty() {
                 warn(
                     "tautological",
                     "the check names nothing that could tell one run from another".to_owned(),

@@ -5,7 +5,7 @@ use crate::{
     action::Timeline,
     engine::EvalContext,
     policy::{
-        Overrides, Policy, RuleInput, Stage,
+        Policy, RuleInput, Stage,
         standing::{file::Rule, pack_of, words},
     },
     types::{Code, ConfigError, Event, json, text::head},
@@ -23,7 +23,7 @@ pub(crate) struct RuleMatcher<'a> {
 impl<'a> RuleMatcher<'a> {
     pub(crate) fn new(rule: &'a Rule) -> Result<Self, ConfigError> {
         let pack = pack_of(&format!("rule `{}`", rule.id), [rule]);
-        let policy = pack.map(|pack| Policy::new(&[pack], &Overrides::default(), &[])).transpose()?;
+        let policy = pack.map(|pack| Policy::of_one_pack(&pack)).transpose()?;
         Ok(Self { rule, policy: rule.check.as_ref().map(|check| check.when).zip(policy) })
     }
 
@@ -35,7 +35,7 @@ impl<'a> RuleMatcher<'a> {
         let mut steps = labelled_run.steps.iter();
         let mut stopped = Vec::new();
         let stops =
-            |rule_input: &RuleInput<'_>| !policy.apply(*stage, rule_input, &[], true).findings.is_empty();
+            |rule_input: &RuleInput<'_>| !policy.apply(*stage, rule_input, &[], false).findings.is_empty();
         for (at, event) in labelled_run.run.events.iter().enumerate() {
             let is_in_scope = at >= labelled_run.from;
             match event {

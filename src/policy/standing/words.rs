@@ -1,6 +1,8 @@
 //! Compares a rule's words with a task's, whatever their order, case and endings.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::LazyLock};
+
+use foldhash::HashSet;
 
 use crate::lexicon::terms::{self, Term};
 
@@ -15,8 +17,14 @@ const STOP_WORDS: &str = "\
 /// Words that say only that something went wrong.
 const FAILURE_WORDS: &str = "fail fails failed failing failure error errors non-zero";
 
-fn is_in(list: &str, word: &str) -> bool {
-    list.split_whitespace().any(|listed| listed == word)
+fn means_failure(word: &str) -> bool {
+    FAILURE_WORDS.split_whitespace().any(|listed| listed == word)
+}
+
+fn is_meaningful(word: &str) -> bool {
+    static EMPTY_WORDS: LazyLock<HashSet<&str>> =
+        LazyLock::new(|| STOP_WORDS.split_whitespace().chain(FAILURE_WORDS.split_whitespace()).collect());
+    word.len() > 1 && !EMPTY_WORDS.contains(word)
 }
 
 /// Chinese and Japanese put no space between words.
@@ -31,7 +39,7 @@ pub(crate) fn roots(text: &str) -> BTreeSet<Term> {
         if word.contains(is_unspaced) {
             let letters: Vec<char> = word.chars().collect();
             found.extend(letters.windows(2).map(|pair| terms::key(&String::from_iter(pair))));
-        } else if word.len() > 1 && !is_in(STOP_WORDS, &word) && !is_in(FAILURE_WORDS, &word) {
+        } else if is_meaningful(&word) {
             // The stemmer takes the `y` from "deploy", and not from "deploying".
             let base = ["ying", "yed", "ys"].iter().find_map(|ending| word.strip_suffix(ending));
             found.insert(terms::stem(base.filter(|base| base.len() >= 3).unwrap_or(&word)));
@@ -42,13 +50,13 @@ pub(crate) fn roots(text: &str) -> BTreeSet<Term> {
 
 #[cfg(feature = "cli")]
 pub(crate) fn speaks_of_failure(text: &str) -> bool {
-    text.to_lowercase().split(|c: char| !c.is_alphabetic() && c != '-').any(|word| is_in(FAILURE_WORDS, word))
+    text.to_lowercase().split(|c: char| !c.is_alphabetic() && c != '-').any(means_failure)
 }
 
 /// What a trigger asks for. A hyphenated word is one idea, which counts only when all of it is there.
 pub(crate) fn ideas(phrase: &str) -> Vec<BTreeSet<Term>> {
     let mut ideas = Vec::new();
-    for word in phrase.split_whitespace().filter(|word| !is_in(FAILURE_WORDS, word)) {
+    for word in phrase.split_whitespace().filter(|word| !means_failure(word)) {
         let parts = roots(word);
         let is_compound = word.trim_start_matches(['-', '`']).contains('-');
         let of_word =

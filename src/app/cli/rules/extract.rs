@@ -12,7 +12,7 @@ use crate::{
     app::{
         cli::{Failure, Status, complain, progress::Progress, runtime, tell},
         rules::{
-            cluster::clusters,
+            cluster::{Cluster, clusters},
             drafter::Drafter,
             extract::{RankedDraft, rank_drafts},
             replay::ReplayVerdict,
@@ -21,7 +21,10 @@ use crate::{
         },
     },
     config::standing::ModelSettings,
-    policy::standing::file::{Rule, RuleStatus},
+    policy::{
+        parser_stack::with_parser_stack,
+        standing::file::{Rule, RuleStatus},
+    },
     types::text::counted,
 };
 
@@ -112,9 +115,8 @@ impl ExtractArgs {
         let mut answered = None;
         let mut clusters = clusters(&history.labelled_runs, &history.redactor);
         clusters.retain(|cluster| cluster.failures.len() >= self.min_failures);
-        let mut results = Vec::new();
         let progress = Progress::bar("drafting rules", clusters.len());
-        for (cluster, number) in clusters.iter().zip(1..) {
+        let mut draft_and_rank = |(cluster, number): (&Cluster<'_>, usize)| {
             let mut drafts = Vec::new();
             if number <= MAX_CLUSTERS_FOR_A_MODEL
                 && let Some(drafter) = &drafter
@@ -130,13 +132,16 @@ impl ExtractArgs {
                     }
                 }
             }
-            results.push(rank_drafts(cluster, drafts, history));
+            let ranked = rank_drafts(cluster, drafts, history);
             progress.advance(1);
-        }
+            ranked
+        };
+        let results: Vec<_> =
+            with_parser_stack(|| clusters.iter().zip(1..).map(&mut draft_and_rank).collect())?;
         drop(progress);
         if answered == Some(false) {
             complain(
-                "the model gave no draft, so the candidates are from contrast check_rule; \
+                "the model gave no draft, so the candidates are from contrast alone; \
                 check `--model` and `--base-url`",
             );
             status = Status::CouldNotRun;
