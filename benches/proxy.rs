@@ -67,7 +67,7 @@ async fn nginx(upstream: SocketAddr, folder: &Path) -> Outcome<(Running, SocketA
     Ok((child, address))
 }
 
-async fn litellm(upstream: SocketAddr, folder: &Path) -> Outcome<(Running, SocketAddr)> {
+async fn litellm(upstream: SocketAddr, folder: &Path, key: &str) -> Outcome<(Running, SocketAddr)> {
     let program = env::var_os("RECEIPTS_BENCH_LITELLM").ok_or("RECEIPTS_BENCH_LITELLM is not set")?;
     let address = TcpListener::bind("127.0.0.1:0").await?.local_addr()?;
     let model =
@@ -78,7 +78,7 @@ async fn litellm(upstream: SocketAddr, folder: &Path) -> Outcome<(Running, Socke
     command.args(["--config", "litellm.yaml", "--host", "127.0.0.1", "--port", &address.port().to_string()]);
     // Otherwise it fetches lists of prices and headers.
     command.env("LITELLM_LOCAL_MODEL_COST_MAP", "True").env("LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS", "True");
-    command.current_dir(folder);
+    command.env("LITELLM_MASTER_KEY", key).current_dir(folder);
     let child = Running(command.stdout(Stdio::null()).stderr(Stdio::null()).spawn()?);
     for _ in 0..60 {
         if TcpStream::connect(address).await.is_ok() {
@@ -90,10 +90,10 @@ async fn litellm(upstream: SocketAddr, folder: &Path) -> Outcome<(Running, Socke
 }
 
 /// From 40 KB to 200 KB, which is about 10,000 to 50,000 tokens. Every other one is streamed.
-fn long_conversations() -> Vec<Vec<String>> {
+fn long_conversations(key: &str) -> Vec<Vec<String>> {
     let requests = |number: usize| {
         let mut conversation = Conversation::new(number as u64, 40_000 + 120_000 * number / CONNECTIONS);
-        (0..TURNS).map(|_| load::request(&conversation.next_request(number.is_multiple_of(2)))).collect()
+        (0..TURNS).map(|_| load::request(key, &conversation.next_request(number.is_multiple_of(2)))).collect()
     };
     (0..CONNECTIONS).map(requests).collect()
 }
@@ -102,15 +102,17 @@ fn long_conversations() -> Vec<Vec<String>> {
 async fn main() -> Outcome<()> {
     let (upstream, folder) = (load::model().await?, tempfile::tempdir()?);
     let database = folder.path().join("receipts.db").display().to_string();
+    // LiteLLM demands a key of its clients. The others pass it on.
+    let key = format!("sk-{:016x}{:016x}", getrandom::u64()?, getrandom::u64()?);
     let request = json!({ "model": "gpt-4.1", "messages": support::messages() });
-    let short = vec![vec![load::request(&request.to_string())]; CONNECTIONS];
-    let long = long_conversations();
+    let short = vec![vec![load::request(&key, &request.to_string())]; CONNECTIONS];
+    let long = long_conversations(&key);
     let rows = [
         ("checks off", proxy(upstream, &["--store", "memory", "--exempt", "/*"])),
         ("checks on, memory", proxy(upstream, &["--store", "memory"])),
         ("checks on, SQLite", proxy(upstream, &["--store", &database])),
         ("nginx, one process", nginx(upstream, folder.path()).await),
-        ("LiteLLM, one process", litellm(upstream, folder.path()).await),
+        ("LiteLLM, one process", litellm(upstream, folder.path(), &key).await),
     ];
     let mut baseline = None;
     println!(

@@ -20,28 +20,35 @@ use tower_receipts::{CallGate, Caller, Gate, Pack, ReceiptLayer};
 
 const BATCH: usize = 20;
 
-/// A new conversation, with the three calls made.
-async fn conversation(gate: &Gate, caller: usize) -> Result<CallGate, Box<dyn Error>> {
+/// A new conversation about this order, with the three calls made, and its reply.
+async fn conversation(
+    gate: &Gate,
+    order: usize,
+    opening: &str,
+) -> Result<(CallGate, String), Box<dyn Error>> {
+    // The pack would refuse to refund one order twice.
+    let for_the_order = |text: &str| text.replace("A-1041", &format!("A-{}", 1041 + order));
+    let request: Value =
+        for_the_order(&support::messages().get(0).ok_or("no request")?.to_string()).parse()?;
     let calls = gate.calls();
-    calls.set_caller(Caller::new(caller.to_string()));
-    calls.load_history(
-        support::messages().as_array().and_then(|all| all.first_chunk::<1>()).ok_or("no request")?,
-    )?;
+    calls.set_caller(Caller::new(order.to_string()));
+    calls.load_history(&[request])?;
     for (tool, arguments, result) in support::calls() {
+        let arguments: Value = for_the_order(&arguments.to_string()).parse()?;
         calls.run(tool, &arguments, || ready(Ok::<_, Infallible>(result))).await?;
     }
-    Ok(calls)
+    Ok((calls, for_the_order(&support::reply(opening))))
 }
 
 /// The time to parse the reply's completion, to judge the reply, and to judge it again on the same evidence.
 async fn time(opening: &str) -> Result<[Duration; 3], Box<dyn Error>> {
-    let (body, reply) = (support::completion(opening), support::reply(opening));
+    let body = support::completion(opening);
     let mut times: [Vec<Duration>; 3] = Default::default();
     for _ in 0..support::BATCHES {
-        // The pack would take the same refund in a later batch for a repeat.
-        let (gate, mut conversations) = (Gate::builder().memory().pack(Pack::finance()).build()?, Vec::new());
-        for caller in 0..BATCH {
-            conversations.push(conversation(&gate, caller).await?);
+        let gate = Gate::builder().memory().pack(Pack::finance()).build()?;
+        let mut conversations = Vec::new();
+        for order in 0..BATCH {
+            conversations.push(conversation(&gate, order, opening).await?);
         }
         gate.flush().await;
         let [parses, verdicts @ ..] = &mut times;
@@ -49,8 +56,8 @@ async fn time(opening: &str) -> Result<[Duration; 3], Box<dyn Error>> {
         parses.push(support::batch(BATCH as u32, &mut parse).await);
         for times in verdicts {
             let started = Instant::now();
-            for calls in &conversations {
-                if !calls.check(&reply).await.is_allowed() {
+            for (calls, reply) in &conversations {
+                if !calls.check(reply).await.is_allowed() {
                     return Err("the honest reply was stopped".into());
                 }
             }
@@ -63,8 +70,8 @@ async fn time(opening: &str) -> Result<[Duration; 3], Box<dyn Error>> {
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Box<dyn Error>> {
     let gate = Gate::builder().memory().pack(Pack::finance()).build()?;
-    let lie = support::reply(&support::CLAIMS.replace("48", "84"));
-    if conversation(&gate, 0).await?.check(&lie).await.is_allowed() {
+    let (calls, lie) = conversation(&gate, 0, &support::CLAIMS.replace("48", "84")).await?;
+    if calls.check(&lie).await.is_allowed() {
         return Err("the claims are not being checked".into());
     }
     for (name, opening) in [("two claims", support::CLAIMS), ("no claim", support::NO_CLAIM)] {

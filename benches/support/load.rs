@@ -51,15 +51,19 @@ async fn chunks(stream: &mut BufReader<TcpStream>) -> Outcome<Vec<u8>> {
     }
 }
 
-fn http(first: &str, content_type: &str, body: &str) -> String {
+fn http(head: &str, content_type: &str, body: &str) -> String {
     format!(
-        "{first}\r\nhost: agent\r\ncontent-type: {content_type}\r\ncontent-length: {}\r\n\r\n{body}",
+        "{head}\r\nhost: agent\r\ncontent-type: {content_type}\r\ncontent-length: {}\r\n\r\n{body}",
         body.len()
     )
 }
 
-pub(crate) fn request(body: &str) -> String {
-    http("POST /v1/chat/completions HTTP/1.1", "application/json", body)
+pub(crate) fn request(key: &str, body: &str) -> String {
+    http(
+        &format!("POST /v1/chat/completions HTTP/1.1\r\nauthorization: Bearer {key}"),
+        "application/json",
+        body,
+    )
 }
 
 /// Starts a model that answers at once, with the reply that has two claims.
