@@ -93,8 +93,10 @@ async fn main() -> Outcome<()> {
     let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
     let sync = one_sync(folder.path())?;
     println!("one write and sync of 4 KiB: {sync:.2?}");
-    let mut stores =
-        vec![("memory", Gate::builder()), ("SQLite", Gate::builder().sqlite(folder.path().join("calls.db")))];
+    let mut stores = vec![
+        ("memory", Gate::builder().memory()),
+        ("SQLite", Gate::builder().sqlite(folder.path().join("calls.db"))),
+    ];
     let keys = Keyring::new().key(Key::ed25519("bench", &[1; 32]));
     stores.extend(
         std::env::var("RECEIPTS_BENCH_POSTGRES")
