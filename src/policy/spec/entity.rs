@@ -44,6 +44,10 @@ struct Name {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Entity(Vec<Name>);
 
+/// The names that links have led to, by value. Every call of a conversation may add to them.
+#[derive(Default)]
+pub(super) struct LinkedNames<'a>(foldhash::HashMap<&'a str, Vec<&'a Name>>);
+
 fn words(key: &str) -> Vec<String> {
     let mut spaced = String::new();
     let mut after_lower = false;
@@ -154,6 +158,7 @@ impl Entity {
         other.0.iter().any(|name| self.has(name))
     }
 
+    #[cfg(feature = "cli")]
     pub(crate) fn join(&mut self, other: &Self) {
         let more: Vec<Name> =
             other.0.iter().filter(|name| !self.has(name)).take(MAX_NAMES).cloned().collect();
@@ -167,7 +172,7 @@ impl Entity {
 
     /// Whether a call shares only a context with this, such as a tenant: each names something that the other
     /// does not.
-    pub(super) fn shares_only_context(&self, given: &Self, returned: &Self, known: &Self) -> bool {
+    pub(super) fn shares_only_context(&self, given: &Self, returned: &Self, known: &LinkedNames<'_>) -> bool {
         let shares_an_id = given.0.iter().any(|name| name.is_id && self.has(name));
         let counts = |name: &&Name| name.is_id || !shares_an_id;
         self.overlaps(given)
@@ -222,5 +227,22 @@ impl Entity {
         let shared: Vec<&Name> =
             shared.iter().filter(|name| counts.get(name.key.as_str()) == Some(&1)).collect();
         items.into_iter().map(|item| Self(shared.iter().copied().cloned().chain([item]).collect())).collect()
+    }
+}
+
+impl<'a> LinkedNames<'a> {
+    fn has(&self, name: &Name) -> bool {
+        self.0.get(name.value.as_str()).into_iter().flatten().any(|ours| ours.is(name))
+    }
+
+    pub(super) fn overlaps(&self, entity: &Entity) -> bool {
+        entity.0.iter().any(|name| self.has(name))
+    }
+
+    pub(super) fn add(&mut self, entity: &'a Entity) {
+        let new: Vec<&Name> = entity.0.iter().filter(|name| !self.has(name)).take(MAX_NAMES).collect();
+        for name in new {
+            self.0.entry(&name.value).or_default().push(name);
+        }
     }
 }

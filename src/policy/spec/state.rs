@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use jiff::{Timestamp, civil::Date, tz::TimeZone};
 use serde_json::Value;
 
-use super::Entity;
+use super::{Entity, entity::LinkedNames};
 use crate::{
     action::{Interpreted, Timeline},
     types::{Call, Outcome, bare_tool_name, json::Fields},
@@ -85,7 +85,8 @@ pub(crate) fn related(calls: &[ObservedCall], entity: &Entity) -> Vec<usize> {
     };
     let mut open: Vec<(usize, &ObservedCall)> =
         calls.iter().enumerate().filter(|(_, observed)| observed.is_proof && !is_foreign(observed)).collect();
-    let mut known = entity.clone();
+    let mut known = LinkedNames::default();
+    known.add(entity);
     let mut found = Vec::new();
     for _ in 0..MAX_LINKS {
         open.retain(|(at, observed)| {
@@ -94,8 +95,8 @@ pub(crate) fn related(calls: &[ObservedCall], entity: &Entity) -> Vec<usize> {
                 || known.overlaps(&observed.entity)
                     && !entity.shares_only_context(&observed.entity, &observed.returned, &known);
             if is_linked {
-                known.join(&observed.returned);
-                known.join(&observed.entity);
+                known.add(&observed.returned);
+                known.add(&observed.entity);
                 found.push(*at);
             }
             !is_linked
