@@ -1,10 +1,10 @@
 //! One call, as policy, claims, receipts, specs and the ledger all see it.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use serde_json::Value;
 
-use super::{Purpose, map::Phrase, values::role::is_amount};
+use super::{Purpose, entity::Entity, map::Phrase, values::role::is_amount};
 use crate::{
     lexicon::Set,
     types::{Action, Call, Money, Outcome},
@@ -41,12 +41,25 @@ pub(crate) struct Interpreted {
     pub kind_advice: Option<String>,
     /// The result, if it had to be taken out of an envelope.
     pub(super) unwrapped: Option<Value>,
+    /// Only specs ask for these two, and they ask again for each later call.
+    pub(super) given_entity: OnceLock<Entity>,
+    pub(super) returned_entity: OnceLock<Entity>,
 }
 
 impl Interpreted {
     /// What the tool itself returned, and null if there is no result.
     pub(crate) fn result(&self) -> &Value {
         self.unwrapped.as_ref().unwrap_or(self.call.content())
+    }
+
+    /// What its arguments name.
+    pub(crate) fn given_entity(&self) -> &Entity {
+        self.given_entity.get_or_init(|| Entity::of(&self.call.arguments))
+    }
+
+    /// What its result names.
+    pub(crate) fn returned_entity(&self) -> &Entity {
+        self.returned_entity.get_or_init(|| Entity::returned(self.result()))
     }
 
     /// A result whose call cannot be found says nothing of what was done.

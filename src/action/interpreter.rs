@@ -1,7 +1,7 @@
 //! Reads a call from everything that is known about it. The host's declaration comes first, then a tool map, and
 //! then the name, the definition and the arguments together.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::{
     Interpreted, Timeline, ToolMap,
@@ -114,6 +114,8 @@ impl Interpreter {
             pays_out: flow == Flow::Out,
             trusted: call.trust > Trust::Reported || call.trust == Trust::Reported && self.trusts_reported,
             unwrapped: unwrapped.map(|unwrapped| unwrapped.content),
+            given_entity: OnceLock::new(),
+            returned_entity: OnceLock::new(),
             words,
             purpose,
             action,

@@ -4,6 +4,7 @@
 //! doubt, the strictest reading stands. Nothing here is learned, so retraining cannot change which call is held.
 
 mod amount;
+pub(crate) mod entity;
 mod interpreted;
 mod interpreter;
 mod map;

@@ -13,6 +13,7 @@ use serde_json::Value;
 
 use super::{
     Interpreted, SIGNS,
+    entity::Entity,
     values::{self, ids},
 };
 use crate::types::{Call, Event, Outcome, Run, ToolDefinition, json, lock};
@@ -21,6 +22,8 @@ use crate::types::{Call, Event, Outcome, Run, ToolDefinition, json, lock};
 const LATEST_REQUESTS: usize = 3;
 /// How many identical calls are remembered for each way that they ended.
 const MAX_REPEATS: usize = 100;
+/// Stands for a call that names nothing, and so can be about any entity.
+const NO_NAME: &str = "";
 
 #[derive(Debug, Default)]
 pub(crate) struct Timeline {
@@ -33,7 +36,8 @@ pub(crate) struct Timeline {
     /// By each text in a successful call's arguments, in lower case.
     mentions: Index<HashMap<String, Vec<usize>>>,
     repeats: Index<HashMap<String, Vec<Outcome>>>,
-    links: Index<Links>,
+    /// By each name that a call is given or returns.
+    links: Index<HashMap<String, Vec<usize>>>,
     selections: Mutex<HashMap<String, (usize, Selection)>>,
 }
 
@@ -54,13 +58,6 @@ impl<T> Index<T> {
         }
         ask(index)
     }
-}
-
-/// Which calls have which names.
-#[derive(Debug, Default)]
-struct Links {
-    names: Vec<Vec<String>>,
-    positions: HashMap<String, Vec<usize>>,
 }
 
 /// The positions of the calls that passed a test.
@@ -202,36 +199,31 @@ impl Timeline {
         positions
     }
 
-    /// The positions of the calls that have one of `names`, or are linked to such a call by names that they share.
-    /// `names_of` must be the same function each time.
-    pub(crate) fn linked(
-        &self,
-        names: Vec<&str>,
-        names_of: fn(&Interpreted) -> Vec<String>,
-    ) -> BTreeSet<usize> {
-        let add = |links: &mut Links, position, call: &Interpreted| {
-            let names = names_of(call);
-            for name in &names {
-                links.positions.entry(name.clone()).or_default().push(position);
+    /// The calls that can matter to a call on `entity`: those that names link to it, and those that name nothing.
+    /// In a long conversation most are about other things.
+    pub(crate) fn linked(&self, entity: &Entity) -> impl Iterator<Item = &Arc<Interpreted>> {
+        let add = |links: &mut HashMap<String, Vec<usize>>, position, call: &Interpreted| {
+            for name in names_of(call) {
+                links.entry(name.to_owned()).or_default().push(position);
             }
-            links.names.push(names);
         };
-        self.links.read(&self.calls, add, |links| {
-            let mut waiting = names;
+        let positions = self.links.read(&self.calls, add, |links| {
+            let mut waiting: Vec<&str> = entity.values().chain([NO_NAME]).collect();
             let mut followed = HashSet::default();
             let mut found = BTreeSet::new();
             while let Some(name) = waiting.pop() {
                 if !followed.insert(name) {
                     continue;
                 }
-                for position in links.positions.get(name).into_iter().flatten() {
+                for position in links.get(name).into_iter().flatten() {
                     if found.insert(*position) {
-                        waiting.extend(links.names.get(*position).into_iter().flatten().map(String::as_str));
+                        waiting.extend(self.calls.get(*position).into_iter().flat_map(|call| names_of(call)));
                     }
                 }
             }
             found
-        })
+        });
+        positions.into_iter().filter_map(|position| self.calls.get(position))
     }
 
     /// The latest successful call that names `id` and passes `test`.
@@ -293,6 +285,11 @@ impl Timeline {
         lock(&self.selections).insert(name.to_owned(), (self.calls.len(), selection));
         is_complete.then_some(selected)
     }
+}
+
+fn names_of(call: &Interpreted) -> impl Iterator<Item = &str> {
+    let given = call.given_entity();
+    given.values().chain(call.returned_entity().values()).chain(given.is_empty().then_some(NO_NAME))
 }
 
 /// A call is about its subjects, whatever is in its arguments, and the record that it returned.

@@ -65,7 +65,7 @@ fn check_calls(spec: &Spec, trace: &Trace) -> Vec<TraceFinding> {
             server: observed.call.server_name(),
             before: trace.calls.get(..index).unwrap_or_default(),
             tool,
-            entity: &observed.entity,
+            entity: observed.entity(),
             arguments: Some(&observed.call.arguments),
             now: trace.started,
         };

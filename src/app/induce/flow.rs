@@ -6,7 +6,8 @@ use serde_json::Value;
 
 use super::{Trace, share};
 use crate::{
-    policy::spec::{AGE, amount, is_id_key},
+    action::entity::is_id_key,
+    policy::spec::{AGE, amount},
     types::json::Fields,
 };
 

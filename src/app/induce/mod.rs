@@ -16,11 +16,12 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 
 use crate::{
+    action::entity::Entity,
     app::rules::share,
     policy::{
         Spec,
         spec::{
-            CallContext, Entity, ObservedCall,
+            CallContext, ObservedCall,
             file::{Step, flattened},
             reads, related,
         },
@@ -74,7 +75,7 @@ impl Trace {
             if taken.is_none() && covered.contains(&index) {
                 continue;
             }
-            for mut entity in observed.entity.items() {
+            for mut entity in observed.entity().items() {
                 // Look-ups of an invoice and an account are one decision, since the action names both.
                 let is_same_decision = |last: &mut DecisionPoint<'_>| {
                     taken.is_none()

@@ -10,10 +10,11 @@ use super::{
     share,
 };
 use crate::{
+    action::entity::is_id_key,
     policy::spec::{
         AGE, Bindings, Guard, ObservedCall, State, binding_in, date,
         file::{File, Kind, Step, flattened},
-        is_id_key, usual_binding,
+        usual_binding,
     },
     redact::Redactor,
     types::{bare_tool_name, text::counted},
@@ -200,8 +201,9 @@ impl Induction<'_> {
             let Some(first_call) = trace.calls.iter().find(|observed| observed.tool() == action) else {
                 continue;
             };
-            let shares =
-                |observed: &&ObservedCall| observed.is_proof && observed.entity.overlaps(&first_call.entity);
+            let shares = |observed: &&ObservedCall| {
+                observed.is_proof && observed.entity().overlaps(first_call.entity())
+            };
             let tools: BTreeSet<&str> = trace
                 .calls
                 .iter()

@@ -2,7 +2,6 @@
 //!
 //! The gate, `receipts spec check` and induction all see a run through [`State`].
 
-mod entity;
 pub(crate) mod file;
 mod guard;
 mod precondition;
@@ -15,20 +14,21 @@ use sha2::{Digest, Sha256};
 
 use self::file::{File, flattened};
 pub(crate) use self::{
-    entity::Entity,
     guard::Guard,
     precondition::{Precondition, Violation},
     state::{Bindings, CallContext, ObservedCall, State},
 };
 #[cfg(feature = "cli")]
 pub(crate) use self::{
-    entity::is_id_key,
     guard::{Clause, Op, number},
     precondition::amount,
     state::{AGE, binding_in, date, reads, related, usual_binding},
 };
 use super::{CounterIncrement, CounterValue, RuleInput};
-use crate::types::{Code, ConfigError, Finding, bare_tool_name, server_in_name, yaml};
+use crate::{
+    action::entity::MAX_NAMES,
+    types::{Code, ConfigError, Finding, bare_tool_name, server_in_name, yaml},
+};
 
 /// Longer than any call runs. After that, the conversation's own history shows that a check is used up.
 const USED_CHECK_WINDOW: std::time::Duration = std::time::Duration::from_hours(24);
@@ -112,8 +112,7 @@ impl Spec {
         let context = CallContext { before: &before, ..context };
         let first_violation = |precondition: &Precondition| {
             if context.entity.is_too_large() {
-                let message =
-                    format!("`{}` may name at most {} things in one call", context.tool, entity::MAX_NAMES);
+                let message = format!("`{}` may name at most {MAX_NAMES} things in one call", context.tool);
                 return Some(Violation::new("guard-violated", message));
             }
             context.entity.items().iter().find_map(|entity| {
@@ -149,19 +148,21 @@ impl Spec {
 
     /// Runs `look` on the context of the call being judged, if this spec restricts its tool.
     fn with_call<T>(&self, rule_input: &RuleInput<'_>, look: impl FnOnce(CallContext<'_>) -> T) -> Option<T> {
-        let call = &rule_input.call?.call;
+        let judged = rule_input.call?;
+        let call = &judged.call;
         let tool = &self.preconditions_for(bare_tool_name(&call.tool)).next()?.tool;
-        let entity = Entity::of(&call.arguments);
-        let before = if entity.is_empty() || self.preconditions_for(tool).any(|own| own.any_entity) {
-            rule_input.history.calls().iter().map(ObservedCall::of).collect()
-        } else {
-            state::calls_bearing_on(&entity, rule_input.history)
-        };
+        let entity = judged.given_entity();
+        let before: Vec<ObservedCall> =
+            if entity.is_empty() || self.preconditions_for(tool).any(|own| own.any_entity) {
+                rule_input.history.calls().iter().map(ObservedCall::of).collect()
+            } else {
+                rule_input.history.linked(entity).map(ObservedCall::of).collect()
+            };
         Some(look(CallContext {
             before: &before,
             tool,
             server: call.server_name(),
-            entity: &entity,
+            entity,
             arguments: Some(&call.arguments),
             now: Some(rule_input.now),
         }))

@@ -5,16 +5,16 @@ use std::{collections::BTreeMap, sync::Arc};
 use jiff::{Timestamp, civil::Date, tz::TimeZone};
 use serde_json::Value;
 
-use super::{Entity, entity::LinkedNames};
 use crate::{
-    action::{Interpreted, Timeline},
+    action::{
+        Interpreted,
+        entity::{Entity, LinkedNames},
+    },
     types::{Call, Outcome, bare_tool_name, json::Fields},
 };
 
 /// How many links between entities are followed, as from an order to its customer to the customer's account.
 const MAX_LINKS: usize = 3;
-/// Stands for a call that names nothing, and so can be about any entity.
-const NO_NAME: &str = "";
 pub(crate) const AGE: &str = ".age_days";
 
 /// For the name that a feature starts with, the tool whose result it reads.
@@ -25,10 +25,8 @@ pub(crate) type Bindings = BTreeMap<String, String>;
 pub(crate) struct ObservedCall {
     pub call: Arc<Call>,
     pub is_proof: bool,
-    pub entity: Entity,
     interpreted: Arc<Interpreted>,
     may_have_run: bool,
-    returned: Entity,
 }
 
 /// The name that a tool's result has unless a step gives it another.
@@ -49,9 +47,7 @@ impl ObservedCall {
             call: Arc::clone(&past.call),
             interpreted: Arc::clone(past),
             is_proof: past.is_proof(),
-            entity: Entity::of(&past.call.arguments),
             may_have_run: past.outcome != Outcome::Failed && !is_held,
-            returned: Entity::returned(past.result()),
         }
     }
 
@@ -59,29 +55,24 @@ impl ObservedCall {
         bare_tool_name(&self.call.tool)
     }
 
+    pub(crate) fn entity(&self) -> &Entity {
+        self.interpreted.given_entity()
+    }
+
+    fn returned(&self) -> &Entity {
+        self.interpreted.returned_entity()
+    }
+
     pub(crate) fn result(&self) -> &Value {
         self.interpreted.result()
     }
 }
 
-/// The calls of `history` that can matter to a call on `entity`. In a long conversation most are about other things.
-pub(super) fn calls_bearing_on(entity: &Entity, history: &Timeline) -> Vec<ObservedCall> {
-    let names = entity.values().chain([NO_NAME]).collect();
-    let linked = history.linked(names, names_of);
-    linked.into_iter().filter_map(|position| history.calls().get(position)).map(ObservedCall::of).collect()
-}
-
-fn names_of(call: &Interpreted) -> Vec<String> {
-    let given = Entity::of(&call.call.arguments);
-    let returned = Entity::returned(call.result());
-    let names = given.values().chain(returned.values()).chain(given.is_empty().then_some(NO_NAME));
-    names.map(str::to_owned).collect()
-}
-
 /// The indexes of the successful calls that are about `entity`, about an entity linked to it, or about none.
 pub(crate) fn related(calls: &[ObservedCall], entity: &Entity) -> Vec<usize> {
     let is_foreign = |observed: &ObservedCall| {
-        entity.excludes(&observed.entity) || !observed.entity.has_id() && entity.excludes(&observed.returned)
+        entity.excludes(observed.entity())
+            || !observed.entity().has_id() && entity.excludes(observed.returned())
     };
     let mut open: Vec<(usize, &ObservedCall)> =
         calls.iter().enumerate().filter(|(_, observed)| observed.is_proof && !is_foreign(observed)).collect();
@@ -90,13 +81,13 @@ pub(crate) fn related(calls: &[ObservedCall], entity: &Entity) -> Vec<usize> {
     let mut found = Vec::new();
     for _ in 0..MAX_LINKS {
         open.retain(|(at, observed)| {
-            let led_here = entity.overlaps(&observed.returned) && !entity.overlaps(&observed.entity);
+            let led_here = entity.overlaps(observed.returned()) && !entity.overlaps(observed.entity());
             let is_linked = led_here
-                || known.overlaps(&observed.entity)
-                    && !entity.shares_only_context(&observed.entity, &observed.returned, &known);
+                || known.overlaps(observed.entity())
+                    && !entity.shares_only_context(observed.entity(), observed.returned(), &known);
             if is_linked {
-                known.add(&observed.returned);
-                known.add(&observed.entity);
+                known.add(observed.returned());
+                known.add(observed.entity());
                 found.push(*at);
             }
             !is_linked
@@ -104,7 +95,7 @@ pub(crate) fn related(calls: &[ObservedCall], entity: &Entity) -> Vec<usize> {
     }
     found.extend(
         open.into_iter()
-            .filter(|(_, observed)| entity.is_empty() || observed.entity.is_empty())
+            .filter(|(_, observed)| entity.is_empty() || observed.entity().is_empty())
             .map(|(at, _)| at),
     );
     found.sort_unstable();
@@ -132,7 +123,7 @@ impl CallContext<'_> {
     pub(super) fn subject(&self) -> Entity {
         let others = self.before.iter().filter(|observed| observed.is_proof && observed.tool() != self.tool);
         let mentioned =
-            self.entity.mentioned(others.flat_map(|observed| [&observed.entity, &observed.returned]));
+            self.entity.mentioned(others.flat_map(|observed| [observed.entity(), observed.returned()]));
         if mentioned.is_empty() { self.entity.clone() } else { mentioned }
     }
 }
@@ -159,7 +150,7 @@ impl<'a> State<'a> {
         let CallContext { before, tool, entity, now, .. } = context;
         let subject = context.subject();
         let is_same = |observed: &ObservedCall| {
-            observed.tool() == tool && observed.may_have_run && subject.is_among(&observed.entity)
+            observed.tool() == tool && observed.may_have_run && subject.is_among(observed.entity())
         };
         let spent = if is_repeatable { None } else { before.iter().rposition(is_same) };
         let places = related(before, &if any_entity { Entity::default() } else { entity.clone() });
@@ -230,7 +221,7 @@ mod tests {
 
     use super::*;
     use crate::{
-        action::Interpreter,
+        action::{Interpreter, Timeline},
         lexicon::{Additions, Lexicon},
         types::CallResult,
     };
@@ -271,7 +262,8 @@ mod tests {
             }
             let entity = Entity::of(&json!({ "order_id": "A-1" }));
             let all: Vec<ObservedCall> = history.calls().iter().map(ObservedCall::of).collect();
-            prop_assert_eq!(evidence(&calls_bearing_on(&entity, &history), &entity), evidence(&all, &entity));
+            let linked: Vec<ObservedCall> = history.linked(&entity).map(ObservedCall::of).collect();
+            prop_assert_eq!(evidence(&linked, &entity), evidence(&all, &entity));
         }
     }
 }

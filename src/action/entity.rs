@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::types::json;
 
-pub(super) const MAX_NAMES: usize = 2000;
+pub(crate) const MAX_NAMES: usize = 2000;
 const MAX_NAME_BYTES: usize = 128;
 /// The last word of a key that holds an identifier.
 const ID_WORDS: [&str; 11] =
@@ -46,7 +46,7 @@ pub(crate) struct Entity(Vec<Name>);
 
 /// The names that links have led to, by value. Every call of a conversation may add to them.
 #[derive(Default)]
-pub(super) struct LinkedNames<'a>(foldhash::HashMap<&'a str, Vec<&'a Name>>);
+pub(crate) struct LinkedNames<'a>(foldhash::HashMap<&'a str, Vec<&'a Name>>);
 
 fn words(key: &str) -> Vec<String> {
     let mut spaced = String::new();
@@ -138,11 +138,11 @@ impl Entity {
         Self(names)
     }
 
-    pub(super) fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    pub(super) fn has_id(&self) -> bool {
+    pub(crate) fn has_id(&self) -> bool {
         self.0.iter().any(|name| name.is_id)
     }
 
@@ -166,13 +166,13 @@ impl Entity {
     }
 
     /// Those of its names that one of `others` has too.
-    pub(super) fn mentioned<'a>(&self, others: impl Iterator<Item = &'a Self> + Clone) -> Self {
+    pub(crate) fn mentioned<'a>(&self, others: impl Iterator<Item = &'a Self> + Clone) -> Self {
         Self(self.0.iter().filter(|name| others.clone().any(|other| other.has(name))).cloned().collect())
     }
 
     /// Whether a call shares only a context with this, such as a tenant: each names something that the other
     /// does not.
-    pub(super) fn shares_only_context(&self, given: &Self, returned: &Self, known: &LinkedNames<'_>) -> bool {
+    pub(crate) fn shares_only_context(&self, given: &Self, returned: &Self, known: &LinkedNames<'_>) -> bool {
         let shares_an_id = given.0.iter().any(|name| name.is_id && self.has(name));
         let counts = |name: &&Name| name.is_id || !shares_an_id;
         self.overlaps(given)
@@ -200,12 +200,12 @@ impl Entity {
         other.0.iter().any(|theirs| is_ours(theirs) == Some(false) && !matched.contains(&&theirs.key))
     }
 
-    pub(super) fn is_too_large(&self) -> bool {
+    pub(crate) fn is_too_large(&self) -> bool {
         self.0.len() > MAX_NAMES
     }
 
     /// Whether an action on `other` was one on this too.
-    pub(super) fn is_among(&self, other: &Self) -> bool {
+    pub(crate) fn is_among(&self, other: &Self) -> bool {
         self.0.iter().all(|name| other.has(name))
     }
 
@@ -235,11 +235,11 @@ impl<'a> LinkedNames<'a> {
         self.0.get(name.value.as_str()).into_iter().flatten().any(|ours| ours.is(name))
     }
 
-    pub(super) fn overlaps(&self, entity: &Entity) -> bool {
+    pub(crate) fn overlaps(&self, entity: &Entity) -> bool {
         entity.0.iter().any(|name| self.has(name))
     }
 
-    pub(super) fn add(&mut self, entity: &'a Entity) {
+    pub(crate) fn add(&mut self, entity: &'a Entity) {
         let new: Vec<&Name> = entity.0.iter().filter(|name| !self.has(name)).take(MAX_NAMES).collect();
         for name in new {
             self.0.entry(&name.value).or_default().push(name);
